@@ -1,0 +1,74 @@
+"""A run's working memory: entries, what each was made from, and which are still live."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ._codec import Packed
+
+
+@dataclass(eq=False)
+class Entry:
+    """One value, or one list of values, in a slot. `value` is None once erased or purged."""
+
+    slot: str
+    facts: Sequence[str]
+    value: Packed | list[Packed] | None
+    made_by: str = ""
+    parents: Sequence["Entry"] = field(default=(), repr=False)
+    advised: bool = False
+    memories: frozenset[str] = frozenset()
+    """The advice behind it."""
+    grants: frozenset[str] = frozenset()
+    lasting: bool = False
+    """It records that an effect happened, which no later value can undo."""
+    id: int = -1
+    live: bool = True
+    children: list["Entry"] = field(default_factory=list, repr=False)
+
+
+class Board:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self._slots: dict[str, Entry] = {}
+        self._by_fact: dict[str, list[Entry]] = defaultdict(list)
+
+    def newest(self, fact: str) -> Entry | None:
+        found = self._by_fact.get(fact)
+        while found and not found[-1].live:
+            found.pop()
+        return found[-1] if found else None
+
+    def facts(self) -> set[str]:
+        return {fact for fact in self._by_fact if self.newest(fact)}
+
+    def put(self, results: Sequence[Entry]) -> bool:
+        """Add one step's results. True if any replaced a live entry."""
+        replaced = [old for new in results if (old := self._slots.get(new.slot)) and old.live]
+        self._outdate(replaced)
+        for entry in results:
+            entry.id = len(self.entries)
+            self.entries.append(entry)
+            self._slots[entry.slot] = entry
+            for fact in entry.facts:
+                self._by_fact[fact].append(entry)
+            for parent in entry.parents:
+                parent.children.append(entry)
+        return bool(replaced)
+
+    def withdraw(self, grants: Iterable[str]) -> None:
+        """Make stale everything that stands on one of these grants."""
+        dead = set(grants)
+        for entry in self.entries:
+            if not dead.isdisjoint(entry.grants):
+                entry.live = False
+
+    def _outdate(self, replaced: list[Entry]) -> None:
+        # A stale entry can have a live descendant (a revision of it), so the walk passes through.
+        seen = set(replaced)
+        todo = list(replaced)
+        for entry in todo:
+            entry.live = entry.live and entry.lasting and entry not in replaced
+            fresh = [child for child in entry.children if child not in seen]
+            seen.update(fresh)
+            todo += fresh

@@ -1,0 +1,126 @@
+"""The kinds of value that the gate treats specially."""
+
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime, timedelta
+from typing import Generic, TypeAlias, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PrivateAttr
+
+from ._inputs import count, label, prose, seconds
+from ._people import Authority
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a memory came from. A value that did not come from the store has a blank, untrusted one."""
+
+    id: str = ""
+    evidence: tuple[str, ...] = ()
+    speakers: tuple[str, ...] = ()
+    authority: Authority = Authority.UNTRUSTED
+    confidence: float = 0.0
+    scope: str = ""
+    expiry: datetime | None = None
+    at: datetime | None = None
+    sources: tuple[str, ...] = ()
+    roles: frozenset[str] = frozenset()
+    """The roles that every speaker held."""
+    independent: int = 0
+    """How many times it was claimed with no speaker or source in common."""
+
+
+class Remembered(BaseModel):
+    """Something memory holds. It can advise an action, and never meets a precondition."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    statement: str
+    _provenance: Provenance = PrivateAttr(default=Provenance())
+
+    @property
+    def provenance(self) -> Provenance:
+        return self._provenance
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and self.__dict__ == other.__dict__
+
+
+class Approved(BaseModel):
+    """Something a promotion granted. The board takes one from the gate alone."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+A_co = TypeVar("A_co", bound=Approved, covariant=True)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Promote(Generic[A_co]):
+    """Grant `value` for this run."""
+
+    value: A_co
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        prose(self.reason, "A reason")
+
+
+@dataclass(frozen=True)
+class Reject:
+    """Grant nothing from this memory."""
+
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        prose(self.reason, "A reason")
+
+
+@dataclass(frozen=True)
+class Escalate(Generic[A_co]):
+    """Ask people with the role `to`. With `ttl` their yes stands; with `timeout` silence is a no."""
+
+    value: A_co
+    to: str
+    _: KW_ONLY
+    reason: str = ""
+    ttl: timedelta | float | None = None
+    timeout: timedelta | float | None = None
+    quorum: int = 1
+    not_speaker: bool = False
+
+    def __post_init__(self) -> None:
+        label(self.to, "Escalate's to=")
+        prose(self.reason, "A reason")
+        seconds(self.ttl, "Escalate's ttl=")
+        seconds(self.timeout, "Escalate's timeout=")
+        count(self.quorum, "Escalate's quorum=")
+
+
+Verdict: TypeAlias = Promote[A_co] | Reject | Escalate[A_co]
+
+
+@dataclass(frozen=True)
+class Wait(Generic[T]):
+    """Park the run until `rt.send` delivers a `T`. Past `timeout` the action has failed."""
+
+    question: str
+    _: KW_ONLY
+    timeout: timedelta | float | None = None
+    to: str | None = None
+
+    def __post_init__(self) -> None:
+        prose(self.question, "A question")
+        seconds(self.timeout, "Wait's timeout=")
+        if self.to is not None:
+            label(self.to, "Wait's to=")
+
+
+class Denied(BaseModel, Generic[T]):
+    """A person said no to the step that would have made a `T`. `by` is None when nobody answered in time."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    step: str
+    by: str | None
+    reason: str
