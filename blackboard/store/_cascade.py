@@ -1,0 +1,90 @@
+"""End records and grants, and everything that stands on them. Revocation and supersession both do this."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from ._database import IDS, Tx
+from ._lineage import Edge, below, descendants
+from .tables import grants, journal, records, requests, runs
+
+UNFINISHED = ("running", "waiting")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The ids of all that a revocation or an erasure touches."""
+
+    records: tuple[str, ...] = ()
+    grants: tuple[str, ...] = ()
+    requests: tuple[str, ...] = ()
+    stopped: tuple[str, ...] = ()
+    """Unfinished runs that cannot go on."""
+    replanned: tuple[str, ...] = ()
+    """Unfinished runs that go on without it."""
+    finished: tuple[str, ...] = ()
+    """Finished runs that relied on it."""
+
+
+def run_of(node: str) -> str:
+    return node.partition("/")[0]
+
+
+def having(prefix: str | tuple[str, ...], ids: Iterable[str]) -> list[str]:
+    return [one for one in ids if one.startswith(prefix)]
+
+
+def reach_of(tx: Tx, roots: Iterable[str], *, spare: str | None = None) -> Reach:
+    fallen = descendants(tx, roots, [Edge.DERIVED])
+    pending = select(requests.c.id, requests.c.run_id).where(
+        requests.c.id.in_(IDS), requests.c.state == "open"
+    )
+    asked = tx.among(pending, having("req_", fallen))
+    touched = dict.fromkeys((row.run_id for row in asked), False)
+    for _, child, kind in below(tx, fallen):
+        if kind in (Edge.ADVISED, Edge.ACTED, Edge.ENABLED):
+            touched[run_of(child)] = touched.get(run_of(child), False) or kind != Edge.ENABLED
+    states = sorted(
+        tx.among(select(runs.c.id, runs.c.status).where(runs.c.id.in_(IDS)), set(touched) - {spare})
+    )
+    return Reach(
+        records=tuple(having(("obs_", "mem_"), fallen)),
+        grants=tuple(having("grt_", fallen)),
+        requests=tuple(row.id for row in asked),
+        stopped=tuple(run for run, status in states if status in UNFINISHED and touched[run]),
+        replanned=tuple(run for run, status in states if status in UNFINISHED and not touched[run]),
+        finished=tuple(run for run, status in states if status not in UNFINISHED),
+    )
+
+
+def fall(tx: Tx, reach: Reach, reason: str) -> None:
+    standing = records.update().where(records.c.id.in_(IDS), records.c.ended.is_(None))
+    tx.among(standing.values(state="revoked", ended=tx.now), reach.records)
+    live = grants.update().where(grants.c.id.in_(IDS), grants.c.state == "live")
+    tx.among(live.values(state="lapsed"), reach.grants)
+    tx.among(requests.update().where(requests.c.id.in_(IDS)).values(state="withdrawn"), reach.requests)
+    stop_runs(tx, reach.stopped, reason)
+
+
+def stop_runs(tx: Tx, ids: Collection[str], reason: str) -> None:
+    """Stop unfinished runs and the runs that they started. Whoever drives one notices at its next write."""
+    stop = runs.update().where(runs.c.id.in_(IDS), runs.c.status.in_(UNFINISHED))
+    while ids:
+        stopped = tx.among(
+            stop.values(status="stopped", reason=reason, updated=tx.now).returning(runs.c.id), ids
+        )
+        close_runs(tx, [row.id for row in stopped])
+        ids = [row.id for row in tx.among(select(runs.c.id).where(runs.c.parent.in_(IDS)), ids)]
+
+
+def close_runs(tx: Tx, ids: Collection[str]) -> None:
+    """Withdraw the open requests of runs that have ended, and drop their values if they asked for that."""
+    asking = requests.update().where(requests.c.run_id.in_(IDS))
+    tx.among(asking.where(requests.c.state == "open").values(state="withdrawn"), ids)
+    purged = [row.id for row in tx.among(select(runs.c.id).where(runs.c.id.in_(IDS), runs.c.purge), ids)]
+    level = purged
+    while level := [row.id for row in tx.among(select(runs.c.id).where(runs.c.parent.in_(IDS)), level)]:
+        purged = purged + level
+    tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=None), purged)
+    tx.among(asking.values(content="{}", answer=None), purged)

@@ -1,0 +1,81 @@
+"""The one table of edges that says what was derived from what."""
+
+import enum
+import secrets
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from ..board import digest
+from ._database import IDS, AnyRow, Tx
+from .tables import edges
+
+
+class Edge(enum.StrEnum):
+    DERIVED = "derived"
+    """To a memory, grant or request, which falls with its parent."""
+    ADVISED = "advised"
+    """From a memory to a step that it advised. The run falls with it."""
+    ENABLED = "enabled"
+    """From a grant to a step. The run plans again without it."""
+    ACTED = "acted"
+    """From a grant to an effect. The run falls with it."""
+    QUOTED = "quoted"
+    """To something that may repeat the parent's words. Only erasure follows it."""
+    CONTRADICTS = "contradicts"
+    """Between two claims under one key. Nothing follows it."""
+
+
+_INSERT = {
+    True: sqlite.insert(edges).on_conflict_do_nothing(),
+    False: postgresql.insert(edges).on_conflict_do_nothing(),
+}
+_DOWN = select(edges).where(edges.c.parent.in_(IDS))
+_UP = select(edges).where(edges.c.child.in_(IDS))
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(8)}"
+
+
+def person(name: str) -> str:
+    """The node for what a principal gave to runs."""
+    return f"who_{digest(name)[:32]}"
+
+
+def link(tx: Tx, parents: Iterable[str], child: str, kind: Edge) -> None:
+    link_each(tx, [(parent, child) for parent in parents], kind)
+
+
+def link_each(tx: Tx, pairs: Iterable[tuple[str, str]], kind: Edge) -> None:
+    tx.many(_INSERT[tx.sqlite], [{"parent": p, "child": c, "kind": kind.value} for p, c in pairs])
+
+
+def unlink(tx: Tx, ids: Collection[str]) -> None:
+    tx.among(edges.delete().where(edges.c.parent.in_(IDS)), ids)
+    tx.among(edges.delete().where(edges.c.child.in_(IDS)), ids)
+
+
+def below(tx: Tx, ids: Iterable[str]) -> list[AnyRow]:
+    return tx.among(_DOWN, ids)
+
+
+def descendants(tx: Tx, roots: Iterable[str], kinds: Collection[Edge]) -> list[str]:
+    """The roots and all that derives from them, nearest first."""
+    return _walk(tx, roots, kinds, down=True)
+
+
+def ancestors(tx: Tx, roots: Iterable[str]) -> list[str]:
+    return _walk(tx, roots, [Edge.DERIVED], down=False)
+
+
+def _walk(tx: Tx, roots: Iterable[str], kinds: Collection[Edge], down: bool) -> list[str]:
+    found = dict.fromkeys(roots)
+    frontier = list(found)
+    while frontier:
+        rows = tx.among(_DOWN if down else _UP, frontier)
+        reached = {child if down else parent for parent, child, kind in rows if kind in kinds}
+        frontier = sorted(node for node in reached if node not in found)
+        found.update(dict.fromkeys(frontier))
+    return list(found)

@@ -1,0 +1,49 @@
+"""Bring a database to this release's format, or refuse it."""
+
+from pathlib import Path
+
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+
+from ..board import StoreError
+from .tables import SEARCH_INDEX, metadata
+
+REVISIONS = ("0001",)
+VERSION = Table("blackboard_version", MetaData(), Column("version_num", String(32), primary_key=True))
+
+
+def is_current(connection: Connection, name: str) -> bool:
+    if not inspect(connection).has_table(VERSION.name):
+        return False
+    found = connection.scalar(select(VERSION.c.version_num))
+    if found not in REVISIONS:
+        raise StoreError(
+            f"The database {name} has format {found}, from a newer release; this one reads up to "
+            f"{REVISIONS[-1]}. Upgrade typed-blackboard. Nothing was changed."
+        )
+    return bool(found == REVISIONS[-1])
+
+
+def prepare(connection: Connection, name: str) -> None:
+    if is_current(connection, name):
+        return
+    present = set(inspect(connection).get_table_names())
+    if VERSION.name in present:
+        migrate(connection)
+        return
+    if clash := sorted(present & set(metadata.tables)):
+        raise StoreError(f"The database {name} has another program's table {clash[0]!r}. Use an empty one.")
+    # Equal to running every migration, which a test holds, and it spares importing Alembic.
+    metadata.create_all(connection, checkfirst=False)
+    for statement in SEARCH_INDEX[connection.dialect.name]:
+        connection.exec_driver_sql(statement)
+    VERSION.create(connection)
+    connection.execute(VERSION.insert().values(version_num=REVISIONS[-1]))
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection, "version_table": VERSION.name})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,0 +1,179 @@
+"""The schema. Times are seconds since the epoch; structured columns hold JSON text."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+# Byte order on PostgreSQL too, so that a range of scopes means the same on both databases.
+_Path = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+records = Table(
+    "records",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("type", Text),
+    _required("scope", _Path),
+    Column("key", Text),
+    Column("subject", Text),
+    _required("text"),
+    Column("value", Text),
+    _required("source"),
+    Column("speaker", Text),
+    Column("turn", Integer),
+    _required("origin"),
+    _required("authority", Integer),
+    _required("confidence", Double),
+    _required("importance", Double),
+    _required("at", Double),
+    _required("created", Double),
+    Column("expires", Double),
+    Column("ended", Double),
+    _required("state"),
+    _required("fingerprint"),
+    Column("run_id", Text),
+    _required("terms"),
+    _required("length", Integer),
+    Index("records_by_type", "scope", "type", "key"),
+    Index("records_by_turn", "source", "scope", "turn"),
+    Index("records_by_weight", "scope", "importance", "length"),
+    Index("records_by_speaker", "speaker"),
+    Index("records_by_fingerprint", "fingerprint"),
+)
+
+vectors = Table(
+    "vectors",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    _required("vector", LargeBinary),
+)
+
+forks = Table(
+    "forks",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("lineage"),
+    _required("successor"),
+    _required("predecessors"),
+    _required("traits"),
+    _required("created", Double),
+)
+
+edges = Table(
+    "edges",
+    metadata,
+    Column("parent", Text, primary_key=True),
+    Column("child", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Index("edges_by_child", "child"),
+    sqlite_with_rowid=False,
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("run_id"),
+    _required("rule"),
+    _required("scope", _Path),
+    Column("value", Text),
+    _required("memories"),
+    _required("approvers"),
+    _required("authority", Integer),
+    _required("reason"),
+    _required("skips"),
+    Column("standing", Text),
+    _required("created", Double),
+    Column("expires", Double),
+    _required("state"),
+    Index("grants_by_standing", "standing"),
+    Index("grants_by_run", "run_id"),
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("run_id"),
+    _required("scope", _Path),
+    _required("kind"),
+    _required("step"),
+    _required("terms"),
+    _required("content"),
+    _required("created", Double),
+    Column("deadline", Double),
+    _required("state"),
+    _required("votes"),
+    Column("answer", Text),
+    Index("requests_by_state", "state", "created"),
+    Index("requests_by_run", "run_id"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("agent"),
+    _required("scope", _Path),
+    Column("parent", Text),
+    _required("status"),
+    Column("reason", Text),
+    _required("created", Double),
+    _required("updated", Double),
+    _required("epoch", Integer),
+    Column("holder", Text),
+    Column("leased_until", Double),
+    _required("purge", Boolean),
+    _required("erased", Boolean),
+    Index("runs_by_parent", "parent"),
+    Index("runs_by_age", "created"),
+)
+
+journal = Table(
+    "journal",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    _required("kind"),
+    _required("at", Double),
+    _required("node"),
+    _required("facts"),
+    Column("content", Text),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("lane", Integer, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    _required("at", Double),
+    _required("kind"),
+    _required("subject"),
+    _required("facts"),
+    _required("digest"),
+    _required("hash"),
+    Column("salt", Text),
+    Column("actor", Text),
+    Column("content", Text),
+    Index("audit_by_subject", "subject"),
+    Index("audit_by_actor", "actor"),
+)
+
+SEARCH_INDEX = {
+    "sqlite": (
+        "CREATE VIRTUAL TABLE record_terms USING fts5"
+        "(terms, content='records', content_rowid='seq', tokenize='ascii', detail='none', columnsize=0)",
+        "CREATE TRIGGER record_added AFTER INSERT ON records BEGIN "
+        "INSERT INTO record_terms(rowid, terms) VALUES (new.seq, new.terms); END",
+        "CREATE TRIGGER record_removed AFTER DELETE ON records BEGIN "
+        "INSERT INTO record_terms(record_terms, rowid, terms) VALUES ('delete', old.seq, old.terms); END",
+    ),
+    "postgresql": ("CREATE INDEX records_by_terms ON records USING gin (string_to_array(terms, ' '))",),
+}
