@@ -1,0 +1,187 @@
+"""The decorators with which an agent is written."""
+
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from types import MethodType
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import BaseModel
+
+from ..board import Authority, DefinitionError, InputError, label, mark_governed
+from ._drawing import mermaid, notebook
+from ._graph import Graph
+from ._signature import where_is
+from ._spec import Declaration, Role
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class StepOptions(TypedDict, total=False):
+    name: str
+    cost: float | Callable[..., float]
+    when: Callable[..., bool] | Sequence[Callable[..., bool]]
+    after: Callable[..., Any] | Sequence[Callable[..., Any]]
+    max_runs: int
+
+
+class ActionOptions(StepOptions, total=False):
+    timeout: timedelta | float
+    retry: int
+    effect: bool
+    idempotent: bool
+    confirm: str
+    value: float
+    refine: Callable[..., Any]
+    max_rounds: int
+
+
+class PromotionOptions(StepOptions, total=False):
+    timeout: timedelta | float
+    key: Callable[..., str]
+    min_authority: Authority
+    min_confidence: float
+
+
+class Agent:
+    """A set of typed steps. Decorators never raise; `check()` reports all the mistakes at once.
+
+    In `mode="utility"` there is no plan: the most valuable available action runs, until none is left.
+    """
+
+    def __init__(
+        self, name: str, *, description: str = "", mode: Literal["plan", "utility"] = "plan"
+    ) -> None:
+        if mode not in ("plan", "utility"):
+            raise InputError(f"mode={mode!r} is unknown. Choose 'plan' or 'utility'.")
+        self.name = label(name, "An agent's name")
+        self.description = description
+        self._mode = mode
+        self._declarations: list[Declaration] = []
+        self._checked: Graph | None = None
+        self._checking = False
+
+    @overload
+    def action(self, function: F, /, **options: Unpack[ActionOptions]) -> F: ...
+    @overload
+    def action(self, /, **options: Unpack[ActionOptions]) -> Callable[[F], F]: ...
+    def action(self, function: Any = None, /, **options: Unpack[ActionOptions]) -> Any:
+        """Declare a step that the planner may use."""
+        return self._declare("action", function, options)
+
+    @overload
+    def goal(self, function: F, /, **options: Unpack[ActionOptions]) -> F: ...
+    @overload
+    def goal(self, /, **options: Unpack[ActionOptions]) -> Callable[[F], F]: ...
+    def goal(self, function: Any = None, /, **options: Unpack[ActionOptions]) -> Any:
+        """Declare an action whose result ends a run."""
+        return self._declare("goal", function, options)
+
+    @overload
+    def promotion(self, function: F, /, **options: Unpack[PromotionOptions]) -> F: ...
+    @overload
+    def promotion(self, /, **options: Unpack[PromotionOptions]) -> Callable[[F], F]: ...
+    def promotion(self, function: Any = None, /, **options: Unpack[PromotionOptions]) -> Any:
+        """Declare a rule that may turn a `Remembered` value into an `Approved` one."""
+        return self._declare("promotion", function, options)
+
+    def include(self, other: "Agent") -> None:
+        """Add the steps that `other` has now, goals too. They are planned and checked as one graph."""
+        for declaration in _agent(other)._declarations:
+            if all(declaration is not own for own in self._declarations):
+                self._add(declaration)
+
+    def delegate(
+        self,
+        other: "Agent",
+        *,
+        takes: type[BaseModel] | Sequence[type[BaseModel]],
+        makes: type[BaseModel],
+        **options: Unpack[StepOptions],
+    ) -> None:
+        """Run `other` as one step, in a run of its own that shares this one's budget and cancellation."""
+        caller = sys._getframe(1)
+        given = {"name": _agent(other).name, **options, "takes": takes, "makes": makes}
+        where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        self._add(Declaration("action", other._graph, given, dict(caller.f_locals), where))
+
+    def bind(self, instance: object) -> "Agent":
+        """A copy in which the steps and conditions that are methods of the instance's class are bound to it."""
+        methods = [m for cls in type(instance).__mro__ for m in vars(cls).values() if inspect.isfunction(m)]
+
+        def bound(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return [bound(item) for item in value]
+            is_method = any(value is method for method in methods)
+            return (
+                MethodType(getattr(type(instance), value.__name__, value), instance) if is_method else value
+            )
+
+        copy = Agent(self.name, description=self.description, mode=self._mode)
+        for one in self._declarations:
+            options = {name: bound(value) for name, value in one.options.items()}
+            copy._add(replace(one, function=bound(one.function), options=options))
+        return copy
+
+    def check(self) -> None:
+        """Raise `DefinitionError` listing every mistake. The answer is kept until a step is added."""
+        self._graph()
+
+    def _graph(self) -> Graph:
+        if self._checked is None:
+            with _CHECKING:
+                if self._checking:
+                    raise DefinitionError(
+                        f"The agent {self.name} delegates to itself. Loop with conditions instead."
+                    )
+                self._checking = True
+                try:
+                    self._checked = Graph(self.name, self._declarations, self._mode == "utility")
+                finally:
+                    self._checking = False
+        return self._checked
+
+    def _declare(self, role: Role, function: Any, options: Mapping[str, Any]) -> Any:
+        # With postponed annotations, a model defined inside a function is known only to that frame.
+        caller = frame = sys._getframe(2)
+        namespace: dict[str, Any] = {}
+        for _ in range(3):
+            if frame.f_locals is frame.f_globals or frame.f_back is None:
+                break
+            namespace = {**frame.f_locals, **namespace} if frame.f_globals is caller.f_globals else namespace
+            frame = frame.f_back
+        called_at = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+
+        def declare(function: F) -> F:
+            if role == "promotion" or options.get("effect") or options.get("confirm"):
+                mark_governed(function)
+            self._add(Declaration(role, function, options, namespace, where_is(function, called_at)))
+            return function
+
+        return declare if function is None else declare(function)
+
+    def _add(self, declaration: Declaration) -> None:
+        self._declarations.append(declaration)
+        self._checked = None
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name!r} with {len(self._declarations)} steps>"
+
+    def _repr_markdown_(self) -> str:
+        return notebook(mermaid(self._graph()))
+
+
+_CHECKING = threading.RLock()
+
+
+def _agent(given: object) -> Agent:
+    if not isinstance(given, Agent):
+        raise InputError(f"Expected an Agent, not {given!r}. Make one with Agent(name).")
+    return given
+
+
+def graph_of(agent: Agent) -> Graph:
+    return _agent(agent)._graph()

@@ -1,0 +1,211 @@
+"""What a signature says, once it has been read."""
+
+import enum
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel
+
+from ..board import Authority, digest, fact, facts_of
+
+if TYPE_CHECKING:
+    from ._graph import Graph
+
+Role = Literal["action", "goal", "promotion"]
+
+
+class Kind(enum.Enum):
+    REQUIRED = enum.auto()
+    OPTIONAL = enum.auto()
+    EACH = enum.auto()
+    ALL = enum.auto()
+    CONTEXT = enum.auto()
+    SERVICE = enum.auto()
+    ADVICE = enum.auto()
+    RECALL = enum.auto()
+    CANDIDATE = enum.auto()
+    DRAFT = enum.auto()
+    FEEDBACK = enum.auto()
+
+
+@dataclass(frozen=True)
+class Param:
+    """`fact` is set when the value comes from the board."""
+
+    name: str
+    kind: Kind
+    cls: Any
+    fact: str = ""
+    slot: str | None = None
+    allow_advice: bool = False
+
+    @property
+    def many(self) -> bool:
+        return self.kind in (Kind.EACH, Kind.ALL)
+
+    @property
+    def key(self) -> str:
+        """What it is bound by: parameters of one step with equal keys get the same value."""
+        return self.fact or f"{self.kind.name}:{getattr(self.cls, '__name__', self.cls)}"
+
+
+@dataclass(frozen=True)
+class Output:
+    cls: type[BaseModel]
+    name: str | None = None
+    many: bool = False
+
+    @cached_property
+    def slot(self) -> str:
+        return fact(self.cls, self.name, self.many)
+
+    @cached_property
+    def facts(self) -> tuple[str, ...]:
+        return facts_of(self.cls, self.name, self.many)
+
+
+@dataclass(frozen=True)
+class Function:
+    """A user's function: the step itself, or its condition, cost, key or critic."""
+
+    call: Callable[..., Any]
+    name: str
+    params: tuple[Param, ...]
+    is_async: bool = False
+
+    @cached_property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(p.fact for p in self.params if p.fact and p.kind is not Kind.OPTIONAL)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a decorator was given, kept unread until `check()`."""
+
+    role: Role
+    function: Any
+    options: Mapping[str, Any]
+    namespace: Mapping[str, Any]
+    where: str
+
+
+@dataclass(eq=False)
+class Spec:
+    name: str
+    role: Role
+    where: str
+    body: Function
+    outcomes: tuple[tuple[Output, ...], ...]
+    """For an `Each` action, what one item returns."""
+    waits: Output | None = None
+    when: tuple[Function, ...] = ()
+    after: tuple[str, ...] = ()
+    cost: float = 1
+    cost_function: Function | None = None
+    value: float = 1
+    retry: int = 0
+    timeout: float | None = None
+    max_runs: int | None = None
+    effect: bool = False
+    idempotent: bool = False
+    confirm: str | None = None
+    key: Function | None = None
+    min_authority: Authority | None = None
+    min_confidence: float | None = None
+    critic: Function | None = None
+    max_rounds: int = 1
+    child: "Graph | None" = field(default=None, repr=False)
+    followed: bool = False
+    """Another step names it in `after=`."""
+
+    @cached_property
+    def params(self) -> tuple[Param, ...]:
+        return self.body.params + (self.critic.params if self.critic else ())
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The facts whose entries a result is made from."""
+        return tuple(dict.fromkeys([*(p.fact for p in self.params if p.fact), *map(marker, self.after)]))
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        own = self.body.needs + (self.critic.needs if self.critic else ())
+        return tuple(dict.fromkeys([*own, *map(marker, self.after)]))
+
+    @cached_property
+    def deciders(self) -> tuple[Function, ...]:
+        """The functions that bear on whether the planner picks it."""
+        return (*self.when, self.cost_function) if self.cost_function else self.when
+
+    @cached_property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys([*self.required, *(f for function in self.deciders for f in function.needs)])
+        )
+
+    @cached_property
+    def results(self) -> tuple[tuple[Output, ...], ...]:
+        """The outcomes as the planner sees them: all the items of an `Each` make one list."""
+        if self.each:
+            return (tuple(Output(out.cls, out.name, many=True) for outs in self.outcomes for out in outs),)
+        return self.outcomes
+
+    @cached_property
+    def gives(self) -> tuple[frozenset[str], ...]:
+        extra = [marker(self.name)] if self.followed else []
+        return tuple(frozenset([*extra, *(f for out in outs for f in out.facts)]) for outs in self.results)
+
+    @cached_property
+    def makes(self) -> frozenset[str]:
+        return frozenset().union(*self.gives)
+
+    @cached_property
+    def each(self) -> Param | None:
+        return next((p for p in self.params if p.kind is Kind.EACH), None)
+
+    @cached_property
+    def candidate(self) -> Param | None:
+        return next((p for p in self.params if p.kind is Kind.CANDIDATE), None)
+
+    @cached_property
+    def advice(self) -> tuple[Param, ...]:
+        return tuple(p for p in self.params if p.kind in (Kind.ADVICE, Kind.RECALL))
+
+    @cached_property
+    def takes_advice(self) -> bool:
+        return bool(self.advice or (self.child and self.child.advised))
+
+    @cached_property
+    def acts(self) -> bool:
+        """It, or the agent that it runs, changes the outside world."""
+        return self.effect or bool(self.child and any(spec.acts for spec in self.child.specs.values()))
+
+    @cached_property
+    def signature(self) -> str:
+        """Changes when a step that is under way could not be taken up as it was left."""
+        slots = [[out.slot for out in outs] for outs in self.outcomes]
+        kind = (self.role == "promotion", self.effect, bool(self.each), bool(self.critic), bool(self.child))
+        return digest(sorted(self.required), slots, kind)[:8]
+
+    @property
+    def gated(self) -> bool:
+        """Its output stands on a grant of its own, and so is not advised."""
+        return self.role == "promotion" or self.confirm is not None
+
+    @property
+    def branches(self) -> bool:
+        return len(self.outcomes) > 1
+
+    @property
+    def denials(self) -> list[str]:
+        """The facts that a person's no puts on the board. A request that memory prompted gives none."""
+        if not self.gated or self.candidate or self.takes_advice:
+            return []
+        return [f"Denied[{f}]" for outs in self.outcomes for out in outs for f in facts_of(out.cls)]
+
+
+def marker(action: str) -> str:
+    """The fact that an action has run."""
+    return f"after:{action}"
