@@ -1,0 +1,198 @@
+"""Start a successor's scope from its predecessors' memories."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import select
+
+from ..board import (
+    Authority,
+    InputError,
+    NotFound,
+    Principal,
+    Record,
+    Remembered,
+    checked_scope,
+    digest,
+    label,
+    moment,
+    principal,
+    prose,
+    to_json,
+    within,
+)
+from ..store import EVERYWHERE, Database, Tx, audit, new_id
+from ..store.tables import forks, records
+from ._rows import (
+    R,
+    Support,
+    View,
+    is_live,
+    live_at,
+    load,
+    matching,
+    origin_of,
+    ranked_against_rivals,
+    require,
+    union,
+    weighed,
+)
+from ._terms import indexed
+from ._writing import insert
+
+TraitClass = Literal["capability", "style", "disposition"]
+Mode = Literal["verbatim", "paraphrased", "intent"]
+
+
+@dataclass(frozen=True)
+class Inherit:
+    """How one memory carries over. Any mode but `verbatim` gives the new `statement`."""
+
+    kind: TraitClass
+    mode: Mode = "verbatim"
+    statement: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("capability", "style", "disposition") or self.mode not in (
+            "verbatim",
+            "paraphrased",
+            "intent",
+        ):
+            raise InputError(
+                "A trait is a capability, style or disposition, kept verbatim, paraphrased or as intent."
+            )
+        if (self.mode == "verbatim") != (self.statement is None):
+            raise InputError("Give a new statement for a paraphrase or an intent, and none for verbatim.")
+        prose(self.statement or "", "A statement")
+
+
+@dataclass(frozen=True)
+class Trait:
+    id: str
+    origin: str
+    predecessor: str
+    at: datetime
+    kind: TraitClass
+    mode: Mode
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What a fork handed over. It never changes, whatever later becomes of the traits."""
+
+    id: str
+    lineage: str
+    predecessors: tuple[str, ...]
+    successor: str
+    at: datetime
+    traits: tuple[Trait, ...]
+
+
+def standards(record: Record) -> Inherit | None:
+    """What a member or owner stands behind carries over word for word. Drafts by a model or a stranger do not."""
+    if record.authority < Authority.MEMBER and not (
+        record.inherited_from and record.source.startswith("fork_")
+    ):
+        return None
+    return Inherit(
+        "capability" if record.type == "Skill" else "style" if record.type == "Preference" else "disposition"
+    )
+
+
+def fork(
+    db: Database,
+    predecessors: Sequence[str],
+    successor: str,
+    by: Principal,
+    choose: Callable[[Record], Inherit | None],
+) -> Receipt:
+    principal(by, at_least=Authority.OWNER, to="fork memory")
+    sources = [checked_scope(scope) for scope in dict.fromkeys(predecessors)]
+    if not sources or checked_scope(successor) in sources:
+        raise InputError("A fork needs one or more predecessors, and a successor that is none of them.")
+    with db.read() as tx:
+        offered = {
+            record.id: (scope, record) for scope in sources for record in _offered(tx, scope, successor)
+        }
+    chosen = [(scope, record, how) for scope, record in offered.values() if (how := choose(record))]
+    with db.write(EVERYWHERE) as tx:
+        earlier = tx.one(
+            select(forks)
+            .where(forks.c.successor.in_(sources) | forks.c.predecessors.in_([to_json(sources)]))
+            .order_by(forks.c.created)
+        )
+        id, rows = new_id("fork"), load(tx, [record.id for _, record, _ in chosen])
+        traits = [
+            [
+                _copy(tx, rows[record.id], id, scope, successor, how),
+                record.id,
+                scope,
+                rows[record.id].at,
+                how.kind,
+                how.mode,
+            ]
+            for scope, record, how in chosen
+            if record.id in rows and is_live(rows[record.id], tx.now)
+        ]
+        lineage = earlier.lineage if earlier else new_id("line")
+        row = {"predecessors": to_json(sources), "successor": successor, "traits": to_json(traits)}
+        tx.run(forks.insert(), id=id, lineage=lineage, created=tx.now, **row)
+        audit.log(tx, "fork", id, {"lineage": lineage, "receipt": digest(row)}, actor=by.name)
+        return receipt(tx, id)
+
+
+def _offered(tx: Tx, scope: str, successor: str) -> list[Record]:
+    view = View(scope)
+    rows = tx.all(
+        select(records).where(*view.sees(tx.now), *matching({}), R.type.is_not(None)).order_by(R.seq)
+    )
+    unseen = [row for row in rows if not within(successor, row.scope)]
+    return [record for record in ranked_against_rivals(tx, view, unseen) if record.state == "live"]
+
+
+def _copy(tx: Tx, row: Any, fork_id: str, predecessor: str, successor: str, how: Inherit) -> str:
+    supports, _ = origin_of(row)
+    # Reworded text is nobody's statement until a person confirms it.
+    authority = row.authority if how.mode == "verbatim" else min(row.authority, int(Authority.AGENT))
+    speakers = [*union(one.speakers for one in supports)]
+    support = Support(authority, row.confidence, row.expires, [row.id], speakers, [fork_id])
+    new = {name: value for name, value in row._asdict().items() if name != "seq"}
+    if how.mode != "verbatim":
+        value: Any = (
+            json.loads(row.value) if how.mode == "paraphrased" else {"type": Remembered.__name__, "data": {}}
+        )
+        value["data"]["statement"] = how.statement
+        new |= {"type": value["type"], "text": how.statement, "value": to_json(value)}
+    new |= {"id": new_id("mem"), "scope": successor, "source": fork_id, "created": tx.now, "run_id": None}
+    new |= {"fingerprint": digest(successor, row.key, row.subject, json.loads(new["value"]), authority)[:32]}
+    new |= weighed([support], {"inherited_from": predecessor}) | indexed(new["text"], successor)
+    twin = tx.one(select(R.id).where(R.fingerprint == new["fingerprint"], live_at(tx.now)))
+    return str(twin.id) if twin else insert(tx, new, [row.id]).id
+
+
+def receipt(tx: Tx, id: str) -> Receipt:
+    row = tx.one(select(forks).where(forks.c.id == label(id, "A fork's id")))
+    if row is None:
+        raise NotFound(f"There is no fork {id!r}. Use the id from its receipt.")
+    traits = tuple(
+        Trait(id, origin, scope, moment(at), kind, mode)
+        for id, origin, scope, at, kind, mode in json.loads(row.traits)
+    )
+    return Receipt(
+        row.id, row.lineage, tuple(json.loads(row.predecessors)), row.successor, moment(row.created), traits
+    )
+
+
+def rescind(db: Database, id: str, by: Principal, reason: str) -> None:
+    principal(by, at_least=Authority.OWNER, to="rescind a trait")
+    if not prose(reason, "A reason").strip():
+        raise InputError("Rescinding needs a reason. Say why the trait no longer holds.")
+    with db.write(EVERYWHERE) as tx:
+        row = require(tx, id)
+        if not row.source.startswith("fork_") or row.ended is not None:
+            raise InputError(f"{id} is not a standing inherited trait. Revoke it instead.")
+        tx.run(records.update().where(R.id == id).values(state="rescinded", ended=tx.now))
+        audit.log(tx, "rescind", id, {}, actor=by.name, reason=reason)

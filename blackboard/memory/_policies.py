@@ -1,0 +1,61 @@
+"""The replaceable parts of memory. None of them can raise an authority, widen a scope or pass the gate."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal
+
+from ..board import Filters, InputError, Remembered, prose
+
+
+@dataclass(frozen=True)
+class Screening:
+    """A write filter's decision. `demote` stores it as UNTRUSTED; `hold` hides it until it is confirmed."""
+
+    outcome: Literal["keep", "reject", "demote", "hold"]
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if self.outcome not in ("keep", "reject", "demote", "hold"):
+            raise InputError(f"{self.outcome!r} is not an outcome. Choose keep, reject, demote or hold.")
+        prose(self.reason, "A reason")
+
+
+_CREDENTIAL = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY|\bAKIA[0-9A-Z]{16}\b|\b(?:sk-ant-|sk-proj-|ghp_)[\w-]{20}"
+)
+
+
+def no_credentials(value: Remembered) -> Screening:
+    if _CREDENTIAL.search(value.model_dump_json()):
+        return Screening("reject", "it holds what looks like a private key or an API token")
+    return Screening("keep")
+
+
+def pinned(query: str) -> Filters:
+    return {"min_importance": 1}
+
+
+def episodes_fade(type_name: str | None, age: timedelta) -> float:
+    return 0.5 ** (age / timedelta(days=30)) if type_name == "Episode" else 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policies:
+    """Set one to None to switch it off."""
+
+    write_filter: Callable[[Remembered], Screening] | None = no_credentials
+    forced: Callable[[str], Filters | None] | None = pinned
+    """Given a query, filters whose matches lead the results whatever their words."""
+    retention: Callable[[str | None, timedelta], float] | None = episodes_fade
+    """Given a record's type name and age, how much of its rank is left, from 0 to 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retrieval:
+    """Models that improve ranking. `name` keeps one embedder's stored vectors apart from another's."""
+
+    name: str = "default"
+    embed: Callable[[Sequence[str]], Any] | None = None
+    rerank: Callable[[str, Sequence[str]], Sequence[float]] | None = None

@@ -1,0 +1,369 @@
+"""`rt.memory`: the one way in and out of memory."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from itertools import groupby
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Literal, Unpack
+
+from sqlalchemy import select
+
+from ..board import (
+    DEFAULT_SCOPE,
+    LLM,
+    Authority,
+    AuthorityError,
+    Filters,
+    InputError,
+    MigrationError,
+    Principal,
+    Record,
+    Remembered,
+    checked_scope,
+    family,
+    is_model,
+    label,
+    principal,
+    render,
+    resolve,
+    share,
+    stored_name,
+    timestamp,
+    validated,
+)
+from ..store import EVERYWHERE, IDS, AnyRow, Database, Edge, Tx, audit, link, new_id
+from ..store.tables import records
+from . import _fork, _writing
+from ._extraction import plain, proposals
+from ._files import Item, read_items, read_skills, write_records
+from ._kinds import Preference, Skill, Summary
+from ._policies import Policies, Retrieval, Screening
+from ._reading import MAX_RESULTS, Reader
+from ._rows import R, View, is_live, live_at, load, ranked_against_rivals, record_of, require, under
+from ._writing import Claim, Said
+
+Cited = Iterable[Record | str]
+Summarizer = Callable[[Sequence[Record]], str]
+
+
+class Memory:
+    def __init__(self, db: Database, policies: Policies, models: Retrieval, llm: Callable[[], LLM]) -> None:
+        self._db = db
+        self._policies = policies
+        self._models = models
+        self._llm = llm
+
+    def observe(
+        self,
+        text: str,
+        *,
+        by: Principal,
+        source: str,
+        scope: str = DEFAULT_SCOPE,
+        at: datetime | None = None,
+        subject: str | None = None,
+        importance: float = 0.5,
+    ) -> Record:
+        """Record what was said, with the speaker's authority as it is now."""
+        return self.observe_many([Said(text, by, source, scope, at, subject, importance)])[0]
+
+    def observe_many(self, batch: Iterable[Said]) -> list[Record]:
+        """All or nothing, in one transaction."""
+        items = list(batch)
+        if not all(isinstance(item, Said) for item in items):
+            raise InputError("observe_many takes Said(text, by, source, scope) items.")
+        tenants = {said.scope.partition("/")[0] for said in items}
+        with self._db.write(tenants.pop() if len(tenants) == 1 else EVERYWHERE) as tx:
+            return _writing.observe(tx, items)
+
+    def say(
+        self,
+        thread: str,
+        text: str,
+        *,
+        by: Principal,
+        scope: str = DEFAULT_SCOPE,
+        role: Literal["user", "assistant", "tool"] = "user",
+        call: str | None = None,
+    ) -> Record:
+        """Add a turn to a conversation. Give a tool call and its result the same `call`."""
+        return self.observe_many(
+            [Said(text, by, f"thread:{label(thread, 'A thread')}", scope, role=role, call=call)]
+        )[0]
+
+    def remember(
+        self,
+        value: Remembered,
+        *,
+        evidence: Cited = (),
+        confidence: float = 1.0,
+        ttl: timedelta | None = None,
+        key: str | None = None,
+        scope: str | None = None,
+        subject: str | None = None,
+        importance: float = 0.5,
+    ) -> Record:
+        """Store a memory, with the lowest authority in its evidence. With no evidence it is UNTRUSTED."""
+        return self._write(Claim(value, _ids(evidence), scope, key, confidence, ttl, subject, importance))
+
+    def confirm(self, id: str, *, by: Principal) -> Record:
+        """A person vouches for a memory, which then has their authority. It also releases a held one."""
+        principal(by, at_least=Authority.MEMBER, to="confirm a memory")
+        with self._db.write(EVERYWHERE) as tx:
+            return _writing.confirm(tx, id, by)
+
+    def extract(
+        self, observation: Record | str, cls: type[Remembered], *, ttl: timedelta | None = None
+    ) -> list[Record]:
+        """Have a model propose memories from a record, at no more than AGENT authority."""
+        if not is_model(cls, Remembered):
+            raise InputError(f"extract() makes subclasses of Remembered, not {cls!r}.")
+        source = self.record(_ids([observation])[0])
+        if source.type is not None:
+            return [source] if source.type == stored_name(cls) else []
+        found: dict[str, Record] = {}
+        for value, quote, confidence in proposals(self._llm(), source, cls):
+            known = self.grep(value.statement, scope=source.scope, type=cls)
+            record = next((one for one in known if plain(one.text) == plain(source.text)), None)
+            claim = Claim(
+                value,
+                [source.id],
+                confidence=confidence,
+                ttl=ttl,
+                ceiling=Authority.AGENT,
+                notes={"quote": quote},
+            )
+            if record is None and self._screen(claim) is None:
+                record = self._store(claim)
+            if record:
+                found[record.id] = record
+        return list(found.values())
+
+    def search(
+        self, query: str, *, scope: str = DEFAULT_SCOPE, limit: int = 10, **filters: Unpack[Filters]
+    ) -> list[Record]:
+        """Observations and memories that are visible from the scope, best first."""
+        return self._reader(View(checked_scope(scope))).search(query, limit=limit, **filters)
+
+    def browse(
+        self, *, scope: str = DEFAULT_SCOPE, limit: int = 100, **filters: Unpack[Filters]
+    ) -> list[Record]:
+        """What is visible from the scope, newest first."""
+        return self._reader(View(checked_scope(scope))).browse(limit=limit, **filters)
+
+    def grep(
+        self, text: str, *, scope: str = DEFAULT_SCOPE, limit: int = 100, **filters: Unpack[Filters]
+    ) -> list[Record]:
+        """The records that hold exactly this text, newest first."""
+        return self._reader(View(checked_scope(scope))).grep(text, limit=limit, **filters)
+
+    def get(self, path: str, *, scope: str = DEFAULT_SCOPE) -> Record | None:
+        """The record with this id or `scope/Type/key` path, if it is visible from the scope."""
+        return self._reader(View(checked_scope(scope))).get(path)
+
+    def thread(self, thread: str, *, scope: str = DEFAULT_SCOPE, limit: int = 20) -> list[Record]:
+        """A conversation's last turns, oldest first."""
+        return self._reader(View(checked_scope(scope)), label(thread, "A thread")).thread(limit=limit)
+
+    def profile(self, *, scope: str = DEFAULT_SCOPE) -> dict[str, Preference]:
+        """The preference in force under each key."""
+        found = self.browse(scope=scope, type=Preference, limit=MAX_RESULTS)
+        return {
+            record.key: record.value(Preference) for record in found if record.key and record.state == "live"
+        }
+
+    def record(self, id: str) -> Record:
+        """Any record by id, in whatever state and scope."""
+        with self._db.write(EVERYWHERE) as tx:
+            return _audited(tx, [require(tx, id)])[0]
+
+    def everything(self, *, scope: str | None = None) -> list[Record]:
+        """All records in a scope and the narrower ones, in whatever state, oldest first."""
+        where = [] if scope is None else [under(R.scope, checked_scope(scope))]
+        with self._db.write(scope or EVERYWHERE) as tx:
+            return _audited(tx, tx.all(select(records).where(*where).order_by(R.seq)))
+
+    def summarize(
+        self, originals: Cited, *, key: str | None = None, using: Summarizer | None = None
+    ) -> Record:
+        """Write a summary that cites its originals, by the model or by `using`. It falls when one of them does."""
+        cited = [self.record(id) for id in _ids(originals)]
+        if not cited:
+            raise InputError("There is nothing to summarize. Pass one or more live records.")
+        instruction = "Summarize these records in a few sentences. Say who said what."
+        text = using(cited) if using else self._llm().text(render(cited, tokens=100_000), system=instruction)
+        return self._write(
+            Claim(Summary(statement=text), [one.id for one in cited], key=key, ceiling=Authority.AGENT)
+        )
+
+    def regenerate(self, id: str, *, using: Summarizer | None = None) -> Record:
+        """Summarize again, from the originals that stand and whatever superseded the others."""
+        old = self.record(id)
+        if old.type != "Summary":
+            raise InputError(f"{id} is not a summary. Pass the id of one.")
+        current: list[str] = []
+        with self._db.read() as tx:
+            for row in load(tx, old.provenance.evidence).values():
+                if is_live(row, tx.now):
+                    current.append(row.id)
+                elif row.key is not None:
+                    heirs = select(R.id).where(
+                        R.scope == row.scope, R.type == row.type, R.key == row.key, live_at(tx.now)
+                    )
+                    current += [heir.id for heir in tx.all(heirs.order_by(R.authority.desc()).limit(1))]
+        return self.summarize(current, key=old.key, using=using)
+
+    def forget(self, *, scope: str, by: Principal, below: float = 0.05) -> list[str]:
+        """Expire the records in and under a scope whose retention has fallen below a level."""
+        principal(by, at_least=Authority.MEMBER, to="forget records")
+        below, retention = share(below, "below="), self._policies.retention
+        with self._db.read() as tx:
+            mine = (under(R.scope, checked_scope(scope)), live_at(tx.now), R.authority <= int(by.authority))
+            rows, now = tx.all(select(R.id, R.type, R.at).where(*mine)), tx.now
+        faded = [
+            r.id
+            for r in rows
+            if retention and retention(r.type, timedelta(seconds=max(now - r.at, 0))) < below
+        ]
+        with self._db.write(scope) as tx:
+            tx.among(records.update().where(R.id.in_(IDS)).values(expires=tx.now), faded)
+            audit.log(tx, "forget", "", {"records": faded}, actor=by.name)
+        return faded
+
+    def fork(
+        self,
+        predecessors: str | Sequence[str],
+        successor: str,
+        *,
+        by: Principal,
+        choose: Callable[[Record], _fork.Inherit | None] = _fork.standards,
+    ) -> _fork.Receipt:
+        """Start a scope from others' memories. Grants and requests never carry over, and authority never rises."""
+        return _fork.fork(
+            self._db, [predecessors] if isinstance(predecessors, str) else predecessors, successor, by, choose
+        )
+
+    def receipt(self, fork_id: str) -> _fork.Receipt:
+        with self._db.read() as tx:
+            return _fork.receipt(tx, fork_id)
+
+    def rescind(self, id: str, *, by: Principal, reason: str) -> None:
+        """Drop an inherited trait from now on. What already rests on it stands."""
+        _fork.rescind(self._db, id, by, reason)
+
+    def export(self, path: str | os.PathLike[str], *, scope: str | None = None) -> int:
+        """Write the live records to a new `.jsonl` file or a new folder of Markdown. Returns how many."""
+        found = [one for one in self.everything(scope=scope) if one.state == "live"]
+        write_records(Path(path), found)
+        with self._db.write(scope or EVERYWHERE) as tx:
+            weakest = min((int(one.authority) for one in found), default=None)
+            audit.log(tx, "export", "export", {"records": len(found), "weakest": weakest})
+        return len(found)
+
+    def load(
+        self, path: str | os.PathLike[str], *, by: Principal, scope: str = DEFAULT_SCOPE
+    ) -> list[Record]:
+        """Import Markdown or JSON Lines, all or nothing. `by` and `scope` hold, whatever a file claims."""
+        return self._load([(item, None) for item in read_items(Path(path)) if item.text], by, scope)
+
+    def load_skills(
+        self, folder: str | os.PathLike[str], *, by: Principal, scope: str = DEFAULT_SCOPE
+    ) -> list[Record]:
+        """Import each `SKILL.md` under a folder. A changed skill supersedes its earlier self."""
+        return self._load(list(read_skills(Path(folder))), by, scope)
+
+    def _load(self, items: Sequence[tuple[Item, Skill | None]], by: Principal, scope: str) -> list[Record]:
+        principal(by)
+        parsed = [_parsed(item, skill, by, checked_scope(scope), self._db.now()) for item, skill in items]
+        for (item, _), (_, claim) in zip(items, parsed, strict=True):
+            if claim and (reason := self._screen(claim)) is not None:
+                raise AuthorityError(
+                    f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
+                )
+        with self._db.write(scope) as tx:
+            found = _writing.observe(tx, [said for said, _ in parsed])
+            for n, (_, claim) in enumerate(parsed):
+                if claim:
+                    claim.evidence = [found[n].id]
+                    found[n] = _writing.remember(tx, claim)
+            return found
+
+    def _reader(self, view: View, thread: str | None = None) -> Reader:
+        return Reader(self._db, view, self._policies, self._models, thread)
+
+    def _write(self, claim: Claim) -> Record:
+        if (reason := self._screen(claim)) is not None:
+            raise AuthorityError(
+                f"The write filter rejected this memory: {reason}. Change it, or the policy."
+            )
+        return self._store(claim)
+
+    def _store(self, claim: Claim) -> Record:
+        with self._db.write(claim.scope) as tx:
+            return _writing.remember(tx, claim)
+
+    def _screen(self, claim: Claim) -> str | None:
+        """Settle the claim's scope and apply the write filter to it. Returns the reason if it is rejected."""
+        with self._db.read() as tx:
+            preview = record_of(SimpleNamespace(**_writing.draft(tx, claim)), tx.now)
+        claim.scope = preview.scope
+        if self._policies.write_filter is None:
+            return None
+        try:
+            decision = self._policies.write_filter(preview.value(type(claim.value)))
+        except Exception as error:
+            decision = Screening("reject", f"the filter raised {error!r}")
+        if not isinstance(decision, Screening):
+            decision = Screening("reject", f"the filter returned {decision!r} instead of a Screening")
+        if decision.outcome != "keep":
+            with self._db.write(claim.scope) as tx:
+                facts = {"outcome": decision.outcome, "evidence": list(claim.evidence)}
+                event = new_id("filter")
+                audit.log(tx, "filter", event, facts, reason=decision.reason)
+                link(tx, [*claim.evidence, *filter(None, [claim.run_id])], event, Edge.QUOTED)
+        claim.held = decision.outcome == "hold"
+        claim.ceiling = Authority.UNTRUSTED if decision.outcome == "demote" else claim.ceiling
+        return decision.reason if decision.outcome == "reject" else None
+
+
+def _ids(cited: Cited) -> list[str]:
+    items = [cited] if isinstance(cited, Record | str) else cited
+    return [
+        item.id if isinstance(item, Record) else label(item, "Evidence, a record or its id,")
+        for item in items
+    ]
+
+
+def _audited(tx: Tx, rows: Sequence[AnyRow]) -> list[Record]:
+    found: dict[str, Record] = {}
+    for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):
+        found |= {record.id: record for record in ranked_against_rivals(tx, View(scope), list(group))}
+    audit.log(tx, "read", "", {"as": "listing", "records": list(found)})
+    return [found[row.id] for row in rows]
+
+
+def _parsed(
+    item: Item, value: Remembered | None, by: Principal, scope: str, now: float
+) -> tuple[Said, Claim | None]:
+    try:
+        key = value.name if isinstance(value, Skill) else item.string("key")
+        kind, fields = item.string("type"), item.fields.get("fields") or {}
+        known = {stored_name(cls) for cls in family(Remembered)}
+        # Notes often have a `type:` of their own, so only an export's, which has an id, must name a class.
+        if value is None and kind and (kind in known or str(item.fields.get("id")).startswith("mem_")):
+            if not isinstance(fields, dict):
+                raise InputError("fields must be a mapping")
+            value = validated(resolve(kind, Remembered), {**fields, "statement": item.text})
+        at, expiry = item.time("at") or item.time("date"), item.time("expiry")
+        subject = item.string("subject")
+        said = Said(
+            value.statement if value else item.text, by, f"file:{item.name}", scope, at or item.saved, subject
+        )
+        if value is None:
+            return said, None
+        ttl = expiry and max(timestamp(expiry) - now, 1e-6)
+        return said, Claim(value, (), scope, key, item.fields.get("confidence", 1.0), ttl, subject)
+    except (InputError, MigrationError) as error:
+        raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error

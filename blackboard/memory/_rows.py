@@ -1,0 +1,238 @@
+"""Which stored records a reader may see, and what they look like."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, or_, select
+
+from ..board import (
+    Authority,
+    Filters,
+    InputError,
+    NotFound,
+    Provenance,
+    Record,
+    Remembered,
+    family,
+    is_model,
+    label,
+    moment,
+    share,
+    stored_name,
+    timestamp,
+    to_json,
+    visible_from,
+)
+from ..store import IDS, AnyRow, Tx
+from ..store.tables import records
+
+R = records.c
+Condition = ColumnElement[bool]
+_BY_ID = select(records).where(R.id.in_(IDS))
+
+
+@dataclass(frozen=True)
+class Support:
+    """One occasion on which a record was claimed."""
+
+    authority: int
+    confidence: float = 1.0
+    expires: float | None = None
+    evidence: list[str] = field(default_factory=list)
+    speakers: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    roles: list[str] = field(default_factory=list)
+
+
+def origin_of(row: Any) -> tuple[list[Support], dict[str, Any]]:
+    notes = json.loads(row.origin)
+    return [Support(**support) for support in notes.pop("supports")], notes
+
+
+def weighed(supports: Sequence[Support], notes: dict[str, Any]) -> dict[str, Any]:
+    """The columns that follow from the supports. Only the strongest count, so weak ones add nothing."""
+    strongest = _strongest(supports)
+    confidence = strongest[0].confidence
+    for other in _independent(strongest)[1:]:
+        confidence += (1 - confidence) * other.confidence
+    ends = [support.expires for support in strongest]
+    return {
+        "authority": strongest[0].authority,
+        "confidence": confidence,
+        "expires": None if None in ends else max(end for end in ends if end is not None),
+        "origin": to_json({"supports": [vars(support) for support in supports], **notes}),
+    }
+
+
+def _strongest(supports: Sequence[Support]) -> list[Support]:
+    top = max(support.authority for support in supports)
+    return [support for support in supports if support.authority == top]
+
+
+def _independent(supports: Sequence[Support]) -> list[Support]:
+    kept = [supports[0]]
+    for n, support in enumerate(supports[1:], 1):
+        shared = any(
+            {*support.speakers} & {*o.speakers} or {*support.sources} & {*o.sources} for o in supports[:n]
+        )
+        if support.speakers and not shared:
+            kept.append(support)
+    return kept
+
+
+def record_of(row: Any, now: float, standing: str = "live") -> Record:
+    supports, notes = origin_of(row)
+    strongest = _strongest(supports)
+    expiry = None if row.expires is None else moment(row.expires)
+    provenance = Provenance(
+        id=row.id,
+        evidence=union(support.evidence for support in supports),
+        speakers=union(support.speakers for support in supports),
+        authority=Authority(row.authority),
+        confidence=row.confidence,
+        scope=row.scope,
+        expiry=expiry,
+        at=moment(row.at),
+        sources=union(support.sources for support in supports),
+        roles=frozenset(union(support.roles for support in strongest)),
+        independent=len(_independent(strongest)),
+    )
+    state = (
+        row.state
+        if row.ended is not None and row.ended <= now
+        else "held"
+        if row.state == "held"
+        else standing
+    )
+    return Record(
+        id=row.id,
+        text=row.text,
+        source=row.source,
+        scope=row.scope,
+        authority=provenance.authority,
+        confidence=row.confidence,
+        at=moment(row.at),
+        expiry=expiry,
+        state="expired" if state == standing and row.expires is not None and row.expires <= now else state,  # type: ignore[arg-type]
+        type=row.type,
+        key=row.key,
+        subject=row.subject,
+        importance=row.importance,
+        role=notes.get("role"),
+        inherited_from=notes.get("inherited_from"),
+        provenance=provenance,
+        packed=row.value and json.loads(row.value),
+    )
+
+
+def union(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item for group in groups for item in group))
+
+
+def load(tx: Tx, ids: Iterable[str]) -> dict[str, AnyRow]:
+    return {row.id: row for row in tx.among(_BY_ID, ids)}
+
+
+def require(tx: Tx, id: str) -> AnyRow:
+    if not (found := load(tx, [label(id, "An id")])):
+        raise NotFound(
+            f"There is no observation or memory {id!r}; it may have been erased. List them to find its id."
+        )
+    return found[id]
+
+
+def is_live(row: AnyRow, now: float) -> bool:
+    return bool(row.state == "live" and (row.expires is None or row.expires > now))
+
+
+def live_at(now: float) -> Condition:
+    return and_(R.state == "live", or_(R.expires.is_(None), R.expires > now))
+
+
+def under(column: Any, scope: str) -> Condition:
+    """The scope and all narrower ones. "0" is the character after "/", so no pattern needs escaping."""
+    return or_(column == scope, and_(column >= scope + "/", column < scope + "0"))
+
+
+@dataclass(frozen=True)
+class View:
+    """A reader's place. A run does not see what it wrote, and is never shown what was revoked."""
+
+    scope: str
+    run_id: str | None = None
+    step: str | None = None
+
+    def sees(self, now: float, as_of: float | None = None) -> list[Condition]:
+        conditions: list[Condition] = [R.scope.in_(visible_from(self.scope))]
+        if self.run_id:
+            conditions += [or_(R.run_id.is_(None), R.run_id != self.run_id), R.state != "revoked"]
+        if as_of is None:
+            return [*conditions, live_at(now)]
+        lasting = [or_(end.is_(None), end > as_of) for end in (R.ended, R.expires)]
+        return [*conditions, R.state != "held", R.created <= as_of, *lasting]
+
+
+def matching(filters: Filters) -> list[Condition]:
+    if unknown := sorted(set(filters) - Filters.__optional_keys__):
+        raise InputError(
+            f"There is no filter {unknown[0]}=. Choose from {', '.join(sorted(Filters.__optional_keys__))}."
+        )
+    given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
+    conditions = [
+        R[name] == label(given[name], f"{name}=")
+        for name in ("subject", "speaker", "source")
+        if name in given
+    ]
+    if "since" in given:
+        conditions.append(R.at >= timestamp(given["since"], "since="))
+    if "until" in given:
+        conditions.append(R.at <= timestamp(given["until"], "until="))
+    if "min_authority" in given:
+        if not isinstance(given["min_authority"], Authority):
+            raise InputError("min_authority= takes an authority, such as Authority.MEMBER.")
+        conditions.append(R.authority >= int(given["min_authority"]))
+    if "min_importance" in given:
+        conditions.append(R.importance >= share(given["min_importance"], "min_importance="))
+    return [*conditions, _of_type(given.get("type"))]
+
+
+def _of_type(wanted: object) -> Condition:
+    if wanted is None:
+        return or_(R.type.is_(None), R.type != "Episode")
+    if is_model(wanted, Remembered):
+        names = {stored_name(cls) for cls in family(wanted)}
+        return R.type.in_(sorted(names - {"Episode"} if wanted is Remembered else names))
+    return R.type.is_(None) if wanted == "Observation" else R.type == label(wanted, "type=")
+
+
+def as_of(filters: Filters) -> float | None:
+    return None if filters.get("as_of") is None else timestamp(filters["as_of"], "as_of=")
+
+
+def ranked_against_rivals(
+    tx: Tx, view: View, rows: Sequence[AnyRow], when: float | None = None
+) -> list[Record]:
+    """The rows as records. Under one type and key the strongest wins, then the narrowest, then the newest."""
+    keyed = [row for row in rows if row.key is not None]
+    winners: dict[tuple[str, str], AnyRow] = {}
+    if keyed:
+        rivals = select(R.id, R.type, R.key, R.scope, R.authority, R.seq).where(*view.sees(tx.now, when))
+        rivals = rivals.where(R.type.in_({row.type for row in keyed}), R.key.in_(IDS))
+        found = tx.among(rivals, {row.key for row in keyed})
+        winners = {
+            (r.type, r.key): r for r in sorted(found, key=lambda r: (r.authority, len(r.scope), r.seq))
+        }
+
+    def standing(row: AnyRow) -> str:
+        winner = winners.get((row.type, row.key), row)
+        return (
+            "live"
+            if winner.id == row.id
+            else "overridden"
+            if len(winner.scope) > len(row.scope)
+            else "contested"
+        )
+
+    return [record_of(row, tx.now if when is None else when, standing(row)) for row in rows]

@@ -1,0 +1,180 @@
+"""Ranking: BM25 over the full-text index, then optional embeddings and a reranker."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Text, cast, column, func, select, text
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from ..board import moment, visible_from
+from ..store import IDS, AnyRow, Database, Tx
+from ..store.tables import records, vectors
+from ._policies import Policies, Retrieval
+from ._rows import Condition, R
+from ._terms import prefix, query_terms, terms
+
+_COLUMNS = (R.id, R.seq, R.type, R.scope, R.source, R.turn, R.speaker, R.at, R.importance, R.length)
+_MAX_TERMS = 64
+_POOL = 50
+_K1, _B = 1.2, 0.4
+# In a conversation the answer often lies a turn or two from the words of the question.
+_CONTEXT = {-2: 0.25, -1: 0.5, 0: 1.0, 1: 0.5, 2: 0.25}
+_NAMED_BOOST = 1.5
+_MONTHS = "january february march april may june july august september october november december"
+_DATE = re.compile(rf"\b({'|'.join(_MONTHS.split())})\b(?:[ ,]+\d\d?\b(?:st|nd|rd|th)?)?(?:[ ,]+(\d{{4}}))?")
+_DENSE_SHARE = 0.3
+_RERANK_SHARE = 0.5
+
+Scored = dict[str, tuple[float, AnyRow]]
+
+
+def rank(
+    db: Database,
+    query: str,
+    scope: str,
+    where: Sequence[Condition],
+    limit: int,
+    policies: Policies,
+    models: Retrieval,
+) -> list[str]:
+    """Ids, best first."""
+    asked = query_terms(query)[:_MAX_TERMS]
+    if not asked:
+        return []
+    with db.read() as tx:
+        scored, now = _lexical(tx, asked, scope, where, limit), tx.now
+    if models.embed:
+        scored = _blend(scored, _dense(db, query, where, models), _DENSE_SHARE)
+    named, dates = set(asked), _DATE.findall(query.casefold())
+
+    def best(scores: Scored) -> list[str]:
+        def key(id: str) -> tuple[float, int]:
+            score, row = scores[id]
+            return -score * _weight(row, named, dates, now, policies), -row.seq
+
+        return sorted(scores, key=key)
+
+    order = best(scored)
+    if models.rerank and order:
+        pool = {id: scored[id] for id in order[: max(_POOL, limit)]}
+        texts = _texts(db, list(pool))
+        judged = zip(texts, models.rerank(query, list(texts.values())), strict=True)
+        order = best(_blend(pool, {id: (float(score), pool[id][1]) for id, score in judged}, _RERANK_SHARE))
+    return order
+
+
+def _lexical(tx: Tx, asked: list[str], scope: str, where: Sequence[Condition], limit: int) -> Scored:
+    scopes = visible_from(scope)
+    wanted = {prefix(one) + term: term for one in scopes for term in asked}
+    rows = tx.all(select(*_COLUMNS, R.terms).where(_contains(tx, list(wanted)), *where))
+    if not rows:
+        return {}
+    total, mean = tx.all(select(func.count(), func.avg(R.length)).where(R.scope.in_(scopes)))[0]
+    counts = {row.id: Counter(wanted[term] for term in row.terms.split() if term in wanted) for row in rows}
+    spread = Counter(term for found in counts.values() for term in found)
+    rarity = {term: math.log(1 + (total - n + 0.5) / (n + 0.5)) for term, n in spread.items()}
+    # A speaker's name mostly occurs in what others say to them. `_weight` favours what they said instead.
+    for term in rarity.keys() & {
+        term for name in {row.speaker for row in rows} for term in terms(name or "")
+    }:
+        rarity[term] *= 0.1
+
+    nearby: dict[Any, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for row in rows:
+        for step, share in _CONTEXT.items() if row.turn else [(0, 1.0)]:
+            context = nearby[_place(row, step)]
+            for term, n in counts[row.id].items():
+                context[term] += share * n
+
+    def score(place: Any, length: float) -> float:
+        norm = _K1 * (1 - _B + _B * length / float(mean or 1))
+        return sum(rarity[term] * n / (n + norm) for term, n in nearby[place].items())
+
+    found = {row.id: row for row in rows}
+    # With room for every match, the matches are the answer; neighbours compete only for a crowded list.
+    if len(rows) > limit:
+        turns = [place for place in nearby if isinstance(place, tuple)]
+        places = set(
+            sorted(turns, key=lambda place: (-score(place, float(mean)), place))[: 2 * max(limit, _POOL)]
+        )
+        around = select(*_COLUMNS).where(
+            R.source.in_({p[0] for p in places}), R.turn.in_({p[2] for p in places})
+        )
+        found |= {row.id: row for row in tx.all(around.where(*where)) if _place(row) in places}
+    return {id: (score(_place(row), row.length), row) for id, row in found.items()}
+
+
+def _place(row: AnyRow, step: int = 0) -> Any:
+    return (row.source, row.scope, row.turn + step) if row.turn else row.id
+
+
+def _contains(tx: Tx, any_of: list[str]) -> Condition:
+    if tx.sqlite:
+        match = text("SELECT rowid FROM record_terms WHERE record_terms MATCH :terms")
+        return R.seq.in_(
+            match.bindparams(terms=" OR ".join(f'"{t}"' for t in any_of)).columns(column("rowid"))
+        )
+    return func.string_to_array(R.terms, text("' '")).bool_op("&&")(cast(any_of, ARRAY(Text)))
+
+
+def _weight(
+    row: AnyRow, asked: set[str], dates: list[tuple[str, str]], now: float, policies: Policies
+) -> float:
+    age = max(now - row.at, 0)
+    weight: float = (0.5 + row.importance) * (1 + 0.05 * 0.5 ** (age / (30 * 86400)))
+    if row.speaker and not asked.isdisjoint(terms(row.speaker)):
+        weight *= _NAMED_BOOST
+    if dates:
+        at = moment(row.at)
+        if any(
+            _MONTHS.split()[at.month - 1] == month and year in ("", str(at.year)) for month, year in dates
+        ):
+            weight *= _NAMED_BOOST
+    return weight * (policies.retention(row.type, timedelta(seconds=age)) if policies.retention else 1)
+
+
+def _blend(first: Scored, second: Scored, share: float) -> Scored:
+    blended: Scored = {}
+    for scores, part in ((first, 1 - share), (second, share)):
+        values = [score for score, _ in scores.values()] or [0]
+        low, span = min(values), max(values) - min(values)
+        for id, (score, row) in scores.items():
+            blended[id] = (blended.get(id, (0, row))[0] + part * ((score - low) / span if span else 1), row)
+    return blended
+
+
+def _texts(db: Database, ids: list[str]) -> dict[str, str]:
+    with db.read() as tx:
+        rows = tx.among(select(R.id, R.speaker, R.text).where(R.id.in_(IDS)).order_by(R.seq), ids)
+    return {row.id: f"{row.speaker}: {row.text}" if row.speaker else row.text for row in rows}
+
+
+def _dense(db: Database, query: str, where: Sequence[Condition], models: Retrieval) -> Scored:
+    """Compares the query with every record that passes the filters, embedding each on first need."""
+    import numpy
+
+    assert models.embed
+    joined = records.outerjoin(vectors, (vectors.c.id == R.id) & (vectors.c.model == models.name))
+    with db.read() as tx:
+        rows = tx.all(select(*_COLUMNS, vectors.c.vector).select_from(joined).where(*where))
+    stored = {row.id: row.vector for row in rows if row.vector}
+    if texts := _texts(db, [row.id for row in rows if not row.vector]):
+        made = numpy.asarray(models.embed(list(texts.values())), dtype="<f4")
+        stored |= {id: vector.tobytes() for id, vector in zip(texts, made, strict=True)}
+        with db.write(rows[0].scope) as tx:
+            lacking = select(R.id).select_from(joined).where(R.id.in_(IDS), vectors.c.id.is_(None))
+            new = [
+                {"id": r.id, "model": models.name, "vector": stored[r.id]} for r in tx.among(lacking, texts)
+            ]
+            tx.many(vectors.insert(), new)
+    if not (rows := [row for row in rows if row.id in stored]):
+        return {}
+    matrix = numpy.frombuffer(b"".join(stored[row.id] for row in rows), dtype="<f4").reshape(len(rows), -1)
+    scores = matrix @ numpy.asarray(models.embed([query]))[0] / (numpy.linalg.norm(matrix, axis=1) + 1e-9)
+    return {
+        rows[n].id: (float(scores[n]), rows[n]) for n in numpy.argsort(-scores, kind="stable")[: 4 * _POOL]
+    }
