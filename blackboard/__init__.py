@@ -1,0 +1,105 @@
+"""LLM agents as typed functions, with a planner that memory cannot steer without approval."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from .actions import Agent
+from .board import (
+    All,
+    AllowAdvice,
+    AlreadyDecided,
+    Approved,
+    AuditError,
+    Authority,
+    AuthorityError,
+    BlackboardError,
+    Context,
+    DefinitionError,
+    Denied,
+    Each,
+    Escalate,
+    Injected,
+    InputError,
+    MigrationError,
+    ModelError,
+    ModelInvalid,
+    ModelRefused,
+    ModelTruncated,
+    Named,
+    NotFound,
+    NotPerformed,
+    Principal,
+    Promote,
+    Recall,
+    Record,
+    Reject,
+    Remembered,
+    StepError,
+    StoreError,
+    Verdict,
+    Wait,
+    render,
+)
+
+if _TYPE_CHECKING:
+    from .governance import Request
+    from .llm import Model
+    from .runtime import Budget, Run, Runtime, Status
+else:
+    # These bring in the database layer, which defining an agent does not need.
+    _LAZY = {"Request": "governance", "Model": "llm"} | dict.fromkeys(
+        ("Budget", "Run", "Runtime", "Status"), "runtime"
+    )
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'blackboard' has no attribute {name!r}")
+        return getattr(_import_module(f".{_LAZY[name]}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
+
+__all__ = [
+    "Agent",
+    "All",
+    "AllowAdvice",
+    "AlreadyDecided",
+    "Approved",
+    "AuditError",
+    "Authority",
+    "AuthorityError",
+    "BlackboardError",
+    "Budget",
+    "Context",
+    "DefinitionError",
+    "Denied",
+    "Each",
+    "Escalate",
+    "Injected",
+    "InputError",
+    "MigrationError",
+    "Model",
+    "ModelError",
+    "ModelInvalid",
+    "ModelRefused",
+    "ModelTruncated",
+    "Named",
+    "NotFound",
+    "NotPerformed",
+    "Principal",
+    "Promote",
+    "Recall",
+    "Record",
+    "Reject",
+    "Remembered",
+    "Request",
+    "Run",
+    "Runtime",
+    "Status",
+    "StepError",
+    "StoreError",
+    "Verdict",
+    "Wait",
+    "render",
+]

@@ -1,0 +1,162 @@
+"""One step bound to entries of the board: its arguments, and the check on what it returns."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..actions import Function, Kind, Output, Param, Spec
+from ..board import (
+    AuthorityError,
+    Board,
+    Entry,
+    InputError,
+    MigrationError,
+    Packed,
+    Record,
+    Remembered,
+    StepError,
+    facts_of,
+    pack,
+    unpack,
+)
+
+
+@dataclass(eq=False)
+class Call:
+    spec: Spec
+    node: str
+    """Names this step on these entries, the same in every process."""
+    entries: dict[str, Entry]
+    grants: frozenset[str]
+    memories: frozenset[str]
+    """The advice behind its inputs."""
+    advised: bool
+    advice: dict[str, list[Record]] | None = None
+    """By parameter, once it has been read."""
+    read: dict[str, list[float]] = field(default_factory=dict)
+    """The authority and confidence, as they were then, of each record that it read itself."""
+    journalled: int = 0
+    """How many of those the journal already holds."""
+    begun: bool = False
+    confirmed: bool = False
+
+    @property
+    def inputs(self) -> dict[str, int]:
+        return {fact: entry.id for fact, entry in self.entries.items()}
+
+    @property
+    def behind(self) -> list[str]:
+        """Every memory that advised it, directly or not."""
+        return sorted(self.memories | self.read.keys())
+
+    def note(self, records: Iterable[Record]) -> None:
+        for record in records:
+            self.read.setdefault(record.id, [int(record.authority), record.confidence])
+
+
+def bind(run_id: str, spec: Spec, board: Board) -> Call | None:
+    """The step on the newest live entries, if all that it requires is there."""
+    entries = {fact: entry for fact in spec.inputs if (entry := board.newest(fact))}
+    if any(fact not in entries for fact in spec.required):
+        return None
+    # A grant that only satisfied a condition still enabled the step.
+    watched = [entry for f in spec.deciders for p in f.params if (entry := board.newest(p.fact))]
+    ids = ",".join(str(entry.id) for entry in entries.values())
+    node = f"{run_id}/{spec.name}/{hashlib.blake2b(ids.encode(), digest_size=6).hexdigest()}"
+    return call_on(spec, node, entries, frozenset().union(*(e.grants for e in (*entries.values(), *watched))))
+
+
+def call_on(spec: Spec, node: str, entries: dict[str, Entry], grants: frozenset[str]) -> Call:
+    advised = spec.takes_advice or any(entry.advised for entry in entries.values())
+    return Call(
+        spec, node, entries, grants, frozenset().union(*(e.memories for e in entries.values())), advised
+    )
+
+
+def value_of(entry: Entry, cls: type[BaseModel], item: int | None = None) -> Any:
+    """A fresh copy each time, so that no step can change the board by mutating an argument."""
+    if entry.value is None:
+        raise MigrationError(f"This run's {entry.slot} was erased or purged. Start a new run.")
+    if not isinstance(entry.value, list):
+        return unpack(entry.value, cls)
+    return [unpack(one, cls) for one in entry.value] if item is None else unpack(entry.value[item], cls)
+
+
+def arguments(
+    function: Function,
+    entries: Mapping[str, Entry | None],
+    other: Callable[[Param], Any] | None = None,
+    item: int = 0,
+) -> dict[str, Any]:
+    found = {}
+    for param in function.params:
+        if not param.fact:
+            assert other
+            found[param.name] = other(param)
+        elif entry := entries.get(param.fact):
+            found[param.name] = value_of(entry, param.cls, item if param.kind is Kind.EACH else None)
+        else:
+            found[param.name] = None
+    return found
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: int
+    values: list[Any]
+    facts: list[tuple[str, ...]]
+    """For each value, what it makes true."""
+
+
+def accept(spec: Spec, returned: Any, advised: bool) -> Result:
+    """Match a return value to a declared outcome, and encode it."""
+    fits = [
+        (n, parts)
+        for n, outputs in enumerate(spec.outcomes)
+        if (parts := _parts(outputs, returned)) is not None
+    ]
+    if not fits:
+        declared = " | ".join(", ".join(out.slot for out in outs) or "None" for outs in spec.outcomes)
+        raise StepError(
+            f"{spec.name} returned {_described(returned)}, but declares {declared}. "
+            "Return what it declares, or add that to its return type."
+        )
+    outcome, parts = max(fits, key=lambda fit: sum(len(out.facts) for out in spec.outcomes[fit[0]]))
+    pairs = list(zip(spec.outcomes[outcome], parts, strict=True))
+    try:
+        values = [[_packed(one) for one in part] if out.many else _packed(part) for out, part in pairs]
+    except (InputError, AuthorityError) as error:
+        raise type(error)(f"{spec.name} returned a value that the board refuses. {error}") from error
+    return Result(outcome, values, [_facts(out, part, advised) for out, part in pairs])
+
+
+def _facts(output: Output, value: Any, advised: bool) -> tuple[str, ...]:
+    # Otherwise advice could open a route by choosing which subclass to return.
+    declared_only = advised or output.many or type(value) is output.cls
+    return output.facts if declared_only else facts_of(type(value), output.name)
+
+
+def _packed(value: BaseModel) -> Packed:
+    if isinstance(value, Remembered):
+        raise InputError(f"A {type(value).__name__} is a memory. Write it with ctx.remember().")
+    return pack(value)
+
+
+def _parts(outputs: tuple[Output, ...], returned: Any) -> tuple[Any, ...] | None:
+    parts = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
+    if len(parts) != len(outputs):
+        return None
+    for output, part in zip(outputs, parts, strict=True):
+        items = part if output.many else [part]
+        if not isinstance(items, list) or not all(isinstance(item, output.cls) for item in items):
+            return None
+    return parts
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return f"{type(value).__name__}[{', '.join(dict.fromkeys(type(item).__name__ for item in value))}]"
+    return "None" if value is None else type(value).__name__

@@ -1,0 +1,18 @@
+"""A run's entry in the dated journal of episodes."""
+
+from ..board import Authority
+from ..memory import Claim, Episode, remember
+from ..store import UNFINISHED, Tx
+from ._outcomes import Ending
+from ._state import State
+
+
+def write_episode(tx: Tx, run_id: str, agent: str, scope: str, ending: Ending, state: State) -> None:
+    """It names steps and holds no values, so the board stays private to its run."""
+    if ending.status not in UNFINISHED:
+        actions = list(dict.fromkeys(state.actions))
+        statement = f"{agent} ended {ending.status} after {', '.join(actions) or 'no action'}"
+        episode = Episode(
+            statement=statement, run_id=run_id, agent=agent, status=ending.status.value, actions=actions
+        )
+        remember(tx, Claim(episode, scope=scope, subject=agent, ceiling=Authority.AGENT, run_id=run_id))

@@ -1,0 +1,110 @@
+"""How a run stands, what it may spend, and what it has spent."""
+
+import enum
+import threading
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ..board import InputError, count, is_amount, seconds
+
+
+class Status(enum.StrEnum):
+    DONE = "done"
+    WAITING = "waiting"
+    STUCK = "stuck"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    RUNNING = "running"
+    """Another process is driving it, or died doing so."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why the loop returned. `reason` holds names and ids alone, since erasure does not reach it."""
+
+    status: Status
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Limits on one run, over all its resumptions. Time spent waiting for a person does not count.
+
+    `steps` defaults to 1,000, or to twice the agent's actions if that is more.
+    """
+
+    steps: int | None = None
+    seconds: timedelta | float = 3600
+    tokens: int | None = None
+    dollars: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "tokens"):
+            if getattr(self, name) is not None:
+                count(getattr(self, name), f"A budget's {name}=")
+        if seconds(self.seconds, "A budget's seconds=") is None:
+            raise InputError("A budget's seconds= cannot be None. Give a generous number instead.")
+        if self.dollars is not None and not is_amount(self.dollars):
+            raise InputError(f"A budget's dollars= must be a number of 0 or more, not {self.dollars!r}.")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """`dollars` is None when some model's price is unknown."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    dollars: float | None = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.dollars is None or other.dollars is None else self.dollars + other.dollars,
+        )
+
+
+class Meter:
+    """What a run, and the runs that it started, have used of one budget."""
+
+    def __init__(self, limits: dict[str, float | None], elapsed: float) -> None:
+        self.limits = limits
+        self.steps = 0
+        self.usage = Usage()
+        self.refused: str | None = None
+        """Set once a model call was refused, so that a step cannot catch the error and carry on."""
+        self._began = time.monotonic() - elapsed
+        self._lock = threading.Lock()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.limits["seconds"] or 0) - self.elapsed
+
+    def spend(self, usage: Usage) -> None:
+        with self._lock:
+            self.usage += usage
+
+    def spent(self, *kinds: str, before_more: bool = False) -> str | None:
+        """A reason to stop, if one of these limits is passed, or is met and more is wanted."""
+        used = {
+            "steps": self.steps,
+            "seconds": self.elapsed,
+            "tokens": self.usage.tokens,
+            "dollars": self.usage.dollars,
+        }
+        for kind in kinds:
+            limit, amount = self.limits[kind], used[kind]
+            if limit is not None and (amount is None or amount > limit or (before_more and amount == limit)):
+                return f"it used up its budget of {limit:,g} {kind}; raise it with budget=Budget({kind}=...)"
+        return self.refused

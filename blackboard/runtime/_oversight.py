@@ -1,0 +1,211 @@
+"""The half of `Runtime` that people use: deciding, undoing and explaining."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import select
+
+from .. import governance
+from ..actions import Agent, Graph, graph_of
+from ..board import (
+    Authority,
+    InputError,
+    Principal,
+    checked_scope,
+    count,
+    label,
+    moment,
+    principal,
+    prose,
+    seconds,
+)
+from ..governance import Request
+from ..memory import under
+from ..store import EVERYWHERE, IDS, UNFINISHED, Database, Reach, audit, stop_runs
+from ..store.tables import journal, requests, runs
+from ._answers import Classes, outcome_of, typed
+from ._journal import find_run
+from ._outcomes import Status
+from ._run import Run, load_run
+from ._why import Why, why
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    agent: str
+    scope: str
+    status: Status
+    reason: str
+    started: datetime
+    parent: str | None
+
+
+class Oversight:
+    _db: Database
+    _graphs: dict[str, Graph]
+
+    def pending(self, *, scope: str | None = None, run_id: str | None = None) -> list[Request]:
+        """The open requests, oldest first, in a scope and under it."""
+        with self._db.read() as tx:
+            rows = governance.open_requests(tx, scope and checked_scope(scope), run_id)
+            return [governance.describe(tx, row) for row in rows]
+
+    def request(self, id: str) -> Request:
+        """One request, open or not."""
+        with self._db.read() as tx:
+            return governance.describe(tx, governance.find(tx, id))
+
+    def decide(
+        self,
+        id: str,
+        *,
+        by: Principal,
+        approve: bool,
+        reason: str = "",
+        value: object = None,
+        agent: Agent | None = None,
+    ) -> Request:
+        """Approve or deny. `value` approves a corrected value in place of the proposed one."""
+        _yes_or_no(approve, "approve=")
+        scope, terms, classes = self._asked(id, agent)
+        if value is not None and not (approve and terms.proposal and terms.expects):
+            raise InputError("value= corrects what a promotion proposed, when approving it. Drop it here.")
+        corrected = None if value is None else typed(terms.expects[0][0], value, classes, granted=True)
+        with self._db.write(scope) as tx:
+            governance.decide(tx, id, principal(by), approve, prose(reason, "A reason"), corrected)
+        return self.request(id)
+
+    def resolve(
+        self,
+        id: str,
+        *,
+        by: Principal,
+        happened: bool,
+        result: object = None,
+        retry: bool = True,
+        reason: str = "",
+        agent: Agent | None = None,
+    ) -> Request:
+        """Say what became of an effect. If it did not happen it is tried again, or with `retry=False` it fails."""
+        _yes_or_no(happened, "happened=")
+        scope, terms, classes = self._asked(id, agent)
+        given: dict[str, Any] = {"happened": happened, "retry": _yes_or_no(retry, "retry=")}
+        if happened and not terms.proposal:
+            given |= outcome_of(terms.expects, result, classes)
+        elif result is not None:
+            raise InputError("Only an effect that happened has a result. Drop result=.")
+        with self._db.write(scope) as tx:
+            governance.answer(tx, id, principal(by), "outcome", given, prose(reason, "A reason"))
+        return self.request(id)
+
+    def send(self, run_id: str, value: object, *, by: Principal, agent: Agent | None = None) -> Request:
+        """Deliver the value that a run waits for: an instance, or plain data to be validated."""
+        with self._db.read() as tx:
+            run = find_run(tx, run_id)
+            asked = select(requests.c.id).where(requests.c.run_id == run_id, requests.c.kind == "value")
+            row = tx.one(asked.order_by(requests.c.state != "open", requests.c.created.desc()))
+        if row is None:
+            raise InputError(f"{run_id} is {run.status}, and has not asked for a value. See what is pending.")
+        scope, terms, classes = self._asked(row.id, agent)
+        given = {"values": [typed(terms.expects[0][0], value, classes)]}
+        with self._db.write(scope) as tx:
+            governance.answer(tx, row.id, principal(by), "value", given)
+        return self.request(row.id)
+
+    def cancel(self, run_id: str, *, by: Principal | None = None, reason: str = "") -> Run:
+        """Stop a run for good, with the steps and runs that it started."""
+        actor = None if by is None else principal(by).name
+        with self._db.write(EVERYWHERE) as tx:
+            if find_run(tx, run_id).status in UNFINISHED:
+                stop_runs(tx, [run_id], "it was cancelled")
+                audit.log(tx, "cancel", run_id, {}, actor=actor, reason=prose(reason, "A reason"))
+        return self.get_run(run_id)
+
+    def revoke(
+        self,
+        id: str | None = None,
+        *,
+        by: Principal,
+        reason: str = "",
+        source: str | None = None,
+        scope: str | None = None,
+        dry_run: bool = False,
+    ) -> Reach:
+        """End an observation, memory or grant, or all from a source, with everything derived from it.
+
+        `scope` limits what is looked for to that scope and those under it.
+        """
+        if (id is None) == (source is None):
+            raise InputError("Revoke either an id or a source=, not both or neither.")
+        label(source if id is None else id, "What to revoke")
+        within = None if scope is None else checked_scope(scope)
+        return governance.revoke(
+            self._db, id, source, within, principal(by), prose(reason, "A reason"), dry_run
+        )
+
+    def erase(self, name: str, *, by: Principal, dry_run: bool = False) -> Reach:
+        """Remove what a principal said, and all that derives from it, from every table and index."""
+        return governance.erase(self._db, name, principal(by), dry_run)
+
+    def why(self, run_id: str) -> Why:
+        with self._db.read() as tx:
+            return why(tx, run_id)
+
+    def verify(self, head: str | None = None) -> str:
+        """Raise `AuditError` if the chain was altered. Keep the returned head elsewhere, and pass it next time."""
+        return audit.verify(self._db, head)
+
+    def get_run(self, run_id: str) -> Run:
+        with self._db.read() as tx:
+            agent = find_run(tx, run_id).agent
+        return load_run(self._db, run_id, self._graphs.get(agent))
+
+    def runs(
+        self, *, scope: str | None = None, status: Status | None = None, limit: int = 100
+    ) -> list[RunInfo]:
+        """The newest runs, in a scope and under it."""
+        where = [] if scope is None else [under(runs.c.scope, checked_scope(scope))]
+        where += [] if status is None else [runs.c.status == str(status)]
+        with self._db.read() as tx:
+            rows = tx.all(
+                select(runs).where(*where).order_by(runs.c.created.desc()).limit(count(limit, "limit="))
+            )
+        return [
+            RunInfo(r.id, r.agent, r.scope, Status(r.status), r.reason or "", moment(r.created), r.parent)
+            for r in rows
+        ]
+
+    def prune(self, older_than: timedelta, *, by: Principal) -> list[str]:
+        """Delete the journals of runs that ended that long ago. Their grants and audit events stay."""
+        principal(by, at_least=Authority.OWNER, to="prune runs")
+        age = 0 if older_than == timedelta(0) else seconds(older_than, "older_than") or 0
+        with self._db.write(EVERYWHERE) as tx:
+            ended = (
+                runs.c.status.not_in(UNFINISHED),
+                runs.c.updated <= tx.now - age,
+                runs.c.parent.is_(None),
+            )
+            ids = [row.id for row in tx.all(select(runs.c.id).where(*ended))]
+            level = ids
+            while level := [
+                row.id for row in tx.among(select(runs.c.id).where(runs.c.parent.in_(IDS)), level)
+            ]:
+                ids = ids + level
+            for column in (journal.c.run_id, requests.c.run_id, runs.c.id):
+                tx.among(column.table.delete().where(column.in_(IDS)), ids)
+            audit.log(tx, "prune", "", {"runs": ids}, actor=by.name)
+        return ids
+
+    def _asked(self, id: str, agent: Agent | None) -> tuple[str, governance.Terms, Classes]:
+        with self._db.read() as tx:
+            row = governance.find(tx, id)
+            graph = graph_of(agent) if agent else self._graphs.get(find_run(tx, row.run_id).agent)
+        return row.scope, governance.terms_of(row), graph.all_classes if graph else {}
+
+
+def _yes_or_no(answer: object, what: str) -> bool:
+    if not isinstance(answer, bool):
+        raise InputError(f"{what} takes True or False, not {answer!r}. Nothing was decided.")
+    return answer

@@ -1,0 +1,141 @@
+"""The transactions with which a step starts and ends."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ..actions import Kind
+from ..board import InputError, printable
+from ..governance import dead_grants, memories_behind
+from ..memory import Claim, View, advice, remember
+from ..store import Edge, Tx, audit, link, person
+from ._calls import Call, Result
+from ._events import StepEnded
+from ._workers import NotStarted
+
+if TYPE_CHECKING:
+    from ._engine import Engine
+
+
+def begin(engine: "Engine", tx: Tx, call: Call, *, acting: bool = False) -> None:
+    """Check that every grant behind the step is live and record its use, in the caller's one transaction."""
+    if dead_grants(tx, call.grants):
+        raise NotStarted
+    if call.grants:
+        link(tx, call.grants, call.node, Edge.ACTED if acting else Edge.ENABLED)
+        audit.log(tx, "use", call.node, {"grants": sorted(call.grants)})
+    if call.advice is None:
+        view = View(engine.journal.scope, engine.root_id, call.node)
+        call.advice = {p.key: advice(tx, view, p.cls) for p in call.spec.advice if p.kind is Kind.ADVICE}
+        call.note(record for records in call.advice.values() for record in records)
+    if not call.begun:
+        link(tx, call.memories, call.node, Edge.ADVISED)
+    call.begun = True
+
+
+def is_governed(call: Call) -> bool:
+    return bool(call.grants or call.advised)
+
+
+def hold_open(engine: "Engine", call: Call) -> None:
+    """Inside a transaction: pin the step to its entries and advice, so that any process takes it up as it was."""
+    if engine.state.open is None:
+        read = {key: [record.id for record in records] for key, records in (call.advice or {}).items()}
+        facts = {"step": call.spec.name, "inputs": call.inputs, "grants": sorted(call.grants), "advice": read}
+        engine.journal.add(
+            "open", call.node, facts | {"read": dict(call.read), "signature": call.spec.signature}
+        )
+
+
+def screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Claim]:
+    """A step's memories, citing all the memory behind it. One that is refused must not fail the step."""
+    if not claims:
+        return []
+    with engine.host.db.read() as tx:
+        evidence = [*call.behind, *memories_behind(tx, call.grants)]
+    kept = []
+    for claim in claims:
+        claim.evidence = evidence
+        with suppress(InputError):
+            kept += [claim] * (engine.host.memory._screen(claim) is None)
+    return kept
+
+
+def write_memories(engine: "Engine", tx: Tx, claims: Sequence[Claim]) -> list[str]:
+    written = []
+    for claim in () if engine.journal.stopped else claims:
+        # Evidence that has ended since it was read supports nothing new.
+        with suppress(InputError):
+            written.append(remember(tx, claim).id)
+    return written
+
+
+def done_facts(engine: "Engine", call: Call, result: Result) -> dict[str, Any]:
+    spec, outputs = call.spec, call.spec.results[result.outcome]
+    facts = {
+        "step": spec.name,
+        "inputs": call.inputs,
+        "outcome": result.outcome,
+        "elapsed": round(engine.meter.elapsed, 3),
+    }
+    facts["out"] = [[out.slot, holds] for out, holds in zip(outputs, result.facts, strict=True)]
+    optional = {
+        "advised": call.advised and not spec.gated,
+        "grants": sorted(call.grants),
+        "read": call.read,
+        "promotion": spec.role == "promotion",
+        "effect": spec.acts,
+        "followed": spec.followed,
+        "surprise": any(holds != out.facts for out, holds in zip(outputs, result.facts, strict=True)),
+        "final": engine.planner.finishes(
+            spec, result.outcome, [fact for holds in result.facts for fact in holds]
+        ),
+    }
+    return facts | {name: value for name, value in optional.items() if value}
+
+
+def commit(engine: "Engine", call: Call, result: Result, claims: Sequence[Claim] = (), **more: Any) -> None:
+    """An effect's result is kept even if the run was stopped meanwhile, since it happened."""
+    claims = screened(engine, call, claims)
+    with engine.journal.writing(audited=bool(claims), even_if_stopped=call.spec.acts) as tx:
+        written = {"remembered": ids} if (ids := write_memories(engine, tx, claims)) else {}
+        stored_elsewhere = "items" in more or "round" in more
+        facts = done_facts(engine, call, result) | written | more
+        engine.journal.add("done", call.node, facts, None if stored_elsewhere else result.values)
+    engine.emit(StepEnded(engine.run_id, call.spec.name, "done"))
+
+
+def describe_error(error: BaseException) -> str:
+    return printable(f"{type(error).__name__}: {error}"[:5000])
+
+
+def _ends_run(call: Call, what: str) -> dict[str, str]:
+    """Otherwise advice could choose the route, by making its own step fail."""
+    backed = call.spec.confirm and call.confirmed
+    reason = f"{call.spec.name} {what}, and no other route opens after an advised step"
+    return {"fatal": reason} if call.advised and not backed else {}
+
+
+def fail(engine: "Engine", call: Call, error: Exception, **more: Any) -> None:
+    engine.check_budget("tokens", "dollars", "seconds")
+    facts = {"step": call.spec.name, "read": call.read, "elapsed": round(engine.meter.elapsed, 3)}
+    engine.journal.append(
+        "failed", call.node, facts | _ends_run(call, "failed") | more, describe_error(error)
+    )
+    engine.error = error
+    engine.emit(StepEnded(engine.run_id, call.spec.name, "failed", describe_error(error)))
+
+
+def refuse(engine: "Engine", call: Call, reason: str, *, denied: bool, by: str | None = None) -> None:
+    """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
+    facts = {"step": call.spec.name, "inputs": call.inputs, "grants": sorted(call.grants), "denied": denied}
+    facts |= _ends_run(call, "was denied" if denied else "granted nothing")
+    if denied and not call.advised:
+        facts["denials"] = [fact for fact in call.spec.denials if fact in engine.graph.heard]
+    with engine.journal.writing(audited=True) as tx:
+        # The words of a denial are its author's. On the board, they can reach anything in the run.
+        link(
+            tx, [person(by)] if by else [], engine.root_id if facts.get("denials") else call.node, Edge.QUOTED
+        )
+        engine.journal.add("refused", call.node, facts, {"by": by, "reason": reason})
+    engine.emit(StepEnded(engine.run_id, call.spec.name, "refused", reason))

@@ -1,0 +1,137 @@
+"""A run as its caller sees it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from ..actions import Graph, mermaid, notebook
+from ..board import Entry, StepError, fact, moment, printable, resolve
+from ..store import Database
+from ._calls import value_of
+from ._journal import find_run, read_state
+from ._outcomes import Ending, Status, Usage
+from ._state import Row, State
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Run:
+    """A snapshot. `rt.get_run(id)` takes a new one."""
+
+    def __init__(
+        self,
+        id: str,
+        agent: str,
+        scope: str,
+        ending: Ending,
+        state: State,
+        graph: Graph | None,
+        error: Exception | None = None,
+    ) -> None:
+        self.id = id
+        self.agent = agent
+        self.scope = scope
+        self.status = ending.status
+        self.reason = ending.reason
+        self.actions = list(state.actions)
+        """The actions completed, in order. An `Each` action appears once per item."""
+        self.usage: Usage = state.usage
+        self.usage_by_step: dict[str, Usage] = dict(state.usage_by_step)
+        self.started: datetime = moment(state.start.at)
+        self._state = state
+        self._graph = graph
+        self._error = error
+
+    @property
+    def result(self) -> Any:
+        """The goal's value, or a tuple of them. None unless the run is done and its values are kept."""
+        made = self._state.result if self.status is Status.DONE else []
+        values = [self._value(entry) for entry in made]
+        return tuple(values) if len(values) > 1 else values[0] if values else None
+
+    @property
+    def error(self) -> Exception | None:
+        """Why it failed: the exception itself in the process where that happened, and its text elsewhere."""
+        failures = [row for row in self._state.rows if row.kind == "failed"]
+        if self.status is not Status.FAILED:
+            return self._error if self.status is Status.WAITING and "outcome" in self.reason else None
+        return self._error or StepError((failures and failures[-1].content) or self.reason)
+
+    def get(self, cls: type[M], name: str | None = None) -> M | None:
+        """The newest live value of that type, in the slot `name` if given."""
+        entry = self._state.board.newest(fact(cls, name))
+        return value_of(entry, cls) if entry and entry.value is not None else None
+
+    def get_all(self, cls: type[M], name: str | None = None) -> list[M] | None:
+        """The newest live list of that type."""
+        entry = self._state.board.newest(fact(cls, name, many=True))
+        return value_of(entry, cls) if entry and entry.value is not None else None
+
+    def explain(self) -> str:
+        """What ran and why. If the run is not done, what is missing and what could have made it."""
+        lines = [f"{self.agent} run {self.id} is {self.status.name}."]
+        lines += [f"  {line}" for row in self._state.rows for line in self._story(row)]
+        if self.reason:
+            lines += [f"Why {self.status.name}:", *(f"  {line}" for line in self.reason.splitlines())]
+        return printable("\n".join(lines))
+
+    def _story(self, row: Row) -> Iterator[str]:
+        facts, step = row.facts, row.facts.get("step")
+        words = "(erased or purged)" if row.content is None else row.content
+        match row.kind:
+            case "plan":
+                names = [name for name, _ in facts["steps"]]
+                shown = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+                doubt = "" if facts["optimal"] else " (not proved cheapest)"
+                yield f"planned at cost {facts['cost']:g}{doubt}: {shown}"
+            case "done":
+                made = self._state.made[row.node]
+                users = dict.fromkeys(child.made_by for entry in made for child in entry.children)
+                purpose = ", the goal" if facts.get("final") else f" for {', '.join(users)}" if users else ""
+                notes = [f"{facts['items']} items"] if "items" in facts else []
+                notes += ["advised"] * facts.get("advised", False) + [
+                    f"on {id}" for id in facts.get("grants", ())
+                ]
+                if "round" in facts:
+                    notes.append(
+                        f"{'accepted' if facts['accepted'] else 'not accepted'} in round {facts['round'] // 2 + 1}"
+                    )
+                slots = ", ".join(entry.slot for entry in made) or "nothing"
+                yield f"{step} made {slots}{purpose}" + (f" ({'; '.join(notes)})" if notes else "")
+            case "verdict":
+                yield f"{step} {facts['verdict']} {facts['memory'] or 'its value'}{f': {words}' if words else ''}"
+            case "failed":
+                yield f"{step} failed: {words}"
+            case "refused":
+                reason = row.content["reason"] if row.content else words
+                what = "was denied" if facts["denied"] else "granted nothing"
+                yield f"{step} {what}: {reason}" if reason else f"{step} {what}"
+            case "asked" if facts["kind"] != "promotion":
+                yield f"{step} asked a person: {facts['request']}"
+            case "lapsed":
+                yield f"{', '.join(facts['grants'])} ended, and what stood on it went stale"
+
+    def _value(self, entry: Entry) -> Any:
+        if not entry.value:
+            return entry.value
+        known = self._graph.classes if self._graph else {}
+        name = entry.slot.partition("@")[0]
+        name = name[5:-1] if isinstance(entry.value, list) else name
+        return value_of(entry, known.get(name) or resolve(name, BaseModel))
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.agent!r}: {self.status.name}>"
+
+    def _repr_markdown_(self) -> str:
+        story = "\n".join(f"    {line}" for line in self.explain().splitlines())
+        return (
+            f"{notebook(mermaid(self._graph, list(self._state.runs)))}\n\n{story}" if self._graph else story
+        )
+
+
+def load_run(db: Database, run_id: str, graph: Graph | None) -> Run:
+    with db.read() as tx:
+        row, state = find_run(tx, run_id), read_state(tx, run_id)
+    return Run(run_id, row.agent, row.scope, Ending(Status(row.status), row.reason or ""), state, graph)

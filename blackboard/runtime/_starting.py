@@ -1,0 +1,108 @@
+"""Check a run's inputs, and write its first rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..actions import Graph
+from ..board import (
+    DEFAULT_SCOPE,
+    InputError,
+    Principal,
+    Remembered,
+    checked_scope,
+    fact,
+    facts_of,
+    label,
+    pack,
+    principal,
+    seconds,
+)
+from ..memory import Conversation, View, own_turns
+from ..store import Edge, link, new_id, person
+from ._host import Host
+from ._journal import Journal
+from ._outcomes import Budget
+from ._planning import Target
+from ._state import Row
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    scope: str = DEFAULT_SCOPE
+    goal: object = None
+    by: Principal | None = None
+    thread: str | None = None
+    named: Mapping[str, Any] | None = None
+    budget: Budget | None = None
+    purge: bool = False
+    episode: bool = False
+
+
+def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any], now: float) -> list[Row]:
+    rows: dict[str, Row] = {}
+    wanted = graph.consumers.keys() | graph.watchers.keys()
+    for name, value in [*((None, one) for one in inputs), *named.items()]:
+        many = isinstance(value, list)
+        items = value if many else [value]
+        for item in items:
+            if not isinstance(item, BaseModel) or isinstance(item, Remembered):
+                remedy = (
+                    "Store it with rt.memory.remember()"
+                    if isinstance(item, Remembered)
+                    else "Wrap it in a model"
+                )
+                raise InputError(
+                    f"A run's inputs are ordinary pydantic models, not {type(item).__name__}. {remedy}."
+                )
+        cls = _common_class(graph, items, name)
+        slot, holds = fact(cls, name, many), facts_of(cls, name, many)
+        if slot in rows:
+            raise InputError(
+                f'Two inputs are both a {slot}. Pass named={{"left": a, "right": b}}, or one list.'
+            )
+        packed = [pack(item) for item in items]
+        facts = {"slot": slot, "facts": holds, "used": not wanted.isdisjoint(holds)}
+        rows[slot] = Row("input", now, "", facts, packed if many else packed[0])
+    return list(rows.values())
+
+
+def _common_class(graph: Graph, items: list[BaseModel], name: str | None) -> type[BaseModel]:
+    if items:
+        return next(cls for cls in type(items[0]).__mro__ if all(isinstance(item, cls) for item in items))
+    lists = [param.cls for param in graph.inputs if param.many and param.slot == name]
+    if len(lists) != 1:
+        raise InputError("An empty list does not say what it is a list of. Pass it in named={...}.")
+    return lists[0]  # type: ignore[no-any-return]
+
+
+def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, held: bool) -> Journal:
+    scope, target, budget = (
+        checked_scope(options.scope),
+        Target.of(graph, options.goal),
+        options.budget or host.budget,
+    )
+    by = None if options.by is None else principal(options.by)
+    if options.thread is not None and (by is None or not label(options.thread, "A thread")):
+        raise InputError("thread= needs by=, to tell the requesting person's turns from the others.")
+    limits = vars(budget) | {"steps": budget.steps or max(1000, 2 * len(graph.specs))}
+    limits["seconds"] = seconds(budget.seconds, "seconds=")
+    host.check_ready(graph, limits)
+    run_id, now = new_id("run"), host.db.now()
+    rows = input_rows(graph, inputs, options.named or {}, now)
+    if target.fact and all(spec.role != "goal" for spec in graph.producers.get(target.fact, ())):
+        for row in rows:
+            row.facts["final"] = target.fact in row.facts["facts"]
+    facts = {"goal": [target.name, target.fact], "budget": limits, "episode": options.episode}
+    private = {"by": by and [by.name, by.authority, sorted(by.roles)], "thread": options.thread}
+    with host.db.write(scope if by else None) as tx:
+        if by:
+            link(tx, [person(by.name)], run_id, Edge.QUOTED)
+        if by and options.thread:
+            said = own_turns(tx, View(scope, run_id, f"{run_id}/thread"), options.thread, by.name)
+            rows = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {}, now) + rows
+        rows.insert(0, Row("start", now, "", facts, private))
+        columns = {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None}
+        return Journal.create(tx, host.db, run_id, rows, held=held, **columns)
