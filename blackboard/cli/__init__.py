@@ -1,0 +1,32 @@
+"""The `blackboard` command."""
+
+import json
+import sys
+
+import typer
+
+from ..board import AuditError, BlackboardError
+from . import _deciding, _looking, _memory, _running
+from ._shell import note
+
+app = typer.Typer(
+    help="Run typed agents, and oversee what their memory may do.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for part in (_running, _looking, _deciding):
+    app.add_typer(part.app)
+app.add_typer(_memory.app, name="memory")
+app.add_typer(_looking.audit_app, name="audit")
+
+
+def main() -> None:
+    try:
+        app(prog_name="blackboard")
+    except BlackboardError as error:
+        note(f"error: {error}")
+        if "--json" in sys.argv:
+            print(json.dumps({"error": str(error), "kind": type(error).__name__}))
+        sys.exit(1 if isinstance(error, AuditError) else 2)

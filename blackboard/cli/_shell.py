@@ -1,0 +1,208 @@
+"""The options that commands share, and how they print."""
+
+import functools
+import getpass
+import inspect
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, TextIO
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..actions import Agent
+from ..board import Authority, InputError, Principal, printable
+from ..hosting import Config, Loaded, load_agent, load_config, plain
+from ..runtime import Runtime
+
+AgentArgument = Annotated[
+    str, typer.Argument(metavar="AGENT", help="A file, a folder with agent.py, or module:name.")
+]
+Scope = Annotated[str, typer.Option(help="A path such as acme/shop.")]
+AnyScope = Annotated[str | None, typer.Option(help="Only this scope and those under it.")]
+Reason = Annotated[str, typer.Option(help="Why, for the audit.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the reach, and change nothing.")]
+Level = Literal["untrusted", "agent", "member", "owner"]
+
+_OPTIONS: dict[str, tuple[Any, Any]] = {
+    "db": (
+        Annotated[
+            str | None, typer.Option(envvar="BLACKBOARD_DB", help="A SQLite path or a PostgreSQL URL.")
+        ],
+        None,
+    ),
+    "config_path": (
+        Annotated[
+            Path | None,
+            typer.Option("--config", envvar="BLACKBOARD_CONFIG", help="Default: ./blackboard.toml"),
+        ],
+        None,
+    ),
+    "as_json": (Annotated[bool, typer.Option("--json", help="Print JSON.")], False),
+    "model": (
+        Annotated[str | None, typer.Option(help="anthropic:NAME, openai:NAME or openai-chat:NAME.")],
+        None,
+    ),
+    "name": (Annotated[str | None, typer.Option("--as", help="Who is acting. Default: your login.")], None),
+    "authority": (
+        Annotated[
+            Level | None,
+            typer.Option(case_sensitive=False, help="Without principals in the config. Default: owner."),
+        ],
+        None,
+    ),
+    "role": (
+        Annotated[
+            list[str] | None, typer.Option(help="Without principals in the config: a role that you hold.")
+        ],
+        None,
+    ),
+}
+
+
+@dataclass
+class Shell:
+    """One invocation."""
+
+    db: str | None = None
+    config_path: Path | None = None
+    as_json: bool = False
+    model: str | None = None
+    name: str | None = None
+    authority: Level | None = None
+    role: list[str] | None = None
+    out: TextIO = field(default_factory=lambda: sys.stdout)
+    closing: ExitStack = field(default_factory=ExitStack)
+
+    @functools.cached_property
+    def config(self) -> Config:
+        return load_config(self.config_path)
+
+    @property
+    def database(self) -> str:
+        return self.db or self.config.database
+
+    @property
+    def has_database(self) -> bool:
+        return "://" in self.database or Path(self.database).expanduser().exists()
+
+    def open(
+        self, loaded: Sequence[Loaded] = (), *, create: bool = False, listeners: Sequence[Any] = ()
+    ) -> Runtime:
+        if not create and not self.has_database:
+            raise InputError(
+                f"There is no database at {self.database}. Name one with --db, or run an agent first."
+            )
+        if self.config.traces:
+            from ..integrations.otel import tracing
+
+            listeners = [*listeners, tracing()]
+        services = {cls: service for one in loaded for cls, service in one.services.items()}
+        rt = Runtime(
+            self.database, llm=self.model or self.config.model, services=services, listeners=listeners
+        )
+        for one in loaded:
+            rt._graph(one.agent)
+        return self.closing.enter_context(rt)
+
+    def agents(self, given: Iterable[str | None] = ()) -> list[Loaded]:
+        """Those named, or else those in the config."""
+        return [load_agent(reference) for reference in [one for one in given if one] or self.config.agents]
+
+    def who(self, scope: str | None, *, claiming: Iterable[str] = ()) -> Principal:
+        """With no principals configured, whoever can open the database says who they are."""
+        name = self.name or getpass.getuser()
+        if not self.config.principals:
+            return Principal(
+                name, Authority[(self.authority or "owner").upper()], [*(self.role or ()), *claiming]
+            )
+        if self.authority or self.role:
+            raise InputError(
+                "blackboard.toml says who holds what, so --authority and --role do not apply. Use --as."
+            )
+        return self.config.principal(name, scope)
+
+    def show(self, value: Any, text: str) -> None:
+        print(json.dumps(plain(value), indent=2) if self.as_json else printable(text), file=self.out)
+
+    def table(
+        self, value: Any, headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str
+    ) -> None:
+        cells = [[printable(" ".join(str(cell).split())) for cell in row] for row in rows]
+        if self.as_json or not cells:
+            self.show(value, empty)
+            return
+        table = Table(box=None, pad_edge=False)
+        for heading in headings:
+            table.add_column(
+                heading, overflow="fold", min_width=20 if heading == "id" else None, no_wrap=heading == "id"
+            )
+        for row in cells:
+            table.add_row(*map(Text, row))
+        Console(file=self.out, width=None if self.out.isatty() else 10_000).print(table)
+
+
+def command(
+    app: typer.Typer, name: str | None = None, *, acts: bool = False, model: bool = False, json: bool = True
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a function whose first parameter is the `Shell`, and give it the shared options."""
+    shared = [
+        "db",
+        "config_path",
+        *["as_json"] * json,
+        *["model"] * model,
+        *["name", "authority", "role"] * acts,
+    ]
+
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(function)
+        def invoke(**given: Any) -> None:
+            shell = Shell(**{option: given.pop(option) for option in shared})
+            # Whatever an agent prints must not get into the JSON.
+            with shell.closing, redirect_stdout(sys.stderr if shell.as_json else sys.stdout):
+                function(shell, **given)
+
+        kind = inspect.Parameter.KEYWORD_ONLY
+        extra = [
+            inspect.Parameter(o, kind, default=_OPTIONS[o][1], annotation=_OPTIONS[o][0]) for o in shared
+        ]
+        parameters = [*list(inspect.signature(function).parameters.values())[1:], *extra]
+        vars(invoke)["__signature__"] = inspect.Signature(parameters)
+        invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(name)(invoke)
+        return function
+
+    return register
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def duration(text: str) -> timedelta:
+    if not (found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([smhd])", text)):
+        raise InputError(f"{text!r} is not a duration. Write it like 90s, 15m, 12h or 30d.")
+    return timedelta(seconds=float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[found[2]])
+
+
+def pairs(given: Sequence[str] | None) -> dict[str, str]:
+    if wrong := [one for one in given or () if "=" not in one]:
+        raise InputError(f"--set {wrong[0]} has no value. Write --set key=value.")
+    return dict(one.split("=", 1) for one in given or ())
+
+
+def agent_named(loaded: Sequence[Loaded], name: str) -> Agent:
+    found = [one.agent for one in loaded if one.agent.name == name]
+    if not found:
+        raise InputError(
+            f"That run belongs to the agent {name!r}. Name its file, or list it under agents in the config."
+        )
+    return found[0]

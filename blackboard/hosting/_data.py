@@ -1,0 +1,124 @@
+"""Runs and records as JSON data, and a run's inputs from it."""
+
+import dataclasses
+import enum
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..actions import Graph, Param
+from ..board import InputError, Record, validated
+from ..runtime import Run, Status
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, Run):
+        return _run(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        data = {
+            field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr
+        }
+        if isinstance(value, Record):
+            data |= {
+                "speakers": list(value.speakers),
+                "path": value.path,
+                "value": value.packed and value.packed["data"],
+            }
+        return data
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, enum.Enum):
+        return value.name
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def _run(run: Run) -> dict[str, Any]:
+    stored = [entry.value for entry in run._state.result] if run.status is Status.DONE else []
+    made = [
+        [one["data"] for one in value] if isinstance(value, list) else value and value["data"]
+        for value in stored
+    ]
+    return {
+        "id": run.id,
+        "agent": run.agent,
+        "scope": run.scope,
+        "status": run.status.name,
+        "reason": run.reason,
+        "actions": run.actions,
+        "result": made if len(made) > 1 else made[0] if made else None,
+        "error": run.error and str(run.error),
+        "usage": plain(run.usage),
+    }
+
+
+def parse_json(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{what} is not JSON: {error}. Fix it, or check your shell's quoting.") from error
+
+
+def inputs_from(graph: Graph, data: Any, settings: Mapping[str, str]) -> tuple[list[Any], dict[str, Any]]:
+    """Positional and named inputs. A key is an input's type, or a field that one input alone has."""
+    if not isinstance(data, dict):
+        raise InputError('The input must be a JSON object, such as {"field": "value"}.')
+    params = {param.fact: param for param in graph.inputs}
+    groups: dict[str, Any] = {}
+    if len(params) == 1 and not data.keys() & params.keys():
+        groups = dict.fromkeys(params, data) if data else {}
+    else:
+        for key, value in data.items():
+            _place(groups, _path(params, [key]), value)
+    for key, text in settings.items():
+        path = _path(params, key.split("."))
+        _place(groups, path, _setting(params[path[0]], path[1:], text))
+    values = {params[name]: _value(params[name], given) for name, given in groups.items()}
+    return [v for p, v in values.items() if not p.slot], {p.slot: v for p, v in values.items() if p.slot}
+
+
+def _path(params: Mapping[str, Param], parts: list[str]) -> list[str]:
+    if parts[0] in params:
+        return parts
+    owners = [name for name, param in params.items() if parts[0] in param.cls.model_fields and not param.many]
+    if len(owners) > 1:
+        raise InputError(f"Several inputs have a field {parts[0]!r}. Write {owners[0]}.{parts[0]}.")
+    if not owners:
+        known = "; ".join(f"{name}({', '.join(param.cls.model_fields)})" for name, param in params.items())
+        raise InputError(f"No input has a field {parts[0]!r}. The inputs are: {known or 'none'}.")
+    return [owners[0], *parts]
+
+
+def _place(groups: dict[str, Any], path: list[str], value: Any) -> None:
+    for key in path[:-1]:
+        groups = groups.setdefault(key, {})
+        if not isinstance(groups, dict):
+            raise InputError(f"{key} is given both as a value and by its parts. Give it once.")
+    groups[path[-1]] = value
+
+
+def _setting(param: Param, path: list[str], text: str) -> Any:
+    """Text stays text, except that a list or an object is read as JSON where the field is not a string."""
+    field = param.cls.model_fields.get(path[0]) if path else None
+    if path and field is None:
+        raise InputError(
+            f"{param.fact} has no field {path[0]!r}. It has: {', '.join(param.cls.model_fields)}."
+        )
+    textual = field and len(path) == 1 and field.annotation in (str, str | None)
+    return (
+        parse_json(text, ".".join(path) or param.fact)
+        if text.startswith(("[", "{")) and not textual
+        else text
+    )
+
+
+def _value(param: Param, given: Any) -> Any:
+    if param.many != isinstance(given, list):
+        raise InputError(f"{param.fact} must be a JSON {'list' if param.many else 'object'}.")
+    return [validated(param.cls, item) for item in given] if param.many else validated(param.cls, given)

@@ -1,0 +1,1 @@
+"""Temporal, MCP, OpenTelemetry and embeddings. Each module needs its own extra."""
