@@ -1,0 +1,38 @@
+"""The review console on the demo's data, with one request waiting: make console"""
+
+import hashlib
+import secrets
+import subprocess
+import sys
+import tempfile
+import webbrowser
+from contextlib import redirect_stdout, suppress
+from io import StringIO
+from pathlib import Path
+from threading import Timer
+
+from blackboard import Runtime
+
+from .agent import ReviewRequest, agent
+from .demo import SCOPE, story
+
+
+def prepare(folder: Path) -> str:
+    """Write a database and a blackboard.toml. Returns the maintainer's token."""
+    (repo := folder / "shop").mkdir()
+    with Runtime(folder / "blackboard.db") as rt, redirect_stdout(StringIO()):
+        story(rt, repo)
+        rt.run(agent, ReviewRequest(repo=str(repo), base="HEAD~1"), scope=SCOPE)
+    token = secrets.token_urlsafe(32)
+    (folder / "blackboard.toml").write_text(
+        f'[principals.maintainer]\ntoken_sha256 = "{hashlib.sha256(token.encode()).hexdigest()}"\n'
+        f'scopes."{SCOPE}" = {{ authority = "owner", roles = ["maintainer"] }}\n'
+    )
+    return token
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as place, suppress(KeyboardInterrupt):
+        print(f"Sign in with this token: {prepare(Path(place))}", flush=True)
+        Timer(3, webbrowser.open, ["http://127.0.0.1:8400/"]).start()
+        subprocess.run([sys.executable, "-m", "blackboard", "serve", Path(__file__).parent], cwd=place)
