@@ -2,7 +2,7 @@
 
 from ._advice import violations
 from ._agent import Agent, graph_of
-from ._drawing import dot, mermaid, notebook
+from ._drawing import dot, layout, mermaid, notebook
 from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph, all_params
 from ._spec import Function, Kind, Output, Param, Spec, marker
 
@@ -19,6 +19,7 @@ __all__ = [
     "all_params",
     "dot",
     "graph_of",
+    "layout",
     "marker",
     "mermaid",
     "notebook",

@@ -25,7 +25,7 @@ class _Node:
     ran: bool = False
 
 
-def _layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[str, str, str, bool]]]:
+def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[str, str, str, bool]]]:
     """Nodes, and edges as (from, to, label, dashed). A value is an edge, unless it comes from outside."""
     nodes: dict[str, _Node] = {}
     edges = []
@@ -66,7 +66,7 @@ def mermaid(graph: Graph, ran: Sequence[str] = ()) -> str:
         return '"' + re.sub(r"[^\w ():,.@-]", lambda found: f"#{ord(found[0])};", text) + '"'
 
     shapes = {"gate": ("{{", "}}"), "memory": ("[(", ")]"), "input": ("([", "])"), "goal": ("[[", "]]")}
-    nodes, edges = _layout(graph, ran)
+    nodes, edges = layout(graph, ran)
     lines = ["flowchart TD"]
     for node in nodes:
         left, right = shapes.get(node.style, ("[", "]"))
@@ -86,7 +86,7 @@ def dot(graph: Graph, ran: Sequence[str] = ()) -> str:
         return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
     shapes = {"gate": "hexagon", "memory": "cylinder", "input": "oval"}
-    nodes, edges = _layout(graph, ran)
+    nodes, edges = layout(graph, ran)
     lines = [f"digraph {quoted(graph.name)} {{", "  node [style=filled];"]
     for node in nodes:
         look = f'shape={shapes.get(node.style, "box")}, fillcolor="{_COLOURS.get(node.style, "#ffffff")}"'

@@ -18,6 +18,7 @@ from ._errors import (
     NotPerformed,
     StepError,
     StoreError,
+    needs_extra,
 )
 from ._inputs import (
     MAX_TEXT,
@@ -100,6 +101,7 @@ __all__ = [
     "lineage",
     "mark_governed",
     "moment",
+    "needs_extra",
     "nested_in",
     "pack",
     "principal",

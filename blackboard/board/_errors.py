@@ -15,9 +15,11 @@ BlackboardError
         ModelTruncated
         ModelRefused
         ModelInvalid
+    MissingExtra          also an ImportError
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class BlackboardError(Exception):
@@ -82,3 +84,16 @@ class ModelRefused(ModelError):
 
 class ModelInvalid(ModelError):
     """The reply did not fit the requested type, even after repair."""
+
+
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    """Around an optional import: answer a missing package with the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(f"This needs the {name} extra: pip install 'typed-blackboard[{name}]'") from error
+
+
+class MissingExtra(BlackboardError, ImportError):
+    """An optional part's packages are not installed."""

@@ -102,9 +102,9 @@ class Shell:
                 f"There is no database at {self.database}. Name one with --db, or run an agent first."
             )
         if self.config.traces:
-            from ..integrations.otel import tracing
+            from ..integrations.otel import _exporting, tracing
 
-            listeners = [*listeners, tracing()]
+            listeners = [*listeners, tracing(_exporting())]
         services = {cls: service for one in loaded for cls, service in one.services.items()}
         rt = Runtime(
             self.database, llm=self.model or self.config.model, services=services, listeners=listeners

@@ -45,7 +45,7 @@ class Relaxed:
         giver = [-1] * len(users)
         dearest = [-1] * len(gives)
         missing = self.counts[:]
-        total = costs[:]
+        total = list(costs)
         heap: list[tuple[float, int]] = [(0, fact) for fact in (*state, self.always)]
         for _, fact in heap:
             value[fact] = 0

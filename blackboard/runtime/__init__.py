@@ -16,6 +16,7 @@ from ._events import (
 )
 from ._inventory import inventory
 from ._outcomes import Budget, Status, Usage
+from ._oversight import RunInfo
 from ._planning import Route
 from ._preview import Preview
 from ._probing import effects_of, isolated
@@ -35,6 +36,7 @@ __all__ = [
     "Route",
     "Run",
     "RunEnded",
+    "RunInfo",
     "RunStarted",
     "Runtime",
     "Status",

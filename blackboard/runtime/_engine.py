@@ -39,8 +39,8 @@ class Driver:
     streaming: bool = False
     tick: Callable[[], None] = field(default=lambda: None)
     """Called every so often. It may raise to leave the run for another process."""
-    max_steps: int | None = None
-    """Leave the run as RUNNING after this many steps."""
+    enough: Callable[[int], bool] = field(default=lambda steps: False)
+    """Given the steps taken so far, whether to leave the run as RUNNING for a later resumption."""
     cancelled: bool = False
 
 
@@ -166,11 +166,7 @@ class Engine:
     def _loop(self) -> Ending:
         first = self.state.steps
         while not (ending := self.state.ending):
-            if (
-                self.driver.max_steps
-                and not self.parent
-                and self.state.steps >= first + self.driver.max_steps
-            ):
+            if not self.parent and self.driver.enough(self.state.steps - first):
                 return Ending(Status.RUNNING)
             before = self.state.steps
             try:

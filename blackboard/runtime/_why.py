@@ -25,6 +25,7 @@ class Words:
     speaker: str
     authority: Authority
     source: str
+    scope: str
     at: datetime
 
 
@@ -187,4 +188,4 @@ def _basis(tx: Tx, id: str, then: Sequence[Any] | None, at: float) -> Basis:
 
 
 def _words(said: Record) -> Words:
-    return Words(said.id, said.text, said.speakers[0], said.authority, said.source, said.at)
+    return Words(said.id, said.text, said.speakers[0], said.authority, said.source, said.scope, said.at)

@@ -2,6 +2,7 @@
 
 from . import audit
 from ._cascade import UNFINISHED, Reach, close_runs, fall, having, reach_of, run_of, stop_runs
+from ._copying import copy_database
 from ._database import EVERYWHERE, IDS, AnyRow, Database, Tx
 from ._lineage import Edge, ancestors, below, descendants, link, link_each, new_id, person, unlink
 
@@ -18,6 +19,7 @@ __all__ = [
     "audit",
     "below",
     "close_runs",
+    "copy_database",
     "descendants",
     "fall",
     "having",

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.pool import NullPool
 
-from ..board import Clock, InputError, StoreError, timestamp
+from ..board import Clock, InputError, StoreError, needs_extra, timestamp
 from ._schema import is_current, prepare
 
 T = TypeVar("T")
@@ -220,10 +220,8 @@ def _engine(url: URL) -> Engine:
     if url.get_backend_name() == "sqlite":
         options = {"check_same_thread": False, "isolation_level": None, "timeout": _BUSY_SECONDS}
         return create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
-    try:
-        return create_engine(url, pool_pre_ping=True, max_overflow=-1, hide_parameters=True)
-    except ImportError as error:
-        raise StoreError("PostgreSQL needs an extra: pip install 'typed-blackboard[postgres]'") from error
+    with needs_extra("postgres"):
+        return create_engine(url, pool_pre_ping=True, pool_size=8, max_overflow=-1, hide_parameters=True)
 
 
 def _explained(error: BaseException, name: str) -> StoreError:

@@ -134,6 +134,7 @@ runs = Table(
     _required("erased", Boolean),
     Index("runs_by_parent", "parent"),
     Index("runs_by_age", "created"),
+    Index("runs_by_status", "status"),
 )
 
 journal = Table(

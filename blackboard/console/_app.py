@@ -1,0 +1,60 @@
+"""Put the console together."""
+
+from collections.abc import Sequence
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse, Response
+from starlette.exceptions import HTTPException
+
+from ..actions import Agent
+from ..board import AlreadyDecided, AuthorityError, BlackboardError, InputError, NotFound
+from ..hosting import Config
+from ..runtime import Runtime
+from . import _api, _pages
+from ._guard import Caller, Limits
+
+_CODES = (
+    (NotFound, 404),
+    (AuthorityError, 403),
+    (AlreadyDecided, 409),
+    (InputError, 400),
+    (BlackboardError, 503),
+)
+
+
+def create_app(rt: Runtime, config: Config, agents: Sequence[Agent] = ()) -> FastAPI:
+    """An ASGI application. It resumes the runs of `agents`, and draws their graphs."""
+    if not any(account.token_sha256 for account in config.principals.values()):
+        raise InputError(
+            "Nobody could sign in. Run `blackboard token`, and put its token_sha256 line under "
+            "[principals.NAME] in blackboard.toml."
+        )
+    # The stock documentation pages load scripts from outside, so only the description is served.
+    app = FastAPI(title="typed-blackboard", docs_url=None, redoc_url=None, openapi_url=None)
+    app.state.rt, app.state.config = rt, config
+    app.state.agents = {rt._graph(agent).name: agent for agent in agents}
+    app.add_middleware(Limits)
+    app.include_router(_api.router)
+    app.include_router(_pages.router)
+
+    @app.get("/api/openapi.json", include_in_schema=False)
+    def description(desk: Caller) -> Response:
+        return JSONResponse(app.openapi())
+
+    app.add_exception_handler(BlackboardError, _refusal)
+    app.add_exception_handler(HTTPException, _refusal)
+    return app
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code, message, headers = error.status_code, error.detail, error.headers
+    else:
+        code, message, headers = (
+            next(code for kind, code in _CODES if isinstance(error, kind)),
+            str(error),
+            None,
+        )
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"detail": message}, code, headers)
+    return _pages.page(request, "sign_in" if code == 401 else "error", code, message=message)

@@ -1,0 +1,123 @@
+"""OpenTelemetry spans for runs, steps, verdicts and model calls, in the GenAI conventions."""
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..board import needs_extra
+from ..runtime import (
+    Event,
+    Judged,
+    ModelInput,
+    ModelOutput,
+    RunEnded,
+    RunStarted,
+    Status,
+    StepEnded,
+    StepStarted,
+)
+
+with needs_extra("otel"):
+    from opentelemetry import trace
+
+__all__ = ["tracing"]
+
+
+def tracing(
+    provider: trace.TracerProvider | None = None, *, content: bool = False
+) -> Callable[[Event], None]:
+    """A listener for `Runtime(listeners=...)`. `content` adds prompts, replies and reasons, out of erasure's reach."""
+    return _Spans(trace.get_tracer("typed-blackboard", tracer_provider=provider), content)
+
+
+def _exporting() -> Any:
+    """For the command line: a provider that sends where the standard OTEL_ variables say."""
+    with needs_extra("otel"):
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    return provider
+
+
+class _Spans:
+    def __init__(self, tracer: trace.Tracer, content: bool) -> None:
+        self._tracer = tracer
+        self._content = content
+        self._open: dict[str, dict[str | None, trace.Span]] = {}
+        """By run: its own span under None, and its steps' by name."""
+        self._sent = threading.local()
+
+    def __call__(self, event: Event) -> None:
+        spans = self._open.get(event.run_id, {})
+        parent = spans.get(getattr(event, "step", None)) or spans.get(None)
+        match event:
+            case RunStarted():
+                self._close(event.run_id)
+                outer = [*self._open.get(event.parent or "", {}).values()][-1:]
+                attributes = {"gen_ai.agent.name": event.agent, "blackboard.run.id": event.run_id}
+                self._open[event.run_id] = {
+                    None: self._start("invoke_agent", event.agent, next(iter(outer), None), attributes)
+                }
+            case StepStarted():
+                spans[event.step] = self._start(
+                    "execute_tool", event.step, spans.get(None), {"gen_ai.tool.name": event.step}
+                )
+            case StepEnded() if span := spans.pop(event.step, None):
+                span.set_attributes(
+                    {"blackboard.step.outcome": event.outcome} | self._words("step.detail", event.detail)
+                )
+                if event.outcome == "failed":
+                    span.set_status(trace.StatusCode.ERROR)
+                    span.set_attribute("error.type", event.detail.partition(":")[0])
+                span.end()
+            case Judged():
+                attributes = {"blackboard.verdict": event.verdict, "blackboard.memory.id": event.memory or ""}
+                attributes |= self._words("verdict.reason", event.reason)
+                self._tracer.start_span(f"verdict {event.step}", _within(parent), attributes=attributes).end()
+            case ModelInput():
+                self._sent.text = event.text if self._content else ""
+            case ModelOutput():
+                self._model_call(event, parent)
+            case RunEnded() if parent:
+                parent.set_attribute("blackboard.run.status", event.run.status.value)
+                if event.run.status is Status.FAILED:
+                    parent.set_status(trace.StatusCode.ERROR)
+                self._close(event.run_id)
+
+    def _model_call(self, event: ModelOutput, parent: trace.Span | None) -> None:
+        attributes: dict[str, Any] = {
+            "gen_ai.provider.name": event.provider.removesuffix("-chat"),
+            "gen_ai.request.model": event.model,
+            "gen_ai.usage.input_tokens": event.usage.input_tokens,
+            "gen_ai.usage.output_tokens": event.usage.output_tokens,
+        }
+        if self._content:
+            for side, role, text in (("input", "user", self._sent.text), ("output", "assistant", event.text)):
+                attributes[f"gen_ai.{side}.messages"] = json.dumps(
+                    [{"role": role, "parts": [{"type": "text", "content": text}]}]
+                )
+        began = time.time_ns() - int(event.seconds * 1e9)
+        self._start(
+            "chat", event.model, parent, attributes, kind=trace.SpanKind.CLIENT, start_time=began
+        ).end()
+
+    def _start(
+        self, operation: str, name: str, parent: trace.Span | None, attributes: dict[str, Any], **more: Any
+    ) -> trace.Span:
+        attributes = {"gen_ai.operation.name": operation, **attributes}
+        return self._tracer.start_span(f"{operation} {name}", _within(parent), attributes=attributes, **more)
+
+    def _words(self, name: str, text: str) -> dict[str, Any]:
+        return {f"blackboard.{name}": text} if self._content and text else {}
+
+    def _close(self, run_id: str) -> None:
+        for span in reversed(self._open.pop(run_id, {}).values()):
+            span.end()
+
+
+def _within(parent: trace.Span | None) -> Any:
+    return trace.set_span_in_context(parent) if parent else None

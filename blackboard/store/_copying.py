@@ -1,0 +1,28 @@
+"""Move a deployment from one database to another."""
+
+from sqlalchemy import func, select, text
+
+from ..board import InputError
+from . import audit
+from ._database import EVERYWHERE, Database
+from .tables import metadata
+
+
+def copy_database(source: Database, target: Database) -> str:
+    """Copy every row into an empty database, all or nothing. Returns the audit head that both then share."""
+    if source.name == target.name:
+        raise InputError("The source and the target are the same database. Name an empty one as the target.")
+    head = audit.verify(source)
+    with source.write(EVERYWHERE) as reading, target.write(EVERYWHERE) as writing:
+        for table in metadata.sorted_tables:
+            if writing.run(select(func.count()).select_from(table)).scalar():
+                raise InputError(
+                    f"The database {target.name} already holds {table.name}. Copy into an empty one."
+                )
+            for rows in reading.run(select(table)).mappings().partitions(2000):
+                writing.many(table.insert(), [dict(row) for row in rows])
+        if not writing.sqlite:
+            writing.run(
+                text("SELECT setval(pg_get_serial_sequence('records', 'seq'), max(seq)) FROM records")
+            )
+    return audit.verify(target, head)
