@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := console,embeddings,mcp,otel,postgres,temporal
+PYTEST_ARGS ?= -n auto
+
+.PHONY: demo incident support research console test lint soak bench bench-authority bench-recall bench-storage bench-temporal
+
+demo: .venv/.examples
+	@$(BIN)/python -m examples.code_review.demo
+
+incident support research: .venv/.examples
+	@$(BIN)/python -m examples.$@.demo
+
+console: .venv/.console
+	@$(BIN)/python -m examples.code_review.console
+
+test: .venv/.dev
+	$(BIN)/pytest -q -rs $(PYTEST_ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/.examples
+	$(BIN)/python -m benchmarks.soak
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.planning
+	$(BIN)/python -m benchmarks.overhead
+
+bench-authority bench-storage: .venv/.examples
+	$(BIN)/python -m benchmarks.$(@:bench-%=%)
+
+bench-recall bench-temporal: .venv/.dev
+	$(BIN)/python -m benchmarks.$(@:bench-%=%)
+
+.venv/.pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q --upgrade 'pip>=25.1'
+	@touch $@
+
+.venv/.examples .venv/.bench: .venv/.%: pyproject.toml .venv/.pip
+	$(BIN)/pip install -q -e . --group $*
+	@touch $@
+
+.venv/.console: .venv/.examples
+	$(BIN)/pip install -q -e '.[console]'
+	@touch $@
+
+.venv/.dev: pyproject.toml .venv/.pip
+	$(BIN)/pip install -q -e '.[$(EXTRAS)]' --group dev
+	@touch $@

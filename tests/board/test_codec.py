@@ -1,0 +1,103 @@
+import enum
+import json
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+import pytest
+from pydantic import BaseModel, Field, SecretStr, create_model, field_validator, model_validator
+
+from blackboard import AuthorityError, InputError, MigrationError
+from blackboard.board import pack, unpack
+from tests.support import A, Habit, Pass, Value
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+class Wider(Value):
+    extra: int
+
+
+def holding(hint, value, **field):
+    return create_model("Holder", it=(hint, Field(**field)))(**{field.get("alias", "it"): value})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        holding(set[str], {"b", "a", "c"}),
+        holding(dict[int, tuple[Decimal, Colour]], {2: (Decimal("1.10"), Colour.RED), 1: (0, "red")}),
+        holding(datetime, datetime(2030, 1, 1, tzinfo=UTC), strict=True),
+        holding(float, float("inf")),
+        holding(int, 1, alias="It"),
+        holding(Value, Wider(extra=3)),
+        holding(dict[str, list[Value]], {"k": [A(), Wider(extra=3)]}),
+        holding(Any, {"type": "Pass", "data": {}, "nested": [[[], "Pass"]]}),
+    ],
+)
+def test_a_value_reads_back_equal(value):
+    assert unpack(json.loads(json.dumps(pack(value))), type(value)) == value
+
+
+def test_sets_are_stored_in_order():
+    assert pack(holding(set[str], set("hgfedcba")))["data"]["it"] == list("abcdefgh")
+
+
+@pytest.mark.parametrize("value", [Pass(), holding(Any, [{"k": Pass()}]), holding(BaseModel, Pass())])
+def test_an_approval_is_refused_at_any_depth(value):
+    with pytest.raises(AuthorityError, match="only from the gate"):
+        pack(value)
+
+
+class Doubling(BaseModel):
+    n: int
+
+    @field_validator("n")
+    @classmethod
+    def double(cls, n):
+        return 2 * n
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        holding(SecretStr, "s"),
+        holding(Any, object()),
+        Doubling(n=1),
+        holding(int, 1, exclude=True, default=0),
+        A(text="x" * 17_000_000),
+    ],
+    ids=["secret", "object", "unstable", "excluded", "huge"],
+)
+def test_what_would_not_read_back_is_refused_with_a_remedy(value):
+    with pytest.raises(InputError, match=r"cannot be stored.*Injected"):
+        pack(value)
+
+
+def test_a_moved_or_defaulted_class_loads_and_any_other_change_says_how_to_migrate():
+    stored = pack(create_model("Order", n=(int, ...))(n=1))
+    assert unpack(stored, create_model("Order", __module__="moved", n=(int, ...), m=(int, 2))).m == 2
+    for changed in (create_model("Order", n=(int, ...), m=(int, ...)), create_model("Order")):
+        with pytest.raises(MigrationError, match=r"Order no longer fits.*model_validator"):
+            unpack(stored, changed)
+    with pytest.raises(MigrationError, match='__stored_name__ = "Order"'):
+        unpack(stored, A)
+
+    class Purchase(BaseModel):
+        __stored_name__ = "Order"
+        count: int
+
+        @model_validator(mode="before")
+        @classmethod
+        def upgrade(cls, data):
+            return {"count": data["n"]} if "n" in data else data
+
+    assert unpack(stored, Purchase).count == 1
+
+
+def test_no_payload_can_fill_in_provenance():
+    claimed = {"authority": 3, "confidence": 1}
+    habit = Habit.model_validate({"statement": "s", "provenance": claimed, "_provenance": claimed})
+    assert (habit.provenance.authority, habit.provenance.confidence) == (0, 0)

@@ -1,0 +1,62 @@
+import os
+import secrets
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from blackboard import Runtime
+from blackboard.testing import FakeClock
+from tests.support import server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+for variable in [
+    name
+    for name in os.environ
+    if name.startswith(("ANTHROPIC_", "OPENAI_", "BLACKBOARD_DB", "BLACKBOARD_CONFIG"))
+]:
+    del os.environ[variable]
+
+
+@pytest.fixture
+def postgres():
+    """The URL of a new, empty database."""
+    admin, name = server("POSTGRES"), f"test_{secrets.token_hex(6)}"
+    import psycopg
+
+    with psycopg.connect(admin, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield f"{admin.rpartition('/')[0]}/{name}"
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """Every test that takes this, or `rt`, is part of the contract that both stores pass."""
+    return str(tmp_path / "test.db") if request.param == "sqlite" else request.getfixturevalue("postgres")
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def open_rt(database, clock):
+    """Opens the database as another process would."""
+    opened = []
+
+    def open_runtime(**options):
+        opened.append(Runtime(database, clock=clock, **options))
+        return opened[-1]
+
+    yield open_runtime
+    for runtime in opened:
+        runtime.close()
+
+
+@pytest.fixture
+def rt(open_rt):
+    return open_rt()

@@ -1,0 +1,288 @@
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
+
+from blackboard import (
+    Agent,
+    AuditError,
+    AuthorityError,
+    Context,
+    Escalate,
+    NotFound,
+    Promote,
+    Reject,
+    Runtime,
+    Status,
+)
+from blackboard.memory import Retrieval, Said
+from blackboard.store import audit, tables
+from blackboard.testing import FakeClock, ScriptedModel
+from tests.support import (
+    MEMBER,
+    OWNER,
+    STRANGER,
+    A,
+    B,
+    Habit,
+    Out,
+    Pass,
+    Tip,
+    answer,
+    at_once,
+    gated,
+    step,
+    tell,
+)
+
+MARKER = "xyzzyplugh"
+
+
+def test_revoking_a_source_cascades_lists_finished_runs_and_has_a_dry_run(rt):
+    memo, other = tell(rt, source="wiki"), tell(rt, Tip(statement="t"), source="chat")
+    done, waiting = rt.run(gated(), A()), rt.run(gated(confirm="lead"), A())
+    preview = rt.revoke(source="wiki", by=OWNER, dry_run=True)
+    assert rt.memory.record(memo.id).state == "live"
+    assert rt.revoke(source="wiki", by=OWNER) == preview
+    assert (len(preview.records), preview.finished, preview.replanned) == (2, (done.id,), (waiting.id,))
+    assert (rt.memory.record(memo.id).state, rt.memory.record(other.id).state, rt.pending()) == (
+        "revoked",
+        "live",
+        [],
+    )
+
+
+def test_undoing_takes_equal_authority_or_being_the_speaker(rt):
+    memo = tell(rt)
+    for attempt in (lambda by: rt.revoke(memo.id, by=by), lambda by: rt.erase("owner", by=by)):
+        with pytest.raises(AuthorityError):
+            attempt(MEMBER)
+        assert memo.id in attempt(type(OWNER)("owner")).records
+    with pytest.raises(NotFound):
+        rt.revoke(memo.id, by=OWNER)
+
+
+def test_revoking_what_an_effect_stood_on_or_advice_that_was_read_stops_the_run(rt):
+    advised = Agent("advised")
+    advised.action(step("read", B, tips=list[Tip]))
+    advised.goal(step("finish", Out, b=B), confirm="lead")
+    for agent, memo in (
+        (gated(effect=True, confirm="lead"), tell(rt)),
+        (advised, tell(rt, Tip(statement="t"))),
+    ):
+        run = rt.run(agent, A())
+        assert rt.revoke(memo.id, by=OWNER).stopped == (run.id,)
+        assert rt.resume(agent, run.id).status is Status.STOPPED
+
+
+def test_a_revocation_just_before_a_step_starts_keeps_it_from_starting(open_rt):
+    other, started = open_rt(), []
+    memo = tell(other)
+
+    def last_moment(event):
+        if type(event).__name__ == "StepStarted" and event.step == "shortcut":
+            other.revoke(memo.id, by=OWNER)
+
+    run = open_rt(listeners=[last_moment]).run(
+        gated(effect=True, shortcut=lambda **_: started.append(1)), A()
+    )
+    assert (run.actions, started) == (["long_way", "finish"], [])
+
+
+def test_in_a_race_no_use_of_a_grant_follows_its_revocation(rt, open_rt):
+    other, agent = open_rt(), gated(lambda habit, a: Escalate(Pass(), to="lead"), effect=True)
+    for n in range(8):
+        memo, run = tell(rt, scope=f"t{n}"), rt.run(agent, A(), scope=f"t{n}")
+        rt.decide(rt.pending(run_id=run.id)[0].id, by=OWNER, approve=True)
+        run, reach = at_once(
+            lambda run=run: rt.resume(agent, run.id), lambda memo=memo: other.revoke(memo.id, by=OWNER)
+        )
+        assert "shortcut" not in run.actions or run.id in reach.stopped + reach.finished
+    assert rt.verify()
+
+
+def test_why_tells_how_things_stood_then(rt):
+    memo = tell(rt, by=MEMBER, confidence=0.8)
+    run = answer(
+        rt, agent := gated(lambda habit, a: Escalate(Pass(), to="lead")), rt.run(agent, A()), reason="fine"
+    )
+    rt.memory.confirm(memo.id, by=OWNER)
+    rt.revoke(memo.id, by=OWNER)
+    [grant] = rt.why(run.id).grants
+    assert (grant.removed, grant.approvers, grant.memories[0].confidence) == (("long_way",), ("owner",), 0.8)
+    assert "member (MEMBER) in chat" in str(rt.why(run.id)) and "now revoked" in str(rt.why(run.id))
+
+
+def everything_stored(rt):
+    with rt._db.read() as tx:
+        rows = repr([tx.all(table.select()) for table in tables.metadata.sorted_tables]).encode()
+    files = Path(rt._db.name).parent.iterdir() if rt._db.sqlite else ()
+    return rows + b"".join(file.read_bytes() for file in files)
+
+
+def test_erasure_leaves_no_trace_and_spares_everyone_else(open_rt):
+    person = type(OWNER)("erasable-name", OWNER.authority, {"lead"})
+    rt = open_rt(
+        llm=ScriptedModel(respond=str),
+        retrieval=Retrieval(embed=lambda texts: [[1.0, len(t)] for t in texts]),
+    )
+    said = rt.memory.observe_many(Said(f"{MARKER} {n}", person, "chat") for n in range(1000))
+    kept = tell(rt, Tip(statement="another's words"), MEMBER)
+    rt.memory.summarize(said[:3])
+    tell(rt, Tip(statement=MARKER), person), tell(rt, Habit(statement=MARKER), person)
+    rt.memory.fork("default", "heir", by=OWNER)
+    assert rt.memory.search(MARKER)
+
+    def echo(tips, ctx):
+        ctx.remember(Tip(statement=f"echo {tips}"))
+        return B(text=ctx.llm.text(str(tips)))
+
+    echoing = Agent("echo")
+    echoing.action(step("echo", B, echo, tips=list[Tip], ctx=Context))
+    echoing.goal(step("finish", Out, lambda b: Out(text=b.text), b=B))
+    finished = rt.run(echoing)
+    rt.run(gated(lambda habit, a: Reject(habit.statement)), A())
+    rt.run(gated(lambda habit, a: Promote(Pass(), habit.statement)), A())
+    rt.run(gated(lambda habit, a: Reject()), A(text=MARKER), by=person)
+    confirming = gated(lambda habit, a: Reject(), confirm="lead")
+    answer(rt, confirming, rt.run(confirming, A()), approve=False, by=person, reason=MARKER)
+    waiting = rt.run(gated(lambda habit, a: Escalate(Pass(), to="lead", reason=habit.statement)), A())
+
+    head = rt.verify()
+    rt.erase(person.name, by=OWNER)
+    stored = everything_stored(rt)
+    assert MARKER.encode() not in stored and person.name.encode() not in stored
+    assert {record.text for record in rt.memory.everything()} == {kept.text}
+    assert (rt.pending(), rt.get_run(waiting.id).status, rt.get_run(finished.id).result) == (
+        [],
+        Status.STOPPED,
+        None,
+    )
+    assert "since erased" in str(rt.why(finished.id))
+    assert rt.verify(head)
+
+
+def test_a_fact_that_someone_else_also_stated_survives_erasure(rt):
+    tell(rt), tell(rt, by=type(OWNER)("second", OWNER.authority), source="wiki")
+    rt.erase("owner", by=OWNER)
+    assert [record.speakers for record in rt.memory.browse(type=Habit)] == [("second",)]
+
+
+E = tables.audit.c
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        [tables.audit.update().where(E.seq == 2).values(facts="{}")],
+        [tables.audit.update().where(E.seq == 2).values(actor="someone else")],
+        [tables.audit.update().where(E.seq == 2).values(actor=None, salt=None, content=None)],
+        [tables.audit.delete().where(E.seq == 2)],
+        [tables.audit.update().where(E.seq == a).values(seq=b) for a, b in ((1, 99), (2, 1), (99, 2))],
+        [tables.audit.delete().where(E.seq > 3)],
+    ],
+    ids=["edited", "renamed", "blanked", "removed", "reordered", "cut"],
+)
+def test_verify_finds_tampering(rt, tampering):
+    tell(rt)
+    rt.run(gated(), A())
+    head = rt.verify()
+    assert {"observe", "remember", "read", "verdict", "grant", "use"} <= {
+        event.kind for event in audit.events(rt._db)
+    }
+    with rt._db.write(None) as tx:
+        for statement in tampering:
+            tx.run(statement)
+    with pytest.raises(AuditError):
+        rt.verify(head)
+
+
+class Governance(RuleBasedStateMachine):
+    """The model: a memory is live until it expires, or it or its evidence is superseded, revoked or erased."""
+
+    observations, memories, waiting = Bundle("observations"), Bundle("memories"), Bundle("waiting")
+
+    def __init__(self):
+        super().__init__()
+        self.clock = FakeClock()
+        self.rt = Runtime(clock=self.clock)
+        self.said, self.claims, self.started_on_dead = set(), {}, []
+        self.agent = gated(lambda habit, a: Escalate(Pass(n=habit.n), to="lead"), shortcut=self.shortcut)
+        self.serial = 0
+
+    def live(self):
+        return {
+            n
+            for n, (record, said) in self.claims.items()
+            if said in self.said and record.expiry > self.clock.now
+        }
+
+    def shortcut(self, a, granted):
+        self.started_on_dead += [granted.n] * (granted.n not in self.live())
+        return B()
+
+    @rule(target=observations, by=st.sampled_from([OWNER, MEMBER, STRANGER]))
+    def observe(self, by):
+        record = self.rt.memory.observe("words", by=by, source="chat")
+        self.said.add(record)
+        return record
+
+    @rule(target=memories, said=observations, key=st.sampled_from([None, "k"]))
+    def remember(self, said, key):
+        self.serial += 1
+        if said in self.said:
+            habit = Habit(statement="s", n=self.serial)
+            record = self.rt.memory.remember(habit, evidence=[said], key=key, ttl=timedelta(days=2))
+            self.claims = {
+                n: c
+                for n, c in self.claims.items()
+                if not (key and c[0].key and c[0].authority <= said.authority)
+            }
+            self.claims[self.serial] = (record, said)
+        return self.serial
+
+    @rule(target=waiting, approve=st.booleans())
+    def promote(self, approve):
+        run = self.rt.run(self.agent, A())
+        for request in self.rt.pending(run_id=run.id):
+            self.rt.decide(request.id, by=OWNER, approve=approve)
+        return run.id
+
+    @rule(run_id=waiting)
+    def resume(self, run_id):
+        self.rt.resume(self.agent, run_id)
+
+    @rule()
+    def a_day_passes(self):
+        self.clock.advance(days=1)
+
+    @rule(n=memories)
+    def revoke_memory(self, n):
+        if n in self.live():
+            self.rt.revoke(self.claims.pop(n)[0].id, by=OWNER)
+
+    @rule(said=observations)
+    def revoke_observation(self, said):
+        if said in self.said:
+            self.said.remove(said)
+            self.rt.revoke(said.id, by=OWNER)
+
+    @rule(by=st.sampled_from([OWNER, MEMBER]))
+    def erase(self, by):
+        self.rt.erase(by.name, by=OWNER)
+        self.said = {record for record in self.said if by.name not in record.speakers}
+
+    @invariant()
+    def agrees_with_the_model(self):
+        assert self.started_on_dead == []
+        assert {record.value(Habit).n for record in self.rt.memory.browse(type=Habit)} == self.live()
+
+    def teardown(self):
+        self.rt.verify()
+
+
+TestGovernance = Governance.TestCase
+TestGovernance.settings = settings(max_examples=60, stateful_step_count=30)
