@@ -35,8 +35,8 @@ def declared_name(declaration: Declaration) -> str:
     return str(declaration.options.get("name") or name_of(declaration.function))
 
 
-def read_spec(declaration: Declaration, names: Mapping[Any, str], mistakes: list[str]) -> Spec | None:
-    """`names` maps each declared function to its step's name. Returns None if it added to `mistakes`."""
+def read_spec(declaration: Declaration, names: Sequence[tuple[Any, str]], mistakes: list[str]) -> Spec | None:
+    """`names` pairs each declared function with its step's name. Returns None if it added to `mistakes`."""
     options, promotion = declaration.options, declaration.role == "promotion"
     spec = Spec(declared_name(declaration), declaration.role, declaration.where, Function(str, "", ()), ())
     spec.cost = 0 if promotion else 1
@@ -133,13 +133,13 @@ def _conditions(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
     )
 
 
-def _order(spec: Spec, options: Mapping[str, Any], names: Mapping[Any, str]) -> None:
+def _order(spec: Spec, options: Mapping[str, Any], names: Sequence[tuple[Any, str]]) -> None:
     for earlier in _listed(options.get("after")):
-        if not callable(earlier) or earlier not in names:
+        if not (found := [name for function, name in names if function == earlier]):
             raise Mistake(
                 f"after={earlier!r} is not a step of this agent. Pass the decorated function itself."
             )
-        spec.after += (names[earlier],)
+        spec.after += (found[0],)
 
 
 def _limits(spec: Spec, options: Mapping[str, Any]) -> None:

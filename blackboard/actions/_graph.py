@@ -60,7 +60,7 @@ class Graph:
             raise DefinitionError(dict.fromkeys(problems))
 
     def _read(self, declarations: Sequence[Declaration]) -> Iterator[str]:
-        names = {d.function: declared_name(d) for d in declarations if callable(d.function)}
+        names = [(d.function, declared_name(d)) for d in declarations]
         first: dict[str, Declaration] = {}
         for declaration in declarations:
             name, mistakes = declared_name(declaration), list[str]()
@@ -99,8 +99,10 @@ class Graph:
                         "behind it, since otherwise memory could open this route. Ask without memory, or drop it."
                     )
 
-    def floor(self, promotion: Spec) -> tuple[Authority, float]:
-        authority, confidence = EFFECT_FLOOR if promotion.name in self.before_effects else PLAN_FLOOR
+    def floor(self, promotion: Spec, feeds_effect: bool = False) -> tuple[Authority, float]:
+        """`feeds_effect` says that this agent runs as a step whose result can lead to another's effect."""
+        reaches = feeds_effect or promotion.name in self.before_effects
+        authority, confidence = EFFECT_FLOOR if reaches else PLAN_FLOOR
         return (
             authority if promotion.min_authority is None else promotion.min_authority,
             confidence if promotion.min_confidence is None else promotion.min_confidence,
@@ -114,7 +116,7 @@ class Graph:
             for slot in (*(out.slot for outs in spec.results for out in outs), *spec.denials):
                 by_slot[slot].append(spec)
         todo = [spec for spec in self.specs.values() if spec.acts]
-        found = {spec.name for spec in todo}
+        found: set[str] = set()
         for spec in todo:
             feeders = [one for name in spec.after for one in self.producers[marker(name)]]
             for param in all_params(spec):

@@ -170,7 +170,10 @@ class Reader:
                 f"requires a {hint.__name__}, but memory never meets a precondition. Take "
                 f"list[{hint.__name__}] as advice, or take one in an @agent.promotion that returns an Approved."
             )
-        return Param(name, kind, _value_class(hint), fact(hint, _slot(marks), many), _slot(marks), allowed)
+        default = None if parameter.default is _MISSING else parameter.default
+        return Param(
+            name, kind, _value_class(hint), fact(hint, _slot(marks), many), _slot(marks), allowed, default
+        )
 
 
 def _bare(hint: Any) -> tuple[Any, list[Any]]:
@@ -178,6 +181,8 @@ def _bare(hint: Any) -> tuple[Any, list[Any]]:
     while get_origin(hint) is Annotated or type(hint).__name__ == "TypeAliasType":
         hint, *more = get_args(hint) or (hint.__value__,)
         marks += more
+    if get_origin(hint) and not get_args(hint):
+        hint = get_origin(hint)
     return _NONE if hint is None else hint, marks
 
 

@@ -40,6 +40,7 @@ class Param:
     fact: str = ""
     slot: str | None = None
     allow_advice: bool = False
+    default: Any = field(default=None, compare=False)
 
     @property
     def many(self) -> bool:

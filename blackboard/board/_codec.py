@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict, TypeVar
 
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, ValidationError
@@ -28,6 +28,8 @@ class Packed(TypedDict):
     type: str
     data: Any
     nested: NotRequired[_Nested]
+    unset: NotRequired[list[list[str]]]
+    """For each model in it, the fields that were left to their defaults."""
 
 
 def to_json(value: object) -> str:
@@ -46,10 +48,15 @@ def pack(value: BaseModel, *, granted: bool = False) -> Packed:
         text = to_json(packed)
         if len(text) > MAX_VALUE:
             raise ValueError(f"it takes {len(text):,} bytes, over the limit of {MAX_VALUE:,}")
-        if to_json(_encode(_decode(packed, cls), granted)) != text:
+        copy = _decode(packed, cls)
+        if change := _change(value, copy, cls.__name__):
+            raise ValueError(f"{change}, so give that field one exact type")
+        if to_json(_encode(copy, granted)) != text:
             raise ValueError("a validator or serializer changes it each time it is read")
-    except (ValueError, TypeError, RecursionError, MigrationError) as error:
-        cause = explain_invalid(error) if isinstance(error, ValidationError) else error
+    except AuthorityError:
+        raise
+    except Exception as error:
+        cause = _cause(error)
         raise InputError(
             f"This {cls.__name__} cannot be stored: {cause}. Keep its fields to data that survives "
             "JSON; pass files by path, and clients and secrets as Injected services."
@@ -62,9 +69,11 @@ def unpack(packed: Packed, base: type[M]) -> M:
     cls = base if issubclass(base, Denied) else resolve(packed["type"], base)
     try:
         return _decode(packed, cls)
-    except ValidationError as error:
+    except MigrationError:
+        raise
+    except Exception as error:
         raise MigrationError(
-            f"A stored {packed['type']} no longer fits its class: {explain_invalid(error)}. Give a new "
+            f"A stored {packed['type']} no longer fits its class: {_cause(error)}. Give a new "
             'field a default, or convert the old data in a @model_validator(mode="before").'
         ) from error
 
@@ -85,6 +94,12 @@ def explain_invalid(error: ValidationError) -> str:
     return "; ".join(f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}" for e in error.errors()[:10])
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return explain_invalid(error)
+    return str(error) if isinstance(error, ValueError) else f"reading it back raised {error!r}"
+
+
 def _encode(value: BaseModel, granted: bool) -> Packed:
     if not granted:
         _refuse_forgery(value)
@@ -95,6 +110,9 @@ def _encode(value: BaseModel, granted: bool) -> Packed:
     packed = Packed(type=stored_name(type(value)), data=_walk_fields(value, data, [], nested))
     if nested:
         packed["nested"] = nested
+    unset = [sorted(type(model).model_fields.keys() - model.model_fields_set) for model in _models(value)]
+    if any(unset):
+        packed["unset"] = unset
     return packed
 
 
@@ -154,7 +172,37 @@ def _walk(value: Any, data: Any, hint: Any, path: list[str | int], nested: _Nest
 
 
 def _decode(packed: Packed, cls: type[M]) -> M:
-    return _build(cls, packed["data"], packed.get("nested", []))
+    value = _build(cls, packed["data"], packed.get("nested", []))
+    if "unset" in packed:
+        # Or `exclude_unset` would send a default as if it had been chosen.
+        for model, names in zip(_models(value), packed["unset"], strict=False):
+            model.model_fields_set.difference_update(names)
+    return value
+
+
+def _models(value: Any) -> Iterator[BaseModel]:
+    if isinstance(value, BaseModel):
+        yield value
+        value = {name: getattr(value, name) for name in type(value).model_fields}
+    for item in (
+        value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    ):
+        if type(item) not in _PLAIN:
+            yield from _models(item)
+
+
+def _change(was: Any, now: Any, where: str) -> str | None:
+    """Where a copy differs in kind from its original. Their JSON is compared apart from this."""
+    pairs: Iterable[tuple[Any, Any, str]] = ()
+    if isinstance(was, BaseModel) and type(was) is type(now):
+        pairs = ((getattr(was, name), getattr(now, name), f"{where}.{name}") for name in was.model_fields_set)
+    elif isinstance(was, Mapping) and isinstance(now, Mapping):
+        pairs = ((list(was), list(now), f"a key of {where}"), (list(was.values()), list(now.values()), where))
+    elif isinstance(was, list | tuple) and isinstance(now, list | tuple):
+        pairs = ((a, b, where) for a, b in zip(was, now, strict=False))
+    elif type(was) is not type(now) and was != now:
+        return f"{where} would come back as {type(now).__name__} instead of {type(was).__name__}"
+    return next(filter(None, (_change(*pair) for pair in pairs)), None)
 
 
 def _build(cls: type[M], data: Any, nested: _Nested) -> M:

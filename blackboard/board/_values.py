@@ -27,6 +27,8 @@ class Provenance:
     """The roles that every speaker held."""
     independent: int = 0
     """How many times it was claimed with no speaker or source in common."""
+    quote: str | None = None
+    """For a memory that a model extracted: the words of its evidence that it pointed to."""
 
 
 class Remembered(BaseModel):

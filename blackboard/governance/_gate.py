@@ -97,7 +97,7 @@ def rule_on(
         if verdict.ttl is not None:
             scope = max((row.scope for row in behind.values()), key=len, default=proposal.scope)
             who = (terms.role, terms.min_authority, terms.quorum, terms.not_speaker)
-            match = digest(agent, proposal.rule, scope, sorted(proposal.memories), value, who)
+            match = digest(agent, proposal.rule, scope, sorted(proposal.memories), value | {"unset": []}, who)
             if standing := standing_grant(tx, match):
                 return Ruling("an earlier yes still stands", grant=standing[0], value=standing[1])
             run_scope, proposal = (

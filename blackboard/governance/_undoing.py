@@ -64,6 +64,10 @@ def _roots(tx: Tx, id: str | None, source: str | None, scope: str | None) -> Seq
     if not (rows := tx.all(query)):
         what = f"observation, memory or grant {id!r}" if id else f"record from the source {source!r}"
         raise NotFound(f"There is no {what}. List memory, or ask why of a run, to find it.")
+    if table is grants and rows[0].standing:
+        # The same yes may have been given twice, to runs that waited together.
+        twins = select(grants).where(grants.c.standing == rows[0].standing, grants.c.state == "live", ~which)
+        return [*rows, *tx.all(twins)]
     # A memory that only shares the source falls through its evidence, and may have other support.
     return rows if id else [row for row in rows if row.type is None] or rows
 

@@ -98,6 +98,7 @@ def record_of(row: Any, now: float, standing: str = "live") -> Record:
         sources=union(support.sources for support in supports),
         roles=frozenset(union(support.roles for support in strongest)),
         independent=len(_independent(strongest)),
+        quote=notes.get("quote"),
     )
     state = (
         row.state

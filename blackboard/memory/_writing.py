@@ -145,6 +145,8 @@ class Claim:
     importance: float = 0.5
     ceiling: Authority | None = None
     run_id: str | None = None
+    as_read: Sequence[str] = ()
+    """Advice, which stays as the step read it even if the run has since superseded it."""
     held: bool = False
     notes: dict[str, Any] = field(default_factory=dict)
 
@@ -161,6 +163,8 @@ class Claim:
             raise InputError("Episodes are append-only, so one cannot supersede another. Drop key=.")
         prose(self.value.statement, "A memory's statement")
         self.packed = pack(self.value)
+        # Two memories with equal fields are one, however each was built.
+        self.packed.pop("unset", None)
         self.confidence = share(self.confidence, "confidence=")
         self.ttl = seconds(self.ttl, "ttl=")
         share(self.importance, "importance=")
@@ -174,7 +178,7 @@ def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
     found = load(tx, claim.evidence)
     cited = [found.get(id) or require(tx, id) for id in dict.fromkeys(claim.evidence)]
     for row in cited:
-        if not is_live(row, tx.now):
+        if not is_live(row, tx.now) and row.id not in claim.as_read:
             raise InputError(f"The evidence {row.id} is {record_of(row, tx.now).state}. Cite a live record.")
     scope = claim.scope or max((row.scope for row in cited), key=len, default=DEFAULT_SCOPE)
     for row in cited:
@@ -227,7 +231,8 @@ def remember(tx: Tx, claim: Claim) -> Record:
     row = draft(tx, claim)
     [support], _ = origin_of(SimpleNamespace(**row))
     for echoed in load(tx, support.evidence).values():
-        if (echoed.value, echoed.scope, echoed.key) == (row["value"], row["scope"], row["key"]):
+        same = (echoed.value, echoed.scope, echoed.key) == (row["value"], row["scope"], row["key"])
+        if same and is_live(echoed, tx.now):
             return record_of(echoed, tx.now)
     for twin in tx.among(_TWINS, [row["fingerprint"]]):
         if twin.expires is None or twin.expires > tx.now:
@@ -249,7 +254,8 @@ def _reinforce(tx: Tx, row: AnyRow, support: Support) -> Record:
     known = {id for one in supports for id in one.evidence}
     # A claim that rests on this very record is an echo, and would make a cycle.
     echo = row.id in ancestors(tx, support.evidence)
-    if set(support.evidence) <= known or echo or len(supports) >= _MAX_SUPPORTS:
+    adds_nothing = set(support.evidence) <= known or support.authority < row.authority
+    if adds_nothing or echo or len(supports) >= _MAX_SUPPORTS:
         return record_of(row, tx.now)
     _support(tx, row, [*supports, support], notes)
     audit.log(tx, "reinforce", row.id, {"evidence": support.evidence})
@@ -270,7 +276,10 @@ def _settle_key(tx: Tx, new: Any) -> str:
     link_each(tx, [(new.id, row.id) for row in rivals if row.value != new.value], Edge.CONTRADICTS)
     if beaten := [row.id for row in rivals if row.authority <= new.authority]:
         reach = reach_of(tx, beaten, spare=new.run_id)
-        reach = replace(reach, records=tuple(id for id in reach.records if id != new.id))
+        # What a run writes cites what it read, so its own updates would otherwise take each other down.
+        written = load(tx, reach.records).values() if new.run_id else ()
+        spared = {new.id, *(row.id for row in written if row.run_id == new.run_id)} - set(beaten)
+        reach = replace(reach, records=tuple(id for id in reach.records if id not in spared))
         tx.among(records.update().where(R.id.in_(IDS)).values(state="superseded", ended=tx.now), beaten)
         fall(tx, reach, f"{beaten[0]}, which it relied on, was superseded by {new.id}")
         audit.log(tx, "supersede", beaten[0], {"by": new.id, **vars(reach)})
@@ -296,9 +305,7 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
     support = Support(
         int(by.authority), 1.0, row.expires, evidence, [by.name], [vouched.source], sorted(by.roles)
     )
-    _support(
-        tx, row, [*supports, support], notes | {"confirmed": True, "was_held": state == "held"}, state="live"
-    )
+    _support(tx, row, [*supports, support], notes | {"was_held": state == "held"}, state="live")
     audit.log(tx, "confirm", id, {"authority": int(by.authority), "was": row.authority}, actor=by.name)
     row = require(tx, id)
     return record_of(row, tx.now, _settle_key(tx, row))
@@ -314,7 +321,7 @@ def salvage(tx: Tx, fallen: Sequence[AnyRow]) -> None:
             id for id, one in load(tx, union(s.evidence for s in supports)).items() if is_live(one, tx.now)
         }
         if left := [support for support in supports if alive.issuperset(support.evidence)]:
-            notes.pop("confirmed", None)
+            notes.pop("quote", None)
             again = {name: value for name, value in row._asdict().items() if name != "seq"} | weighed(
                 left, notes
             )

@@ -12,7 +12,7 @@ from ..actions import Function, Kind, Param
 from ..board import BlackboardError, MigrationError, NotPerformed, Record, StepError, Wait, fact, pack, unpack
 from ..governance import Terms
 from ..memory import Claim
-from ._asking import ask_for_value, confirm, parked, put_question, read_answer, shown_arguments, take_value
+from ._asking import ask_for_value, confirm, parked, put_question, read_answer, shown_arguments
 from ._calls import Call, Result, accept, arguments
 from ._context import StepContext, idempotency_key
 from ._outcomes import Ending
@@ -86,7 +86,7 @@ def act(engine: "Engine", call: Call, started: Task | None) -> Ending | None:
     if spec.confirm and not call.confirmed:
         return confirm(engine, call)
     if asked == "value":
-        return take_value(engine, call)
+        return _take_value(engine, call)
     if asked == "outcome":
         return _take_outcome(engine, call)
     if current and current.doubted and not spec.idempotent:
@@ -200,6 +200,25 @@ def _ask_outcome(engine: "Engine", call: Call, item: int, cause: Exception | str
     with engine.journal.writing(audited=True) as tx:
         put_question(engine, tx, call, "outcome", Terms(spec.confirm, expects=expects), content, item=item)
     return parked(engine)
+
+
+def _take_value(engine: "Engine", call: Call) -> Ending | None:
+    answer, spec = read_answer(engine), call.spec
+    assert spec.waits
+    late = StepError(f"{spec.name} got no {spec.waits.slot}: its request is {answer.state}.")
+    if answer.state == "open":
+        return parked(engine)
+    if answer.state == "answered":
+        commit(
+            engine,
+            call,
+            Result(spec.outcomes.index((spec.waits,)), answer.given["values"], [spec.waits.facts]),
+        )
+    elif spec.effect:
+        return _ask_outcome(engine, call, 0, late)
+    else:
+        fail(engine, call, late)
+    return None
 
 
 def _take_outcome(engine: "Engine", call: Call) -> Ending | None:

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Kind
-from ..board import Authority, StepError, Wait, seconds, stored_name
+from ..board import Authority, Wait, seconds, stored_name
 from ..governance import Proposal, RequestKind, Terms, ask, close, find, state_of
 from ..memory import Claim
 from ..store import Edge, Tx, link
-from ._calls import Call, Result
+from ._calls import Call
 from ._outcomes import Ending, Status
-from ._recording import begin, commit, fail, hold_open, refuse, screened, write_memories
+from ._recording import begin, hold_open, refuse, screened, write_memories
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -134,19 +134,3 @@ def ask_for_value(engine: "Engine", call: Call, wait: Wait[Any], claims: list[Cl
             read=call.read,
         )
     return parked(engine)
-
-
-def take_value(engine: "Engine", call: Call) -> Ending | None:
-    answer, wanted = read_answer(engine), call.spec.waits
-    assert wanted
-    if answer.state == "open":
-        return parked(engine)
-    if answer.state == "answered":
-        commit(
-            engine, call, Result(call.spec.outcomes.index((wanted,)), answer.given["values"], [wanted.facts])
-        )
-    else:
-        fail(
-            engine, call, StepError(f"{call.spec.name} got no {wanted.slot}: its request is {answer.state}.")
-        )
-    return None

@@ -99,7 +99,7 @@ def arguments(
         elif entry := entries.get(param.fact):
             found[param.name] = value_of(entry, param.cls, item if param.kind is Kind.EACH else None)
         else:
-            found[param.name] = None
+            found[param.name] = param.default
     return found
 
 

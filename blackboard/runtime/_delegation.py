@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..board import StepError, digest, facts_of
-from ..store import Edge, link
+from ..board import StepError, facts_of
+from ..governance import dead_grants
+from ..store import Edge, link, new_id
 from ._calls import Call, Result
 from ._journal import Journal
 from ._outcomes import Ending, Status
 from ._recording import begin, commit, fail, hold_open
 from ._state import Row
+from ._workers import NotStarted
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -17,15 +19,14 @@ if TYPE_CHECKING:
 def delegate(engine: "Engine", call: Call) -> Ending | None:
     spec, [[output]], db = call.spec, call.spec.outcomes, engine.host.db
     assert spec.child
-    child_id = f"run_{digest(call.node)[:16]}"
+    child_id = engine.state.open.facts["child"] if engine.state.open else new_id("run")
     if engine.state.open is None:
         with engine.journal.writing(audited=True) as tx:
-            begin(engine, tx, call)
-            hold_open(engine, call)
+            begin(engine, tx, call, acting=spec.acts)
+            hold_open(engine, call, child=child_id, acted=sorted(call.grants) if spec.acts else [])
             start = engine.state.start
-            rows = [
-                start._replace(at=tx.now, facts=start.facts | {"goal": [None, output.slot], "episode": False})
-            ]
+            own = {"goal": [None, output.slot], "episode": False, "grants": sorted(call.grants)}
+            rows = [start._replace(at=tx.now, facts=start.facts | own)]
             for param in spec.params:
                 # The marks cross with the value. A grant is only something to stand on; it approves nothing there.
                 entry = call.entries[param.fact]
@@ -40,6 +41,10 @@ def delegate(engine: "Engine", call: Call) -> Ending | None:
             columns = {"agent": spec.child.name, "scope": engine.journal.scope, "parent": engine.run_id}
             Journal.create(tx, db, child_id, rows, held=False, purge=False, **columns)
     child = engine.run_child(spec.child, child_id)
+    if child.status is Status.STOPPED and not spec.acts:
+        with db.read() as tx:
+            if dead_grants(tx, call.grants):
+                raise NotStarted
     if child.status in (Status.WAITING, Status.STOPPED):
         return Ending(child.status, f"in {spec.name}, {child.reason}")
     inner = child._state
@@ -59,6 +64,8 @@ def delegate(engine: "Engine", call: Call) -> Ending | None:
     if child.status is Status.DONE and result:
         commit(engine, call, Result(0, [result.value], [output.facts]), **summary)
     else:
+        if any("effect" in row.facts for row in inner.rows):
+            summary["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
         fail(
             engine, call, StepError(f"{spec.name} is {child.status} ({child_id}): {child.reason}"), **summary
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..actions import Graph, Spec
 from ..board import Authority, Principal, StepError
-from ..governance import close, dead_grants
+from ..governance import close, dead_grants, open_requests
 from ..memory import by_id
 from ..planner import GaveUp
 from ..store import Edge, Tx, link
@@ -19,7 +19,7 @@ from ._episodes import write_episode
 from ._events import Event, Listener, Planned, RunEnded, RunStarted, StepEnded, StepStarted
 from ._fitting import check_fit
 from ._host import Host
-from ._journal import Fenced, Halted, Journal
+from ._journal import Fenced, Halted, Journal, stop_children
 from ._outcomes import Ending, Meter, Status
 from ._planning import Broken, Planner, Target, may_disappoint
 from ._promotions import promote
@@ -65,6 +65,10 @@ class Engine:
         self.run_id, self.state = journal.run_id, journal.state
         self.root_id: str = parent.root_id if parent else self.run_id
         self.streaming = driver.streaming
+        step = parent.state.open.facts["step"] if parent and parent.state.open else None
+        self.feeds_effect: bool = bool(
+            parent and (parent.feeds_effect or step in parent.graph.before_effects)
+        )
         start, private = self.state.start.facts, self.state.start.content or {}
         who = private.get("by")
         self.principal = Principal(who[0], Authority(who[1]), who[2]) if who else None
@@ -237,6 +241,8 @@ class Engine:
         in_doubt = self.state.open and self.state.open.doubted
         if (stood := sorted(self.state.acted.intersection(dead))) and not in_doubt:
             raise Halted(Ending(Status.STOPPED, f"an effect stood on {stood[0]}, which has ended"))
+        if not self.state.upon.isdisjoint(dead) and not in_doubt:
+            raise Halted(Ending(Status.STOPPED, "a grant behind the step that started it has ended"))
         if dead and not in_doubt:
             self.journal.append("lapsed", "", {"grants": dead})
             if self.state.open and not set(dead).isdisjoint(self.state.open.facts["grants"]):
@@ -248,8 +254,9 @@ class Engine:
         if current and current.confirmed:
             raise Halted(Ending(Status.STOPPED, f"the confirmation of {current.facts['step']} has ended"))
         with self.journal.writing(audited=True) as tx:
-            if current and current.request:
-                close(tx, current.request.facts["request"], "withdrawn")
+            stop_children(tx, self.run_id)
+            for request in open_requests(tx, run_id=self.root_id):
+                close(tx, request.id, "withdrawn")
             self.journal.add("dropped", "", {})
 
     def _reopened(self) -> Call:

@@ -105,11 +105,10 @@ class Planner:
         if self.set_aside(spec) or not all(map(board.newest, spec.needs)) or self.false_condition(spec):
             return None
         call = bind(self.run_id, spec, board)
-        return (
-            call
-            if call and call.node not in self.state.made and call.node not in self.state.refused
-            else None
-        )
+        if call is None or call.node in self.state.made or call.node in self.state.refused:
+            return None
+        call.grants |= self.state.upon
+        return call
 
     def still_holds(self) -> bool:
         """Whether the plan survives what the last step made, as far as conditions and costs go."""

@@ -33,7 +33,7 @@ def promote(engine: "Engine", call: Call) -> Ending | None:
         hold_open(engine, call)
         view = View(engine.journal.scope, engine.root_id, call.node)
         found = (
-            candidates(tx, view, spec.candidate.cls, engine.graph.floor(spec), key)
+            candidates(tx, view, spec.candidate.cls, engine.graph.floor(spec, engine.feeds_effect), key)
             if spec.candidate
             else [None]
         )
@@ -81,7 +81,15 @@ def _judge(engine: "Engine", call: Call, record: Record | None) -> None:
         ruling = Ruling(verdict.reason)
         if not isinstance(verdict, Reject):
             proposal = proposal_for(engine, call, sorted({*call.behind, *filter(None, [id])}), skips)
-            ruling = rule_on(tx, verdict, proposal, engine.graph.name, engine.graph.floor(spec), adds, id)
+            ruling = rule_on(
+                tx,
+                verdict,
+                proposal,
+                engine.graph.name,
+                engine.graph.floor(spec, engine.feeds_effect),
+                adds,
+                id,
+            )
         outcome = "granted" if ruling.grant else "escalated" if ruling.request else "rejected"
         _note_verdict(engine, tx, call, id, outcome, ruling.reason)
         if ruling.request:

@@ -37,14 +37,13 @@ def is_governed(call: Call) -> bool:
     return bool(call.grants or call.advised)
 
 
-def hold_open(engine: "Engine", call: Call) -> None:
+def hold_open(engine: "Engine", call: Call, **more: Any) -> None:
     """Inside a transaction: pin the step to its entries and advice, so that any process takes it up as it was."""
     if engine.state.open is None:
         read = {key: [record.id for record in records] for key, records in (call.advice or {}).items()}
         facts = {"step": call.spec.name, "inputs": call.inputs, "grants": sorted(call.grants), "advice": read}
-        engine.journal.add(
-            "open", call.node, facts | {"read": dict(call.read), "signature": call.spec.signature}
-        )
+        facts |= {"read": dict(call.read), "signature": call.spec.signature}
+        engine.journal.add("open", call.node, facts | more)
 
 
 def screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Claim]:
@@ -55,7 +54,7 @@ def screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Clai
         evidence = [*call.behind, *memories_behind(tx, call.grants)]
     kept = []
     for claim in claims:
-        claim.evidence = evidence
+        claim.evidence, claim.as_read = evidence, call.behind
         with suppress(InputError):
             kept += [claim] * (engine.host.memory._screen(claim) is None)
     return kept
@@ -118,6 +117,11 @@ def _ends_run(call: Call, what: str) -> dict[str, str]:
 
 def fail(engine: "Engine", call: Call, error: Exception, **more: Any) -> None:
     engine.check_budget("tokens", "dollars", "seconds")
+    if call.spec.effect and engine.state.open and (done := len(engine.state.open.items)):
+        more |= {
+            "items": done,
+            "fatal": f"{call.spec.name} failed after {done} items, which another route could repeat",
+        }
     facts = {"step": call.spec.name, "read": call.read, "elapsed": round(engine.meter.elapsed, 3)}
     engine.journal.append(
         "failed", call.node, facts | _ends_run(call, "failed") | more, describe_error(error)
@@ -137,5 +141,6 @@ def refuse(engine: "Engine", call: Call, reason: str, *, denied: bool, by: str |
         link(
             tx, [person(by)] if by else [], engine.root_id if facts.get("denials") else call.node, Edge.QUOTED
         )
+        link(tx, [*call.behind, *call.grants], call.node, Edge.QUOTED)
         engine.journal.add("refused", call.node, facts, {"by": by, "reason": reason})
     engine.emit(StepEnded(engine.run_id, call.spec.name, "refused", reason))

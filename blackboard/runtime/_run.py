@@ -1,5 +1,6 @@
 """A run as its caller sees it."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, TypeVar
@@ -117,7 +118,7 @@ class Run:
         if not entry.value:
             return entry.value
         known = self._graph.classes if self._graph else {}
-        name = entry.slot.partition("@")[0]
+        name = re.sub(r"@[^\]]*$", "", entry.slot)
         name = name[5:-1] if isinstance(entry.value, list) else name
         return value_of(entry, known.get(name) or resolve(name, BaseModel))
 

@@ -55,6 +55,8 @@ class State:
         """The grants that live entries stand on."""
         self.acted: set[str] = set()
         """The grants that effects stood on."""
+        self.upon: frozenset[str] = frozenset()
+        """The grants behind the step that started this run."""
         self.steps = 0
         self.elapsed = 0.0
         self.usage = Usage()
@@ -74,6 +76,10 @@ class State:
         if handler := getattr(self, f"_on_{row.kind}", None):
             handler(row)
 
+    def _on_start(self, row: Row) -> None:
+        self.upon = frozenset(row.facts.get("grants", ()))
+        self.grants |= self.upon
+
     def _on_input(self, row: Row) -> None:
         facts = row.facts
         entry = Entry(facts["slot"], facts["facts"], row.content, advised=facts.get("advised", False))
@@ -91,6 +97,7 @@ class State:
 
     def _on_open(self, row: Row) -> None:
         self.open = Open(row.node, row.facts)
+        self.acted.update(row.facts.get("acted", ()))
 
     def _on_dropped(self, row: Row) -> None:
         self.open = None
@@ -163,6 +170,7 @@ class State:
     def _on_failed(self, row: Row) -> None:
         step = row.facts["step"]
         self.failed[step] = row
+        self.actions += [step] * row.facts.get("items", 0)
         if row.facts.get("fatal"):
             self.ending = Ending(Status.FAILED, row.facts["fatal"])
         self._close(row)

@@ -45,9 +45,21 @@ def reach_of(tx: Tx, roots: Iterable[str], *, spare: str | None = None) -> Reach
     for _, child, kind in below(tx, fallen):
         if kind in (Edge.ADVISED, Edge.ACTED, Edge.ENABLED):
             touched[run_of(child)] = touched.get(run_of(child), False) or kind != Edge.ENABLED
-    states = sorted(
-        tx.among(select(runs.c.id, runs.c.status).where(runs.c.id.in_(IDS)), set(touched) - {spare})
-    )
+    status: dict[str, str] = {}
+    parents: dict[str, str] = {}
+    level = list(touched)
+    # What reaches a run reaches the run whose step it is.
+    while rows := tx.among(select(runs.c.id, runs.c.status, runs.c.parent).where(runs.c.id.in_(IDS)), level):
+        status |= {row.id: row.status for row in rows}
+        parents |= {row.id: row.parent for row in rows}
+        for row in (row for row in rows if row.parent):
+            touched[row.parent] = touched.get(row.parent, False) or touched[row.id]
+        level = [row.parent for row in rows if row.parent]
+
+    def root(run: str) -> str:
+        return root(parents[run]) if parents.get(run) else run
+
+    states = sorted(item for item in status.items() if root(item[0]) != spare)
     return Reach(
         records=tuple(having(("obs_", "mem_"), fallen)),
         grants=tuple(having("grt_", fallen)),

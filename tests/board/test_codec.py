@@ -101,3 +101,18 @@ def test_no_payload_can_fill_in_provenance():
     claimed = {"authority": 3, "confidence": 1}
     habit = Habit.model_validate({"statement": "s", "provenance": claimed, "_provenance": claimed})
     assert (habit.provenance.authority, habit.provenance.confidence) == (0, 0)
+
+
+def test_unset_fields_stay_unset():
+    value = holding(list[A], [A(n=0), A(text="x")])
+    assert unpack(pack(value), type(value)).model_dump(exclude_unset=True) == {
+        "it": [{"n": 0}, {"text": "x"}]
+    }
+
+
+@pytest.mark.parametrize(
+    "value", [holding(dict, {1: "a"}), holding(Any, Decimal(1)), holding(str | Colour, Colour.RED)]
+)
+def test_a_value_that_would_change_type_is_refused(value):
+    with pytest.raises(InputError, match=r"Holder\.it would come back as str"):
+        pack(value)

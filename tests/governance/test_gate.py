@@ -153,7 +153,8 @@ def test_of_two_deciders_the_first_stands_and_the_second_is_told(rt, open_rt):
 
 def test_a_yes_holds_for_its_run_alone(rt):
     tell(rt)
-    assert answer(rt, agent := escalating(), rt.run(agent, A())).actions == SHORT
+    agent = escalating()
+    assert answer(rt, agent, rt.run(agent, A())).actions == SHORT
     assert rt.run(agent, A()).status is Status.WAITING
 
 
@@ -291,3 +292,11 @@ def test_a_persons_own_preference_passes_for_them_alone():
         "stuck",
         "stuck",
     ]
+
+
+def test_revoking_a_standing_yes_revokes_its_twin(rt):
+    tell(rt)
+    agent = escalating(ttl=timedelta(days=1))
+    first, _ = [answer(rt, agent, run) for run in [rt.run(agent, A()), rt.run(agent, A())]]
+    rt.revoke(rt.why(first.id).grants[0].id, by=OWNER)
+    assert rt.run(agent, A()).status is Status.WAITING

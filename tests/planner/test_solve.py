@@ -79,7 +79,8 @@ def test_forty_independent_lookups_need_no_search_over_orders():
 def test_ties_break_alike_in_every_process():
     script = (
         "from blackboard.planner import *\n"
-        "steps = [Step(f'{a}{b}{k}', {f'f{a}'}, {f'f{b}'}) for a in range(7) for b in range(a, min(a + 3, 7)) for k in 'xy']\n"
+        "steps = [Step(f'{a}{b}{k}', {f'f{a}'}, {f'f{b}'}) for a in range(7)"
+        " for b in range(a, min(a + 3, 7)) for k in 'xy']\n"
         "print([step.name for step in solve(steps, {'f0'}, {'f5', 'f6'}).steps])"
     )
     plans = {

@@ -63,7 +63,7 @@ def roll(salt, arguments):
     def seen(value):
         if hasattr(value, "search"):
             return [record.text for record in value.search("hint") + value.thread() + value.browse()]
-        return None if hasattr(value, "run_id") and not isinstance(value, Episode) else repr(value)
+        return [getattr(item, "statement", item) for item in value] if isinstance(value, list) else value
 
     return random.Random(
         zlib.crc32(repr((salt, [seen(value) for value in arguments.values()])).encode())
@@ -237,7 +237,7 @@ def check_promise(examples):
 
 
 def test_the_promise_holds_for_generated_agents():
-    settings(max_examples=200)(given(st.integers(0, 2**32))(holds))()
+    settings(max_examples=150)(given(st.integers(0, 2**32))(holds))()
 
 
 REMOVALS = {

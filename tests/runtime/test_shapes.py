@@ -19,6 +19,7 @@ from blackboard import (
     Escalate,
     InputError,
     ModelRefused,
+    NotPerformed,
     Runtime,
     Status,
     Verdict,
@@ -277,3 +278,41 @@ def test_a_failed_delegate_is_rerouted():
     agent = outer(inner)
     agent.action(step("by_hand", Out, a=A), cost=9)
     assert Runtime().run(agent, A()).actions == ["by_hand", "wrap"]
+
+
+def test_a_delegates_promotion_has_the_floor_of_the_effect_that_it_feeds():
+    for effect, actions in ((False, "shortcut"), (True, "long_way")):
+        tell(rt := Runtime(), by=MEMBER)
+        assert f"gated/{actions}" in str(rt.why(rt.run(outer(gated(), effect=effect), A()).id))
+
+
+@pytest.mark.parametrize(("effect", "status"), [(True, Status.STOPPED), (False, Status.DONE)])
+def test_a_grant_behind_a_delegate_is_behind_all_its_steps(rt, effect, status):
+    inner, agent, memo, ran = Agent("inner"), gated(), tell(rt), []
+    inner.action(step("first", C, lambda: rt.revoke(memo.id, by=OWNER) and C()))
+    inner.action(step("second", B, lambda c: ran.append(1) or B(), c=C), effect=effect)
+    agent.delegate(inner, takes=[], makes=B, cost=0, when=step("allowed", bool, lambda p: True, p=Pass))
+    assert (rt.run(agent, A()).status, ran) == (status, [])
+
+
+def test_revoking_what_a_waiting_delegate_relied_on_stops_its_parent(rt):
+    memo = tell(rt)
+    run = rt.run(outer(gated(effect=True, confirm="lead")), A())
+    assert run.id in rt.revoke(memo.id, by=OWNER).stopped
+    assert (rt.get_run(run.id).status, rt.pending()) == (Status.STOPPED, [])
+
+
+def test_no_other_route_repeats_part_of_an_effect():
+    agent = fanned(lambda b: C() if b.n < 2 else raises(NotPerformed())(), effect=True)
+    agent.action(step("again", C, b=Each[B]), effect=True, cost=5)
+    run = Runtime(concurrency=1).run(agent, A(n=3))
+    assert (run.status, run.actions) == (Status.FAILED, ["split", "each", "each"])
+
+
+def test_an_effect_whose_answer_never_comes_has_an_unknown_outcome(rt, clock):
+    agent = Agent("a")
+    agent.goal(step("charge", Wait[Out], lambda a: Wait("Receipt?", timeout=60), a=A), effect=True)
+    agent.goal(step("wire", Out, a=A), effect=True, cost=5)
+    run = rt.run(agent, A())
+    clock.advance(seconds=60)
+    assert (rt.resume(agent, run.id).actions, rt.pending()[0].kind) == ([], "outcome")

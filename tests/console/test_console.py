@@ -1,0 +1,186 @@
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
+
+from blackboard import Escalate, InputError, Runtime, Status
+from blackboard.console import create_app
+from blackboard.hosting import Config, hash_token
+from examples.code_review.console import prepare
+from tests.support import OWNER, A, Habit, Pass, eventually, free_port, gated, missing, tell
+
+HOSTILE = "<script>alert(1)</script>"
+SCOPES = {
+    "lead": ("acme", ["lead"]),
+    "local": ("acme/shop", ["lead"]),
+    "viewer": ("acme", []),
+    "rival": ("acme-corp", ["lead"]),
+}
+
+
+@pytest.fixture
+def site():
+    people = {
+        name: {"token_sha256": hash_token(name), "scopes": {scope: {"authority": "owner", "roles": roles}}}
+        for name, (scope, roles) in SCOPES.items()
+    }
+    rt, agent = Runtime(), gated(lambda habit, a: Escalate(Pass(), to="lead", ttl=3600))
+    with TestClient(
+        create_app(rt, Config(principals=people), [agent]), base_url="http://127.0.0.1"
+    ) as client:
+        client.rt, client.memo = rt, tell(rt, Habit(statement=HOSTILE), scope="acme")
+        client.run = rt.run(agent, A(), scope="acme/shop")
+        client.asked = rt.pending()[0]
+        yield client
+
+
+def bearer(name):
+    return {"authorization": f"Bearer {name}"}
+
+
+def sign_in(site, name):
+    return re.search(r'name="csrf" value="(\w+)"', site.post("/sign-in", data={"token": name}).text)[1]
+
+
+def test_every_route_needs_a_token(site):
+    described = site.get("/api/openapi.json", headers=bearer("lead")).json()["paths"]
+    routes = [(method, path) for path, methods in described.items() for method in methods] + [
+        ("get", "/api/openapi.json")
+    ]
+    routes += [("get", path) for path in ("/", "/runs", "/runs/x", "/memory", "/memory/x", "/revoke/x")]
+    routes += [
+        ("post", path) for path in ("/sign-in", "/sign-out", "/requests/x", "/runs/x/value", "/revoke/x")
+    ]
+    assert {site.request(method, path, headers=bearer("wrong")).status_code for method, path in routes} == {
+        401
+    }
+    with pytest.raises(InputError, match="blackboard token"):
+        create_app(site.rt, Config())
+
+
+@pytest.mark.parametrize(
+    ("name", "approve", "code"),
+    [
+        ("lead", True, 200),
+        ("lead", "yes", 422),
+        ("viewer", True, 403),
+        ("local", True, 403),
+        ("rival", True, 404),
+    ],
+)
+def test_deciding_takes_the_role_wherever_the_yes_would_hold_and_resumes_the_run(site, name, approve, code):
+    assert (
+        site.post(
+            f"/api/requests/{site.asked.id}/decision", json={"approve": approve}, headers=bearer(name)
+        ).status_code
+        == code
+    )
+    assert eventually(
+        lambda: site.rt.get_run(site.run.id).status is (Status.DONE if code == 200 else Status.WAITING)
+    )
+
+
+def test_nobody_sees_another_scope_even_through_a_fork(site):
+    csrf = sign_in(site, "rival")
+    for path in (
+        f"/runs/{site.run.id}",
+        f"/memory/{site.memo.id}",
+        f"/revoke/{site.memo.id}",
+        "/memory?scope=acme",
+    ):
+        assert site.get(path).status_code == 404
+    assert site.post(f"/revoke/{site.memo.id}", data={"csrf": csrf}).status_code == 404
+    assert (
+        site.get("/api/requests", headers=bearer("rival")).json()
+        == site.get("/api/runs", headers=bearer("rival")).json()
+        == []
+    )
+    [trait] = site.rt.memory.fork("acme", "acme-corp", by=OWNER).traits
+    assert site.memo.id not in site.get(f"/memory/{trait.id}").text
+
+
+def test_forms_are_guarded_sizes_are_limited_and_text_stays_text(site):
+    csrf, path = sign_in(site, "lead"), f"/requests/{site.asked.id}"
+    assert site.post(path, data={"choice": "approve"}).status_code == 403
+    assert (
+        site.post(
+            path, data={"choice": "approve", "csrf": csrf}, headers={"origin": "http://127.0.0.1:1"}
+        ).status_code
+        == 403
+    )
+    assert site.post(f"/api{path}/decision", json={"approve": True}).status_code == 401
+    assert (
+        site.post(path, data={"choice": "approve", "csrf": csrf, "reason": "x" * 300_000}).status_code == 413
+    )
+    assert len(site.rt.pending()) == 1
+    for shown in ("/", f"/runs/{site.run.id}", "/memory?query=alert", f"/memory/{site.memo.id}"):
+        page = site.get(shown)
+        assert "&lt;script&gt;" in page.text and HOSTILE not in page.text
+        assert "default-src 'none'" in page.headers["content-security-policy"]
+
+
+def test_in_a_browser_a_maintainer_approves_reads_why_and_revokes(tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium")
+    token, port, fetched = prepare(tmp_path), free_port(), []
+    command = [
+        sys.executable,
+        "-m",
+        "blackboard",
+        "serve",
+        Path("examples/code_review").resolve(),
+        "--port",
+        str(port),
+    ]
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+    ]
+
+    def look(name):
+        page.screenshot(
+            path=Path(os.environ.get("BLACKBOARD_SCREENSHOTS", tmp_path), f"{name}.png"), full_page=True
+        )
+
+    with subprocess.Popen(command, cwd=tmp_path) as served, sync_playwright() as playwright:
+        try:
+            eventually(lambda: listening(port))
+            browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+            page = browser.new_page(viewport={"width": 1040, "height": 540})
+            page.on("request", lambda request: fetched.append(request.url))
+            page.goto(f"http://127.0.0.1:{port}/")
+            page.get_by_label("Token").fill(token)
+            page.get_by_role("button", name="Sign in").click()
+            expect(page.get_by_text("Skips run_all_tests")).to_be_visible()
+            look("console")
+            page.get_by_role("button", name="Approve").click()
+            expect(page.locator(".badge.done")).to_be_visible(timeout=60_000)
+            expect(page.locator("svg .ran", has_text="run_unit_tests")).to_be_visible()
+            look("run")
+            page.get_by_role("link", name="Memory").click()
+            look("memory")
+            page.locator("tr", has_text="RememberedTestHabit").filter(has_text="OWNER").get_by_role(
+                "link"
+            ).click()
+            look("record")
+            page.get_by_role("link", name="Revoke…").click()
+            expect(page.locator("tr", has_text="Finished runs")).to_contain_text("2")
+            page.get_by_label("Reason").fill("policy changed")
+            page.get_by_role("button", name="Revoke").click()
+            expect(page.get_by_role("heading")).to_contain_text("Revoked")
+        finally:
+            served.terminate()
+    assert all(url.startswith(f"http://127.0.0.1:{port}/") for url in fetched)
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,0 +1,30 @@
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from blackboard import Context, Promote, Runtime
+from blackboard.integrations.otel import tracing
+from blackboard.testing import ScriptedModel
+from tests.support import A, B, D, Pass, gated, step, tell
+
+
+@pytest.mark.parametrize("content", [False, True])
+def test_spans_nest_and_hold_content_only_when_asked(content):
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    agent = gated(lambda habit, a: Promote(Pass(), "secret"))
+    agent.goal(step("speak", D, lambda b, ctx: D(text=ctx.llm.text("secret")), b=B, ctx=Context), value=9)
+    tell(rt := Runtime(llm=ScriptedModel("secret"), listeners=[tracing(provider, content=content)]))
+    rt.run(agent, A())
+    spans = exporter.get_finished_spans()
+    names = {span.context.span_id: span.name for span in spans}
+    assert {span.name: span.parent and names[span.parent.span_id] for span in spans} == {
+        "invoke_agent gated": None,
+        **dict.fromkeys(
+            ("execute_tool rule", "execute_tool shortcut", "execute_tool speak"), "invoke_agent gated"
+        ),
+        "verdict rule": "execute_tool rule",
+        "chat scripted": "execute_tool speak",
+    }
+    assert "".join(span.to_json() for span in spans).count("secret") == 3 * content

@@ -1,0 +1,79 @@
+import asyncio
+import secrets
+from contextlib import asynccontextmanager
+
+import pytest
+from temporalio.client import Client, WorkflowFailureError
+
+from benchmarks.temporal import fleet
+from blackboard import Agent, Escalate, Runtime, Status
+from blackboard.integrations import temporal
+from tests.support import OWNER, A, Habit, Out, Pass, eventually, gated, server, step, tell
+
+
+@asynccontextmanager
+async def working(rt, steps):
+    agent, client, stop = (
+        Agent(secrets.token_hex(4)),
+        await Client.connect(server("TEMPORAL")),
+        asyncio.Event(),
+    )
+    agent.include(steps)
+
+    async def start(value):
+        return client.get_workflow_handle(await temporal.submit(client, rt, agent, value))
+
+    worker = asyncio.create_task(temporal.work(client, rt, [agent], until=stop))
+    try:
+        yield start
+    finally:
+        stop.set()
+        await worker
+
+
+def test_a_decision_or_a_deadline_wakes_a_run_and_history_holds_only_ids(postgres):
+    async def main(rt):
+        tell(rt, Habit(statement="private words"))
+        async with working(rt, gated(lambda habit, a: Escalate(Pass(), to="lead", timeout=a.n))) as start:
+            decided, timed, cancelled = [await start(A(n=n, text="private words")) for n in (999, 1, 999)]
+            await asyncio.to_thread(
+                eventually, lambda: rt.pending(run_id=decided.id) and rt.pending(run_id=cancelled.id)
+            )
+            rt.decide(rt.pending(run_id=decided.id)[0].id, by=OWNER, approve=True)
+            assert [await decided.result(), await timed.result()] == ["done", "done"]
+            await cancelled.cancel()
+            with pytest.raises(WorkflowFailureError):
+                await cancelled.result()
+            history = b"".join(event.SerializeToString() for event in (await decided.fetch_history()).events)
+        assert decided.id.encode() in history and b"private" not in history
+        assert [rt.get_run(one.id).actions[:1] for one in (decided, timed)] == [["shortcut"], ["long_way"]]
+        assert rt.get_run(cancelled.id).status is Status.STOPPED
+
+    with Runtime(postgres) as rt:
+        asyncio.run(main(rt))
+
+
+def test_a_long_run_continues_as_new(monkeypatch):
+    monkeypatch.setattr(temporal, "STEPS_PER_TURN", 2)
+    monkeypatch.setattr(temporal, "TURNS_PER_WORKFLOW", 2)
+    counting, rt = Agent("count"), Runtime()
+    counting.action(step("up", A, lambda a: A(n=a.n + 1), a=A))
+    counting.goal(step("finish", Out, a=A), when=step("high", bool, lambda a: a.n == 6, a=A))
+
+    async def main():
+        async with working(rt, counting) as start:
+            handle = await start(A())
+            assert await handle.result() == "done"
+            assert (
+                (await handle.fetch_history())
+                .events[0]
+                .workflow_execution_started_event_attributes.continued_execution_run_id
+            )
+            assert rt.get_run(handle.id).actions == ["up"] * 6 + ["finish"]
+
+    asyncio.run(main())
+
+
+def test_killed_workers_repeat_no_effect_and_strand_no_run(postgres, tmp_path):
+    report = asyncio.run(fleet(postgres, server("TEMPORAL"), tmp_path, runs=60, workers=2, kills=2))
+    assert (report["done"] + report["unknown"], report["repeated"], report["kills"] > 0) == (60, 0, True)
