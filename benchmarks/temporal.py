@@ -23,7 +23,12 @@ from blackboard.integrations.temporal import submit
 
 from . import soak
 
-WORKER = "from blackboard import Agent\nfrom benchmarks import soak\nagent = Agent({name!r})\nagent.include(soak.agent)\n"
+WORKER = """
+from benchmarks import soak
+from blackboard import Agent
+agent = Agent({name!r})
+agent.include(soak.agent)
+"""
 
 
 async def fleet(

@@ -32,8 +32,7 @@ class Packed(TypedDict):
     """For each model in it, the fields that were left to their defaults."""
 
 
-def to_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def digest(*parts: object) -> str:

@@ -11,7 +11,7 @@ with needs_extra("embeddings"):
     import numpy
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer, Truncation
 
 __all__ = ["local_models"]
 
@@ -42,10 +42,9 @@ class _Encoder:
             raise InputError(
                 f"Cannot fetch {self._repository}: {error}. Check its name and the network."
             ) from error
-        tokenizer: Any = Tokenizer.from_file(files[0])
-        tokenizer.enable_truncation(256)
-        tokenizer.enable_padding()
-        return tokenizer, onnxruntime.InferenceSession(files[1])
+        tokenizer = Tokenizer.from_file(files[0])
+        tokenizer.truncation, tokenizer.padding = Truncation(256), Padding()
+        return tokenizer.compile(), onnxruntime.InferenceSession(files[1])
 
     def _run(self, inputs: Sequence[Any]) -> list[tuple[Any, Any]]:
         """Each input's output and attention mask. Inputs of like length share a batch, to waste little padding."""

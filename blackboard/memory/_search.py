@@ -20,12 +20,15 @@ from ._terms import prefix, query_terms, terms
 _COLUMNS = (R.id, R.seq, R.type, R.scope, R.source, R.turn, R.speaker, R.at, R.importance, R.length)
 _MAX_TERMS = 64
 _POOL = 50
-_K1, _B = 1.2, 0.4
+_SATURATION = 0.8
+# Length counts against a record only past this many times the mean: short turns seldom hold the facts.
+_LONG = 4
 # In a conversation the answer often lies a turn or two from the words of the question.
 _CONTEXT = {-2: 0.25, -1: 0.5, 0: 1.0, 1: 0.5, 2: 0.25}
-_NAMED_BOOST = 1.5
+_SOURCE_SHARE = 0.3
+_NAMED_BOOST = 2
 _MONTHS = "january february march april may june july august september october november december"
-_DATE = re.compile(rf"\b({'|'.join(_MONTHS.split())})\b(?:[ ,]+\d\d?\b(?:st|nd|rd|th)?)?(?:[ ,]+(\d{{4}}))?")
+_DATE = re.compile(rf"\b({'|'.join(_MONTHS.split())})\b(?:[ ,]+\d\d?(?:st|nd|rd|th)?\b)?(?:[ ,]+(\d{{4}}))?")
 _DENSE_SHARE = 0.3
 _RERANK_SHARE = 0.5
 
@@ -85,26 +88,33 @@ def _lexical(tx: Tx, asked: list[str], scope: str, where: Sequence[Condition], l
 
     nearby: dict[Any, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in rows:
-        for step, share in _CONTEXT.items() if row.turn else [(0, 1.0)]:
-            context = nearby[_place(row, step)]
+        around = [(_place(row, step), share) for step, share in _CONTEXT.items()]
+        for place, share in [*around, ((row.source, row.scope), 1.0)] if row.turn else [(row.id, 1.0)]:
             for term, n in counts[row.id].items():
-                context[term] += share * n
+                nearby[place][term] += share * n
 
-    def score(place: Any, length: float) -> float:
-        norm = _K1 * (1 - _B + _B * length / float(mean or 1))
-        return sum(rarity[term] * n / (n + norm) for term, n in nearby[place].items())
+    def weigh(found: dict[str, float], length: float = 0) -> float:
+        norm = _SATURATION * max(1, length / (_LONG * float(mean or 1)))
+        return sum(rarity[term] * n / (n + norm) for term, n in found.items())
+
+    # A turn also gains from its whole source being about the query. A memory is a source of its own.
+    sources = {
+        place: weigh(nearby.pop(place)) for place in {(row.source, row.scope) for row in rows if row.turn}
+    }
+
+    def score(place: Any, length: float = 0) -> float:
+        own = weigh(nearby[place], length)
+        return own + _SOURCE_SHARE * (sources[place[:2]] if isinstance(place, tuple) else own)
 
     found = {row.id: row for row in rows}
     # With room for every match, the matches are the answer; neighbours compete only for a crowded list.
     if len(rows) > limit:
         turns = [place for place in nearby if isinstance(place, tuple)]
-        places = set(
-            sorted(turns, key=lambda place: (-score(place, float(mean)), place))[: 2 * max(limit, _POOL)]
-        )
-        around = select(*_COLUMNS).where(
+        places = set(sorted(turns, key=lambda place: (-score(place), place))[: 4 * max(limit, _POOL)])
+        near = select(*_COLUMNS).where(
             R.source.in_({p[0] for p in places}), R.turn.in_({p[2] for p in places})
         )
-        found |= {row.id: row for row in tx.all(around.where(*where)) if _place(row) in places}
+        found |= {row.id: row for row in tx.all(near.where(*where)) if _place(row) in places}
     return {id: (score(_place(row), row.length), row) for id, row in found.items()}
 
 

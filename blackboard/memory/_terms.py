@@ -17,6 +17,20 @@ _STOP_WORDS = (
     "will with would you your"
 )
 _STOP = frozenset(_STOP_WORDS.split())
+# The stemmer only trims endings.
+_IRREGULAR_FORMS = (
+    "begin:began,begun break:broke,broken bring:brought build:built buy:bought child:children choose:chose,chosen "
+    "come:came drive:drove,driven eat:ate,eaten fall:fell,fallen feel:felt find:found fly:flew,flown "
+    "forget:forgot,forgotten get:got,gotten give:gave,given go:went,gone grow:grew,grown hear:heard hold:held "
+    "keep:kept know:knew,known lose:lost make:made meet:met pay:paid run:ran say:said see:saw,seen sell:sold "
+    "send:sent speak:spoke,spoken spend:spent take:took,taken teach:taught tell:told think:thought win:won "
+    "write:wrote,written"
+)
+_BASE_FORM = {
+    form: entry.partition(":")[0]
+    for entry in _IRREGULAR_FORMS.split()
+    for form in entry.partition(":")[2].split(",")
+}
 _STEMMING = threading.Lock()
 
 
@@ -45,7 +59,7 @@ def query_terms(query: str) -> list[str]:
 @lru_cache(maxsize=100_000)
 def stem(word: str) -> str:
     with _STEMMING:
-        return str(_stemmer().stemWord(word))
+        return str(_stemmer().stemWord(_BASE_FORM.get(word, word)))
 
 
 @cache

@@ -24,6 +24,11 @@ _ROWS = select(journal).where(journal.c.run_id == bindparam("run")).order_by(jou
 _RENEW = runs.update().where(*_MINE).returning(runs.c.status, runs.c.reason, runs.c.erased, runs.c.purge)
 _UPDATE = runs.update().where(*_MINE)
 _CREATE, _APPEND = runs.insert(), journal.insert()
+_FENCED_ROW = select(*(bindparam(column.name, type_=column.type) for column in journal.c))
+_FENCED_ROW = _FENCED_ROW.where(runs.c.id == bindparam("run_id"), _MINE[1], runs.c.status == "running")
+_APPEND_IF_MINE = _APPEND.from_select(list(journal.c), _FENCED_ROW.with_for_update()).execution_options(
+    preserve_rowcount=True
+)
 
 
 class Halted(Exception):
@@ -136,6 +141,19 @@ class Journal:
         with self.writing():
             self.add(kind, node, facts, content)
 
+    def append_unaudited(self, kind: str, node: str, facts: dict[str, Any], content: Any) -> bool:
+        """The common commit, as one fenced statement. False if the run was stopped or the lease needs care."""
+        if time.monotonic() - self._renewed > LEASE_SECONDS / 3:
+            return False
+        with self.db.write(None) as tx:
+            row = Row(kind, tx.now, node, facts, content)
+            written = tx.run(
+                _APPEND_IF_MINE, fence=self._fence["fence"], **self._columns(len(self.state.rows), row)
+            ).rowcount
+        if written:
+            self.state.apply(row)
+        return bool(written)
+
     def poll(self) -> None:
         """While a step runs: keep the lease, and learn whether someone stopped the run."""
         if time.monotonic() - self._renewed > LEASE_SECONDS / 3:
@@ -173,21 +191,16 @@ class Journal:
             self.redacted = row.erased or row.purge
 
     def _insert(self, tx: Tx, rows: list[Row]) -> None:
-        tx.many(
-            _APPEND,
-            [
-                {
-                    "run_id": self.run_id,
-                    "seq": seq,
-                    "kind": kind,
-                    "at": at,
-                    "node": node,
-                    "facts": to_json(facts),
-                    "content": None if content is None else to_json(content),
-                }
-                for seq, (kind, at, node, facts, content) in enumerate(rows, len(self.state.rows))
-            ],
-        )
+        tx.many(_APPEND, [self._columns(seq, row) for seq, row in enumerate(rows, len(self.state.rows))])
+
+    def _columns(self, seq: int, row: Row) -> dict[str, Any]:
+        content = None if row.content is None else to_json(row.content)
+        return row._asdict() | {
+            "run_id": self.run_id,
+            "seq": seq,
+            "facts": to_json(row.facts),
+            "content": content,
+        }
 
 
 _CHILDREN = select(runs.c.id).where(runs.c.parent == bindparam("run"))

@@ -22,7 +22,7 @@ from ..board import (
 )
 from ..governance import Request
 from ..memory import under
-from ..store import EVERYWHERE, IDS, UNFINISHED, Database, Reach, audit, stop_runs
+from ..store import EVERYWHERE, IDS, UNFINISHED, Database, Reach, audit, stop_runs, with_children
 from ..store.tables import journal, requests, runs
 from ._answers import Classes, outcome_of, typed
 from ._journal import find_run
@@ -187,12 +187,7 @@ class Oversight:
                 runs.c.updated <= tx.now - age,
                 runs.c.parent.is_(None),
             )
-            ids = [row.id for row in tx.all(select(runs.c.id).where(*ended))]
-            level = ids
-            while level := [
-                row.id for row in tx.among(select(runs.c.id).where(runs.c.parent.in_(IDS)), level)
-            ]:
-                ids = ids + level
+            ids = with_children(tx, [row.id for row in tx.all(select(runs.c.id).where(*ended))])
             for column in (journal.c.run_id, requests.c.run_id, runs.c.id):
                 tx.among(column.table.delete().where(column.in_(IDS)), ids)
             audit.log(tx, "prune", "", {"runs": ids}, actor=by.name)

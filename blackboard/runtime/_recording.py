@@ -60,13 +60,11 @@ def screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Clai
     return kept
 
 
-def write_memories(engine: "Engine", tx: Tx, claims: Sequence[Claim]) -> list[str]:
-    written = []
+def write_memories(engine: "Engine", tx: Tx, claims: Sequence[Claim]) -> None:
     for claim in () if engine.journal.stopped else claims:
-        # Evidence that has ended since it was read supports nothing new.
+        # A grant's memory that has ended meanwhile supports nothing new.
         with suppress(InputError):
-            written.append(remember(tx, claim).id)
-    return written
+            remember(tx, claim)
 
 
 def done_facts(engine: "Engine", call: Call, result: Result) -> dict[str, Any]:
@@ -95,12 +93,13 @@ def done_facts(engine: "Engine", call: Call, result: Result) -> dict[str, Any]:
 
 def commit(engine: "Engine", call: Call, result: Result, claims: Sequence[Claim] = (), **more: Any) -> None:
     """An effect's result is kept even if the run was stopped meanwhile, since it happened."""
-    claims = screened(engine, call, claims)
-    with engine.journal.writing(audited=bool(claims), even_if_stopped=call.spec.acts) as tx:
-        written = {"remembered": ids} if (ids := write_memories(engine, tx, claims)) else {}
-        stored_elsewhere = "items" in more or "round" in more
-        facts = done_facts(engine, call, result) | written | more
-        engine.journal.add("done", call.node, facts, None if stored_elsewhere else result.values)
+    claims, facts = screened(engine, call, claims), done_facts(engine, call, result) | more
+    # Items and rounds are in the journal already.
+    values = None if "items" in more or "round" in more else result.values
+    if claims or not engine.journal.append_unaudited("done", call.node, facts, values):
+        with engine.journal.writing(audited=bool(claims), even_if_stopped=call.spec.acts) as tx:
+            write_memories(engine, tx, claims)
+            engine.journal.add("done", call.node, facts, values)
     engine.emit(StepEnded(engine.run_id, call.spec.name, "done"))
 
 

@@ -127,7 +127,7 @@ def why(tx: Tx, run_id: str) -> Why:
 def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
     stood: dict[str, Any] = {}
     used: dict[str, GrantUse] = {}
-    judged: list[tuple[Basis, str]] = []
+    judged: dict[str, tuple[Basis, str]] = {}
     rows = list(state.rows)
     if state.open:
         rows.append(rows[-1]._replace(kind="unfinished", facts=state.open.facts))
@@ -136,9 +136,10 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
         stood |= facts.get("read", {})
         if row.kind == "verdict" and facts["memory"]:
             stood[facts["memory"]] = facts["stood"]
+            judged.pop(facts["memory"], None)
             if facts["verdict"] != "granted":
                 reason = facts["verdict"] + (f": {row.content}" if row.content else "")
-                judged.append((_basis(tx, facts["memory"], facts["stood"], row.at), reason))
+                judged[facts["memory"]] = (_basis(tx, facts["memory"], facts["stood"], row.at), reason)
         if row.kind not in ("done", "failed", "refused", "unfinished"):
             continue
         if "child" in facts and tx.one(select(runs.c.id).where(runs.c.id == facts["child"])):
@@ -154,9 +155,9 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
             moment(row.at),
             behind,
             advice,
-            tuple(judged),
+            tuple(judged.values()),
         )
-        judged = []
+        judged = {}
 
 
 def _grant(tx: Tx, id: str, stood: dict[str, Any], skips: Sequence[str] | None, at: float) -> GrantUse:

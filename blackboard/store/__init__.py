@@ -1,7 +1,7 @@
 """Transactions, the audit chain and lineage edges."""
 
 from . import audit
-from ._cascade import UNFINISHED, Reach, close_runs, fall, having, reach_of, run_of, stop_runs
+from ._cascade import UNFINISHED, Reach, close_runs, fall, having, reach_of, run_of, stop_runs, with_children
 from ._copying import copy_database
 from ._database import EVERYWHERE, IDS, AnyRow, Database, Tx
 from ._lineage import Edge, ancestors, below, descendants, link, link_each, new_id, person, unlink
@@ -31,4 +31,5 @@ __all__ = [
     "run_of",
     "stop_runs",
     "unlink",
+    "with_children",
 ]

@@ -81,22 +81,26 @@ def fall(tx: Tx, reach: Reach, reason: str) -> None:
 
 def stop_runs(tx: Tx, ids: Collection[str], reason: str) -> None:
     """Stop unfinished runs and the runs that they started. Whoever drives one notices at its next write."""
-    stop = runs.update().where(runs.c.id.in_(IDS), runs.c.status.in_(UNFINISHED))
-    while ids:
-        stopped = tx.among(
-            stop.values(status="stopped", reason=reason, updated=tx.now).returning(runs.c.id), ids
-        )
-        close_runs(tx, [row.id for row in stopped])
-        ids = [row.id for row in tx.among(select(runs.c.id).where(runs.c.parent.in_(IDS)), ids)]
+    if ids:
+        stop = runs.update().where(runs.c.id.in_(IDS), runs.c.status.in_(UNFINISHED)).returning(runs.c.id)
+        stop = stop.values(status="stopped", reason=reason, updated=tx.now)
+        close_runs(tx, [row.id for row in tx.among(stop, with_children(tx, list(ids)))])
+
+
+_ASKED = requests.update().where(requests.c.run_id.in_(IDS))
+_WITHDRAW = _ASKED.where(requests.c.state == "open").values(state="withdrawn")
+_PURGED = select(runs.c.id).where(runs.c.id.in_(IDS), runs.c.purge)
+_CHILDREN = select(runs.c.id).where(runs.c.parent.in_(IDS))
+
+
+def with_children(tx: Tx, ids: list[str]) -> list[str]:
+    """The runs, and all that they started."""
+    return ids and ids + with_children(tx, [row.id for row in tx.among(_CHILDREN, ids)])
 
 
 def close_runs(tx: Tx, ids: Collection[str]) -> None:
     """Withdraw the open requests of runs that have ended, and drop their values if they asked for that."""
-    asking = requests.update().where(requests.c.run_id.in_(IDS))
-    tx.among(asking.where(requests.c.state == "open").values(state="withdrawn"), ids)
-    purged = [row.id for row in tx.among(select(runs.c.id).where(runs.c.id.in_(IDS), runs.c.purge), ids)]
-    level = purged
-    while level := [row.id for row in tx.among(select(runs.c.id).where(runs.c.parent.in_(IDS)), level)]:
-        purged = purged + level
-    tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=None), purged)
-    tx.among(asking.values(content="{}", answer=None), purged)
+    tx.among(_WITHDRAW, ids)
+    if purged := with_children(tx, [row.id for row in tx.among(_PURGED, ids)]):
+        tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=None), purged)
+        tx.among(_ASKED.values(content="{}", answer=None), purged)

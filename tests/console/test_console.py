@@ -172,7 +172,7 @@ def test_in_a_browser_a_maintainer_approves_reads_why_and_revokes(tmp_path):
             ).click()
             look("record")
             page.get_by_role("link", name="Revoke…").click()
-            expect(page.locator("tr", has_text="Finished runs")).to_contain_text("2")
+            expect(page.locator("tr", has_text="relied on it")).to_contain_text("2")
             page.get_by_label("Reason").fill("policy changed")
             page.get_by_role("button", name="Revoke").click()
             expect(page.get_by_role("heading")).to_contain_text("Revoked")
