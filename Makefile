@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := console,embeddings,mcp,otel,postgres,temporal
+EXTRAS := console,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
 .PHONY: demo incident support research console test lint soak bench bench-authority bench-recall bench-storage bench-temporal
@@ -33,8 +33,11 @@ bench: .venv/.bench
 bench-authority bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
-bench-recall bench-temporal: .venv/.dev
-	$(BIN)/python -m benchmarks.$(@:bench-%=%)
+bench-recall: .venv/.embeddings
+	$(BIN)/python -m benchmarks.recall
+
+bench-temporal: .venv/.dev
+	$(BIN)/python -m benchmarks.temporal
 
 .venv/.pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
@@ -46,8 +49,8 @@ bench-recall bench-temporal: .venv/.dev
 	$(BIN)/pip install -q -e . --group $*
 	@touch $@
 
-.venv/.console: .venv/.examples
-	$(BIN)/pip install -q -e '.[console]'
+.venv/.console .venv/.embeddings: .venv/.%: .venv/.examples
+	$(BIN)/pip install -q -e '.[$*]'
 	@touch $@
 
 .venv/.dev: pyproject.toml .venv/.pip

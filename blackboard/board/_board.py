@@ -45,7 +45,8 @@ class Board:
     def put(self, results: Sequence[Entry]) -> bool:
         """Add one step's results. True if any replaced a live entry."""
         replaced = [old for new in results if (old := self._slots.get(new.slot)) and old.live]
-        self._outdate(replaced)
+        if replaced:
+            self._outdate(replaced)
         for entry in results:
             entry.id = len(self.entries)
             self.entries.append(entry)

@@ -50,7 +50,7 @@ def pack(value: BaseModel, *, granted: bool = False) -> Packed:
         copy = _decode(packed, cls)
         if change := _change(value, copy, cls.__name__):
             raise ValueError(f"{change}, so give that field one exact type")
-        if to_json(_encode(copy, granted)) != text:
+        if (again := _encode(copy, granted)) != packed and to_json(again) != text:
             raise ValueError("a validator or serializer changes it each time it is read")
     except AuthorityError:
         raise

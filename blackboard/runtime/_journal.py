@@ -25,7 +25,7 @@ _RENEW = runs.update().where(*_MINE).returning(runs.c.status, runs.c.reason, run
 _UPDATE = runs.update().where(*_MINE)
 _CREATE, _APPEND = runs.insert(), journal.insert()
 _FENCED_ROW = select(*(bindparam(column.name, type_=column.type) for column in journal.c))
-_FENCED_ROW = _FENCED_ROW.where(runs.c.id == bindparam("run_id"), _MINE[1], runs.c.status == "running")
+_FENCED_ROW = _FENCED_ROW.where(*_MINE, runs.c.status == "running")
 _APPEND_IF_MINE = _APPEND.from_select(list(journal.c), _FENCED_ROW.with_for_update()).execution_options(
     preserve_rowcount=True
 )
@@ -141,15 +141,12 @@ class Journal:
         with self.writing():
             self.add(kind, node, facts, content)
 
-    def append_unaudited(self, kind: str, node: str, facts: dict[str, Any], content: Any) -> bool:
+    def try_append(self, kind: str, node: str, facts: dict[str, Any], content: Any) -> bool:
         """The common commit, as one fenced statement. False if the run was stopped or the lease needs care."""
         if time.monotonic() - self._renewed > LEASE_SECONDS / 3:
             return False
-        with self.db.write(None) as tx:
-            row = Row(kind, tx.now, node, facts, content)
-            written = tx.run(
-                _APPEND_IF_MINE, fence=self._fence["fence"], **self._columns(len(self.state.rows), row)
-            ).rowcount
+        row = Row(kind, self.db.now(), node, facts, content)
+        written = self.db.write_one(_APPEND_IF_MINE, self._fence | self._columns(len(self.state.rows), row))
         if written:
             self.state.apply(row)
         return bool(written)

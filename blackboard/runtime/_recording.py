@@ -96,7 +96,7 @@ def commit(engine: "Engine", call: Call, result: Result, claims: Sequence[Claim]
     claims, facts = screened(engine, call, claims), done_facts(engine, call, result) | more
     # Items and rounds are in the journal already.
     values = None if "items" in more or "round" in more else result.values
-    if claims or not engine.journal.append_unaudited("done", call.node, facts, values):
+    if claims or not engine.journal.try_append("done", call.node, facts, values):
         with engine.journal.writing(audited=bool(claims), even_if_stopped=call.spec.acts) as tx:
             write_memories(engine, tx, claims)
             engine.journal.add("done", call.node, facts, values)

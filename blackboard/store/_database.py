@@ -8,6 +8,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -17,12 +18,14 @@ from sqlalchemy import (
     CursorResult,
     Engine,
     Executable,
+    Insert,
     Row,
     bindparam,
     create_engine,
     make_url,
     text,
 )
+from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.pool import NullPool
 
@@ -105,6 +108,18 @@ class Database:
         """Exclude other writers in the scope's tenant, or `EVERYWHERE`. With None, rows guard themselves."""
         return self._transaction("BEGIN IMMEDIATE", scope)
 
+    def write_one(self, statement: Insert, values: Mapping[str, Any]) -> int:
+        """One prebuilt statement as a transaction of its own. Returns the rows written.
+
+        Every step pays for this, so on SQLite its compiled text goes straight to the driver.
+        """
+        if not self.sqlite:
+            with self.write(None) as tx:
+                return tx.run(statement, **values).rowcount
+        sql, constants = _compiled(statement)
+        with self._connection() as connection:
+            return _driver(connection).execute(sql, constants | dict(values)).rowcount
+
     def scrub(self) -> None:
         """Leave no copy of deleted rows in the database's files."""
         with self._connection() as connection:
@@ -176,6 +191,12 @@ def _close(engine: Engine, held: list[Connection], pid: int) -> None:
         for connection in held:
             connection.close()
         engine.dispose()
+
+
+@cache
+def _compiled(statement: Insert) -> tuple[str, dict[str, Any]]:
+    compiled = statement.compile(dialect=SQLiteDialect(paramstyle="named"))
+    return str(compiled), dict(compiled.params)
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
