@@ -26,7 +26,9 @@ def local_models(
         pairs = [(query, text) for text in texts]
         return _load(CrossEncoder, reranker).predict(pairs, batch_size=8, show_progress_bar=False)
 
-    return Retrieval(name=embedder or "default", embed=embed if embedder else None, rerank=rerank if reranker else None)
+    return Retrieval(
+        name=embedder or "default", embed=embed if embedder else None, rerank=rerank if reranker else None
+    )
 
 
 @cache

@@ -10,8 +10,23 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
-from ..board import MAX_TEXT, InputError, Record, moment, to_json
+from ..board import (
+    MAX_TEXT,
+    InputError,
+    MigrationError,
+    Principal,
+    Record,
+    Remembered,
+    family,
+    moment,
+    resolve,
+    stored_name,
+    timestamp,
+    to_json,
+    validated,
+)
 from ._kinds import Skill
+from ._writing import Claim, Said
 
 _MAX_FILE = 200 * MAX_TEXT
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -180,3 +195,29 @@ def _describe(record: Record) -> dict[str, Any]:
         "expiry": record.expiry and record.expiry.isoformat(),
     }
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def claimed(
+    item: Item, value: Remembered | None, by: Principal, scope: str, now: float
+) -> tuple[Said, Claim | None]:
+    """What an item says, on the importer's authority: an observation, and a memory if it names a class."""
+    try:
+        key = value.name if isinstance(value, Skill) else item.string("key")
+        kind, fields = item.string("type"), item.fields.get("fields") or {}
+        known = {stored_name(cls) for cls in family(Remembered)}
+        # Notes often have a `type:` of their own, so only an export's, which has an id, must name a class.
+        if value is None and kind and (kind in known or str(item.fields.get("id")).startswith("mem_")):
+            if not isinstance(fields, dict):
+                raise InputError("fields must be a mapping")
+            value = validated(resolve(kind, Remembered), {**fields, "statement": item.text})
+        at, expiry = item.time("at") or item.time("date"), item.time("expiry")
+        subject = item.string("subject")
+        said = Said(
+            value.statement if value else item.text, by, f"file:{item.name}", scope, at or item.saved, subject
+        )
+        if value is None:
+            return said, None
+        ttl = expiry and max(timestamp(expiry) - now, 1e-6)
+        return said, Claim(value, (), scope, key, item.fields.get("confidence", 1.0), ttl, subject)
+    except (InputError, MigrationError) as error:
+        raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error

@@ -17,27 +17,22 @@ from ..board import (
     AuthorityError,
     Filters,
     InputError,
-    MigrationError,
     Principal,
     Record,
     Remembered,
     checked_scope,
-    family,
     is_model,
     label,
     principal,
     render,
-    resolve,
     share,
     stored_name,
-    timestamp,
-    validated,
 )
 from ..store import EVERYWHERE, IDS, AnyRow, Database, Edge, Tx, audit, link, new_id
 from ..store.tables import records
 from . import _fork, _writing
 from ._extraction import plain, proposals
-from ._files import Item, read_items, read_skills, write_records
+from ._files import Item, claimed, read_items, read_skills, write_records
 from ._kinds import Preference, Skill, Summary
 from ._policies import Policies, Retrieval, Screening
 from ._reading import MAX_RESULTS, Reader
@@ -276,7 +271,7 @@ class Memory:
 
     def _load(self, items: Sequence[tuple[Item, Skill | None]], by: Principal, scope: str) -> list[Record]:
         principal(by)
-        parsed = [_parsed(item, skill, by, checked_scope(scope), self._db.now()) for item, skill in items]
+        parsed = [claimed(item, skill, by, checked_scope(scope), self._db.now()) for item, skill in items]
         for (item, _), (_, claim) in zip(items, parsed, strict=True):
             if claim and (reason := self._screen(claim)) is not None:
                 raise AuthorityError(
@@ -342,28 +337,3 @@ def _audited(tx: Tx, rows: Sequence[AnyRow]) -> list[Record]:
         found |= {record.id: record for record in ranked_against_rivals(tx, View(scope), list(group))}
     audit.log(tx, "read", "", {"as": "listing", "records": list(found)})
     return [found[row.id] for row in rows]
-
-
-def _parsed(
-    item: Item, value: Remembered | None, by: Principal, scope: str, now: float
-) -> tuple[Said, Claim | None]:
-    try:
-        key = value.name if isinstance(value, Skill) else item.string("key")
-        kind, fields = item.string("type"), item.fields.get("fields") or {}
-        known = {stored_name(cls) for cls in family(Remembered)}
-        # Notes often have a `type:` of their own, so only an export's, which has an id, must name a class.
-        if value is None and kind and (kind in known or str(item.fields.get("id")).startswith("mem_")):
-            if not isinstance(fields, dict):
-                raise InputError("fields must be a mapping")
-            value = validated(resolve(kind, Remembered), {**fields, "statement": item.text})
-        at, expiry = item.time("at") or item.time("date"), item.time("expiry")
-        subject = item.string("subject")
-        said = Said(
-            value.statement if value else item.text, by, f"file:{item.name}", scope, at or item.saved, subject
-        )
-        if value is None:
-            return said, None
-        ttl = expiry and max(timestamp(expiry) - now, 1e-6)
-        return said, Claim(value, (), scope, key, item.fields.get("confidence", 1.0), ttl, subject)
-    except (InputError, MigrationError) as error:
-        raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error

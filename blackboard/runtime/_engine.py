@@ -217,9 +217,12 @@ class Engine:
 
     def _look_ahead(self, head: Spec) -> None:
         """Start the independent steps that come next in the plan. Their results wait for their turn."""
+        plan = self.state.plan
+        if len(plan) < 3 or not head.makes.isdisjoint(self.graph.specs[plan[1][0]].needs):
+            return
         coming, unsure = set(head.makes), may_disappoint(self.graph, head)
         room = (self.meter.limits["steps"] or 0) - self.meter.steps
-        for name, outcome in islice(self.state.plan, 1, int(min(4 * self.host.concurrency, max(room, 1)))):
+        for name, outcome in islice(plan, 1, int(min(4 * self.host.concurrency, max(room, 1)))):
             spec = self.graph.specs[name]
             if len(self.workers.active) >= self.host.concurrency or not _overlaps(spec):
                 return
@@ -281,7 +284,7 @@ class Engine:
         reusable = state.plan and state.shape == self.graph.shape and planner.still_holds()
         if reusable and (call := planner.ready(self.graph.specs[state.plan[0][0]])):
             return call
-        route = planner.route()
+        route = planner.best()
         if isinstance(route, GaveUp):
             self.error = StepError("The planner reached its search limit. Split the agent, or fix the goal.")
             return Ending(Status.FAILED, "the planner gave up; a plan may exist")

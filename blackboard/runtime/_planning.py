@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
@@ -17,6 +18,7 @@ from ._calls import Call, arguments, bind
 from ._state import State
 
 DONE = ("done",)
+_FIRST_PLANS: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,18 @@ class Planner:
         return not any(
             spec.cost_function or self.false_condition(spec) for spec in watching if not self.set_aside(spec)
         )
+
+    def best(self) -> Route | GaveUp | None:
+        """With no conditions or cost functions, a first plan depends only on types, so runs share it."""
+        if self.state.steps or any(spec.deciders for spec in self.graph.specs.values()):
+            return self.route()
+        known, key = (
+            _FIRST_PLANS.setdefault(self.graph, {}),
+            (self.target, frozenset(self.state.board.facts())),
+        )
+        if key not in known and len(known) < 64:
+            known[key] = self.route()
+        return known[key] if key in known else self.route()
 
     def route(
         self, *, without: Collection[str] = (), assume: Collection[str] = (), using: str = ""
