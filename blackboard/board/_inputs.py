@@ -9,7 +9,8 @@ from ._errors import InputError
 
 Clock = Callable[[], datetime]
 
-MAX_LABEL = 500
+# Three of these must fit one entry of a PostgreSQL index.
+MAX_LABEL = 800
 MAX_TEXT = 1_000_000
 _MAX_SECONDS = 1000 * 365 * 86400
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -21,8 +22,8 @@ def label(value: object, what: str) -> str:
     """A name, key, source or id: one short line."""
     if not isinstance(value, str) or not value.strip():
         raise InputError(f"{what} must be a non-empty string, not {value!r}.")
-    if len(value) > MAX_LABEL:
-        raise InputError(f"{what} has {len(value):,} characters. Shorten it to {MAX_LABEL}.")
+    if (size := len(value.encode(errors="replace"))) > MAX_LABEL:
+        raise InputError(f"{what} takes {size:,} bytes. Shorten it to {MAX_LABEL}.")
     if _CONTROL.search(value):
         raise InputError(f"{what} holds a control character: {value!r}. Remove it.")
     return value

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 
 from ..actions import Agent
-from ..board import AlreadyDecided, AuthorityError, BlackboardError, InputError, NotFound
+from ..board import AlreadyDecided, AuthorityError, BlackboardError, InputError, NotFound, printable
 from ..hosting import Config
 from ..runtime import Runtime
 from . import _api, _pages
@@ -43,10 +44,15 @@ def create_app(rt: Runtime, config: Config, agents: Sequence[Agent] = ()) -> Fas
 
     app.add_exception_handler(BlackboardError, _refusal)
     app.add_exception_handler(HTTPException, _refusal)
+    app.add_exception_handler(RequestValidationError, _refusal)
     return app
 
 
 def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = HTTPException(
+            422, printable("; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
+        )
     if isinstance(error, HTTPException):
         code, message, headers = error.status_code, error.detail, error.headers
     else:

@@ -131,7 +131,10 @@ class Desk:
         return request
 
     def _trimmed(self, request: Request) -> Request:
-        return replace(request, evidence=tuple(said for said in request.evidence if self.reads(said.scope)))
+        memories = tuple(replace(one, inherited_from=None) for one in request.memories)
+        return replace(
+            request, memories=memories, evidence=tuple(o for o in request.evidence if self.reads(o.scope))
+        )
 
     def _resumed(self, request: Request) -> Request:
         """Carry the run on here, unless Temporal's workers will. A short run ends before the reply."""

@@ -2,7 +2,6 @@
 
 import hmac
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -41,7 +40,7 @@ class Limits:
         if (
             scope["method"] != "GET"
             and "origin" in headers
-            and urlsplit(headers["origin"]).netloc != headers.get("host")
+            and headers["origin"].partition("://")[2] != headers.get("host")
         ):
             return await PlainTextResponse("This form came from another site.", 403)(scope, receive, secured)
         while more:

@@ -228,9 +228,10 @@ def decide(tx: Tx, id: str, by: Principal, approve: bool, reason: str, corrected
             f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
         )
     votes = _vote(tx, row, by, approve, reason)
-    if corrected is not None and corrected != content["value"]:
-        # Earlier approvals were of another value. The corrected one holds for this run alone.
-        content["value"], votes = corrected, votes[-1:]
+    if corrected is not None:
+        # A value that the approver gives holds for this run alone. Earlier approvals may be of another.
+        votes = votes if corrected["data"] == content["value"]["data"] else votes[-1:]
+        content["value"] = corrected
         proposal = replace(proposal, standing=None, ttl=None, scope=row.scope)
         terms = replace(terms, proposal=asdict(proposal))
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)

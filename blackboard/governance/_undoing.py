@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from ..board import Authority, AuthorityError, NotFound, Principal, label, to_json
-from ..memory import load, salvage, under
+from ..memory import load, salvage, under, weaken
 from ..store import (
     EVERYWHERE,
     IDS,
@@ -50,9 +50,10 @@ def revoke(
         if not dry_run:
             bystanders = list(load(tx, set(reach.records) - set(ids)).values())
             tx.among(grants.update().where(grants.c.id.in_(IDS)).values(state="revoked"), having("grt_", ids))
-            tx.among(records.update().where(records.c.id.in_(IDS)).values(state="revoked"), ids)
+            tx.among(records.update().where(records.c.id.in_(IDS)).values(state="revoked"), reach.records)
             fall(tx, reach, f"{ids[0]}, which it relied on, was revoked")
             audit.log(tx, "revoke", ids[0], {"roots": ids, **vars(reach)}, actor=by.name, reason=reason)
+            weaken(tx, reach.records)
             salvage(tx, bystanders)
         return reach
 
@@ -111,6 +112,7 @@ def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
             return reach
         fallen = list(load(tx, reach.records).values())
         fall(tx, reach, "something that it relied on was erased")
+        weaken(tx, having(("obs_", "mem_"), gone))
         _delete(tx, gone, whole, name)
         tx.among(
             runs.update().where(runs.c.id.in_(IDS)).values(erased=True), [*reach.stopped, *reach.finished]
@@ -127,7 +129,7 @@ def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
 def _erasable(tx: Tx, roots: list[str]) -> list[str]:
     """All that could hold the roots' words. A whole run takes its requests, grants, memories and children."""
     found: list[str] = []
-    kinds = [kind for kind in Edge if kind is not Edge.CONTRADICTS]
+    kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, Edge.SUPPORTS)]
     while roots:
         found = descendants(tx, [*found, *roots], kinds)
         whole, known = [node for node in having("run_", found) if "/" not in node], set(found)

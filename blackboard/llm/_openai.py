@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..board import ModelError
 from ._sdk import SdkProvider
-from ._wire import OnToken, Prompt, Reply, Stop, ToolCall, Turn
+from ._wire import OnToken, Prompt, Reply, Stop, ToolCall, Turn, Unavailable
 
 
 class Responses(SdkProvider):
@@ -50,7 +49,7 @@ def _items(turn: Turn) -> list[Any]:
 
 def _response(response: Any, prompt: Prompt) -> Reply:
     if response.status == "failed":
-        raise ModelError(f"{response.model} failed: {response.error}. Try again, or give it a fallback.")
+        raise Unavailable(f"{response.model} failed: {response.error}. Try again, or give it a fallback.")
     output, usage = response.output or [], response.usage
     parts = [part for item in output if item.type == "message" for part in item.content]
     calls = tuple(
@@ -96,6 +95,10 @@ class Chat(SdkProvider):
         if on_token:
             return self._stream(request, on_token)
         completion = self._client.chat.completions.create(**request)
+        if not completion.choices:
+            raise Unavailable(
+                f"{self.name} gave no reply: {getattr(completion, 'error', '')}. Try again later."
+            )
         message, finish = completion.choices[0].message, completion.choices[0].finish_reason
         calls = tuple(ToolCall(c.id, c.function.name, c.function.arguments) for c in message.tool_calls or ())
         turn = Turn("assistant", message.refusal or message.content or "", calls)

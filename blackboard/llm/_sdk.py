@@ -39,7 +39,8 @@ class SdkProvider(ABC):
             ) from error
         except sdk.APIStatusError as error:
             message = f"{self.name} answered {error.status_code}: {str(error.message)[:500]}."
-            if error.status_code in (408, 409, 429) or error.status_code >= 500:
+            # An error in the middle of a stream comes with a 200.
+            if error.status_code in (200, 408, 409, 429) or error.status_code >= 500:
                 raise Unavailable(
                     f"{message} Try later, or give it a fallback.", _retry_after(error)
                 ) from error

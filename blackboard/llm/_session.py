@@ -199,8 +199,8 @@ class Session:
                 filter(None, [reply.turn.text, *(f"{c.name}({c.arguments})" for c in reply.turn.calls)])
             )
             # A server that reports no usage is not free.
-            taken = _estimate(prompt.text) if reply.input_tokens is None else reply.input_tokens
-            made = _estimate(said) if reply.output_tokens is None else reply.output_tokens
+            taken = reply.input_tokens or _estimate(prompt.text)
+            made = reply.output_tokens or _estimate(said)
             dollars, took = model._dollars(taken, made, reply.cached), time.monotonic() - began
             watch.received(Exchange(provider.provider, provider.name, sent, said, taken, made, dollars, took))
         return reply

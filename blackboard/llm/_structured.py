@@ -73,20 +73,29 @@ def strict(schema: dict[str, Any]) -> dict[str, Any] | None:
 
 def parse(cls: type[M], text: str) -> M:
     """Raises `ValueError` with what the model should fix. Fences and prose around the JSON are passed over."""
-    problem, resume = "it holds no JSON", 0
-    starts = [len(text) - len(text.lstrip()), *(found.start() for found in re.finditer(r"[{\[]", text))]
-    for start in starts[:200]:
+    text = text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
+    resume = 0
+    found: list[tuple[bool, int, M | str]] = []
+    for start in [len(text) - len(text.lstrip()), *(m.start() for m in re.finditer(r"[{\[]", text))][:200]:
         if start < resume:
             continue
         try:
             _, resume = json.JSONDecoder().raw_decode(text, start)
-            return cls.model_validate_json(text[start:resume])
+            value: M | str = cls.model_validate_json(text[start:resume])
         except ValidationError as error:
-            problem = explain_invalid(error)
+            value = explain_invalid(error)
         except json.JSONDecodeError as error:
             # A part of broken JSON must not pass for the whole.
-            if text.startswith("{", start) and text[start + 1 :].lstrip().startswith('"'):
+            if re.match(r'\{\s*"', text[start : start + 200]):
                 raise ValueError(f"its JSON is broken: {error}") from error
+            continue
         except RecursionError as error:
             raise ValueError("its JSON is nested too deeply") from error
-    raise ValueError(problem)
+        found.append(
+            (bool(re.search(r"```(json)?\s*$", text[max(start - 40, 0) : start])), resume - start, value)
+        )
+    # Prose may hold scraps such as {}. The answer is what was fenced, or else the longest.
+    best = max(found, key=lambda one: one[:2])[2] if found else "it holds no JSON"
+    if isinstance(best, str):
+        raise ValueError(best)
+    return best

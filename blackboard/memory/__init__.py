@@ -7,6 +7,7 @@ from ._policies import Policies, Retrieval, Screening
 from ._reading import Reader, advice, by_id, candidates, own_turns
 from ._router import Memory
 from ._rows import View, is_live, live_at, load, matching, under
+from ._supports import weaken
 from ._writing import Claim, Said, remember, salvage
 
 __all__ = [
@@ -39,4 +40,5 @@ __all__ = [
     "remember",
     "salvage",
     "under",
+    "weaken",
 ]

@@ -40,6 +40,7 @@ from ._rows import (
     union,
     weighed,
 )
+from ._supports import reinforce
 from ._terms import indexed
 from ._writing import insert
 
@@ -149,7 +150,9 @@ def _offered(tx: Tx, scope: str, successor: str) -> list[Record]:
     rows = tx.all(
         select(records).where(*view.sees(tx.now), *matching({}), R.type.is_not(None)).order_by(R.seq)
     )
-    unseen = [row for row in rows if not within(successor, row.scope)]
+    own = select(R.type, R.key).where(R.scope == successor, R.key.is_not(None), live_at(tx.now))
+    amended = set(map(tuple, tx.all(own.where(~R.source.startswith("fork_", autoescape=True)))))
+    unseen = [row for row in rows if not within(successor, row.scope) and (row.type, row.key) not in amended]
     return [record for record in ranked_against_rivals(tx, view, unseen) if record.state == "live"]
 
 
@@ -158,7 +161,7 @@ def _copy(tx: Tx, row: Any, fork_id: str, predecessor: str, successor: str, how:
     # Reworded text is nobody's statement until a person confirms it.
     authority = row.authority if how.mode == "verbatim" else min(row.authority, int(Authority.AGENT))
     speakers = [*union(one.speakers for one in supports)]
-    support = Support(authority, row.confidence, row.expires, [row.id], speakers, [fork_id])
+    support = Support(authority, row.confidence, row.expires, [row.id], speakers, [fork_id], since=tx.now)
     new = {name: value for name, value in row._asdict().items() if name != "seq"}
     if how.mode != "verbatim":
         value: Any = (
@@ -169,8 +172,9 @@ def _copy(tx: Tx, row: Any, fork_id: str, predecessor: str, successor: str, how:
     new |= {"id": new_id("mem"), "scope": successor, "source": fork_id, "created": tx.now, "run_id": None}
     new |= {"fingerprint": digest(successor, row.key, row.subject, json.loads(new["value"]), authority)[:32]}
     new |= weighed([support], {"inherited_from": predecessor}) | indexed(new["text"], successor)
-    twin = tx.one(select(R.id).where(R.fingerprint == new["fingerprint"], live_at(tx.now)))
-    return str(twin.id) if twin else insert(tx, new, [row.id]).id
+    if twin := tx.one(select(records).where(R.fingerprint == new["fingerprint"], live_at(tx.now))):
+        return reinforce(tx, twin, support).id
+    return insert(tx, new, [row.id]).id
 
 
 def receipt(tx: Tx, id: str) -> Receipt:

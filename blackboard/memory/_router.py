@@ -27,8 +27,9 @@ from ..board import (
     render,
     share,
     stored_name,
+    to_json,
 )
-from ..store import EVERYWHERE, IDS, AnyRow, Database, Edge, Tx, audit, link, new_id
+from ..store import EVERYWHERE, IDS, AnyRow, Database, Edge, Tx, audit, below, link, new_id
 from ..store.tables import records
 from . import _fork, _writing
 from ._extraction import plain, proposals
@@ -121,7 +122,10 @@ class Memory:
         found: dict[str, Record] = {}
         for value, quote, confidence in proposals(self._llm(), source, cls):
             known = self.grep(value.statement, scope=source.scope, type=cls)
-            record = next((one for one in known if plain(one.text) == plain(source.text)), None)
+            # A model's or a tool's words may only repeat what was recalled, so they add no copy and no weight.
+            echo = source.authority <= Authority.AGENT
+            same = (one for one in known if plain(one.text) == plain(value.statement))
+            record = next((one for one in same if echo or one.authority > Authority.AGENT), None)
             claim = Claim(
                 value,
                 [source.id],
@@ -277,12 +281,17 @@ class Memory:
                 raise AuthorityError(
                     f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
                 )
-        with self._db.write(scope) as tx:
+        with self._db.write(EVERYWHERE) as tx:
             found = _writing.observe(tx, [said for said, _ in parsed])
             for n, (_, claim) in enumerate(parsed):
                 if claim:
                     claim.evidence = [found[n].id]
-                    found[n] = _writing.remember(tx, claim)
+                    # Writing it again would undo whatever has revoked or superseded it since.
+                    made = load(tx, [edge.child for edge in below(tx, claim.evidence)]).values()
+                    known = [
+                        row for row in made if (row.value, row.key) == (to_json(claim.packed), claim.key)
+                    ]
+                    found[n] = record_of(known[0], tx.now) if known else _writing.remember(tx, claim)
             return found
 
     def _reader(self, view: View, thread: str | None = None) -> Reader:
@@ -296,14 +305,15 @@ class Memory:
         return self._store(claim)
 
     def _store(self, claim: Claim) -> Record:
-        with self._db.write(claim.scope) as tx:
+        with self._db.write(claim.lock) as tx:
             return _writing.remember(tx, claim)
 
     def _screen(self, claim: Claim) -> str | None:
         """Settle the claim's scope and apply the write filter to it. Returns the reason if it is rejected."""
         with self._db.read() as tx:
             preview = record_of(SimpleNamespace(**_writing.draft(tx, claim)), tx.now)
-        claim.scope = preview.scope
+            claim.scope = preview.scope
+            claim.lock = _writing.lock_for(tx, claim)
         if self._policies.write_filter is None:
             return None
         try:

@@ -1,8 +1,10 @@
 """Which stored records a reader may see, and what they look like."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, or_, select
@@ -44,6 +46,8 @@ class Support:
     speakers: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     roles: list[str] = field(default_factory=list)
+    since: float = 0
+    confirms: bool = False
 
 
 def origin_of(row: Any) -> tuple[list[Support], dict[str, Any]]:
@@ -54,16 +58,34 @@ def origin_of(row: Any) -> tuple[list[Support], dict[str, Any]]:
 def weighed(supports: Sequence[Support], notes: dict[str, Any]) -> dict[str, Any]:
     """The columns that follow from the supports. Only the strongest count, so weak ones add nothing."""
     strongest = _strongest(supports)
-    confidence = strongest[0].confidence
-    for other in _independent(strongest)[1:]:
-        confidence += (1 - confidence) * other.confidence
-    ends = [support.expires for support in strongest]
+    # It lasts until the latest time at which the supports still standing are as sure as the first was.
+    ends = sorted({support.expires for support in strongest}, key=lambda end: -(end or math.inf))
+    end = next(
+        end
+        for end in ends
+        if _confidence(_lasting(strongest, end)) >= strongest[0].confidence or end == ends[-1]
+    )
     return {
         "authority": strongest[0].authority,
-        "confidence": confidence,
-        "expires": None if None in ends else max(end for end in ends if end is not None),
+        "confidence": min(_confidence(strongest), _confidence(_lasting(strongest, end))),
+        "expires": end,
         "origin": to_json({"supports": [vars(support) for support in supports], **notes}),
     }
+
+
+def is_held(supports: Sequence[Support], notes: dict[str, Any]) -> bool:
+    return bool(notes.get("was_held")) and not any(support.confirms for support in supports)
+
+
+def _lasting(supports: Sequence[Support], until: float | None) -> list[Support]:
+    return [one for one in supports if (one.expires or math.inf) >= (until or math.inf)] or [supports[0]]
+
+
+def _confidence(supports: Sequence[Support]) -> float:
+    confidence = supports[0].confidence
+    for other in _independent(supports)[1:]:
+        confidence += (1 - confidence) * other.confidence
+    return 1.0 if any(support.confirms for support in supports) else confidence
 
 
 def _strongest(supports: Sequence[Support]) -> list[Support]:
@@ -84,7 +106,11 @@ def _independent(supports: Sequence[Support]) -> list[Support]:
 
 def record_of(row: Any, now: float, standing: str = "live") -> Record:
     supports, notes = origin_of(row)
-    strongest = _strongest(supports)
+    if len(then := [supports[0], *(one for one in supports[1:] if one.since <= now)]) < len(supports):
+        # A look back in time does not see the supports that came later.
+        earlier = weighed(then, notes) | ({"state": "held"} if is_held(then, notes) else {})
+        supports, row = then, SimpleNamespace(**row._asdict() | earlier)
+    strongest = _lasting(_strongest(supports), row.expires)
     expiry = None if row.expires is None else moment(row.expires)
     provenance = Provenance(
         id=row.id,

@@ -30,10 +30,23 @@ from ..board import (
     to_json,
     within,
 )
-from ..store import IDS, AnyRow, Edge, Tx, ancestors, audit, fall, link, link_each, new_id, reach_of
-from ..store.tables import records
+from ..store import (
+    EVERYWHERE,
+    IDS,
+    AnyRow,
+    Edge,
+    Tx,
+    audit,
+    fall,
+    link,
+    link_each,
+    new_id,
+    reach_of,
+)
+from ..store.tables import forks, records
 from ._kinds import Episode
-from ._rows import R, Support, is_live, live_at, load, origin_of, record_of, require, union, weighed
+from ._rows import R, Support, is_held, is_live, live_at, load, origin_of, record_of, require, union, weighed
+from ._supports import add_support, reinforce, weaken
 from ._terms import indexed
 
 _INSERT = records.insert()
@@ -42,7 +55,6 @@ _TWINS = select(records).where(R.fingerprint.in_(IDS), R.ended.is_(None))
 _RIVALS = select(records).where(
     R.scope == bindparam("scope"), R.type == bindparam("type"), R.key == bindparam("key")
 )
-_MAX_SUPPORTS = 50
 
 
 @dataclass(frozen=True)
@@ -148,6 +160,7 @@ class Claim:
     as_read: Sequence[str] = ()
     """Advice, which stays as the step read it even if the run has since superseded it."""
     held: bool = False
+    lock: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -196,6 +209,7 @@ def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
         confidence=min([claim.confidence, *(row.confidence for row in cited)]),
         expires=min((end for end in ends if end is not None), default=None),
         evidence=[row.id for row in cited],
+        since=tx.now,
         speakers=[*union(one.speakers for one in grounds)],
         sources=[*union(one.provenance.sources for one in grounds)],
         roles=sorted(frozenset.intersection(*(one.provenance.roles for one in grounds))) if unaided else [],
@@ -214,7 +228,8 @@ def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
         "value": to_json(claim.packed),
         "importance": claim.importance,
         "run_id": claim.run_id,
-        "source": claim.run_id or next(iter(support.sources), "host"),
+        "source": claim.run_id
+        or next((one for one in support.sources if not one.startswith("fork_")), "host"),
         "speaker": None if claim.run_id else next(iter(support.speakers), None),
         "at": tx.now if claim.run_id else max((row.at for row in cited), default=tx.now),
         "created": tx.now,
@@ -235,8 +250,9 @@ def remember(tx: Tx, claim: Claim) -> Record:
         if same and is_live(echoed, tx.now):
             return record_of(echoed, tx.now)
     for twin in tx.among(_TWINS, [row["fingerprint"]]):
-        if twin.expires is None or twin.expires > tx.now:
-            return _reinforce(tx, twin, support)
+        # A twin that was confirmed since is stronger, and a weaker claim must change nothing about it.
+        if (twin.expires is None or twin.expires > tx.now) and twin.authority == support.authority:
+            return reinforce(tx, twin, support)
     return insert(tx, row, support.evidence)
 
 
@@ -247,24 +263,6 @@ def insert(tx: Tx, row: dict[str, Any], evidence: Iterable[str]) -> Record:
     link(tx, evidence, new.id, Edge.DERIVED)
     audit.log_each(tx, "remember", [_logged(row)])
     return record_of(new, tx.now, standing)
-
-
-def _reinforce(tx: Tx, row: AnyRow, support: Support) -> Record:
-    supports, notes = origin_of(row)
-    known = {id for one in supports for id in one.evidence}
-    # A claim that rests on this very record is an echo, and would make a cycle.
-    echo = row.id in ancestors(tx, support.evidence)
-    adds_nothing = set(support.evidence) <= known or support.authority < row.authority
-    if adds_nothing or echo or len(supports) >= _MAX_SUPPORTS:
-        return record_of(row, tx.now)
-    _support(tx, row, [*supports, support], notes)
-    audit.log(tx, "reinforce", row.id, {"evidence": support.evidence})
-    return record_of(require(tx, row.id), tx.now)
-
-
-def _support(tx: Tx, row: AnyRow, supports: list[Support], notes: dict[str, Any], **more: Any) -> None:
-    tx.run(records.update().where(R.id == row.id).values(**weighed(supports, notes), **more))
-    link(tx, supports[-1].evidence, row.id, Edge.DERIVED)
 
 
 def _settle_key(tx: Tx, new: Any) -> str:
@@ -282,6 +280,7 @@ def _settle_key(tx: Tx, new: Any) -> str:
         reach = replace(reach, records=tuple(id for id in reach.records if id not in spared))
         tx.among(records.update().where(R.id.in_(IDS)).values(state="superseded", ended=tx.now), beaten)
         fall(tx, reach, f"{beaten[0]}, which it relied on, was superseded by {new.id}")
+        weaken(tx, reach.records)
         audit.log(tx, "supersede", beaten[0], {"by": new.id, **vars(reach)})
     if len(beaten) == len(rivals):
         return "live"
@@ -301,11 +300,11 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
         return record_of(row, tx.now)
     [vouched] = observe(tx, [Said("Confirmed.", by, f"confirmation:{id}", row.scope, importance=0)])
     supports, notes = origin_of(row)
-    evidence = [*union(one.evidence for one in supports), vouched.id]
+    evidence, roles = [*supports[0].evidence, vouched.id], sorted(by.roles)
     support = Support(
-        int(by.authority), 1.0, row.expires, evidence, [by.name], [vouched.source], sorted(by.roles)
+        int(by.authority), 1.0, row.expires, evidence, [by.name], [vouched.source], roles, tx.now, True
     )
-    _support(tx, row, [*supports, support], notes | {"was_held": state == "held"}, state="live")
+    add_support(tx, row, support, notes | ({"was_held": True} if state == "held" else {}), state="live")
     audit.log(tx, "confirm", id, {"authority": int(by.authority), "was": row.authority}, actor=by.name)
     row = require(tx, id)
     return record_of(row, tx.now, _settle_key(tx, row))
@@ -325,9 +324,22 @@ def salvage(tx: Tx, fallen: Sequence[AnyRow]) -> None:
             again = {name: value for name, value in row._asdict().items() if name != "seq"} | weighed(
                 left, notes
             )
-            again |= {"id": new_id("mem"), "created": tx.now, "speaker": next(iter(left[0].speakers), None)}
             again |= {
-                "source": next(iter(left[0].sources), row.source),
-                "state": "held" if notes.get("was_held") else "live",
+                "id": new_id("mem"),
+                "created": tx.now,
+                "state": "held" if is_held(left, notes) else "live",
             }
-            insert(tx, again, union(support.evidence for support in left))
+            again |= {
+                "speaker": next(iter(left[0].speakers), None),
+                "source": next(iter(left[0].sources), row.source),
+            }
+            insert(tx, again, left[0].evidence)
+            link(tx, set(union(s.evidence for s in left)) - set(left[0].evidence), again["id"], Edge.SUPPORTS)
+
+
+def lock_for(tx: Tx, claim: Claim) -> str:
+    """Superseding can cascade through a fork into another tenant, and must then hold that one's lock too."""
+    assert claim.scope
+    tenant = to_json(claim.scope.partition("/")[0])[:-1]
+    forked = select(forks.c.id).where(forks.c.predecessors.contains(tenant, autoescape=True)).limit(1)
+    return EVERYWHERE if claim.key and not tx.sqlite and tx.one(forked) else claim.scope

@@ -16,7 +16,7 @@ from ._asking import ask_for_value, confirm, parked, put_question, read_answer, 
 from ._calls import Call, Result, accept, arguments
 from ._context import StepContext, idempotency_key
 from ._outcomes import Ending
-from ._recording import begin, commit, describe_error, fail, hold_open, is_governed, screened, write_memories
+from ._recording import begin, commit, describe_error, fail, hold_open, is_governed, remembering
 from ._workers import Attempt, NotStarted, Task
 
 if TYPE_CHECKING:
@@ -174,9 +174,7 @@ def _fan_out(engine: "Engine", call: Call) -> Ending | None:
 
 def _keep_item(engine: "Engine", call: Call, item: int, result: Result, claims: list[Claim]) -> None:
     values = [one for value in result.values for one in (value if isinstance(value, list) else [value])]
-    claims = screened(engine, call, claims)
-    with engine.journal.writing(audited=bool(claims), even_if_stopped=call.spec.effect) as tx:
-        write_memories(engine, tx, claims)
+    with remembering(engine, call, claims, even_if_stopped=call.spec.effect):
         engine.journal.add("item", call.node, {"item": item, **_newly_read(call)}, values)
 
 
@@ -262,13 +260,12 @@ def _refine(engine: "Engine", call: Call, critic: Function) -> None:
             make_task(engine, call, spec.body if drafting else critic, len(rounds), latest)
         )
         engine.wait_for(task)
-        claims = screened(engine, call, gather(call, task))
+        claims = gather(call, task)
         result = _outcome(call, task) if drafting else _critique(critic, feedback, task)
         if isinstance(result, Exception):
             _give_up(engine, call, result)
             return
-        with engine.journal.writing(audited=bool(claims)) as tx:
-            write_memories(engine, tx, claims)
+        with remembering(engine, call, claims):
             engine.journal.add(
                 "round", call.node, {"accepted": not result.values, **_newly_read(call)}, result.values
             )

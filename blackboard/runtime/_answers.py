@@ -25,7 +25,13 @@ def typed(name: str, given: object, classes: Classes, *, granted: bool = False) 
 
 def outcome_of(expects: Sequence[Sequence[str]], result: object, classes: Classes) -> dict[str, Any]:
     """Which of an effect's declared outcomes `result` is."""
-    parts = () if result is None else result if isinstance(result, tuple) else (result,)
+    if isinstance(result, dict) and len(result) == 1 and [*result] in map(list, expects):
+        [(slot, given)] = result.items()
+        return {"outcome": list(map(list, expects)).index([slot]), "values": [_part(slot, given, classes)]}
+    several = isinstance(result, tuple) or (
+        isinstance(result, list) and any(len(slots) > 1 for slots in expects)
+    )
+    parts: Sequence[object] = () if result is None else result if several else (result,)  # type: ignore[assignment]
     fits: list[dict[str, Any]] = []
     problems = []
     for n, slots in enumerate(expects):
@@ -39,7 +45,7 @@ def outcome_of(expects: Sequence[Sequence[str]], result: object, classes: Classe
     if len(exact or fits) != 1:
         wanted = " | ".join(", ".join(slots) or "None" for slots in expects)
         raise InputError(
-            f"The effect returns {wanted}, so give exactly one of those as its result. {' '.join(problems)}"
+            f"The effect returns {wanted}, so give one of those; in JSON, a list or {{'TypeName': ...}}. {' '.join(problems)}"
         )
     return (exact or fits)[0]
 

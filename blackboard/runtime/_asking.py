@@ -11,7 +11,7 @@ from ..memory import Claim
 from ..store import Edge, Tx, link
 from ._calls import Call
 from ._outcomes import Ending, Status
-from ._recording import begin, hold_open, refuse, screened, write_memories
+from ._recording import begin, hold_open, refuse, remembering
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -50,6 +50,7 @@ def parked(engine: "Engine") -> Ending:
 def note_request(engine: "Engine", tx: Tx, call: Call, id: str, kind: RequestKind, **facts: Any) -> None:
     hold_open(engine, call)
     link(tx, [*call.behind, *call.grants], id, Edge.QUOTED)
+    facts["elapsed"] = round(engine.meter.elapsed, 3)
     engine.journal.add("asked", call.node, {"step": call.spec.name, "request": id, "kind": kind, **facts})
 
 
@@ -118,9 +119,7 @@ def ask_for_value(engine: "Engine", call: Call, wait: Wait[Any], claims: list[Cl
         int(Authority.MEMBER if wait.to else Authority.UNTRUSTED),
         expects=[[stored_name(call.spec.waits.cls)]],
     )
-    claims = screened(engine, call, claims)
-    with engine.journal.writing(audited=True) as tx:
-        write_memories(engine, tx, claims)
+    with remembering(engine, call, claims, audited=True) as tx:
         content = {"question": wait.question}
         put_question(
             engine,

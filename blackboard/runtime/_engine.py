@@ -29,6 +29,8 @@ from ._starting import input_rows
 from ._stuck import diagnose
 from ._workers import NotStarted, Task, Workers
 
+_GRACE_SECONDS = 60
+
 
 @dataclass
 class Driver:
@@ -45,7 +47,11 @@ class Driver:
 
 
 def resume(host: Host, graph: Graph, run_id: str, driver: Driver, parent: "Engine | None" = None) -> Run:
-    journal = Journal.acquire(host.db, run_id, parent.tick if parent else driver.tick)
+    def keep_waiting() -> bool:
+        parent.tick() if parent else driver.tick()
+        return parent is not None or not driver.cancelled
+
+    journal = Journal.acquire(host.db, run_id, keep_waiting)
     if journal is None:
         return load_run(host.db, run_id, graph)
     try:
@@ -133,7 +139,7 @@ class Engine:
                 for task in self.workers.active
                 if task.effect and not task.is_async and not task.retry_at
             ]
-            if not acting or self.meter.spent("seconds"):
+            if not acting or self.meter.seconds_left < -_GRACE_SECONDS:
                 raise
 
     def wait_for(self, task: Task) -> None:

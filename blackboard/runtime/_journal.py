@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from ..board import NotFound, StoreError, label, to_json
-from ..store import UNFINISHED, AnyRow, Database, Tx, close_runs, stop_runs
+from ..store import EVERYWHERE, UNFINISHED, AnyRow, Database, Tx, close_runs, stop_runs
 from ..store.tables import journal, runs
 from ._outcomes import Ending, Status
 from ._state import Row, State
@@ -101,8 +101,8 @@ class Journal:
         return made
 
     @classmethod
-    def acquire(cls, db: Database, run_id: str, tick: Callable[[], None]) -> "Journal | None":
-        """Wait while a live process holds the run. None if it has ended."""
+    def acquire(cls, db: Database, run_id: str, keep_waiting: Callable[[], bool]) -> "Journal | None":
+        """Wait while a live process holds the run. None if it has ended, or the caller gave up."""
         while True:
             with db.write(None) as tx:
                 row = find_run(tx, run_id)
@@ -115,14 +115,17 @@ class Journal:
                     ).rowcount
                 ):
                     return cls(db, run_id, row.scope, row.epoch + 1, read_state(tx, run_id))
-            tick()
+            if not keep_waiting():
+                return None
             time.sleep(0.05)
 
     @contextmanager
-    def writing(self, *, audited: bool = False, even_if_stopped: bool = False) -> Iterator[Tx]:
+    def writing(
+        self, *, audited: bool = False, even_if_stopped: bool = False, everywhere: bool = False
+    ) -> Iterator[Tx]:
         """A transaction that only the lease's holder can commit. Rows added in it are folded in afterwards."""
         self._pending = []
-        with self.db.write(self.scope if audited else None) as tx:
+        with self.db.write(EVERYWHERE if everywhere else self.scope if audited else None) as tx:
             self._note(
                 tx.one(_RENEW, **self._fence, leased_until=time.time() + LEASE_SECONDS, updated=tx.now)
             )

@@ -1,14 +1,14 @@
 """The transactions with which a step starts and ends."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Kind
 from ..board import InputError, printable
 from ..governance import dead_grants, memories_behind
 from ..memory import Claim, View, advice, remember
-from ..store import Edge, Tx, audit, link, person
+from ..store import EVERYWHERE, Edge, Tx, audit, link, person
 from ._calls import Call, Result
 from ._events import StepEnded
 from ._workers import NotStarted
@@ -46,7 +46,7 @@ def hold_open(engine: "Engine", call: Call, **more: Any) -> None:
         engine.journal.add("open", call.node, facts | more)
 
 
-def screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Claim]:
+def _screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Claim]:
     """A step's memories, citing all the memory behind it. One that is refused must not fail the step."""
     if not claims:
         return []
@@ -60,11 +60,26 @@ def screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Clai
     return kept
 
 
-def write_memories(engine: "Engine", tx: Tx, claims: Sequence[Claim]) -> None:
-    for claim in () if engine.journal.stopped else claims:
-        # A grant's memory that has ended meanwhile supports nothing new.
-        with suppress(InputError):
-            remember(tx, claim)
+@contextmanager
+def remembering(
+    engine: "Engine",
+    call: Call,
+    claims: Sequence[Claim],
+    *,
+    audited: bool = False,
+    even_if_stopped: bool = False,
+) -> Iterator[Tx]:
+    """A journal transaction that also writes what the step asked to remember."""
+    kept = _screened(engine, call, claims)
+    everywhere = any(claim.lock == EVERYWHERE for claim in kept)
+    with engine.journal.writing(
+        audited=audited or bool(kept), even_if_stopped=even_if_stopped, everywhere=everywhere
+    ) as tx:
+        for claim in () if engine.journal.stopped else kept:
+            # A grant's memory that has ended meanwhile supports nothing new.
+            with suppress(InputError):
+                remember(tx, claim)
+        yield tx
 
 
 def done_facts(engine: "Engine", call: Call, result: Result) -> dict[str, Any]:
@@ -93,12 +108,11 @@ def done_facts(engine: "Engine", call: Call, result: Result) -> dict[str, Any]:
 
 def commit(engine: "Engine", call: Call, result: Result, claims: Sequence[Claim] = (), **more: Any) -> None:
     """An effect's result is kept even if the run was stopped meanwhile, since it happened."""
-    claims, facts = screened(engine, call, claims), done_facts(engine, call, result) | more
+    facts = done_facts(engine, call, result) | more
     # Items and rounds are in the journal already.
     values = None if "items" in more or "round" in more else result.values
     if claims or not engine.journal.try_append("done", call.node, facts, values):
-        with engine.journal.writing(audited=bool(claims), even_if_stopped=call.spec.acts) as tx:
-            write_memories(engine, tx, claims)
+        with remembering(engine, call, claims, even_if_stopped=call.spec.acts):
             engine.journal.add("done", call.node, facts, values)
     engine.emit(StepEnded(engine.run_id, call.spec.name, "done"))
 

@@ -74,6 +74,8 @@ class Run:
         """What ran and why. If the run is not done, what is missing and what could have made it."""
         lines = [f"{self.agent} run {self.id} is {self.status.name}."]
         lines += [f"  {line}" for row in self._state.rows for line in self._story(row)]
+        if self.status is Status.STOPPED and (last := self._state.open) and last.doubted:
+            lines.append(f"  {last.facts['step']} began, and its outcome is unknown")
         if self.reason:
             lines += [f"Why {self.status.name}:", *(f"  {line}" for line in self.reason.splitlines())]
         return printable("\n".join(lines))

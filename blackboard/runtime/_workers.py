@@ -195,10 +195,10 @@ class Workers:
             self._end(task, value, error)
             return
         task.doubted = True
-        if task.attempts > task.retries or self.closing:
+        asked = (error.retry_after or 0) if isinstance(error, Unavailable) else 0
+        if task.attempts > task.retries or self.closing or asked >= min(task.timeout or 60, 60):
             self._end(task, None, error)
         else:
-            asked = min(error.retry_after or 0, task.timeout or 60) if isinstance(error, Unavailable) else 0
             task.retry_at = time.monotonic() + max(min(0.05 * 2 ** min(task.attempts, 10), 10), asked)
 
     def _end(self, task: Task, value: Any, error: Exception | None) -> None:

@@ -15,6 +15,8 @@ from .tables import edges
 class Edge(enum.StrEnum):
     DERIVED = "derived"
     """To a memory, grant or request, which falls with its parent."""
+    SUPPORTS = "supports"
+    """From later evidence to a memory that stands without it. What is made from the memory then cites both."""
     ADVISED = "advised"
     """From a memory to a step that it advised. The run falls with it."""
     ENABLED = "enabled"
@@ -33,6 +35,7 @@ _INSERT = {
 }
 _DOWN = select(edges).where(edges.c.parent.in_(IDS))
 _UP = select(edges).where(edges.c.child.in_(IDS))
+_SUPPORTS = _UP.where(edges.c.kind == Edge.SUPPORTS.value)
 
 
 def new_id(prefix: str) -> str:
@@ -45,7 +48,10 @@ def person(name: str) -> str:
 
 
 def link(tx: Tx, parents: Iterable[str], child: str, kind: Edge) -> None:
-    link_each(tx, [(parent, child) for parent in parents], kind)
+    cited = list(parents)
+    if kind is not Edge.SUPPORTS:
+        cited += [row.parent for row in tx.among(_SUPPORTS, [one for one in cited if one.startswith("mem_")])]
+    link_each(tx, [(parent, child) for parent in cited], kind)
 
 
 def link_each(tx: Tx, pairs: Iterable[tuple[str, str]], kind: Edge) -> None:
@@ -67,7 +73,7 @@ def descendants(tx: Tx, roots: Iterable[str], kinds: Collection[Edge]) -> list[s
 
 
 def ancestors(tx: Tx, roots: Iterable[str]) -> list[str]:
-    return _walk(tx, roots, [Edge.DERIVED], down=False)
+    return _walk(tx, roots, [Edge.DERIVED, Edge.SUPPORTS], down=False)
 
 
 def _walk(tx: Tx, roots: Iterable[str], kinds: Collection[Edge], down: bool) -> list[str]:

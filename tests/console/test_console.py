@@ -87,6 +87,15 @@ def test_deciding_takes_the_role_wherever_the_yes_would_hold_and_resumes_the_run
     )
 
 
+def test_a_value_that_a_local_approver_gives_holds_for_that_run_alone(site):
+    body = {"approve": True, "value": {"n": 0}}
+    assert (
+        site.post(f"/api/requests/{site.asked.id}/decision", json=body, headers=bearer("local")).status_code
+        == 200
+    )
+    assert site.rt.run(site.app.state.agents["gated"], A(), scope="acme/payments").status is Status.WAITING
+
+
 def test_nobody_sees_another_scope_even_through_a_fork(site):
     csrf = sign_in(site, "rival")
     for path in (

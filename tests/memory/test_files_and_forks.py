@@ -126,3 +126,14 @@ def test_rescinding_is_forward_only_and_revocation_crosses_a_fork(rt):
     assert rt.memory.record(second.traits[0].id).state == "live"
     rt.revoke(standard.id, by=OWNER)
     assert rt.memory.browse(scope="c") == []
+
+
+def test_loading_or_forking_again_undoes_no_later_change(rt, tmp_path):
+    (path := tmp_path / "in.jsonl").write_text('{"text": "old", "type": "Tip", "key": "k"}')
+    rt.memory.load(path, by=OWNER, scope="a")
+    rt.memory.fork("a", "b", by=OWNER)
+    tell(rt, Tip(statement="amended"), scope="b", key="k")
+    rt.memory.fork("a", "b", by=OWNER)
+    tell(rt, Tip(statement="newer"), scope="a", key="k")
+    rt.memory.load(path, by=OWNER, scope="a")
+    assert [r.text for scope in "ab" for r in rt.memory.browse(scope=scope, type=Tip)] == ["newer", "amended"]

@@ -10,6 +10,7 @@ from blackboard import (
     InputError,
     Principal,
     Recall,
+    Remembered,
     Runtime,
     render,
 )
@@ -92,6 +93,39 @@ def test_the_same_fact_is_one_record_and_only_independent_evidence_reinforces(rt
     assert tell(
         rt, by=Principal("third", Authority.OWNER), source="mail", confidence=0.5
     ).confidence == pytest.approx(0.8)
+
+
+def test_a_claim_adds_confidence_only_for_as_long_as_it_lasts(rt, clock):
+    tell(rt, confidence=0.95, ttl=timedelta(days=1))
+    tell(rt, by=SECOND, source="wiki", confidence=0.05)
+    clock.advance(days=2)
+    assert rt.run(gated(), A()).actions == ["long_way", "finish"]
+
+
+@pytest.mark.parametrize("undo", ["revoke", "erase"])
+def test_undoing_a_later_support_ends_only_what_was_made_since(rt, undo):
+    memo = tell(rt, confidence=0.6)
+    before = rt.memory.remember(Tip(statement="before"), evidence=[memo])
+    tell(rt, by=SECOND, source="wiki", confidence=0.6)
+    run, after = rt.run(gated(), A()), rt.memory.remember(Tip(statement="after"), evidence=[memo])
+    reach = rt.revoke(source="wiki", by=SECOND) if undo == "revoke" else rt.erase("second", by=SECOND)
+    assert (reach.finished, after.id in reach.records) == ((run.id,), True)
+    assert [(r.id, r.confidence, r.speakers) for r in rt.memory.browse(type=Remembered)] == [
+        (before.id, 0.6, ("owner",)),
+        (memo.id, 0.6, ("owner",)),
+    ]
+
+
+def test_a_look_back_shows_the_authority_of_the_time_and_a_run_nothing_revoked(rt, clock):
+    memo, then, agent = tell(rt, by=BOT, key="k"), clock.now, Agent("a")
+    agent.goal(step("look", Out, lambda m: Out(n=len(m.browse(type=Habit, as_of=then))), m=Recall))
+    clock.advance(days=1)
+    rt.memory.confirm(memo.id, by=OWNER)
+    tell(rt, Habit(statement="newer"), key="k")
+    assert [record.authority for record in rt.memory.browse(type=Habit, as_of=then)] == [Authority.AGENT]
+    assert rt.run(agent).result.n == 1
+    rt.revoke(memo.provenance.evidence[0], by=OWNER)
+    assert rt.run(agent).result.n == 0
 
 
 def test_a_key_supersedes_contests_and_keeps_history(rt, clock):
