@@ -92,7 +92,9 @@ def needs_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtra(f"This needs the {name} extra: pip install 'typed-blackboard[{name}]'") from error
+        raise MissingExtra(
+            f"This needs the extra typed-blackboard[{name}]. In its clone: pip install '.[{name}]'"
+        ) from error
 
 
 class MissingExtra(BlackboardError, ImportError):

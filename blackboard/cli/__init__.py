@@ -1,5 +1,6 @@
 """The `blackboard` command."""
 
+import io
 import json
 import sys
 
@@ -23,6 +24,8 @@ app.add_typer(_looking.audit_app, name="audit")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="blackboard")
     except BlackboardError as error:

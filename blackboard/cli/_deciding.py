@@ -49,13 +49,18 @@ def describe_request(request: Request) -> str:
     return "\n".join(lines)
 
 
-def how_to_answer(shell: Shell, request: Request) -> str:
-    role = f" --role {shlex.quote(request.to)}" if request.to and not shell.config.principals else ""
+def how_to_answer(shell: Shell, request: Request, agent: str = "") -> str:
+    who = f" --role {shlex.quote(request.to)}" if request.to else ""
+    if shell.config.principals:
+        who = f" --as {shlex.quote(f'<a {request.to}>' if request.to else '<you>')}"
+    who += shell.db_option
+    typed = f"{shlex.quote(f'<{request.expects} as JSON>')} --agent {shlex.quote(agent or '<its agent>')}"
     if request.kind == "value":
-        return f"blackboard send {request.run_id} JSON --agent AGENT{role}"
+        return f"blackboard send {request.run_id} {typed}{who}"
     if request.kind == "outcome":
-        return f"blackboard resolve {request.id} --happened|--did-not-happen{role}"
-    return f"blackboard approve {request.id}{role}"
+        result = "" if request.expects == "None" else f" --result {typed}"
+        return f"blackboard resolve {request.id} --happened{result}{who}  # or --did-not-happen"
+    return f"blackboard approve {request.id}{who}"
 
 
 @command(app)
@@ -128,7 +133,7 @@ def cancel(shell: Shell, id: RunId, reason: Reason = "") -> None:
     """Stop a run for good."""
     rt = shell.open()
     run = rt.cancel(id, by=shell.who(rt.get_run(id).scope), reason=reason)
-    shell.show(run, f"{run.id} is {run.status.name}.")
+    shell.show(run, run.explain())
 
 
 def _reached(shell: Shell, reach: Reach, verb: str) -> None:

@@ -28,7 +28,7 @@ app = typer.Typer(help="Write, search and manage memory.", no_args_is_help=True)
 Kind = Annotated[str | None, typer.Option("--type", help="A Remembered class's name, or Observation.")]
 
 
-def _records(shell: Shell, found: Sequence[Record]) -> None:
+def _records(shell: Shell, found: Sequence[Record], empty: str = "No records.") -> None:
     rows = (
         (
             r.id,
@@ -41,7 +41,7 @@ def _records(shell: Shell, found: Sequence[Record]) -> None:
         )
         for r in found
     )
-    shell.table(found, ["id", "type", "scope", "authority", "state", "speakers", "text"], rows, "No records.")
+    shell.table(found, ["id", "type", "scope", "authority", "state", "speakers", "text"], rows, empty)
 
 
 def _class(shell: Shell, name: str, agent: str | None) -> type[Remembered]:
@@ -144,7 +144,9 @@ def search(
     }
     filters |= {"until": until, "as_of": as_of, "min_authority": Authority[min_authority.upper()]}
     found = shell.open().memory.search(query, scope=scope, limit=limit, **filters)
-    shell.show(found, render(found, tokens=tokens)) if tokens else _records(shell, found)
+    shell.show(found, render(found, tokens=tokens)) if tokens else _records(
+        shell, found, f"No {kind or 'record'} matches."
+    )
 
 
 @command(app)
@@ -231,13 +233,19 @@ def forget(shell: Shell, scope: Scope = DEFAULT_SCOPE, below: float = 0.05) -> N
 def load(shell: Shell, path: Path, scope: Scope = DEFAULT_SCOPE, agent: AgentOption = None) -> None:
     """Import a folder of Markdown, or JSON Lines, on your own authority."""
     shell.agents([agent])
-    _records(shell, shell.open(create=True).memory.load(path, by=shell.who(scope), scope=scope))
+    found = shell.open(create=True).memory.load(path, by=shell.who(scope), scope=scope)
+    _records(
+        shell,
+        found,
+        f"Nothing was imported: {path} holds no Markdown text or JSON lines. Name a .jsonl file itself.",
+    )
 
 
 @command(app, acts=True)
 def skills(shell: Shell, folder: Path, scope: Scope = DEFAULT_SCOPE) -> None:
     """Import each SKILL.md under a folder."""
-    _records(shell, shell.open(create=True).memory.load_skills(folder, by=shell.who(scope), scope=scope))
+    found = shell.open(create=True).memory.load_skills(folder, by=shell.who(scope), scope=scope)
+    _records(shell, found, f"Nothing was imported: there is no SKILL.md under {folder}.")
 
 
 @command(app)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shlex
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from ..actions import Agent, graph_of
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError, MigrationError, printable
 from ..hosting import inputs_from, load_agent, parse_json, plain
 from ..memory import read_text
-from ..runtime import Budget, Event, Judged, Planned, Run, Runtime, Status, StepEnded
+from ..runtime import Budget, Event, Judged, Planned, Run, RunStarted, Runtime, Status, StepEnded
 from ._deciding import describe_request, how_to_answer
 from ._shell import AgentArgument, Scope, Shell, agent_named, command, note, pairs
 
@@ -45,6 +46,8 @@ def read_inputs(
 
 def progress(event: Event) -> None:
     match event:
+        case RunStarted() if event.parent is None:
+            note(f"{event.run_id} (if it is interrupted, resume it by this id)")
         case Planned():
             note(
                 f"plan: {' > '.join(event.steps[:12])}{' ...' * (len(event.steps) > 12)} (cost {event.cost:g})"
@@ -79,7 +82,7 @@ def run(
     """Run an agent. Exits 0 done, 1 failed, 2 your mistake, 3 waiting, 4 stuck, 5 stopped."""
     loaded = load_agent(reference)
     inputs, named = read_inputs(loaded.agent, data, settings)
-    by = shell.who(scope) if shell.name or thread or shell.config.principals else None
+    by = shell.who(scope)
     budget = Budget(steps=max_steps, seconds=max_seconds, tokens=max_tokens, dollars=max_dollars)
     options: dict[str, Any] = {"scope": scope, "goal": goal, "by": by, "thread": thread, "named": named}
     options |= {"budget": budget, "purge": purge, "episode": episode}
@@ -122,10 +125,13 @@ def _conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run)
         run = rt.resume(agent, run.id)
     requests = rt.pending(run_id=run.id)
     lines = [describe_result(run)]
+    if run.error and (frames := traceback.extract_tb(run.error.__traceback__)):
+        package = str(Path(__file__).parents[1])
+        own = [frame for frame in frames if not frame.filename.startswith(package)]
+        lines += [f"Raised at {frame.filename}:{frame.lineno}, in {frame.name}" for frame in own[:1]]
     if requests:
-        where = f" --db {shlex.quote(shell.db)}" if shell.db and "://" not in shell.db else ""
-        lines += [describe_request(requests[0]), "Next:", f"  {how_to_answer(shell, requests[0])}{where}"]
-        lines.append(f"  blackboard resume {shlex.join(filter(None, [reference, run.id]))}{where}")
+        lines += [describe_request(requests[0]), "Next:", f"  {how_to_answer(shell, requests[0], reference)}"]
+        lines.append(f"  blackboard resume {shlex.join(filter(None, [reference, run.id]))}{shell.db_option}")
     shell.show(plain(run) | {"pending": requests}, "\n".join(lines))
     raise typer.Exit(EXIT_CODES[run.status])
 
@@ -133,6 +139,8 @@ def _conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run)
 def describe_result(run: Run) -> str:
     if run.status is not Status.DONE:
         return run.explain()
+    if any(entry.value is None for entry in run._state.result):
+        return f"{run.id} is DONE. Its result was erased or purged."
     try:
         own_text = "__str__" in vars(type(run.result))
     except MigrationError:

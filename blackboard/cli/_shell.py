@@ -5,6 +5,7 @@ import getpass
 import inspect
 import json
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, redirect_stdout
@@ -91,6 +92,11 @@ class Shell:
         return self.db or self.config.database
 
     @property
+    def db_option(self) -> str:
+        """For a command that is suggested. A URL is left out, since it may hold a password."""
+        return f" --db {shlex.quote(self.db)}" if self.db and "://" not in self.db else ""
+
+    @property
     def has_database(self) -> bool:
         return "://" in self.database or Path(self.database).expanduser().exists()
 
@@ -119,7 +125,7 @@ class Shell:
 
     def who(self, scope: str | None, *, claiming: Iterable[str] = ()) -> Principal:
         """With no principals configured, whoever can open the database says who they are."""
-        name = self.name or getpass.getuser()
+        name = self.name or _login()
         if not self.config.principals:
             return Principal(
                 name, Authority[(self.authority or "owner").upper()], [*(self.role or ()), *claiming]
@@ -181,6 +187,13 @@ def command(
         return function
 
     return register
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "operator"
 
 
 def note(text: str) -> None:

@@ -60,6 +60,8 @@ class Request:
     question: str
     value: Any
     """As JSON: the value to be granted, or the action's arguments."""
+    expects: str
+    """The type that an answer's value must have."""
     to: str | None
     min_authority: Authority
     quorum: int
@@ -148,6 +150,7 @@ def describe(tx: Tx, row: AnyRow) -> Request:
         step=row.step,
         question=content.get("question", ""),
         value=content["value"]["data"] if "value" in content else content.get("arguments"),
+        expects=" | ".join(", ".join(slots) or "None" for slots in terms.expects),
         to=terms.role,
         min_authority=Authority(terms.min_authority),
         quorum=terms.quorum,

@@ -32,6 +32,8 @@ def load_agent(reference: str) -> Loaded:
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if "importlib" not in f.filename][2:]
         where = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+        if isinstance(error, SyntaxError):
+            where = f" at {error.filename}:{error.lineno}"
         raise InputError(
             f"Importing {place} raised {type(error).__name__}{where}: {error}. Fix that first."
         ) from error

@@ -1,6 +1,7 @@
 """Runs and records as JSON data, and a run's inputs from it."""
 
 import dataclasses
+import difflib
 import enum
 import json
 from collections.abc import Mapping
@@ -121,4 +122,14 @@ def _setting(param: Param, path: list[str], text: str) -> Any:
 def _value(param: Param, given: Any) -> Any:
     if param.many != isinstance(given, list):
         raise InputError(f"{param.fact} must be a JSON {'list' if param.many else 'object'}.")
-    return [validated(param.cls, item) for item in given] if param.many else validated(param.cls, given)
+    return [_model(param.cls, item) for item in given] if param.many else _model(param.cls, given)
+
+
+def _model(cls: type[BaseModel], given: Any) -> BaseModel:
+    """A payload may carry more than the model reads. A key that is nearly a missing field's name is a typo."""
+    if isinstance(given, dict):
+        names = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in sorted(given.keys() - names - cls.model_fields.keys()):
+            if near := difflib.get_close_matches(key, names - given.keys(), 1, 0.8):
+                raise InputError(f"{cls.__name__} has no field {key!r}. Did you mean {near[0]!r}?")
+    return validated(cls, given)

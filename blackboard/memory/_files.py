@@ -61,10 +61,10 @@ class Item:
 def read_text(path: Path) -> str:
     """UTF-8, or UTF-16 with a byte order mark, with any line ending."""
     try:
-        if not path.is_file() or path.stat().st_size > _MAX_FILE:
-            raise InputError(
-                f"{path} is not a file of at most {_MAX_FILE:,} bytes. Check the path, or split it."
-            )
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Check the path.")
+        if path.stat().st_size > _MAX_FILE:
+            raise InputError(f"{path} is over {_MAX_FILE:,} bytes. Split it.")
         data = path.read_bytes()
         text = data.decode(
             "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
@@ -154,6 +154,10 @@ def write_records(path: Path, found: Iterable[Record]) -> None:
     """A `.jsonl` path gets one file, and any other a folder of Markdown."""
     import yaml
 
+    if path.suffix.lower() in (".json", ".md", ".csv", ".txt"):
+        raise InputError(
+            f"Cannot export to a {path.suffix} file. Name a .jsonl file, or a folder for Markdown."
+        )
     described = [(record, _describe(record)) for record in found]
     try:
         if path.suffix.lower() == ".jsonl":
@@ -205,8 +209,16 @@ def claimed(
         key = value.name if isinstance(value, Skill) else item.string("key")
         kind, fields = item.string("type"), item.fields.get("fields") or {}
         known = {stored_name(cls) for cls in family(Remembered)}
-        # Notes often have a `type:` of their own, so only an export's, which has an id, must name a class.
-        if value is None and kind and (kind in known or str(item.fields.get("id")).startswith("mem_")):
+        # Notes often have a `type:` of their own, so it must name a class only beside a memory's other keys.
+        if (
+            value is None
+            and kind
+            and (
+                kind in known
+                or item.fields.keys() & {"fields", "key"}
+                or str(item.fields.get("id")).startswith("mem_")
+            )
+        ):
             if not isinstance(fields, dict):
                 raise InputError("fields must be a mapping")
             value = validated(resolve(kind, Remembered), {**fields, "statement": item.text})

@@ -18,7 +18,7 @@ def typed(name: str, given: object, classes: Classes, *, granted: bool = False) 
         return pack(given, granted=granted)
     if name not in classes:
         raise InputError(
-            f"This runtime has not met the class {name}. Pass an instance of it, or pass agent=."
+            f"This runtime has not met the class {name}. Name its agent, with agent= or --agent."
         )
     return pack(validated(classes[name], given), granted=granted)
 
@@ -45,7 +45,8 @@ def outcome_of(expects: Sequence[Sequence[str]], result: object, classes: Classe
     if len(exact or fits) != 1:
         wanted = " | ".join(", ".join(slots) or "None" for slots in expects)
         raise InputError(
-            f"The effect returns {wanted}, so give one of those; in JSON, a list or {{'TypeName': ...}}. {' '.join(problems)}"
+            f"The effect returns {wanted}, so give one of those as its result. "
+            f"In JSON that may be a list, or {{'TypeName': ...}}. {' '.join(problems)}"
         )
     return (exact or fits)[0]
 

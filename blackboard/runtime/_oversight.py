@@ -138,7 +138,7 @@ class Oversight:
         `scope` limits what is looked for to that scope and those under it.
         """
         if (id is None) == (source is None):
-            raise InputError("Revoke either an id or a source=, not both or neither.")
+            raise InputError("Name either an id or a source to revoke.")
         label(source if id is None else id, "What to revoke")
         within = None if scope is None else checked_scope(scope)
         return governance.revoke(

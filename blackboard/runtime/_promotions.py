@@ -49,10 +49,18 @@ def promote(engine: "Engine", call: Call) -> Ending | None:
                 return parked(engine)
     denied = any(row.facts["verdict"] == "denied" for row in current.verdicts)
     # The verdicts hold the reasons, where erasing a memory reaches them.
-    refuse(
-        engine, call, "no memory passed" if current.verdicts else "no memory is a candidate", denied=denied
-    )
+    refuse(engine, call, "nothing passed" if current.verdicts else _sought(engine, call, key), denied=denied)
     return None
+
+
+def _sought(engine: "Engine", call: Call, key: str | None) -> str:
+    assert call.spec.candidate
+    authority, confidence = engine.graph.floor(call.spec, engine.feeds_effect)
+    keyed = "" if key is None else f" with the key {key!r}"
+    return (
+        f"{engine.journal.scope} sees no {call.spec.candidate.cls.__name__}{keyed} "
+        f"at {authority.name} authority and confidence {confidence:g} or more"
+    )
 
 
 def _judge(engine: "Engine", call: Call, record: Record | None) -> None:

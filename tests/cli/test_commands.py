@@ -158,6 +158,7 @@ def test_plans_are_shown_and_questioned(cli, shop):
         (["run", "SHOP:absent"], "agent, teller"),
         (["run", "SHOP", "--set", "cents=many"], "cents: Input should be a valid integer"),
         (["run", "SHOP", "--set", "cnets=1"], "Order(cents, note)"),
+        (["run", "SHOP", "--input", '{"Order": {"cents": 1, "notes": ""}}'], "Did you mean 'note'?"),
         (["run", "SHOP", "--set", "cents"], "key=value"),
         (["run", "SHOP", "--input", "{"], "not JSON"),
         (["run", "SHOP", "--model", "gpt"], "is not a model"),

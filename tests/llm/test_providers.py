@@ -154,7 +154,8 @@ def test_the_stop_reason_is_checked_before_valid_json(api, stop, error):
 
 
 def test_fenced_json_with_backticks_is_parsed_whole():
-    reply = '<think>{"text": "a much, much longer draft of it"}</think>Given {} here [as asked]:\n```json\n{"text": "use ```{x}``` here"}\n```'
+    reply = '<think>{"text": "a much, much longer draft of it"}</think>'
+    reply += 'Given {} here [as asked]:\n```json\n{"text": "use ```{x}``` here"}\n```'
     assert FakeContext(ScriptedModel(reply)).llm.create(A, "go").text == "use ```{x}``` here"
 
 

@@ -65,6 +65,11 @@ def test_an_effect_that_did_not_happen_is_retried_or_rerouted(rt, retry, paid_by
     assert rt.resume(agent, run.id).actions == [paid_by, "finish"]
 
 
+def test_a_stopped_run_still_names_an_effect_whose_outcome_is_unknown(rt):
+    run = rt.run(payment(raises(OSError()))[0], A())
+    assert "pay began, and its outcome is unknown" in rt.cancel(run.id).explain()
+
+
 def test_not_performed_is_an_ordinary_failure(rt):
     assert rt.run(payment(raises(NotPerformed()))[0], A()).actions == ["pay_by_card", "finish"]
 

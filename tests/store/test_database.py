@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -10,7 +11,7 @@ from blackboard import InputError, Runtime, Status, StoreError
 from blackboard.store import copy_database
 from blackboard.store._database import _url
 from blackboard.store._schema import REVISIONS, VERSION, migrate
-from tests.support import OWNER, A, B, answer, gated, step, tell
+from tests.support import OWNER, A, B, Tip, answer, gated, step, tell
 
 
 def shape(url):
@@ -104,3 +105,14 @@ def test_a_copy_to_postgres_keeps_the_chain_memory_and_waiting_runs(tmp_path, po
         assert len(target.memory.search("shortcut")) == 3 and target.verify(source.verify())
         with pytest.raises(InputError, match="empty one"):
             copy_database(source._db, target._db)
+
+
+def test_superseding_across_a_fork_waits_for_the_other_tenants_lock(postgres):
+    with Runtime(postgres) as rt, ThreadPoolExecutor(1) as pool:
+        said = rt.memory.observe("x", by=OWNER, source="s", scope="acme")
+        rt.memory.remember(Tip(statement="old"), evidence=[said], key="k")
+        rt.memory.fork("acme", "globex", by=OWNER)
+        with rt._db.write("globex"):
+            superseding = pool.submit(rt.memory.remember, Tip(statement="new"), evidence=[said], key="k")
+            assert not wait([superseding], timeout=0.5).done
+        assert superseding.result().state == "live"
