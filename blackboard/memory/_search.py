@@ -30,7 +30,7 @@ _NAMED_BOOST = 2
 _MONTHS = "january february march april may june july august september october november december"
 _DATE = re.compile(rf"\b({'|'.join(_MONTHS.split())})\b(?:[ ,]+\d\d?(?:st|nd|rd|th)?\b)?(?:[ ,]+(\d{{4}}))?")
 _DENSE_SHARE = 0.3
-_RERANK_SHARE = 0.5
+_RERANK_SHARE = 0.3
 
 Scored = dict[str, tuple[float, AnyRow]]
 
