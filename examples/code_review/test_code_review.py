@@ -124,5 +124,6 @@ def test_it_reviews_one_of_this_projects_own_commits():
     if len(commits) < 2:
         pytest.skip("this clone has no history")
     run = Runtime().run(agent, ReviewRequest(repo=str(root), base=commits[0], head=commits[1]))
-    assert "blackboard/board/_codec.py" in [file.path for file in run.get(ChangedCode).files]
+    changed = git(str(root), "diff", "--name-only", *commits[:2]).splitlines()
+    assert [file.path for file in run.get(ChangedCode).files] == changed != []
     assert run.actions == ["load_change", "review", "run_all_tests", "recommend"]

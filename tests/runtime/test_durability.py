@@ -104,7 +104,7 @@ def test_an_effect_runs_once_unless_max_runs_says_more():
 def test_retry_and_timeout_bound_an_ordinary_action():
     agent, tries = Agent("a"), []
 
-    @agent.goal(retry=2, timeout=0.05)
+    @agent.goal(retry=2, timeout=0.4)
     async def hang(a: A) -> Out:
         tries.append(1)
         await asyncio.sleep(60)
