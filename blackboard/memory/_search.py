@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Text, cast, column, func, select, text
 from sqlalchemy.dialects.postgresql import ARRAY
 
-from ..board import moment, visible_from
+from ..board import moment, needs_extra, visible_from
 from ..store import IDS, AnyRow, Database, Tx
 from ..store.tables import records, vectors
 from ._policies import Policies, Retrieval
@@ -165,7 +165,8 @@ def _texts(db: Database, ids: list[str]) -> dict[str, str]:
 
 def _dense(db: Database, query: str, where: Sequence[Condition], models: Retrieval) -> Scored:
     """Compares the query with every record that passes the filters, embedding each on first need."""
-    import numpy
+    with needs_extra("embeddings"):
+        import numpy
 
     assert models.embed
     joined = records.outerjoin(vectors, (vectors.c.id == R.id) & (vectors.c.model == models.name))

@@ -147,7 +147,7 @@ def refuse(engine: "Engine", call: Call, reason: str, *, denied: bool, by: str |
     """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
     facts = {"step": call.spec.name, "inputs": call.inputs, "grants": sorted(call.grants), "denied": denied}
     facts |= _ends_run(call, "was denied" if denied else "granted nothing")
-    if denied and not call.advised:
+    if denied and "fatal" not in facts:
         facts["denials"] = [fact for fact in call.spec.denials if fact in engine.graph.heard]
     with engine.journal.writing(audited=True) as tx:
         # The words of a denial are its author's. On the board, they can reach anything in the run.

@@ -5,6 +5,7 @@ import pytest
 from blackboard import (
     Agent,
     AlreadyDecided,
+    Approved,
     Authority,
     AuthorityError,
     Context,
@@ -300,3 +301,52 @@ def test_revoking_a_standing_yes_revokes_its_twin(rt):
     first, _ = [answer(rt, agent, run) for run in [rt.run(agent, A()), rt.run(agent, A())]]
     rt.revoke(rt.why(first.id).grants[0].id, by=OWNER)
     assert rt.run(agent, A()).status is Status.WAITING
+
+
+def test_a_yes_that_expires_before_the_run_resumes_never_reaches_the_board(rt, clock):
+    tell(rt)
+    run = rt.run(agent := escalating(ttl=60), A())
+    rt.decide(rt.pending()[0].id, by=OWNER, approve=True)
+    clock.advance(seconds=60)
+    assert (rt.resume(agent, run.id).actions, rt.why(run.id).grants) == (LONG, ())
+
+
+def test_a_memory_that_is_revoked_while_its_rule_runs_grants_and_asks_nothing(rt):
+    memo = tell(rt)
+    agent = gated(lambda habit, a: rt.revoke(memo.id, by=OWNER) and Promote(Pass()))
+    assert rt.run(agent, A()).actions == LONG
+
+
+def test_a_rule_whose_own_grant_dies_while_it_runs_grants_nothing(rt):
+    class Further(Approved): ...
+
+    agent, memo = gated(), tell(rt)
+    agent.promotion(
+        step("on", Verdict[Further], lambda p: rt.revoke(memo.id, by=OWNER) and Promote(Further()), p=Pass)
+    )
+    assert rt.run(agent, A(), goal=Further).status is Status.STUCK
+
+
+def test_an_effect_whose_grant_expires_stops_its_run(rt, clock):
+    tell(rt, ttl=timedelta(days=1))
+    run = rt.run(agent := gated(effect=True, confirm="lead"), A())
+    clock.advance(days=1)
+    assert rt.resume(agent, run.id).status is Status.STOPPED
+
+
+@pytest.mark.parametrize(("by", "scope"), [(OWNER, "a/b"), (MEMBER, "a")], ids=["overridden", "contested"])
+def test_a_memory_that_has_lost_its_key_is_no_candidate(rt, by, scope):
+    tell(rt, Habit(statement="first", n=int(by is OWNER)), scope="a", key="k")
+    tell(rt, Habit(statement="second", n=int(by is MEMBER)), by, scope=scope, key="k")
+    agent = gated(lambda habit, a: Promote(Pass()) if habit.n else Reject())
+    assert rt.run(agent, A(), scope="a/b").actions == LONG
+
+
+@pytest.mark.parametrize("verdict", [Promote(Pass()), Escalate(Pass(), to="lead")])
+def test_unsure_advice_behind_any_verdict_needs_an_owner(rt, verdict):
+    agent = Agent("a")
+    agent.action(step("read", B, tips=list[Tip]))
+    agent.promotion(step("vet", Verdict[Pass], lambda b: verdict, b=B))
+    tell(rt, Tip(statement="perhaps"), confidence=0.5)
+    with pytest.raises(AuthorityError, match="OWNER"):
+        answer(rt, agent, rt.run(agent, goal=Pass), by=MEMBER)

@@ -121,6 +121,8 @@ def test_reworded_traits_lose_authority_and_only_inherited_work_cites_the_predec
 def test_rescinding_is_forward_only_and_revocation_crosses_a_fork(rt):
     standard = tell(rt, scope="a")
     first, second = rt.memory.fork("a", "b", by=OWNER), rt.memory.fork("b", "c", by=OWNER)
+    with pytest.raises(AuthorityError):
+        rt.memory.rescind(first.traits[0].id, by=MEMBER, reason="outgrown")
     rt.memory.rescind(first.traits[0].id, by=OWNER, reason="outgrown")
     assert (rt.memory.browse(scope="b"), rt.memory.receipt(first.id)) == ([], first)
     assert rt.memory.record(second.traits[0].id).state == "live"

@@ -9,6 +9,7 @@ from pydantic import create_model
 from benchmarks.soak import soak
 from blackboard import (
     Agent,
+    AuthorityError,
     Budget,
     Context,
     InputError,
@@ -19,7 +20,7 @@ from blackboard import (
     Status,
 )
 from blackboard.store.tables import runs
-from tests.support import OWNER, A, B, C, Crash, Out, answer, at_once, eventually, raises, step
+from tests.support import MEMBER, OWNER, A, B, C, Crash, Out, Tip, answer, at_once, eventually, raises, step
 
 
 def payment(*behaviours, **options):
@@ -207,6 +208,18 @@ def test_changed_code_says_what_changed_and_loses_nothing(rt, changed, said):
     )
 
 
+def test_new_code_may_not_steer_by_a_value_that_the_old_code_advised(rt):
+    old, new = Agent("a"), Agent("a")
+    old.action(step("make", B, tips=list[Tip]))
+    new.action(step("make", B))
+    for agent in (old, new):
+        agent.action(step("pause", C, b=B), confirm="lead")
+    old.goal(step("finish", Out, c=C))
+    new.goal(step("finish", Out, c=C, b=B), effect=True)
+    with pytest.raises(MigrationError, match="advice reaches an effect"):
+        rt.resume(new, rt.run(old).id)
+
+
 def test_a_board_is_private_can_be_purged_and_old_runs_pruned(rt, clock):
     agent = Agent("a")
     agent.goal(step("finish", Out, lambda a: Out(text=a.text), a=A))
@@ -219,6 +232,8 @@ def test_a_board_is_private_can_be_purged_and_old_runs_pruned(rt, clock):
     )
     waiting = rt.run(payment(B, confirm="lead")[0], A())
     clock.advance(days=2)
+    with pytest.raises(AuthorityError):
+        rt.prune(timedelta(days=1), by=MEMBER)
     assert set(rt.prune(timedelta(days=1), by=OWNER)) == {kept.id, purged.id}
     with pytest.raises(NotFound):
         rt.get_run(kept.id)
