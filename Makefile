@@ -15,7 +15,7 @@ console: .venv/.console
 	@$(BIN)/python -m examples.code_review.console
 
 test: .venv/.dev
-	$(BIN)/pytest -q -rs $(PYTEST_ARGS)
+	$(BIN)/pytest -q $(PYTEST_ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import os
 import secrets
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -60,3 +61,9 @@ def open_rt(database, clock):
 @pytest.fixture
 def rt(open_rt):
     return open_rt()
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, tests in sorted(reasons.items()):
+        terminalreporter.write_line(f"{reason}: {tests} tests")
