@@ -163,12 +163,14 @@ def generated(seed, effects):
     rng = random.Random(seed)
 
     def build(calls):
-        agent = Agent("generated")
+        agent = Agent("generated", mode="utility" if seed % 5 == 0 else "plan")
         for n in range(DEPTH):
-            agent.action(step(f"plain{n}", BASES[n + 1], x=BASES[n]), cost=9)
+            agent.action(step(f"plain{n}", BASES[n + 1], x=BASES[n]), cost=9, value=9)
         agent.goal(step("finish", Out, x=BASES[DEPTH]))
+        included = Agent("included")
         for call in calls:
-            call(agent)
+            call(included)
+        agent.include(included)
         agent.check()
         return agent
 
