@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from .actions import Agent
 from .board import (
+    AdviceWarning,
     All,
     AllowAdvice,
     AlreadyDecided,
@@ -61,6 +62,7 @@ else:
 
 
 __all__ = [
+    "AdviceWarning",
     "Agent",
     "All",
     "AllowAdvice",

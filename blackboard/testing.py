@@ -19,6 +19,7 @@ from .board import (
     ModelError,
     Principal,
     Remembered,
+    validated,
 )
 from .llm import Models, OnToken, Prompt, Reply, Session, ToolCall, Turn
 from .runtime import Event, Judged, Run, Runtime, Status, effects_of, isolated
@@ -136,7 +137,7 @@ def try_promotion(
         if not verdicts:
             return Trial("ineligible", "it is under the floor, or not of the rule's type or key")
         request = next(iter(rt.pending()), None)
-        value = cls.model_validate(request.value) if request else run.result
+        value = validated(cls, request.value) if request else run.result
         return Trial(verdicts[-1].verdict, verdicts[-1].reason, value, request.to if request else None)
 
 

@@ -3,12 +3,15 @@
 from ._advice import violations
 from ._agent import Agent, graph_of
 from ._drawing import dot, layout, mermaid, notebook
-from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph, all_params
-from ._spec import Function, Kind, Output, Param, Spec, marker
+from ._fingerprint import fingerprint
+from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph
+from ._spec import Function, Kind, Output, Param, Spec, all_params, marker
+from ._ways_round import SKIPS_A_PERSON, ways_round
 
 __all__ = [
     "EFFECT_FLOOR",
     "PLAN_FLOOR",
+    "SKIPS_A_PERSON",
     "Agent",
     "Function",
     "Graph",
@@ -18,10 +21,12 @@ __all__ = [
     "Spec",
     "all_params",
     "dot",
+    "fingerprint",
     "graph_of",
     "layout",
     "marker",
     "mermaid",
     "notebook",
     "violations",
+    "ways_round",
 ]

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -11,7 +12,9 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
-from ..board import Authority, DefinitionError, InputError, label, mark_governed
+from ..board import AdviceWarning, Authority, DefinitionError, InputError, label, mark_governed
+from ._cells import Execution
+from ._declare import declared_name
 from ._drawing import mermaid, notebook
 from ._graph import Graph
 from ._signature import where_is
@@ -49,17 +52,30 @@ class PromotionOptions(StepOptions, total=False):
 class Agent:
     """A set of typed steps. Decorators never raise; `check()` reports all the mistakes at once.
 
-    In `mode="utility"` there is no plan: the most valuable available action runs, until none is left.
+    Args:
+        name: Stored with each run, so keep it the same to resume one.
+        description: What the agent is for. `rt.route` and MCP clients read it.
+        mode: With "utility" there is no plan: the most valuable available action runs, until none is left.
+        strict: Makes each way round the gate an error, where it would otherwise be an `AdviceWarning`. It covers
+            the agents that this one includes or delegates to.
     """
 
     def __init__(
-        self, name: str, *, description: str = "", mode: Literal["plan", "utility"] = "plan"
+        self,
+        name: str,
+        *,
+        description: str = "",
+        mode: Literal["plan", "utility"] = "plan",
+        strict: bool = False,
     ) -> None:
+        if not isinstance(strict, bool):
+            raise InputError(f"strict= takes True or False, not {strict!r}.")
         if mode not in ("plan", "utility"):
             raise InputError(f"mode={mode!r} is unknown. Choose 'plan' or 'utility'.")
         self.name = label(name, "An agent's name")
         self.description = description
         self._mode = mode
+        self._strict = strict
         self._declarations: list[Declaration] = []
         self._checked: Graph | None = None
         self._checking = False
@@ -91,7 +107,10 @@ class Agent:
     def include(self, other: "Agent") -> None:
         """Add the steps that `other` has now, goals too. They are planned and checked as one graph."""
         for declaration in _agent(other)._declarations:
-            if all(declaration is not own for own in self._declarations):
+            if all(
+                declaration.options is not own.options or declaration.function is not own.function
+                for own in self._declarations
+            ):
                 self._add(declaration)
 
     def delegate(
@@ -106,7 +125,9 @@ class Agent:
         caller = sys._getframe(1)
         given = {"name": _agent(other).name, **options, "takes": takes, "makes": makes}
         where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-        self._add(Declaration("action", other._graph, given, dict(caller.f_locals), where))
+        self._add(
+            Declaration("action", other._graph, given, dict(caller.f_locals), where, Execution.current())
+        )
 
     def bind(self, instance: object) -> "Agent":
         """A copy in which the steps and conditions that are methods of the instance's class are bound to it."""
@@ -120,15 +141,19 @@ class Agent:
                 MethodType(getattr(type(instance), value.__name__, value), instance) if is_method else value
             )
 
-        copy = Agent(self.name, description=self.description, mode=self._mode)
+        copy = Agent(self.name, description=self.description, mode=self._mode, strict=self._strict)
         for one in self._declarations:
             options = {name: bound(value) for name, value in one.options.items()}
             copy._add(replace(one, function=bound(one.function), options=options))
         return copy
 
     def check(self) -> None:
-        """Raise `DefinitionError` listing every mistake. The answer is kept until a step is added."""
-        self._graph()
+        """Raise `DefinitionError` listing every mistake. The answer is kept until a step is added.
+
+        A way round the gate that shows in the signatures gives an `AdviceWarning`, or is a mistake if `strict`.
+        """
+        for way in self._graph().ways_round:
+            warnings.warn(str(way), AdviceWarning, stacklevel=2)
 
     def _graph(self) -> Graph:
         if self._checked is None:
@@ -139,7 +164,9 @@ class Agent:
                     )
                 self._checking = True
                 try:
-                    self._checked = Graph(self.name, self._declarations, self._mode == "utility")
+                    self._checked = Graph(
+                        self.name, self._declarations, self._mode == "utility", self._strict
+                    )
                 finally:
                     self._checking = False
         return self._checked
@@ -158,14 +185,19 @@ class Agent:
         def declare(function: F) -> F:
             if role == "promotion" or options.get("effect") or options.get("confirm"):
                 mark_governed(function)
-            self._add(Declaration(role, function, options, namespace, where_is(function, called_at)))
+            where = where_is(function, called_at)
+            self._add(Declaration(role, function, options, namespace, where, Execution.current()))
             return function
 
         return declare if function is None else declare(function)
 
     def _add(self, declaration: Declaration) -> None:
-        self._declarations.append(declaration)
         self._checked = None
+        for n, earlier in enumerate(self._declarations):
+            if _redefines(declaration, earlier):
+                self._declarations[n] = replace(declaration, replaces=(*earlier.replaces, earlier.function))
+                return
+        self._declarations.append(declaration)
 
     def __repr__(self) -> str:
         return f"<Agent {self.name!r} with {len(self._declarations)} steps>"
@@ -175,6 +207,16 @@ class Agent:
 
 
 _CHECKING = threading.RLock()
+
+
+def _redefines(new: Declaration, old: Declaration) -> bool:
+    """Whether this is a notebook cell that runs again. Otherwise two steps of one name are a mistake."""
+    if not (new.execution and old.execution and new.execution.reruns(old.execution)):
+        return False
+    homes = [
+        (getattr(d.function, "__module__", ""), getattr(d.function, "__qualname__", "")) for d in (new, old)
+    ]
+    return declared_name(new) == declared_name(old) and homes[0] == homes[1]
 
 
 def _agent(given: object) -> Agent:

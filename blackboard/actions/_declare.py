@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from ..board import (
     Approved,
     Authority,
+    AuthorityError,
     Denied,
     InputError,
     Remembered,
@@ -44,7 +45,7 @@ def read_spec(declaration: Declaration, names: Sequence[tuple[Any, str]], mistak
     def attempt(read: Callable[..., None], *arguments: Any) -> None:
         try:
             read(spec, *arguments)
-        except (Mistake, InputError) as mistake:
+        except (Mistake, InputError, AuthorityError) as mistake:
             mistakes.append(str(mistake))
 
     known = _DELEGATION if "makes" in options else _PROMOTION if promotion else _ACTION
@@ -72,6 +73,7 @@ def _body(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
         spec.outcomes = ((reader.verdict(),),)
     else:
         spec.outcomes, spec.waits = reader.outcomes()
+        spec.waits_optionally = bool(spec.waits) and not reader.always_waits()
 
 
 def _delegation(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
@@ -85,6 +87,8 @@ def _delegation(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
             )
     spec.child = declaration.function()
     assert spec.child
+    for cls in (*takes, makes):
+        spec.child.classes.admit(cls)
     if fact(makes) not in spec.child.producers:
         raise Mistake(f"no action of {spec.child.name} makes {makes.__name__}. Name a type that it makes.")
     params = tuple(Param(f"input{n}", Kind.REQUIRED, cls, fact(cls)) for n, cls in enumerate(takes))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..board import Approved, printable
-from ._graph import Graph, all_params
-from ._spec import Kind, marker
+from ._graph import Graph
+from ._spec import Kind, all_params, marker
 
 _COLOURS = {
     "effect": "#f8d7da",

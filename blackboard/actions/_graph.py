@@ -6,32 +6,27 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from ..board import (
-    Approved,
-    Authority,
-    DefinitionError,
-    Denied,
-    digest,
-    facts_of,
-    is_model,
-    lineage,
-    stored_name,
-)
+from ..board import Approved, Authority, DefinitionError, Denied, Registry, digest, is_model
 from ._advice import spread, violations
 from ._declare import declared_name, read_spec
-from ._spec import Declaration, Kind, Param, Spec, marker
+from ._reach import before_effects
+from ._spec import Declaration, Kind, Param, Spec, all_params
+from ._ways_round import unconfirmed_effects_after, ways_round
 
 PLAN_FLOOR = (Authority.MEMBER, 0.7)
 EFFECT_FLOOR = (Authority.OWNER, 0.9)
 
 
 class Graph:
-    def __init__(self, name: str, declarations: Sequence[Declaration], utility: bool) -> None:
+    def __init__(
+        self, name: str, declarations: Sequence[Declaration], utility: bool, strict: bool = False
+    ) -> None:
         """Raises `DefinitionError` with every mistake."""
         self.name = name
         self.utility = utility
+        self.strict = strict
         self.specs: dict[str, Spec] = {}
-        self.classes: dict[str, type[BaseModel]] = {}
+        self.classes = Registry()
         problems = list(self._read(declarations))
         complete = not problems
         for spec in self.specs.values():
@@ -54,13 +49,16 @@ class Graph:
         self.advised = spread(self)[0]
 
         problems += [*self._name_clashes(), *violations(self)]
+        self.ways_round = list(dict.fromkeys(ways_round(self))) if complete else []
         if complete:
             problems += self._unheard_denials()
+        if strict:
+            problems += map(str, self.ways_round)
         if problems:
             raise DefinitionError(dict.fromkeys(problems))
 
     def _read(self, declarations: Sequence[Declaration]) -> Iterator[str]:
-        names = [(d.function, declared_name(d)) for d in declarations]
+        names = [(function, declared_name(d)) for d in declarations for function in (d.function, *d.replaces)]
         first: dict[str, Declaration] = {}
         for declaration in declarations:
             name, mistakes = declared_name(declaration), list[str]()
@@ -75,16 +73,10 @@ class Graph:
         for spec in self.specs.values():
             used = [param.cls for param in all_params(spec) if param.kind is not Kind.SERVICE]
             used += [out.cls for outs in spec.outcomes for out in outs]
-            for cls in (
-                c for one in used if one not in seen and is_model(one, BaseModel) for c in lineage(one)
-            ):
-                if cls not in seen and (other := self.classes.setdefault(stored_name(cls), cls)) is not cls:
-                    yield (
-                        f"{spec.where}: {spec.name}: {cls.__module__}.{cls.__qualname__} and "
-                        f"{other.__module__}.{other.__qualname__} are both stored as {stored_name(cls)!r}. "
-                        'Rename one, or give it `__stored_name__ = "..."`.'
-                    )
-                seen.add(cls)
+            for cls in used:
+                if is_model(cls, BaseModel) and cls not in seen:
+                    seen.add(cls)
+                    yield from (f"{spec.where}: {spec.name}: {clash}" for clash in self.classes.add(cls))
 
     def _unheard_denials(self) -> Iterator[str]:
         possible = {
@@ -110,24 +102,18 @@ class Graph:
 
     @cached_property
     def before_effects(self) -> set[str]:
-        """The steps whose output can lead to an effect, allowing for a result that is a subclass."""
-        by_slot: dict[str, list[Spec]] = defaultdict(list)
-        for spec in self.specs.values():
-            for slot in (*(out.slot for outs in spec.results for out in outs), *spec.denials):
-                by_slot[slot].append(spec)
-        todo = [spec for spec in self.specs.values() if spec.acts]
-        found: set[str] = set()
-        for spec in todo:
-            feeders = [one for name in spec.after for one in self.producers[marker(name)]]
-            for param in all_params(spec):
-                if param.fact:
-                    feeders += self.producers.get(param.fact, ())
-                    feeders += (s for f in facts_of(param.cls, param.slot, param.many) for s in by_slot[f])
-            for feeder in feeders:
-                if feeder.name not in found:
-                    found.add(feeder.name)
-                    todo.append(feeder)
-        return found
+        """The steps that can bear on whether an effect happens."""
+        return before_effects(list(self.specs.values()), self.producers)
+
+    @cached_property
+    def unconfirmed_effect_after(self) -> dict[str, str]:
+        return unconfirmed_effects_after(self)
+
+    @cached_property
+    def all_specs(self) -> list[Spec]:
+        """With those of the agents that it delegates to."""
+        inner = [one for spec in self.specs.values() if spec.child for one in spec.child.all_specs]
+        return [*self.specs.values(), *inner]
 
     @cached_property
     def services(self) -> dict[type, Spec]:
@@ -137,11 +123,16 @@ class Graph:
             found |= spec.child.services if spec.child else {}
         return found
 
-    @cached_property
-    def all_classes(self) -> dict[str, type[BaseModel]]:
-        """With those of the agents that it delegates to."""
-        inner = [spec.child.all_classes for spec in self.specs.values() if spec.child]
-        return {name: cls for classes in (*inner, self.classes) for name, cls in classes.items()}
+    def delegate_named(self, name: str) -> "Graph | None":
+        """This agent, or the one of that name which it delegates to at any depth."""
+        graphs = [self, *(spec.child for spec in self.all_specs if spec.child)]
+        return next((graph for graph in graphs if graph.name == name), None)
+
+    def first_with(self, expects: Sequence[Sequence[str]]) -> "Graph":
+        """This agent, or else the first that it delegates to, that has the classes which a request expects."""
+        names = {name.removeprefix("list[").removesuffix("]") for slots in expects for name in slots}
+        graphs = [self, *(spec.child for spec in self.all_specs if spec.child)]
+        return next((graph for graph in graphs if names <= graph.classes.keys()), self)
 
     @cached_property
     def heard(self) -> set[str]:
@@ -178,8 +169,6 @@ class Graph:
                     found.setdefault(param.fact, param)
         return list(found.values())
 
-
-def all_params(spec: Spec) -> Iterator[Param]:
-    yield from spec.params
-    for function in spec.deciders:
-        yield from function.params
+    @cached_property
+    def input_facts(self) -> set[str]:
+        return {param.fact for param in self.inputs}

@@ -92,6 +92,9 @@ class Reader:
                 found.append(() if hint is _NONE else (_output(hint, marks),))
         return tuple(dict.fromkeys(found)), waits
 
+    def always_waits(self) -> bool:
+        return all(get_origin(hint) is Wait for hint, _ in self._returns())
+
     def verdict(self) -> Output:
         granted = set()
         for hint, marks in self._returns():

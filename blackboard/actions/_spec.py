@@ -1,14 +1,15 @@
 """What a signature says, once it has been read."""
 
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
-from ..board import Authority, digest, fact, facts_of
+from ..board import Authority, digest, fact, facts_of, stored_name
+from ._cells import Execution
 
 if TYPE_CHECKING:
     from ._graph import Graph
@@ -49,7 +50,7 @@ class Param:
     @property
     def key(self) -> str:
         """What it is bound by: parameters of one step with equal keys get the same value."""
-        return self.fact or f"{self.kind.name}:{getattr(self.cls, '__name__', self.cls)}"
+        return self.fact or f"{self.kind.name}:{stored_name(self.cls)}"
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,9 @@ class Declaration:
     options: Mapping[str, Any]
     namespace: Mapping[str, Any]
     where: str
+    execution: Execution | None = None
+    replaces: tuple[Any, ...] = ()
+    """The functions that earlier runs of its cell declared, which another step's `after=` may still name."""
 
 
 @dataclass(eq=False)
@@ -101,6 +105,8 @@ class Spec:
     outcomes: tuple[tuple[Output, ...], ...]
     """For an `Each` action, what one item returns."""
     waits: Output | None = None
+    waits_optionally: bool = False
+    """It declares `T | Wait[T]`, so it may answer without asking."""
     when: tuple[Function, ...] = ()
     after: tuple[str, ...] = ()
     cost: float = 1
@@ -210,3 +216,9 @@ class Spec:
 def marker(action: str) -> str:
     """The fact that an action has run."""
     return f"after:{action}"
+
+
+def all_params(spec: Spec) -> Iterator[Param]:
+    yield from spec.params
+    for function in spec.deciders:
+        yield from function.params

@@ -1,8 +1,9 @@
 """The vocabulary that every other part shares."""
 
 from ._board import Board, Entry
-from ._codec import Packed, digest, explain_invalid, pack, to_json, unpack, validated
+from ._codec import Classes, Packed, class_of, digest, essence, pack, parts_of, same_value, to_json, unpack
 from ._errors import (
+    AdviceWarning,
     AlreadyDecided,
     AuditError,
     AuthorityError,
@@ -20,6 +21,7 @@ from ._errors import (
     StoreError,
     needs_extra,
 )
+from ._exact import rebuild_in, rebuilt, with_binary_as_text
 from ._inputs import (
     MAX_TEXT,
     Clock,
@@ -35,17 +37,23 @@ from ._inputs import (
     timestamp,
 )
 from ._markers import All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
+from ._payloads import Number, explain_invalid, parse_json, validated
 from ._people import DEFAULT_SCOPE, Authority, Principal, checked_scope, principal, visible_from, within
 from ._protocols import LLM, CallOptions, Context, Filters, Recall
 from ._records import Record
+from ._registry import Registry, named, resolve
 from ._render import render
-from ._types import fact, facts_of, family, is_model, lineage, nested_in, resolve, stored_name
+from ._showing import data_with_classes, spelt_out, with_classes_of
+from ._types import fact, facts_of, family, home_of, is_model, lineage, nested_in, stored_name
 from ._values import Approved, Denied, Escalate, Promote, Provenance, Reject, Remembered, Verdict, Wait
+from ._ways_round import USE_RECALL, Report, watching, way_round
 
 __all__ = [
     "DEFAULT_SCOPE",
     "LLM",
     "MAX_TEXT",
+    "USE_RECALL",
+    "AdviceWarning",
     "All",
     "AllowAdvice",
     "AlreadyDecided",
@@ -56,6 +64,7 @@ __all__ = [
     "BlackboardError",
     "Board",
     "CallOptions",
+    "Classes",
     "Clock",
     "Context",
     "DefinitionError",
@@ -75,25 +84,32 @@ __all__ = [
     "Named",
     "NotFound",
     "NotPerformed",
+    "Number",
     "Packed",
     "Principal",
     "Promote",
     "Provenance",
     "Recall",
     "Record",
+    "Registry",
     "Reject",
     "Remembered",
+    "Report",
     "StepError",
     "StoreError",
     "Verdict",
     "Wait",
     "checked_scope",
+    "class_of",
     "count",
+    "data_with_classes",
     "digest",
+    "essence",
     "explain_invalid",
     "fact",
     "facts_of",
     "family",
+    "home_of",
     "is_amount",
     "is_governed",
     "is_model",
@@ -101,16 +117,23 @@ __all__ = [
     "lineage",
     "mark_governed",
     "moment",
+    "named",
     "needs_extra",
     "nested_in",
     "pack",
+    "parse_json",
+    "parts_of",
     "principal",
     "printable",
     "prose",
+    "rebuild_in",
+    "rebuilt",
     "render",
     "resolve",
+    "same_value",
     "seconds",
     "share",
+    "spelt_out",
     "stored_name",
     "system_clock",
     "timestamp",
@@ -118,5 +141,9 @@ __all__ = [
     "unpack",
     "validated",
     "visible_from",
+    "watching",
+    "way_round",
+    "with_binary_as_text",
+    "with_classes_of",
     "within",
 ]

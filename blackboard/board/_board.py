@@ -20,6 +20,12 @@ class Entry:
     memories: frozenset[str] = frozenset()
     """The advice behind it."""
     grants: frozenset[str] = frozenset()
+    granted: bool = False
+    """The gate made it, so it may be read as an `Approved` or `Denied` value. No name can say that."""
+    grant: str | None = None
+    """The grant that made it."""
+    from_thread: bool = False
+    """The run's `Conversation` is behind it."""
     lasting: bool = False
     """It records that an effect happened, which no later value can undo."""
     id: int = -1

@@ -5,31 +5,49 @@ import hashlib
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, time
+from enum import Enum
+from functools import partial
 from typing import Any, NotRequired, TypedDict, TypeVar
 
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, ValidationError
 
 from ._errors import AuthorityError, InputError, MigrationError
-from ._types import models_in, nested_in, resolve, stored_name
+from ._exact import Note, note_for, rebuild_in, rebuilt, with_binary_as_text, zone_of
+from ._payloads import explain_invalid
+from ._registry import named, resolve
+from ._types import home_of, models_in, nested_in, stored_name
 from ._values import Approved, Denied
 
 M = TypeVar("M", bound=BaseModel)
 MAX_VALUE = 16_000_000
 _PLAIN = frozenset({str, int, float, bool, type(None)})
-_Nested = list[tuple[list[str | int], str]]
+_FROM_THE_GATE = (Approved, Denied)
+_Path = list[str | int]
+Classes = Mapping[str, type[BaseModel]]
 
 
 class Packed(TypedDict):
-    """`nested` names the class at each path where the field's type does not settle it.
-
-    It lies outside `data`, so that no payload can choose a class.
-    """
+    """A value as it is stored. Everything but the JSON lies outside `data`, so no payload can choose a class."""
 
     type: str
     data: Any
-    nested: NotRequired[_Nested]
+    nested: NotRequired[list[tuple[_Path, str]]]
+    """The class at each path where the field's type does not settle it."""
+    homes: NotRequired[list[str]]
+    """Where its own class, and then each of those, was defined."""
+    exact: NotRequired[list[tuple[_Path, Note]]]
+    """How to rebuild what JSON alone would change."""
     unset: NotRequired[list[list[str]]]
     """For each model in it, the fields that were left to their defaults."""
+
+
+@dataclasses.dataclass
+class _Found:
+    """What a walk through a value collects."""
+
+    classes: list[tuple[_Path, type[BaseModel]]] = dataclasses.field(default_factory=list)
+    notes: list[tuple[_Path, Note]] = dataclasses.field(default_factory=list)
 
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -39,18 +57,41 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
+def essence(packed: Packed) -> Packed:
+    """What a step would get, without how it was built or where its classes live. Equal values have equal ones."""
+    kept = packed.copy()
+    kept.pop("homes", None)
+    kept.pop("unset", None)
+    return kept
+
+
+def same_value(first: Packed, second: Packed) -> bool:
+    """Compared as JSON text, in which 1, 1.0 and true differ and NaN equals itself."""
+    return digest(essence(first)) == digest(essence(second))
+
+
 def pack(value: BaseModel, *, granted: bool = False) -> Packed:
     """Encode a value, and prove that it reads back the same. Only the gate passes `granted`."""
     cls = type(value)
     try:
-        packed = _encode(value, granted)
+        if not granted:
+            _refuse_forgery(value)
+        packed, found = _encode(value)
         text = to_json(packed)
         if len(text) > MAX_VALUE:
             raise ValueError(f"it takes {len(text):,} bytes, over the limit of {MAX_VALUE:,}")
-        copy = _decode(packed, cls)
-        if change := _change(value, copy, cls.__name__):
+        # Tuples and enums need their notes only in untyped fields, which shows in a first try without.
+        if any(note[0] not in ("tuple", "enum") for _, note in found.notes):
+            packed["exact"] = found.notes
+        copy = _decode(packed, cls, granted)
+        change = _change(value, copy, cls.__name__)
+        if change and found.notes and "exact" not in packed:
+            packed["exact"] = found.notes
+            copy = _decode(packed, cls, granted)
+            change = _change(value, copy, cls.__name__)
+        if change:
             raise ValueError(f"{change}, so give that field one exact type")
-        if (again := _encode(copy, granted)) != packed and to_json(again) != text:
+        if to_json(_encode(copy)[0]) != text:
             raise ValueError("a validator or serializer changes it each time it is read")
     except AuthorityError:
         raise
@@ -63,13 +104,22 @@ def pack(value: BaseModel, *, granted: bool = False) -> Packed:
     return packed
 
 
-def unpack(packed: Packed, base: type[M]) -> M:
-    """A fresh copy of a stored value, as `base` or the subclass that it was."""
-    cls = base if issubclass(base, Denied) else resolve(packed["type"], base)
+def unpack(packed: Packed, base: type[M], known: Classes | None = None, *, granted: bool = False) -> M:
+    """A fresh copy of a stored value, as `base` or the subclass that it was. `known` is the agent's registry.
+
+    Unless the gate made the value, and `granted` says so, no part of it may come back as an `Approved` class.
+    """
+    home = packed["homes"][0] if "homes" in packed else None
+    cls = base if issubclass(base, Denied) else resolve(packed["type"], base, home=home, known=known)
     try:
-        return _decode(packed, cls)
+        return _decode(packed, cls, granted)
     except MigrationError:
         raise
+    except AuthorityError as error:
+        raise MigrationError(
+            f"A stored {packed['type']} has no grant behind it, and its class now needs one: {error} "
+            "Cancel the run that holds it, and start a new one."
+        ) from error
     except Exception as error:
         raise MigrationError(
             f"A stored {packed['type']} no longer fits its class: {_cause(error)}. Give a new "
@@ -77,20 +127,22 @@ def unpack(packed: Packed, base: type[M]) -> M:
         ) from error
 
 
-def validated(cls: type[M], payload: object) -> M:
-    """An instance of `cls` from a person's or a webhook's payload."""
-    if isinstance(payload, cls):
-        return payload
-    if isinstance(payload, BaseModel):
-        raise InputError(f"Expected a {cls.__name__}, not a {type(payload).__name__}.")
+def class_of(packed: Packed) -> type[BaseModel]:
+    """A stored value's class, for a reader that has not met the agent: where it was defined, or the one that fits."""
+    home = packed["homes"][0] if "homes" in packed else None
+    found = named(packed["type"], [BaseModel])
+    if len(found) > 1 and all(home_of(cls) != home for cls in found):
+        fitting = [cls for cls in found if _fits(packed, cls)]
+        if len(fitting) == 1:
+            return fitting[0]
+    return resolve(packed["type"], BaseModel, home=home)
+
+
+def _fits(packed: Packed, cls: type[BaseModel]) -> bool:
     try:
-        return cls.model_validate(payload)
-    except ValidationError as error:
-        raise InputError(f"That is not a valid {cls.__name__}: {explain_invalid(error)}.") from error
-
-
-def explain_invalid(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}" for e in error.errors()[:10])
+        return same_value(_encode(unpack(packed, cls, granted=True))[0], packed)
+    except MigrationError:
+        return False
 
 
 def _cause(error: Exception) -> str:
@@ -99,34 +151,58 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, ValueError) else f"reading it back raised {error!r}"
 
 
-def _encode(value: BaseModel, granted: bool) -> Packed:
-    if not granted:
-        _refuse_forgery(value)
-    data = value.model_dump(
-        mode="json", by_alias=False, round_trip=True, polymorphic_serialization=True, warnings=False
-    )
-    nested: _Nested = []
-    packed = Packed(type=stored_name(type(value)), data=_walk_fields(value, data, [], nested))
-    if nested:
-        packed["nested"] = nested
+def _encode(value: BaseModel) -> tuple[Packed, _Found]:
+    try:
+        data = _dump(value)
+    except ValueError:
+        data = _dump(with_binary_as_text(value))
+    found = _Found()
+    packed = Packed(type=stored_name(type(value)), data=_walk_fields(value, data, [], found))
+    if found.classes:
+        packed["nested"] = [(path, stored_name(cls)) for path, cls in found.classes]
+    packed["homes"] = [home_of(type(value)), *(home_of(cls) for _, cls in found.classes)]
     unset = [sorted(type(model).model_fields.keys() - model.model_fields_set) for model in _models(value)]
     if any(unset):
         packed["unset"] = unset
-    return packed
+    return packed, found
+
+
+def _dump(value: BaseModel) -> Any:
+    return value.model_dump(
+        mode="json", by_alias=False, round_trip=True, polymorphic_serialization=True, warnings=False
+    )
 
 
 def _refuse_forgery(value: BaseModel) -> None:
-    if isinstance(value, Approved | Denied):
-        raise AuthorityError(
-            f"A {type(value).__name__} comes only from the gate, not from an input, a result or a field of "
-            "one. Return it from an @agent.promotion, or copy the fields you need into an ordinary type."
-        )
+    for part in parts_of(value):
+        if isinstance(part, _FROM_THE_GATE):
+            raise AuthorityError(
+                f"A {type(part).__name__} comes only from the gate, not from an input, a result or a field of "
+                "one. Return it from an @agent.promotion, or copy the fields you need into an ordinary type."
+            )
 
 
-def _walk_fields(model: BaseModel, data: Any, path: list[str | int], nested: _Nested) -> Any:
+def parts_of(value: Any) -> Iterator[Any]:
+    """The value, and everything inside it that is not a plain number, text or None."""
+    yield value
+    inner: Iterable[Any] = ()
+    if isinstance(value, BaseModel):
+        inner = (*value.__dict__.values(), *(value.model_extra or {}).values())
+    elif isinstance(value, Mapping):
+        inner = value.values()
+    elif isinstance(value, list | tuple | set | frozenset | deque):
+        inner = value
+    elif dataclasses.is_dataclass(value):
+        inner = (getattr(value, field.name) for field in dataclasses.fields(value))
+    for item in inner:
+        if type(item) not in _PLAIN:
+            yield from parts_of(item)
+
+
+def _walk_fields(model: BaseModel, data: Any, path: _Path, found: _Found) -> Any:
     fields = type(model).model_fields
     if isinstance(model, RootModel):
-        return _walk(model.root, data, fields["root"].annotation, path, nested)
+        return _walk(model.root, data, fields["root"].annotation, path, found)
     for name, value in (*model.__dict__.items(), *(model.model_extra or {}).items()):
         field = fields.get(name)
         if field and field.exclude and value != field.get_default(call_default_factory=True):
@@ -134,44 +210,49 @@ def _walk_fields(model: BaseModel, data: Any, path: list[str | int], nested: _Ne
         if type(value) not in _PLAIN:
             kept = isinstance(data, dict) and name in data
             hint = field.annotation if field else Any
-            walked = _walk(value, data[name] if kept else None, hint, [*path, name], nested if kept else [])
+            walked = _walk(
+                value, data[name] if kept else None, hint, [*path, name], found if kept else _Found()
+            )
             if kept:
                 data[name] = walked
     return data
 
 
-def _walk(value: Any, data: Any, hint: Any, path: list[str | int], nested: _Nested) -> Any:
+def _walk(value: Any, data: Any, hint: Any, path: _Path, found: _Found) -> Any:
     """Go through a value beside its dump: sort sets, note subclasses, and find what must not be stored."""
     if type(value) in _PLAIN:
         return data
     if isinstance(value, BaseModel):
-        _refuse_forgery(value)
         if list(models_in(hint)) != [type(value)]:
-            nested.append((path, stored_name(type(value))))
-        return _walk_fields(value, data, path, nested)
+            found.classes.append((path, type(value)))
+        return _walk_fields(value, data, path, found)
     if isinstance(value, Secret | SecretStr | SecretBytes):
         raise ValueError(f"{'.'.join(map(str, path))} is a secret")
+    if note := note_for(value, data):
+        found.notes.append((path, note))
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         if isinstance(data, dict) and len(data) == len(value):
             pairs = zip(value.values(), data.items(), strict=True)
-            return {key: _walk(item, dumped, hint, [*path, key], nested) for item, (key, dumped) in pairs}
+            return {key: _walk(item, dumped, hint, [*path, key], found) for item, (key, dumped) in pairs}
         value = list(value.values())
     if not isinstance(value, list | tuple | set | frozenset | deque):
         return data
     if not isinstance(data, list) or len(data) != len(value):
         for item in value:
-            _walk(item, None, hint, path, [])
+            _walk(item, None, hint, path, _Found())
         return data
     items: Sequence[tuple[Any, Any]] = list(zip(value, data, strict=True))
     if isinstance(value, set | frozenset):
-        items = sorted(items, key=lambda pair: to_json(_walk(pair[0], pair[1], hint, path, [])))
-    return [_walk(item, dumped, hint, [*path, n], nested) for n, (item, dumped) in enumerate(items)]
+        items = sorted(items, key=lambda pair: to_json(_walk(pair[0], pair[1], hint, path, _Found())))
+    return [_walk(item, dumped, hint, [*path, n], found) for n, (item, dumped) in enumerate(items)]
 
 
-def _decode(packed: Packed, cls: type[M]) -> M:
-    value = _build(cls, packed["data"], packed.get("nested", []))
+def _decode(packed: Packed, cls: type[M], granted: bool) -> M:
+    value = _build(cls, packed)
+    if not granted:
+        _refuse_forgery(value)
     if "unset" in packed:
         # Or `exclude_unset` would send a default as if it had been chosen.
         for model, names in zip(_models(value), packed["unset"], strict=False):
@@ -193,32 +274,46 @@ def _models(value: Any) -> Iterator[BaseModel]:
 def _change(was: Any, now: Any, where: str) -> str | None:
     """Where a copy differs in kind from its original. Their JSON is compared apart from this."""
     pairs: Iterable[tuple[Any, Any, str]] = ()
+    if type(was) in _PLAIN and type(was) is type(now):
+        return None
     if isinstance(was, BaseModel) and type(was) is type(now):
         pairs = ((getattr(was, name), getattr(now, name), f"{where}.{name}") for name in was.model_fields_set)
+    elif dataclasses.is_dataclass(was) and type(was) is type(now):
+        pairs = (
+            (getattr(was, f.name), getattr(now, f.name), f"{where}.{f.name}") for f in dataclasses.fields(was)
+        )
     elif isinstance(was, Mapping) and isinstance(now, Mapping):
         pairs = ((list(was), list(now), f"a key of {where}"), (list(was.values()), list(now.values()), where))
-    elif isinstance(was, list | tuple) and isinstance(now, list | tuple):
+    elif any(isinstance(was, kind) and isinstance(now, kind) for kind in (list, tuple, deque)):
         pairs = ((a, b, where) for a, b in zip(was, now, strict=False))
-    elif type(was) is not type(now) and was != now:
+    elif (
+        isinstance(was, datetime | time) and isinstance(now, datetime | time) and zone_of(was) != zone_of(now)
+    ):
+        return f"{where} would lose its time zone"
+    elif type(was) is not type(now) and (was != now or isinstance(was, Enum)):
         return f"{where} would come back as {type(now).__name__} instead of {type(was).__name__}"
     return next(filter(None, (_change(*pair) for pair in pairs)), None)
 
 
-def _build(cls: type[M], data: Any, nested: _Nested) -> M:
+def _build(cls: type[M], packed: Packed) -> M:
     # A field that was removed is an error, since dropping it would lose data without a word.
     extra: Any = None if _has_open_part(cls) else "forbid"
-    if not nested:
-        return cls.model_validate_json(to_json(data), by_name=True, by_alias=False, extra=extra, strict=False)
-    root = [json.loads(to_json(data))]
-    known: list[type[BaseModel]] = [*_mentioned(cls), BaseModel]
-    for path, name in reversed(nested):
-        holder: Any = root
-        *way, last = 0, *path
-        for key in way:
-            holder = holder[key]
-        inner = resolve(name, *known)
-        holder[last] = inner.model_validate(holder[last], by_name=True, by_alias=False, strict=False)
-    return cls.model_validate(root[0], by_name=True, by_alias=False, extra=extra, strict=False)
+    options: dict[str, Any] = {"by_name": True, "by_alias": False, "strict": False}
+    if "nested" not in packed and "exact" not in packed:
+        return cls.model_validate_json(to_json(packed["data"]), extra=extra, **options)
+    homes: Sequence[str | None] = packed.get("homes", [])[1:] or (None,) * len(packed.get("nested", ()))
+    parts = [(path, partial(rebuilt, note=note)) for path, note in packed.get("exact", ())]
+    for (path, name), home in zip(packed.get("nested", ()), homes, strict=True):
+        parts.append((path, partial(_inner_class(cls, name, home).model_validate, **options)))
+    return cls.model_validate(rebuild_in(packed["data"], parts), extra=extra, **options)
+
+
+def _inner_class(outer: type[BaseModel], name: str, home: str | None) -> type[BaseModel]:
+    """Only a field that takes any model at all makes it look beyond the classes that `outer` mentions."""
+    mentioned = _mentioned(outer)
+    if any(stored_name(cls) == name for cls in mentioned) or named(name, mentioned):
+        return resolve(name, *mentioned, home=home)
+    return resolve(name, BaseModel, home=home)
 
 
 def _mentioned(cls: type[BaseModel]) -> list[type[BaseModel]]:

@@ -16,6 +16,8 @@ BlackboardError
         ModelRefused
         ModelInvalid
     MissingExtra          also an ImportError
+
+AdviceWarning is the one warning: memory reaches a run by a way that the gate cannot follow.
 """
 
 from collections.abc import Iterable, Iterator
@@ -84,6 +86,13 @@ class ModelRefused(ModelError):
 
 class ModelInvalid(ModelError):
     """The reply did not fit the requested type, even after repair."""
+
+
+class AdviceWarning(UserWarning):
+    """Memory can reach a run by a way that the gate cannot follow, so the guarantees do not cover it.
+
+    The message names the step and what to write instead. With `Agent(name, strict=True)` it is an error.
+    """
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What a step is handed. The runtime supplies the real ones, and `blackboard.testing` the doubles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Protocol, TypedDict, TypeVar, Unpack
 
@@ -67,8 +67,16 @@ class Context(Protocol):
         confidence: float = 1.0,
         ttl: timedelta | None = None,
         subject: str | None = None,
+        evidence: Iterable[Record | Remembered | str] = (),
     ) -> None:
-        """Write a memory when this step completes, at no more than AGENT authority."""
+        """Write a memory when this step completes.
+
+        It has no more authority than `AGENT`, or than any advice or conversation turn behind the step. If one of
+        those is revoked or erased, the memory is too.
+
+        `evidence` cites records that the memory rests on: as records, as the values that the step was given, or
+        by id. The memory also ends when one of those is superseded or expires, which mere advice does not cause.
+        """
 
 
 class Filters(TypedDict, total=False):

@@ -36,6 +36,8 @@ class Record:
     """The predecessor's scope, if it is or rests on an inherited trait."""
     provenance: Provenance = field(repr=False, compare=False)
     packed: Packed | None = field(repr=False, compare=False)
+    review: str | None = None
+    """Why someone with its authority should look at it again. Until one confirms it, no rule alone promotes it."""
 
     @property
     def speakers(self) -> tuple[str, ...]:

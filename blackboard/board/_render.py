@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterable
+from typing import Any
 
+from ._exact import with_binary_as_text
 from ._inputs import count
 from ._records import Record
 from ._values import Remembered
@@ -26,7 +28,7 @@ def render(advice: Iterable[Remembered | Record], *, tokens: int = 2000, fields:
             notes = {"role": item.role, "inherited_from": item.inherited_from}
             notes["state"] = None if item.state == "live" else item.state
         else:
-            content, notes = item.model_dump(mode="json"), {}
+            content, notes = _fields(item), {}
         entry = {
             "id": origin.id,
             "speakers": origin.speakers,
@@ -45,3 +47,7 @@ def render(advice: Iterable[Remembered | Record], *, tokens: int = 2000, fields:
             room -= size
             lines.append(line)
     return "\n".join([_OPEN, *lines, _CLOSE]) if lines else ""
+
+
+def _fields(value: Remembered) -> Any:
+    return with_binary_as_text(value).model_dump(mode="json")

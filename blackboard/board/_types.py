@@ -5,9 +5,8 @@ from typing import Any, TypeGuard, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel
 
-from ._errors import MigrationError
-
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
 
 def is_model(hint: object, base: type[M]) -> TypeGuard[type[M]]:
@@ -43,22 +42,16 @@ def facts_of(cls: type[BaseModel], name: str | None = None, many: bool = False) 
     return tuple(fact(base, name, many) for base in lineage(cls))
 
 
-def family(cls: type[M]) -> Iterator[type[M]]:
+def home_of(cls: type[Any]) -> str:
+    """Where a class was defined. It tells two classes of one name apart."""
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def family(cls: type[T]) -> Iterator[type[T]]:
     """The class, then its subclasses, the latest defined first."""
     yield cls
     for child in reversed(cls.__subclasses__()):
         yield from family(child)
-
-
-def resolve(name: str, *bases: type[M]) -> type[M]:
-    for candidates in (bases, *map(family, bases)):
-        for cls in candidates:
-            if stored_name(cls) == name:
-                return cls
-    raise MigrationError(
-        f"A stored value is a {name}, and no class of that name is loaded. Import it; "
-        f'if it was renamed, give the new class `__stored_name__ = "{name}"`.'
-    )
 
 
 def models_in(hint: object) -> Iterator[type[BaseModel]]:

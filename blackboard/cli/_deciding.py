@@ -1,6 +1,5 @@
 """Commands with which a person answers and undoes."""
 
-import json
 import shlex
 from datetime import timedelta
 from typing import Annotated
@@ -27,7 +26,7 @@ def describe_request(request: Request) -> str:
     ]
     if request.value is not None:
         what = "grants" if request.kind == "promotion" else "arguments"
-        lines.append(f"  {what}: {json.dumps(request.value, ensure_ascii=False)}")
+        lines += [f"  {what}:", *(f"    {one}" for one in request.shown.split("\n"))]
     lines += [f"  memory {m.id} ({m.authority.name}): {m.text!r}" for m in request.memories]
     lines += [
         f"  {o.speakers[0]} ({o.authority.name}) said in {o.source}: {o.text!r}" for o in request.evidence
@@ -56,11 +55,12 @@ def how_to_answer(shell: Shell, request: Request, agent: str = "") -> str:
     who += shell.db_option
     typed = f"{shlex.quote(f'<{request.expects} as JSON>')} --agent {shlex.quote(agent or '<its agent>')}"
     if request.kind == "value":
-        return f"blackboard send {request.run_id} {typed}{who}"
+        return f"blackboard send {request.run_id} {typed} --request {request.id}{who}"
     if request.kind == "outcome":
         result = "" if request.expects == "None" else f" --result {typed}"
         return f"blackboard resolve {request.id} --happened{result}{who}  # or --did-not-happen"
-    return f"blackboard approve {request.id}{who}"
+    alone = "  # add --once for this run alone" if request.holds_for else ""
+    return f"blackboard approve {request.id}{who}{alone}"
 
 
 @command(app)
@@ -73,6 +73,8 @@ def pending(shell: Shell, scope: AnyScope = None) -> None:
 
 def _answered(shell: Shell, request: Request) -> None:
     short = f"has {len(request.approvals)} of {request.quorum} approvals"
+    if request.replaces:
+        short = f"asks about the corrected value in place of {request.replaces}, and {short}"
     text = short if request.state == "open" else f"is {request.state}. Resume {request.run_id} to go on"
     shell.show(request, f"{request.id} {text}.")
 
@@ -84,14 +86,15 @@ def approve(
     reason: Reason = "",
     value: Annotated[str | None, typer.Option(help="A corrected value, as JSON.")] = None,
     agent: AgentOption = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="For this run alone, where a yes would stand.")
+    ] = False,
 ) -> None:
     """Say yes to a request."""
     rt = shell.open(shell.agents([agent]) if value else [])
-    corrected = parse_json(value, "--value") if value else None
-    _answered(
-        shell,
-        rt.decide(id, by=shell.who(rt.request(id).holds_in), approve=True, reason=reason, value=corrected),
-    )
+    corrected, asked = parse_json(value, "--value") if value else None, rt.request(id)
+    by = shell.who(asked.scope if once or corrected is not None else asked.holds_in)
+    _answered(shell, rt.decide(id, by=by, approve=True, reason=reason, value=corrected, once=once))
 
 
 @command(app, acts=True)
@@ -121,11 +124,20 @@ def resolve(
 
 @command(app, acts=True)
 def send(
-    shell: Shell, id: RunId, value: Annotated[str, typer.Argument(metavar="JSON")], agent: AgentOption = None
+    shell: Shell,
+    id: RunId,
+    value: Annotated[str, typer.Argument(metavar="JSON")],
+    agent: AgentOption = None,
+    request: Annotated[
+        str | None, typer.Option(help="The question that this answers. Default: the open one.")
+    ] = None,
 ) -> None:
     """Deliver the value that a run waits for."""
     rt = shell.open(shell.agents([agent]))
-    _answered(shell, rt.send(id, parse_json(value, "The value"), by=shell.who(rt.get_run(id).scope)))
+    _answered(
+        shell,
+        rt.send(id, parse_json(value, "The value"), by=shell.who(rt.get_run(id).scope), request=request),
+    )
 
 
 @command(app, acts=True)
@@ -141,6 +153,7 @@ def _reached(shell: Shell, reach: Reach, verb: str) -> None:
         "stopped": "runs stopped",
         "replanned": "runs that go on without it",
         "finished": "finished runs that relied on it",
+        "reviews": "confirmed memories that stay, and wait for a review",
     }
     lines = [
         f"  {titles.get(name, name)} ({len(ids)}): {', '.join(ids[:10])}{' ...' * (len(ids) > 10)}"

@@ -30,7 +30,10 @@ def check(shell: Shell, reference: AgentArgument) -> None:
             f"{one['type']}, from {one['rule']} ({reach}; floor {one['min_authority']}, {one['min_confidence']:g})"
         )
         lines += [f"  {verb}: {', '.join(one[verb]) or 'nothing'}" for verb in ("unlocks", "skips")]
-    shell.show({"agent": graph.name, "inputs": inputs, "approvals": approvals}, "\n".join(lines))
+    warnings = list(map(str, graph.ways_round))
+    lines += [f"AdviceWarning: {text}" for text in warnings]
+    report = {"agent": graph.name, "inputs": inputs, "approvals": approvals, "warnings": warnings}
+    shell.show(report, "\n".join(lines))
 
 
 @command(app)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from ..actions import graph_of
 from ..board import (
     DEFAULT_SCOPE,
     Authority,
@@ -45,12 +46,12 @@ def _records(shell: Shell, found: Sequence[Record], empty: str = "No records.") 
 
 
 def _class(shell: Shell, name: str, agent: str | None) -> type[Remembered]:
-    shell.agents([agent])
+    known = {key: cls for one in shell.agents([agent]) for key, cls in graph_of(one.agent).classes.items()}
     try:
-        return resolve(name, Remembered)
+        return resolve(name, Remembered, known=known)
     except MigrationError as error:
         raise InputError(
-            f"There is no Remembered class {name!r}. Name the agent that defines it with --agent."
+            f"There is no Remembered class {name!r}, or there are several. Name the agent that defines it with --agent."
         ) from error
 
 
@@ -80,7 +81,7 @@ def add(
         cls = _class(shell, kind, agent)
         if unknown := sorted(fields.keys() - cls.model_fields.keys()):
             raise InputError(f"{kind} has no field {unknown[0]!r}. It has: {', '.join(cls.model_fields)}.")
-        value = validated(cls, {"statement": text, **fields})
+        value = validated(cls, {"statement": text, **fields}, from_text=True)
         Claim(value, (), scope, key, confidence, ttl and duration(ttl), subject, importance)
     elif fields or key or ttl or confidence != 1:
         raise InputError("--set, --key, --ttl and --confidence describe a memory. Add --type.")
@@ -167,9 +168,22 @@ def get(shell: Shell, path: Annotated[str, typer.Argument(help="An id, or scope/
     )
 
 
+@command(app)
+def pending(shell: Shell, scope: AnyScope = None) -> None:
+    """List the memories that are held or need a review. Confirm or revoke each."""
+    found = shell.open().memory.pending(scope=scope)
+    rows = (
+        (r.id, r.scope, r.authority.name, r.text[:200], r.review or "the write filter holds it")
+        for r in found
+    )
+    shell.table(
+        found, ["id", "scope", "authority", "text", "why"], rows, "No memory is waiting for a person."
+    )
+
+
 @command(app, acts=True)
 def confirm(shell: Shell, id: str) -> None:
-    """Vouch for a memory, or release one that is held."""
+    """Vouch for a memory, release one that is held, or settle its review."""
     memory = shell.open().memory
     _records(shell, [memory.confirm(id, by=shell.who(memory.record(id).scope))])
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Depends, Request
 from pydantic import BaseModel, ConfigDict
 
-from ..hosting import plain
+from ..hosting import parse_json, plain
 from ._guard import Caller
 
 router = APIRouter(prefix="/api")
@@ -17,9 +17,18 @@ class _Body(BaseModel):
     reason: str = ""
 
 
+async def _exact_body(request: Request, desk: Caller) -> Any:
+    """The body again, with each number's own digits, which FastAPI's reading loses."""
+    return parse_json(await request.body() or b"null", "The body")
+
+
+Exact = Annotated[Any, Depends(_exact_body)]
+
+
 class Decision(_Body):
     approve: bool
     value: dict[str, Any] | None = None
+    once: bool = False
 
 
 class Outcome(_Body):
@@ -39,15 +48,21 @@ def pending(desk: Caller) -> Any:
 
 
 @router.post("/requests/{id}/decision")
-def decide(desk: Caller, id: str, body: Decision) -> Any:
+def decide(desk: Caller, id: str, body: Decision, exact: Exact) -> Any:
     """Approve or deny, and resume the run."""
-    return plain(desk.decide(id, body.approve, body.reason, body.value))
+    return plain(desk.decide(id, body.approve, body.reason, exact.get("value"), body.once))
 
 
 @router.post("/requests/{id}/outcome")
-def resolve(desk: Caller, id: str, body: Outcome) -> Any:
+def resolve(desk: Caller, id: str, body: Outcome, exact: Exact) -> Any:
     """Say what became of an effect, and resume the run."""
-    return plain(desk.resolve(id, body.happened, body.result, body.retry, body.reason))
+    return plain(desk.resolve(id, body.happened, exact.get("result"), body.retry, body.reason))
+
+
+@router.post("/requests/{id}/value")
+def answer(desk: Caller, id: str, value: Annotated[dict[str, Any], Body()], exact: Exact) -> Any:
+    """Answer this question with a value, and resume the run. The status is 409 if the question is closed."""
+    return plain(desk.answer(id, exact))
 
 
 @router.get("/runs")
@@ -68,9 +83,9 @@ def why(desk: Caller, id: str) -> Any:
 
 
 @router.post("/runs/{id}/value")
-def send(desk: Caller, id: str, value: Annotated[dict[str, Any], Body()]) -> Any:
-    """Deliver the value that a run waits for, and resume it."""
-    return plain(desk.send(id, value))
+def send(desk: Caller, id: str, value: Annotated[dict[str, Any], Body()], exact: Exact) -> Any:
+    """Deliver a value to whatever the run asks now, and resume it. For a person's answer, post to the request."""
+    return plain(desk.send(id, exact))
 
 
 @router.get("/memory")

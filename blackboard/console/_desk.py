@@ -40,11 +40,13 @@ class Desk:
         found = [request for scope in self.scopes for request in self.rt.pending(scope=scope)]
         return [self._trimmed(request) for request in sorted(found, key=lambda request: request.created)]
 
-    def decide(self, id: str, approve: bool, reason: str, value: Any = None) -> Request:
+    def decide(self, id: str, approve: bool, reason: str, value: Any = None, once: bool = False) -> Request:
         asked = self._request(id)
         # A standing yes reaches as far as its memory does, so it takes the role there.
-        by = self._acting(asked.holds_in if approve and value is None else asked.scope)
-        return self._resumed(self.rt.decide(id, by=by, approve=approve, reason=reason, value=value))
+        by = self._acting(asked.holds_in if approve and value is None and not once else asked.scope)
+        return self._resumed(
+            self.rt.decide(id, by=by, approve=approve, reason=reason, value=value, once=once)
+        )
 
     def resolve(self, id: str, happened: bool, result: Any, retry: bool, reason: str) -> Request:
         by = self._acting(self._request(id).scope)
@@ -52,8 +54,12 @@ class Desk:
             self.rt.resolve(id, by=by, happened=happened, result=result, retry=retry, reason=reason)
         )
 
-    def send(self, run_id: str, value: Any) -> Request:
-        return self._resumed(self.rt.send(run_id, value, by=self._acting(self.run(run_id).scope)))
+    def send(self, run_id: str, value: Any, request: str | None = None) -> Request:
+        by = self._acting(self.run(run_id).scope)
+        return self._resumed(self.rt.send(run_id, value, by=by, request=request))
+
+    def answer(self, id: str, value: Any) -> Request:
+        return self.send(self._request(id).run_id, value, id)
 
     def runs(self) -> list[RunInfo]:
         found = [run for scope in self.scopes for run in self.rt.runs(scope=scope)]
@@ -101,7 +107,10 @@ class Desk:
             self._require(self.reads(scope_of(self.rt._db, id)))
             record = self.rt.memory.record(id)
         with self.rt._db.read() as tx:
-            above, below = ancestors(tx, [id])[1:200], descendants(tx, [id], [Edge.DERIVED])[1:200]
+            above, below = (
+                ancestors(tx, [id])[1:200],
+                descendants(tx, [id], [Edge.DERIVED, Edge.INFORMED])[1:200],
+            )
             related = [[one for one in by_id(tx, ids) if self.reads(one.scope)] for ids in (above, below)]
         return (
             record,

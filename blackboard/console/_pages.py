@@ -69,21 +69,25 @@ def inbox(request: Request, desk: Visitor) -> Response:
 def answer(
     desk: Visitor,
     id: str,
-    choice: Annotated[Literal["approve", "deny", "happened", "retry", "fail"], Form()],
+    choice: Annotated[Literal["approve", "once", "deny", "happened", "retry", "fail"], Form()],
     reason: Field = "",
     value: Field = "",
 ) -> Response:
-    given = parse_json(value, "The value") if value.strip() and choice in ("approve", "happened") else None
-    if choice in ("approve", "deny"):
-        answered = desk.decide(id, choice == "approve", reason, given)
+    given = (
+        parse_json(value, "The value")
+        if value.strip() and choice in ("approve", "once", "happened")
+        else None
+    )
+    if choice in ("approve", "once", "deny"):
+        answered = desk.decide(id, choice != "deny", reason, given, once=choice == "once")
     else:
         answered = desk.resolve(id, choice == "happened", given, choice == "retry", reason)
     return _to(f"/runs/{answered.run_id}")
 
 
 @router.post("/runs/{id}/value")
-def send(desk: Visitor, id: str, value: Field = "") -> Response:
-    return _to(f"/runs/{desk.send(id, parse_json(value, 'The value')).run_id}")
+def send(desk: Visitor, id: str, value: Field = "", request: Field = "") -> Response:
+    return _to(f"/runs/{desk.send(id, parse_json(value, 'The value'), request or None).run_id}")
 
 
 @router.get("/runs")

@@ -1,17 +1,26 @@
 """The gate, grants, requests, revocation and erasure."""
 
-from ._gate import Ruling, checked, rule_on
-from ._grants import Proposal, dead_grants, grant_value, memories_behind
+from ._answers import answer, decide
+from ._gate import (
+    Offer,
+    Ruling,
+    checked,
+    grant_stands,
+    offer_for,
+    old_request_stands,
+    request_stands,
+    rule_on,
+)
+from ._grants import Proposal, dead_grants, end_grant, find_grant, memories_behind
 from ._requests import (
     Request,
     RequestKind,
     Terms,
-    answer,
     ask,
     close,
-    decide,
     describe,
     find,
+    latest,
     open_requests,
     state_of,
     terms_of,
@@ -19,6 +28,7 @@ from ._requests import (
 from ._undoing import erase, revoke, scope_of
 
 __all__ = [
+    "Offer",
     "Proposal",
     "Request",
     "RequestKind",
@@ -31,11 +41,17 @@ __all__ = [
     "dead_grants",
     "decide",
     "describe",
+    "end_grant",
     "erase",
     "find",
-    "grant_value",
+    "find_grant",
+    "grant_stands",
+    "latest",
     "memories_behind",
+    "offer_for",
+    "old_request_stands",
     "open_requests",
+    "request_stands",
     "revoke",
     "rule_on",
     "scope_of",

@@ -1,4 +1,4 @@
-"""From a rule's verdict to a grant, a request or nothing."""
+"""From a rule's verdict to a grant, a request or nothing; and whether an earlier one would still be given."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,18 +13,39 @@ from ..board import (
     InputError,
     Packed,
     Promote,
+    Registry,
     Reject,
     digest,
+    essence,
     pack,
     printable,
+    same_value,
     seconds,
+    spelt_out,
 )
-from ..memory import is_live, load
-from ..store import Tx
-from ._grants import Proposal, standing_grant, was_revoked, write_grant
-from ._requests import Terms, ask
+from ..memory import View, doubt_about, in_force, is_live, load
+from ..store import AnyRow, Tx
+from ._grants import Proposal, find_grant, standing_grant, was_revoked, write_grant
+from ._requests import Terms, ask, find, latest, proposed_value, terms_of
 
 Floor = tuple[Authority, float]
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the running code would give for a verdict. `terms` is None if that takes no person."""
+
+    value: Packed
+    shown: str
+    reason: str
+    proposal: Proposal
+    run_scope: str
+    terms: Terms | None = None
+    timeout: float | None = None
+    doubt: str | None = None
+    """The weaker record that casts doubt on a memory behind it."""
+    forced: bool = False
+    """Nobody would be asked, were it not for weaker memory."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +58,9 @@ class Ruling:
     value: Packed | None = None
 
 
-def checked(verdict: object, grants: type[BaseModel]) -> Promote[Any] | Escalate[Any] | Reject:
+def checked(
+    verdict: object, grants: type[BaseModel], classes: Registry
+) -> Promote[Any] | Escalate[Any] | Reject:
     """The verdict if it is one that the rule declared, and otherwise a rejection."""
     if isinstance(verdict, BaseException):
         return Reject(printable(f"the rule raised {verdict!r}"[:2000]))
@@ -48,71 +71,132 @@ def checked(verdict: object, grants: type[BaseModel]) -> Promote[Any] | Escalate
     if not isinstance(verdict.value, grants):
         return Reject(f"the rule offered a {type(verdict.value).__name__} instead of a {grants.__name__}")
     try:
+        classes.admit(type(verdict.value))
         pack(verdict.value, granted=True)
     except (InputError, AuthorityError) as error:
         return Reject(str(error))
     return verdict
 
 
-def rule_on(
-    tx: Tx,
-    verdict: Promote[Any] | Escalate[Any],
-    proposal: Proposal,
-    agent: str,
-    floor: Floor,
-    adds: Sequence[str],
-    candidate: str | None,
-) -> Ruling:
-    """Apply what the rule cannot waive: liveness, the floor, and earlier revocations."""
-    behind = load(tx, proposal.memories)
-    if len(behind) < len(proposal.memories) or (candidate and not is_live(behind[candidate], tx.now)):
-        return Ruling("its memory ended while the rule ran")
-    # Advice that has expired since it was read stays as read, but no longer meets a floor.
+def offer_for(
+    tx: Tx, verdict: Promote[Any] | Escalate[Any], proposal: Proposal, agent: str, floor: Floor
+) -> Offer | None:
+    """Apply what the rule cannot waive: the floor, doubts and earlier revocations. None if its memory has ended."""
+    behind, view = load(tx, proposal.memories), View(proposal.scope, proposal.run_id)
+    if len(behind) < len(proposal.memories) or (
+        proposal.candidate and not in_force(tx, view, [proposal.candidate])
+    ):
+        return None
+    # Advice that was superseded or expired after it was read stays as read, but no longer meets a floor.
     weak = [
         id
-        for id, m in behind.items()
-        if m.authority < floor[0] or m.confidence < floor[1] or not is_live(m, tx.now)
+        for id, row in behind.items()
+        if row.authority < floor[0] or row.confidence < floor[1] or not is_live(row, tx.now)
     ]
     ends = [row.expires for row in behind.values() if row.expires is not None and row.expires > tx.now]
-    proposal = replace(proposal, expires=min(ends, default=None))
-    value, reason = pack(verdict.value, granted=True), verdict.reason
-    revoked = was_revoked(tx, proposal.rule, proposal.memories)
-    terms, timeout = Terms(None, int(Authority.OWNER), adds=list(adds), expects=[[value["type"]]]), None
-
-    if isinstance(verdict, Promote):
-        if not weak and not revoked:
-            return Ruling(reason, grant=write_grant(tx, proposal, value, reason), value=value)
-        cause = f"{weak[0]} is under the floor" if weak else "an earlier grant from this memory was revoked"
-        reason = f"{reason} (an owner must agree: {cause})".strip()
-    else:
-        needed = int(Authority.OWNER if weak else Authority.MEMBER)
-        terms = replace(
-            terms,
-            role=verdict.to,
-            min_authority=needed,
-            quorum=verdict.quorum,
-            not_speaker=verdict.not_speaker,
-        )
-        timeout = seconds(verdict.timeout, "timeout=")
-        if verdict.ttl is not None:
-            scope = max((row.scope for row in behind.values()), key=len, default=proposal.scope)
-            who = (terms.role, terms.min_authority, terms.quorum, terms.not_speaker)
-            match = digest(agent, proposal.rule, scope, sorted(proposal.memories), value | {"unset": []}, who)
-            if standing := standing_grant(tx, match):
-                return Ruling("an earlier yes still stands", grant=standing[0], value=standing[1])
-            run_scope, proposal = (
-                proposal.scope,
-                replace(proposal, scope=scope, standing=match, ttl=seconds(verdict.ttl, "ttl=")),
-            )
-            return _escalate(tx, proposal, run_scope, terms, reason, value, timeout)
-    return _escalate(tx, proposal, proposal.scope, terms, reason, value, timeout)
-
-
-def _escalate(
-    tx: Tx, proposal: Proposal, scope: str, terms: Terms, reason: str, value: Packed, timeout: float | None
-) -> Ruling:
-    content = {"question": reason or f"May {proposal.rule} grant this {value['type']}?", "value": value}
-    terms = replace(terms, proposal=asdict(proposal))
-    return Ruling(
-        reason, request=ask(tx, "promotion", proposal.run_id, scope, proposal.rule, terms, content, timeout)
+    doubt = doubt_about(tx, behind.values(), proposal.scope)
+    offer = Offer(
+        pack(verdict.value, granted=True),
+        spelt_out(verdict.value),
+        verdict.reason,
+        replace(proposal, expires=min(ends, default=None)),
+        proposal.scope,
+        doubt=doubt.cause if doubt else None,
     )
+    terms = Terms(
+        None, int(Authority.OWNER if weak else Authority.MEMBER), expects=[[offer.value["type"]]], agent=agent
+    )
+    causes = [f"{id} is under the floor" for id in weak[:1]]
+    if doubt:
+        causes.append(f"its memory is in doubt, since {doubt.reason}")
+        reviewer = max(row.authority for row in behind.values())
+        terms = replace(terms, min_authority=max(terms.min_authority, reviewer))
+    if isinstance(verdict, Escalate):
+        offer = _escalated(tx, offer, verdict, terms, list(behind.values()))
+        return replace(offer, reason=f"{offer.reason} ({causes[-1]})".strip()) if doubt else offer
+    revoked = was_revoked(tx, proposal.rule, proposal.memories)
+    if revoked:
+        causes.append("an earlier grant from this memory was revoked")
+        terms = replace(terms, min_authority=int(Authority.OWNER))
+    if not causes:
+        return offer
+    who = "an owner" if terms.min_authority == Authority.OWNER else "a person"
+    reason = f"{offer.reason} ({who} must agree: {causes[0]})".strip()
+    return replace(offer, terms=terms, reason=reason, forced=not revoked)
+
+
+def _escalated(tx: Tx, offer: Offer, verdict: Escalate[Any], terms: Terms, behind: Sequence[AnyRow]) -> Offer:
+    terms = replace(terms, role=verdict.to, quorum=verdict.quorum, not_speaker=verdict.not_speaker)
+    offer = replace(offer, terms=terms, timeout=seconds(verdict.timeout, "timeout="))
+    if verdict.ttl is None:
+        return offer
+    scope = max((row.scope for row in behind), key=len, default=offer.run_scope)
+    proposal = replace(offer.proposal, scope=scope, ttl=seconds(verdict.ttl, "ttl="))
+
+    def match(min_authority: int, *doubt: str) -> str:
+        who = _who(replace(terms, min_authority=min_authority))
+        value = essence(offer.value) | {"unset": []}
+        return digest(terms.agent, proposal.rule, scope, sorted(proposal.memories), value, who, *doubt)
+
+    if offer.doubt is None:
+        return replace(offer, proposal=replace(proposal, standing=match(terms.min_authority)))
+    # A yes from before the doubt does not cover it.
+    covered = standing_grant(tx, replace(proposal, standing=match(int(Authority.MEMBER))))
+    proposal = replace(proposal, standing=match(terms.min_authority, offer.doubt))
+    return replace(offer, proposal=proposal, forced=covered is not None)
+
+
+def rule_on(tx: Tx, offer: Offer, adds: Sequence[str]) -> Ruling:
+    """Grant it, find a standing yes, or ask. `adds` are the actions that a grant would put in the plan."""
+    proposal, value = offer.proposal, offer.value
+    if offer.terms is None:
+        return Ruling(offer.reason, grant=write_grant(tx, proposal, value, offer.reason), value=value)
+    if standing := standing_grant(tx, proposal):
+        return Ruling("an earlier yes still stands", grant=standing, value=value)
+    question = offer.reason or f"May {proposal.rule} grant this {value['type']}?"
+    content = {"question": question, "value": value, "shown": offer.shown}
+    terms = replace(offer.terms, adds=list(adds), proposal=asdict(proposal))
+    request = ask(
+        tx, "promotion", proposal.run_id, offer.run_scope, proposal.rule, terms, content, offer.timeout
+    )
+    return Ruling(offer.reason, request=request)
+
+
+def request_stands(tx: Tx, id: str, offer: Offer) -> bool:
+    """An open request stands if the code would ask just that. A yes stands unless the code would now ask more."""
+    proposed = proposed_value(tx, id)
+    return proposed is not None and same_value(proposed, offer.value) and _terms_stand(tx, id, offer)
+
+
+def old_request_stands(tx: Tx, id: str, offer: Offer) -> bool:
+    """The same, for a request in the first format whose rule is known to propose what it did then.
+
+    A correction rewrote such a request in place, so a second approver may have agreed to a value they never saw.
+    """
+    alone = terms_of(find(tx, id)).quorum == 1
+    return _terms_stand(tx, id, offer) if alone else request_stands(tx, id, offer)
+
+
+def _terms_stand(tx: Tx, id: str, offer: Offer) -> bool:
+    asked, now = terms_of(find(tx, id)), offer.terms
+    assert asked.proposal
+    if latest(tx, id).state == "open":
+        return now is not None and _who(asked) == _who(now) and asked.proposal["ttl"] == offer.proposal.ttl
+    return now is None or (
+        now.role in (None, asked.role)
+        and now.min_authority <= asked.min_authority
+        and now.quorum <= asked.quorum
+        and now.not_speaker <= asked.not_speaker
+    )
+
+
+def _who(terms: Terms) -> tuple[object, ...]:
+    return terms.role, terms.min_authority, terms.quorum, terms.not_speaker
+
+
+def grant_stands(tx: Tx, id: str, offer: Offer) -> bool:
+    """For a grant that its run got without asking: by rule, or from a standing yes."""
+    grant = find_grant(tx, id)
+    if grant.value is None or not same_value(grant.value, offer.value):
+        return False
+    return offer.terms is None or id == standing_grant(tx, offer.proposal, id)

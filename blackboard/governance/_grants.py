@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, or_, select
 
 from ..board import Authority, Packed, to_json
-from ..memory import load
+from ..memory import View, in_force, load
 from ..store import IDS, Edge, Tx, audit, link, new_id
 from ..store.tables import edges, grants, records
 
 G = grants.c
 _LIVE = (G.state == "live", or_(G.expires.is_(None), G.expires > bindparam("now")))
-_STILL_LIVE = select(G.id).where(G.id.in_(IDS), *_LIVE)
+_STILL_LIVE = select(G.id, G.candidate).where(G.id.in_(IDS), *_LIVE)
 _STANDING = select(grants).where(G.standing == bindparam("match"), *_LIVE).order_by(G.created.desc())
 
 
@@ -33,6 +33,20 @@ class Proposal:
     standing: str | None = None
     ttl: float | None = None
     expires: float | None = None
+    candidate: str | None = None
+    """The one of its memories that a rule judged. The others are advice behind the step's inputs."""
+    confirmation: bool = False
+    """A person agrees to arguments that they see, so it does not end when advice behind them is superseded."""
+
+    @property
+    def memory_edge(self) -> Edge:
+        return Edge.INFORMED if self.confirmation else Edge.DERIVED
+
+
+@dataclass(frozen=True)
+class Grant:
+    value: Packed | None
+    memories: list[str]
 
 
 def write_grant(
@@ -54,6 +68,7 @@ def write_grant(
         "memories": to_json(proposal.memories),
         "skips": to_json(proposal.skips),
         "standing": proposal.standing,
+        "candidate": proposal.candidate,
         "authority": int(
             authority if approvers else min((row.authority for row in behind), default=Authority.MEMBER)
         ),
@@ -68,7 +83,7 @@ def write_grant(
         approvers=to_json(approvers),
         **row,
     )
-    link(tx, proposal.memories, id, Edge.DERIVED)
+    link(tx, proposal.memories, id, proposal.memory_edge)
     link(tx, proposal.upon, id, Edge.QUOTED)
     facts = {
         "run": proposal.run_id,
@@ -80,27 +95,43 @@ def write_grant(
     return id
 
 
-def dead_grants(tx: Tx, ids: Collection[str]) -> list[str]:
-    """Those that are revoked, expired or erased."""
-    return sorted(set(ids) - {row.id for row in tx.among(_STILL_LIVE, ids, now=tx.now)})
+def dead_grants(tx: Tx, ids: Collection[str], view: View) -> list[str]:
+    """Those that are revoked, expired or erased, or whose memory the run with this view could not promote now."""
+    live = tx.among(_STILL_LIVE, ids, now=tx.now)
+    promotable = in_force(tx, view, {row.candidate for row in live if row.candidate})
+    return sorted(set(ids) - {row.id for row in live if row.candidate is None or row.candidate in promotable})
 
 
-def standing_grant(tx: Tx, match: str) -> tuple[str, Packed] | None:
-    row = tx.one(_STANDING, match=match, now=tx.now)
-    return row and (row.id, json.loads(row.value))
+def end_grant(tx: Tx, id: str) -> None:
+    """The running code would not give it. A standing yes stays, for the code that would."""
+    ending = grants.update().where(G.id == id, G.state == "live", G.standing.is_(None)).values(state="lapsed")
+    if tx.run(ending).rowcount:
+        audit.log(tx, "lapse", id, {})
 
 
-def grant_value(tx: Tx, id: str) -> Packed | None:
-    value = tx.run(select(G.value).where(G.id == id)).scalar()
-    return json.loads(value) if value else None
+def standing_grant(tx: Tx, proposal: Proposal, only: str | None = None) -> str | None:
+    """An earlier yes to the same proposal, no older than its `ttl` is now."""
+    if proposal.ttl is None:
+        return None
+    for row in tx.all(_STANDING, match=proposal.standing, now=tx.now):
+        if row.created + proposal.ttl > tx.now and only in (None, row.id):
+            if row.candidate != proposal.candidate:
+                # The first format did not keep it.
+                tx.run(grants.update().where(G.id == row.id).values(candidate=proposal.candidate))
+            return str(row.id)
+    return None
 
 
-def memories_behind(tx: Tx, ids: Collection[str]) -> list[str]:
-    return [
-        id
-        for row in tx.among(select(G.memories).where(G.id.in_(IDS)), ids)
-        for id in json.loads(row.memories)
-    ]
+def find_grant(tx: Tx, id: str) -> Grant:
+    [row] = tx.all(select(G.value, G.memories).where(G.id == id))
+    return Grant(row.value and json.loads(row.value), json.loads(row.memories))
+
+
+def memories_behind(tx: Tx, ids: Collection[str]) -> tuple[list[str], list[str]]:
+    """The memories that these grants promoted, and the advice behind them."""
+    rows = tx.among(select(G.memories, G.candidate).where(G.id.in_(IDS)), ids)
+    promoted = [row.candidate for row in rows if row.candidate]
+    return promoted, [id for row in rows for id in json.loads(row.memories) if id not in promoted]
 
 
 def was_revoked(tx: Tx, rule: str, memories: Collection[str]) -> bool:

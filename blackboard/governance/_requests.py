@@ -1,31 +1,27 @@
-"""Questions for people, and their answers."""
+"""Questions for people. What one asks never changes."""
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from datetime import datetime
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from sqlalchemy import or_, select
 
 from ..board import (
-    AlreadyDecided,
     Authority,
-    AuthorityError,
-    InputError,
     NotFound,
     Packed,
-    Principal,
     Record,
+    data_with_classes,
     label,
     moment,
-    principal,
     to_json,
 )
 from ..memory import by_id, under
-from ..store import AnyRow, Edge, Tx, ancestors, audit, having, link, new_id, person
+from ..store import AnyRow, Edge, Tx, ancestors, audit, having, link, new_id
 from ..store.tables import requests
-from ._grants import Proposal, write_grant
+from ._grants import Proposal
 
 Q = requests.c
 RequestKind = Literal["promotion", "confirm", "outcome", "value"]
@@ -43,6 +39,10 @@ class Terms:
     """For each outcome that an answer may have, the slots that it fills."""
     adds: list[str] = field(default_factory=list)
     proposal: dict[str, Any] | None = None
+    agent: str | None = None
+    """Whose classes an answer must fit. It differs from the run's when a delegate asks."""
+    replaces: str | None = None
+    replaced_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,10 @@ class Request:
     step: str
     question: str
     value: Any
-    """As JSON: the value to be granted, or the action's arguments."""
+    """As JSON: the value to be granted, or the action's arguments, with their defaults.
+
+    Where a declared type allows several classes, the object names its own under the key `__class__`.
+    """
     expects: str
     """The type that an answer's value must have."""
     to: str | None
@@ -78,6 +81,14 @@ class Request:
     created: datetime
     deadline: datetime | None
     state: str
+    """One of open, approved, denied, answered, corrected, expired and withdrawn."""
+    shown: str = ""
+    """`value` as text for a person, with the name of every class in it."""
+    corrected_by: str | None = None
+    """Who put this value in place of the one in the request that it `replaces`."""
+    replaces: str | None = None
+    replaced_by: str | None = None
+    """For a corrected request, the one that asks about the new value."""
 
 
 def ask(
@@ -109,7 +120,9 @@ def ask(
         **row,
     )
     if terms.proposal:
-        link(tx, [*terms.proposal["memories"], *terms.proposal["upon"]], id, Edge.DERIVED)
+        proposal = Proposal(**terms.proposal)
+        link(tx, proposal.memories, id, proposal.memory_edge)
+        link(tx, proposal.upon, id, Edge.DERIVED)
     audit.log(
         tx,
         "request",
@@ -134,6 +147,20 @@ def open_requests(tx: Tx, scope: str | None = None, run_id: str | None = None) -
     return list(tx.all(query.order_by(Q.created, Q.id)))
 
 
+def latest(tx: Tx, id: str) -> AnyRow:
+    """The request, or the one that has taken its place after corrections."""
+    row = find(tx, id)
+    while successor := terms_of(row).replaced_by:
+        row = find(tx, successor)
+    return row
+
+
+def proposed_value(tx: Tx, id: str) -> Packed | None:
+    """What the rule proposed. None once it is erased."""
+    value: Packed | None = json.loads(find(tx, id).content).get("value")
+    return value
+
+
 def terms_of(row: AnyRow) -> Terms:
     return Terms(**json.loads(row.terms))
 
@@ -142,14 +169,15 @@ def describe(tx: Tx, row: AnyRow) -> Request:
     terms, content = terms_of(row), json.loads(row.content)
     proposal = terms.proposal or {}
     cited = proposal.get("memories", [])
+    value = data_with_classes(content["value"]) if "value" in content else content.get("arguments")
     return Request(
         id=row.id,
         kind=row.kind,
         run_id=row.run_id,
         scope=row.scope,
         step=row.step,
-        question=content.get("question", ""),
-        value=content["value"]["data"] if "value" in content else content.get("arguments"),
+        question=content.get("question", "") + _reach_of_a_yes(proposal),
+        value=value,
         expects=" | ".join(", ".join(slots) or "None" for slots in terms.expects),
         to=terms.role,
         min_authority=Authority(terms.min_authority),
@@ -164,6 +192,21 @@ def describe(tx: Tx, row: AnyRow) -> Request:
         created=moment(row.created),
         deadline=row.deadline and moment(row.deadline),
         state=state_of(row, tx.now),
+        shown=content.get("shown", "" if value is None else json.dumps(value, ensure_ascii=False)),
+        corrected_by=content.get("corrected_by"),
+        replaces=terms.replaces,
+        replaced_by=terms.replaced_by,
+    )
+
+
+def _reach_of_a_yes(proposal: Mapping[str, Any]) -> str:
+    """The rule words its question for one run. Whoever reads only the question must still learn of the others."""
+    if not proposal.get("ttl"):
+        return ""
+    span = str(timedelta(seconds=proposal["ttl"])).removesuffix(", 0:00:00")
+    return (
+        f"\nA yes also covers later runs in {proposal['scope']} for {span}, whatever their inputs, "
+        "whenever the rule proposes this same value. You can approve it for this run alone instead."
     )
 
 
@@ -179,91 +222,3 @@ def close(tx: Tx, id: str, state: str) -> None:
     """End a request that nobody answered."""
     if tx.run(requests.update().where(Q.id == id, Q.state == "open").values(state=state)).rowcount:
         audit.log(tx, "request-closed", id, {"state": state})
-
-
-def _admit(tx: Tx, row: AnyRow, by: Principal, kinds: tuple[str, ...]) -> Terms:
-    terms, votes = terms_of(row), json.loads(row.votes)
-    if row.kind not in kinds:
-        verb = {"outcome": "resolve", "value": "send"}.get(row.kind, "decide, approve or deny")
-        raise InputError(
-            f"{row.id} asks for {'an' if row.kind == 'outcome' else 'a'} {row.kind}. Answer it with {verb}."
-        )
-    if terms.role and terms.role not in by.roles:
-        raise AuthorityError(
-            f"{by.name} lacks the role {terms.role!r}, which {row.id} needs. Ask someone who has it."
-        )
-    principal(by, at_least=Authority(terms.min_authority), to=f"answer {row.id}")
-    if (state := state_of(row, tx.now)) != "open":
-        who = f" by {votes[-1]['by']}" if votes and state not in ("expired", "withdrawn") else ""
-        raise AlreadyDecided(
-            f"{row.id} was already {state}{who}, and that stands. Resume the run to see what follows."
-        )
-    if any(vote["by"] == by.name for vote in votes):
-        raise AlreadyDecided(
-            f"{by.name} already approved {row.id}, and that stands. It waits for someone else."
-        )
-    return terms
-
-
-def _vote(tx: Tx, row: AnyRow, by: Principal, approve: bool, reason: str) -> list[dict[str, Any]]:
-    audit.log(
-        tx,
-        "decide",
-        row.id,
-        {"approve": approve, "authority": int(by.authority)},
-        actor=by.name,
-        reason=reason,
-    )
-    link(tx, [person(by.name)], row.id, Edge.QUOTED)
-    return [
-        *json.loads(row.votes),
-        {"by": by.name, "authority": by.authority, "approve": approve, "reason": reason},
-    ]
-
-
-def decide(tx: Tx, id: str, by: Principal, approve: bool, reason: str, corrected: Packed | None) -> None:
-    row = find(tx, id)
-    terms = _admit(tx, row, by, ("promotion", "confirm"))
-    assert terms.proposal
-    proposal, content = Proposal(**terms.proposal), json.loads(row.content)
-    if approve and terms.not_speaker and any(by.name in one.speakers for one in by_id(tx, proposal.memories)):
-        raise AuthorityError(
-            f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
-        )
-    votes = _vote(tx, row, by, approve, reason)
-    if corrected is not None:
-        # A value that the approver gives holds for this run alone. Earlier approvals may be of another.
-        votes = votes if corrected["data"] == content["value"]["data"] else votes[-1:]
-        content["value"] = corrected
-        proposal = replace(proposal, standing=None, ttl=None, scope=row.scope)
-        terms = replace(terms, proposal=asdict(proposal))
-        link(tx, [person(by.name)], row.run_id, Edge.QUOTED)
-    changes: dict[str, Any] = {
-        "votes": to_json(votes),
-        "content": to_json(content),
-        "terms": to_json(asdict(terms)),
-    }
-    if not approve:
-        changes["state"] = "denied"
-    elif len(votes) >= terms.quorum:
-        names, authority = [vote["by"] for vote in votes], Authority(min(vote["authority"] for vote in votes))
-        grant = write_grant(tx, proposal, content.get("value"), reason, names, authority)
-        link(tx, map(person, names), grant, Edge.DERIVED)
-        changes |= {"state": "approved", "answer": to_json({"grant": grant})}
-    tx.run(requests.update().where(Q.id == id).values(**changes))
-
-
-def answer(
-    tx: Tx, id: str, by: Principal, kind: RequestKind, given: Mapping[str, Any], reason: str = ""
-) -> None:
-    """Deliver a value, or say what became of an effect."""
-    row = find(tx, id)
-    _admit(tx, row, by, (kind,))
-    votes = _vote(tx, row, by, given.get("happened", True), reason)
-    tx.run(
-        requests.update()
-        .where(Q.id == id)
-        .values(state="answered", votes=to_json(votes), answer=to_json(given))
-    )
-    if given.get("values"):
-        link(tx, [person(by.name)], row.run_id, Edge.QUOTED)

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from ..board import Authority, AuthorityError, NotFound, Principal, label, to_json
-from ..memory import load, salvage, under, weaken
+from ..board import Authority, AuthorityError, NotFound, Principal, StoreError, label, to_json
+from ..memory import Cascade, cascade, load, salvage, under
 from ..store import (
     EVERYWHERE,
     IDS,
+    LATER,
     UNFINISHED,
     AnyRow,
     Database,
@@ -20,10 +21,8 @@ from ..store import (
     audit,
     below,
     descendants,
-    fall,
     having,
     person,
-    reach_of,
     run_of,
     stop_runs,
     unlink,
@@ -46,14 +45,14 @@ def revoke(
             own = json.loads(row.approvers) if row.id.startswith("grt_") else _author(row)
             _permit(by, row.authority, by.name in own, f"revoke {row.id}")
         ids = [row.id for row in roots]
-        reach = reach_of(tx, ids)
+        ending = cascade(tx, roots, revoked=True, by=by.authority)
+        reach = ending.reach(tx)
         if not dry_run:
             bystanders = list(load(tx, set(reach.records) - set(ids)).values())
             tx.among(grants.update().where(grants.c.id.in_(IDS)).values(state="revoked"), having("grt_", ids))
             tx.among(records.update().where(records.c.id.in_(IDS)).values(state="revoked"), reach.records)
-            fall(tx, reach, f"{ids[0]}, which it relied on, was revoked")
+            ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was revoked")
             audit.log(tx, "revoke", ids[0], {"roots": ids, **vars(reach)}, actor=by.name, reason=reason)
-            weaken(tx, reach.records)
             salvage(tx, bystanders)
         return reach
 
@@ -88,6 +87,18 @@ def _permit(by: Principal, authority: int, own: bool, what: str) -> None:
 
 
 def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
+    try:
+        reach = _erase(db, name, by, dry_run)
+        if not dry_run:
+            db.scrub()
+    except StoreError as error:
+        raise StoreError(
+            f"{error} The words may still be on disk, so erase again once that is fixed."
+        ) from error
+    return reach
+
+
+def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
     with db.write(EVERYWHERE) as tx:
         spoken = records.c.speaker == label(name, "A principal's name"), records.c.type.is_(None)
         said = tx.all(select(records.c.id, records.c.authority).where(*spoken))
@@ -97,7 +108,12 @@ def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
             [row.authority for row in said] + [Authority.MEMBER] * bool(below(tx, [person(name)])), default=0
         )
         _permit(by, needed, by.name == name, f"erase what {name} said")
-        reach, whole = reach_of(tx, gone), [node for node in having("run_", gone) if "/" not in node]
+        # A memory that stood only on their confirmation holds none of their words, so it ends without being erased.
+        unsupported = cascade(
+            tx, load(tx, having(("obs_", "mem_"), gone)).values(), revoked=True, by=Authority.OWNER
+        )
+        ending = Cascade(list(dict.fromkeys([*gone, *unsupported.nodes])), {}, revoked=True)
+        reach, whole = ending.reach(tx), [node for node in having("run_", gone) if "/" not in node]
         affected = [*reach.stopped, *reach.replanned, *whole]
         states = tx.among(
             select(runs.c.id, runs.c.status).where(runs.c.id.in_(IDS)), {*affected, *reach.finished}
@@ -111,25 +127,23 @@ def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         if dry_run:
             return reach
         fallen = list(load(tx, reach.records).values())
-        fall(tx, reach, "something that it relied on was erased")
-        weaken(tx, having(("obs_", "mem_"), gone))
+        ending.carry_out(tx, reach, "something that it relied on was erased")
         _delete(tx, gone, whole, name)
         tx.among(
             runs.update().where(runs.c.id.in_(IDS)).values(erased=True), [*reach.stopped, *reach.finished]
         )
-        blanked = audit.blank(tx, [*gone, *having("req_", gone)], name)
+        blanked = audit.blank(tx, gone, name)
         audit.log(
             tx, "erase", "", {**vars(reach), "blanked": blanked}, actor=None if by.name == name else by.name
         )
         salvage(tx, [row for row in fallen if not (row.run_id and row.run_id in whole)])
-    db.scrub()
     return reach
 
 
 def _erasable(tx: Tx, roots: list[str]) -> list[str]:
     """All that could hold the roots' words. A whole run takes its requests, grants, memories and children."""
     found: list[str] = []
-    kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, Edge.SUPPORTS)]
+    kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, *LATER)]
     while roots:
         found = descendants(tx, [*found, *roots], kinds)
         whole, known = [node for node in having("run_", found) if "/" not in node], set(found)
@@ -142,13 +156,11 @@ def _erasable(tx: Tx, roots: list[str]) -> list[str]:
 def _delete(tx: Tx, gone: Collection[str], whole: Collection[str], name: str) -> None:
     for table in (records, vectors):
         tx.among(table.delete().where(table.c.id.in_(IDS)), having(("obs_", "mem_"), gone))
-    emptied = (
-        grants.update()
-        .where(grants.c.id.in_(IDS))
-        .values(value=None, reason="", standing=None, approvers="[]")
-    )
-    tx.among(emptied, having("grt_", gone))
-    tx.among(emptied.where(grants.c.state != "revoked").values(state="erased"), having("grt_", gone))
+    for row in tx.among(select(grants).where(grants.c.id.in_(IDS)), having("grt_", gone)):
+        approvers = to_json([None if one == name else one for one in json.loads(row.approvers)])
+        state = "revoked" if row.state == "revoked" else "erased"
+        emptied = grants.update().where(grants.c.id == row.id)
+        tx.run(emptied.values(value=None, reason="", standing=None, approvers=approvers, state=state))
     _empty_requests(tx, having("req_", gone), name)
     blank = journal.update().values(content=None)
     tx.among(blank.where(journal.c.run_id.in_(IDS)), whole)

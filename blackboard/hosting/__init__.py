@@ -1,8 +1,9 @@
 """What the command line, the console and the servers share: configuration, loading agents, and JSON."""
 
+from ..board import parse_json
 from ._agents import Loaded, load_agent
 from ._config import Config, hash_token, load_config
-from ._data import inputs_from, parse_json, plain
+from ._data import inputs_from, plain
 
 __all__ = [
     "Config",

@@ -1,9 +1,7 @@
 """Runs and records as JSON data, and a run's inputs from it."""
 
 import dataclasses
-import difflib
 import enum
-import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -11,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..actions import Graph, Param
-from ..board import InputError, Record, validated
+from ..board import InputError, Record, parse_json, validated, with_binary_as_text
 from ..runtime import Run, Status
 
 
@@ -19,7 +17,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Run):
         return _run(value)
     if isinstance(value, BaseModel):
-        return value.model_dump(mode="json")
+        return with_binary_as_text(value).model_dump(mode="json")
     if dataclasses.is_dataclass(value):
         data = {
             field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr
@@ -54,16 +52,11 @@ def _run(run: Run) -> dict[str, Any]:
         "reason": run.reason,
         "actions": run.actions,
         "result": made if len(made) > 1 else made[0] if made else None,
+        "advised": run.advised,
+        "advice_authority": plain(run.advice_authority),
         "error": run.error and str(run.error),
         "usage": plain(run.usage),
     }
-
-
-def parse_json(text: str, what: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{what} is not JSON: {error}. Fix it, or check your shell's quoting.") from error
 
 
 def inputs_from(graph: Graph, data: Any, settings: Mapping[str, str]) -> tuple[list[Any], dict[str, Any]]:
@@ -80,7 +73,7 @@ def inputs_from(graph: Graph, data: Any, settings: Mapping[str, str]) -> tuple[l
     for key, text in settings.items():
         path = _path(params, key.split("."))
         _place(groups, path, _setting(params[path[0]], path[1:], text))
-    values = {params[name]: _value(params[name], given) for name, given in groups.items()}
+    values = {params[name]: _value(params[name], given, bool(settings)) for name, given in groups.items()}
     return [v for p, v in values.items() if not p.slot], {p.slot: v for p, v in values.items() if p.slot}
 
 
@@ -119,17 +112,8 @@ def _setting(param: Param, path: list[str], text: str) -> Any:
     )
 
 
-def _value(param: Param, given: Any) -> Any:
+def _value(param: Param, given: Any, from_text: bool) -> Any:
     if param.many != isinstance(given, list):
         raise InputError(f"{param.fact} must be a JSON {'list' if param.many else 'object'}.")
-    return [_model(param.cls, item) for item in given] if param.many else _model(param.cls, given)
-
-
-def _model(cls: type[BaseModel], given: Any) -> BaseModel:
-    """A payload may carry more than the model reads. A key that is nearly a missing field's name is a typo."""
-    if isinstance(given, dict):
-        names = {field.alias or name for name, field in cls.model_fields.items()}
-        for key in sorted(given.keys() - names - cls.model_fields.keys()):
-            if near := difflib.get_close_matches(key, names - given.keys(), 1, 0.8):
-                raise InputError(f"{cls.__name__} has no field {key!r}. Did you mean {near[0]!r}?")
-    return validated(cls, given)
+    models = [validated(param.cls, item, from_text=from_text) for item in (given if param.many else [given])]
+    return models if param.many else models[0]

@@ -115,7 +115,7 @@ class Session:
         if self._loop:
             return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
         with ThreadPoolExecutor(1) as pool:
-            return pool.submit(lambda: asyncio.run(awaited())).result()
+            return pool.submit(contextvars.copy_context().run, lambda: asyncio.run(awaited())).result()
 
     def _with_fallback(self, cls: type[BaseModel] | None, prompt: str, options: CallOptions) -> Any:
         if unknown := sorted(set(options) - CallOptions.__optional_keys__):

@@ -1,32 +1,43 @@
 """Records as Markdown files and JSON Lines, and skills as folders. Nothing in a file is run or trusted."""
 
 import codecs
+import difflib
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ..board import (
     MAX_TEXT,
+    Authority,
     InputError,
     MigrationError,
+    Number,
     Principal,
     Record,
     Remembered,
+    data_with_classes,
     family,
     moment,
+    named,
+    pack,
+    rebuild_in,
+    rebuilt,
     resolve,
+    same_value,
     stored_name,
     timestamp,
     to_json,
     validated,
 )
 from ._kinds import Skill
-from ._writing import Claim, Said
+from ._observing import Said
+from ._writing import Claim
 
 _MAX_FILE = 200 * MAX_TEXT
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -100,7 +111,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _json_line(line: str, where: str, path: Path) -> Item:
     try:
-        fields = json.loads(line.lstrip("\ufeff"))
+        fields = json.loads(line.lstrip("\ufeff"), parse_float=Number)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is not JSON ({error}). Put one whole object on each line.") from error
     if not isinstance(fields, dict) or not isinstance(fields.get("text"), str) or not fields["text"].strip():
@@ -117,7 +128,7 @@ def _markdown(path: Path, name: str) -> Item:
     try:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(front[1])):
             raise ValueError("aliases are not supported")
-        fields = yaml.safe_load(front[1]) or {}
+        fields = yaml.load(front[1], _loader()) or {}
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())
         raise InputError(
@@ -132,6 +143,20 @@ def _markdown(path: Path, name: str) -> Item:
         {str(k).lower(): v for k, v in fields.items()},
         _saved(path),
     )
+
+
+@cache
+def _loader() -> Any:
+    """YAML's safe loader, with the digits of plain decimal numbers kept for `Decimal` fields."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def number(self, node: Any) -> float:
+            plain = re.fullmatch(r"-?\d+\.\d+", node.value)
+            return Number(node.value) if plain else self.construct_yaml_float(node)
+
+    Loader.add_constructor("tag:yaml.org,2002:float", Loader.number)
+    return Loader
 
 
 def _saved(path: Path) -> datetime:
@@ -180,7 +205,7 @@ def write_records(path: Path, found: Iterable[Record]) -> None:
 
 def _describe(record: Record) -> dict[str, Any]:
     data = (
-        {name: value for name, value in record.packed["data"].items() if name != "statement"}
+        {name: value for name, value in data_with_classes(record.packed).items() if name != "statement"}
         if record.packed
         else {}
     )
@@ -190,6 +215,7 @@ def _describe(record: Record) -> dict[str, Any]:
         "key": record.key,
         "subject": record.subject,
         "fields": data or None,
+        "exact": record.packed and record.packed.get("exact"),
         "scope": record.scope,
         "source": record.source,
         "speakers": list(record.speakers),
@@ -221,11 +247,18 @@ def claimed(
         ):
             if not isinstance(fields, dict):
                 raise InputError("fields must be a mapping")
-            value = validated(resolve(kind, Remembered), {**fields, "statement": item.text})
+            value = _memory(
+                kind, _with_notes({**fields, "statement": item.text}, item.fields.get("exact", []))
+            )
         at, expiry = item.time("at") or item.time("date"), item.time("expiry")
         subject = item.string("subject")
         said = Said(
-            value.statement if value else item.text, by, f"file:{item.name}", scope, at or item.saved, subject
+            value.statement if value else item.text,
+            _speaker(item, by),
+            f"file:{item.name}",
+            scope,
+            at or item.saved,
+            subject,
         )
         if value is None:
             return said, None
@@ -233,3 +266,39 @@ def claimed(
         return said, Claim(value, (), scope, key, item.fields.get("confidence", 1.0), ttl, subject)
     except (InputError, MigrationError) as error:
         raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error
+
+
+def _speaker(item: Item, by: Principal) -> Principal:
+    """The importer, with no more authority than the file states. They hold no role for what they cannot vouch for."""
+    stated = item.fields.get("authority")
+    if stated is None:
+        return by
+    word = str(stated).strip().upper().removeprefix("AUTHORITY.")
+    levels = {spelling: level for level in Authority for spelling in (level.name, str(level.value))}
+    if word in levels:
+        return by if levels[word] >= by.authority else Principal(by.name, levels[word])
+    # A note may use the key for something else, such as who issued it.
+    if difflib.get_close_matches(word, levels, 1, 0.75) or str(item.fields.get("id")).startswith(
+        ("obs_", "mem_")
+    ):
+        raise InputError(f"authority is {stated!r}; write one of {', '.join(Authority.__members__)}")
+    return by
+
+
+def _memory(name: str, fields: dict[str, Any]) -> Remembered:
+    """Memory is stored by name. Of several classes with this one, it takes the smallest that holds the fields."""
+    found = named(name, [Remembered]) or [resolve(name, Remembered)]
+    holding = [cls for cls in found if fields.keys() <= cls.model_fields.keys()] or found
+    least = min(len(cls.model_fields) for cls in holding)
+    first, *others = [validated(cls, fields) for cls in holding if len(cls.model_fields) == least]
+    if any(not same_value(pack(first), pack(other)) for other in others):
+        raise InputError(f"several loaded classes are called {name}; give one `__stored_name__`")
+    return first
+
+
+def _with_notes(fields: dict[str, Any], notes: Any) -> Any:
+    """An export says how to get back time zones and binary data."""
+    try:
+        return rebuild_in(fields, [(path, partial(rebuilt, note=note)) for path, note in notes])
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError("exact does not match fields; remove it, or export again") from error

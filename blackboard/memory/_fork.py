@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -26,11 +26,13 @@ from ..board import (
 )
 from ..store import EVERYWHERE, Database, Tx, audit, new_id
 from ..store.tables import forks, records
+from ._ending import end_grants
 from ._rows import (
     R,
     Support,
     View,
     is_live,
+    is_trait,
     live_at,
     load,
     matching,
@@ -94,9 +96,7 @@ class Receipt:
 
 def standards(record: Record) -> Inherit | None:
     """What a member or owner stands behind carries over word for word. Drafts by a model or a stranger do not."""
-    if record.authority < Authority.MEMBER and not (
-        record.inherited_from and record.source.startswith("fork_")
-    ):
+    if record.authority < Authority.MEMBER and not (record.inherited_from and is_trait(record.source)):
         return None
     return Inherit(
         "capability" if record.type == "Skill" else "style" if record.type == "Preference" else "disposition"
@@ -150,18 +150,27 @@ def _offered(tx: Tx, scope: str, successor: str) -> list[Record]:
     rows = tx.all(
         select(records).where(*view.sees(tx.now), *matching({}), R.type.is_not(None)).order_by(R.seq)
     )
-    own = select(R.type, R.key).where(R.scope == successor, R.key.is_not(None), live_at(tx.now))
-    amended = set(map(tuple, tx.all(own.where(~R.source.startswith("fork_", autoescape=True)))))
-    unseen = [row for row in rows if not within(successor, row.scope) and (row.type, row.key) not in amended]
+    amended: dict[tuple[str, str], int] = {}
+    for own in tx.all(select(records).where(R.scope == successor, R.key.is_not(None), live_at(tx.now))):
+        if not is_trait(own.source):
+            amended[own.type, own.key] = max(own.authority, amended.get((own.type, own.key), 0))
+    # The successor's own claim under a key keeps a trait out only if it could have superseded it.
+    unseen = [
+        row
+        for row in rows
+        if not within(successor, row.scope) and row.authority > amended.get((row.type, row.key), -1)
+    ]
     return [record for record in ranked_against_rivals(tx, view, unseen) if record.state == "live"]
 
 
 def _copy(tx: Tx, row: Any, fork_id: str, predecessor: str, successor: str, how: Inherit) -> str:
-    supports, _ = origin_of(row)
+    supports, notes = origin_of(row)
     # Reworded text is nobody's statement until a person confirms it.
     authority = row.authority if how.mode == "verbatim" else min(row.authority, int(Authority.AGENT))
     speakers = [*union(one.speakers for one in supports)]
     support = Support(authority, row.confidence, row.expires, [row.id], speakers, [fork_id], since=tx.now)
+    if supports[0].cut_short:
+        support = replace(support, cut_short=True, own_end=supports[0].own_end)
     new = {name: value for name, value in row._asdict().items() if name != "seq"}
     if how.mode != "verbatim":
         value: Any = (
@@ -169,12 +178,22 @@ def _copy(tx: Tx, row: Any, fork_id: str, predecessor: str, successor: str, how:
         )
         value["data"]["statement"] = how.statement
         new |= {"type": value["type"], "text": how.statement, "value": to_json(value)}
-    new |= {"id": new_id("mem"), "scope": successor, "source": fork_id, "created": tx.now, "run_id": None}
+    new |= {
+        "id": new_id("mem"),
+        "scope": successor,
+        "source": fork_id,
+        "created": tx.now,
+        "run_id": None,
+        "doubts": None,
+    }
     new |= {"fingerprint": digest(successor, row.key, row.subject, json.loads(new["value"]), authority)[:32]}
-    new |= weighed([support], {"inherited_from": predecessor}) | indexed(new["text"], successor)
-    if twin := tx.one(select(records).where(R.fingerprint == new["fingerprint"], live_at(tx.now))):
+    homes = {"homes": notes["homes"]} if "homes" in notes and how.mode != "intent" else {}
+    new |= weighed([support], {"inherited_from": predecessor, **homes}) | indexed(new["text"], successor)
+    if twin := tx.one(
+        select(records).where(R.fingerprint == new["fingerprint"], live_at(tx.now)).order_by(R.seq)
+    ):
         return reinforce(tx, twin, support).id
-    return insert(tx, new, [row.id]).id
+    return insert(tx, new, support).id
 
 
 def receipt(tx: Tx, id: str) -> Receipt:
@@ -196,7 +215,8 @@ def rescind(db: Database, id: str, by: Principal, reason: str) -> None:
         raise InputError("Rescinding needs a reason. Say why the trait no longer holds.")
     with db.write(EVERYWHERE) as tx:
         row = require(tx, id)
-        if not row.source.startswith("fork_") or row.ended is not None:
+        if not is_trait(row.source) or row.ended is not None:
             raise InputError(f"{id} is not a standing inherited trait. Revoke it instead.")
         tx.run(records.update().where(R.id == id).values(state="rescinded", ended=tx.now))
-        audit.log(tx, "rescind", id, {}, actor=by.name, reason=reason)
+        reach = end_grants(tx, [id], f"{id}, which it relied on, was rescinded")
+        audit.log(tx, "rescind", id, vars(reach), actor=by.name, reason=reason)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
-from ..board import Filters, InputError, Remembered, prose
+from ..board import Filters, InputError, Remembered, prose, with_binary_as_text
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ _CREDENTIAL = re.compile(
 
 
 def no_credentials(value: Remembered) -> Screening:
-    if _CREDENTIAL.search(value.model_dump_json()):
+    if _CREDENTIAL.search(with_binary_as_text(value).model_dump_json()):
         return Screening("reject", "it holds what looks like a private key or an API token")
     return Screening("keep")
 
@@ -50,6 +50,13 @@ class Policies:
     """Given a query, filters whose matches lead the results whatever their words."""
     retention: Callable[[str | None, timedelta], float] | None = episodes_fade
     """Given a record's type name and age, how much of its rank is left, from 0 to 1."""
+
+
+def retained(policies: Policies, row: Any, now: float) -> float:
+    """How much of a record's rank is left. By default only the episodes that runs write fade, whatever a name."""
+    if policies.retention is None or (policies.retention is episodes_fade and not row.hidden):
+        return 1.0
+    return policies.retention(row.type, timedelta(seconds=max(now - row.at, 0)))
 
 
 @dataclass(frozen=True, kw_only=True)

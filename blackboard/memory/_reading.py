@@ -1,19 +1,31 @@
 """Every read of memory. Each is audited, and a run's reads leave an edge to the step that they advised."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from sqlalchemy import func, or_, select
 
-from ..board import Authority, Filters, InputError, Record, Remembered, count, prose, render
+from ..board import (
+    USE_RECALL,
+    Authority,
+    Filters,
+    InputError,
+    Record,
+    Remembered,
+    count,
+    prose,
+    render,
+    way_round,
+)
 from ..store import IDS, AnyRow, Database, Edge, Tx, audit, link
 from ..store.tables import records
-from ._kinds import Skill
+from ._kinds import Preference, Skill
 from ._policies import Policies, Retrieval
 from ._rows import Condition, R, View, as_of, load, matching, origin_of, ranked_against_rivals, record_of
 from ._search import rank
 
+READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
 ADVICE_LIMIT = 20
 MAX_RESULTS = 1000
 MAX_QUERY = 10_000
@@ -21,23 +33,40 @@ _STRONGEST = (R.authority.desc(), R.confidence.desc(), R.seq.desc())
 
 
 def candidates(
-    tx: Tx, view: View, cls: type[Remembered], floor: tuple[Authority, float], key: str | None
+    tx: Tx,
+    view: View,
+    cls: type[Remembered],
+    floor: tuple[Authority, float],
+    key: str | None,
+    only: str | None = None,
 ) -> list[Record]:
     """All that a rule may judge, strongest and newest first. There is no limit, so junk crowds out nothing."""
     where = [
         *view.sees(tx.now),
         *matching({"type": cls, "min_authority": floor[0]}),
         R.confidence >= floor[1],
+        *(column == wanted for column, wanted in ((R.key, key), (R.id, only)) if wanted is not None),
     ]
-    rows = tx.all(
-        select(records).where(*where, *([] if key is None else [R.key == key])).order_by(*_STRONGEST)
-    )
+    rows = tx.all(select(records).where(*where).order_by(*_STRONGEST))
     found = [record for record in ranked_against_rivals(tx, view, rows) if record.state == "live"]
     if found:
         audit.log(
             tx, "read", view.step or "", {"as": "candidates", "records": [record.id for record in found]}
         )
     return found
+
+
+def in_force(tx: Tx, view: View, ids: Collection[str]) -> set[str]:
+    """Those of the memories that are live, and have lost their key to no other that the reader sees."""
+    rows = list(load(tx, ids).values())
+    return {record.id for record in ranked_against_rivals(tx, view, rows) if record.state == "live"}
+
+
+def preferences(tx: Tx, view: View) -> list[Record]:
+    """The one in force under each key, newest first. There is no limit, so junk crowds out nothing."""
+    query = select(records).where(*view.sees(tx.now), *matching({"type": Preference}), R.key.is_not(None))
+    found = ranked_against_rivals(tx, view, tx.all(query.order_by(R.seq.desc())))
+    return _noted(tx, view, [record for record in found if record.state == "live"], "profile")
 
 
 def advice(tx: Tx, view: View, cls: type[Remembered]) -> list[Record]:
@@ -96,6 +125,8 @@ def _query(text: str) -> str:
 class Reader:
     """Reads from one place. An action's `Recall` is one of these."""
 
+    __is_memory__ = True
+
     _db: Database
     _view: View
     _policies: Policies
@@ -106,7 +137,8 @@ class Reader:
     def search(self, query: str, *, limit: int = 10, **filters: Unpack[Filters]) -> list[Record]:
         query, limit, when = _query(query), checked_limit(limit), as_of(filters)
         where = [*self._view.sees(self._db.now(), when), *matching(filters)]
-        order = rank(self._db, query, self._view.scope, where, limit, self._policies, self._models)
+        least = int(filters.get("min_authority") or 0)
+        order = rank(self._db, query, self._view.scope, where, limit, self._policies, self._models, least)
         forced = self._policies.forced and self._policies.forced(query)
         with self._db.write(self._view.scope) as tx:
             found: list[Record] = []
@@ -176,6 +208,8 @@ class Reader:
             )
 
     def _note(self, tx: Tx, found: list[Record], how: str) -> list[Record]:
+        if self._view.step is None:
+            way_round(READS_MEMORY)
         self._seen.update((record.id, record) for record in found)
         return _noted(tx, self._view, found, how)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..board import (
     AuthorityError,
     Filters,
     InputError,
+    MigrationError,
     Principal,
     Record,
     Remembered,
@@ -28,23 +30,30 @@ from ..board import (
     share,
     stored_name,
     to_json,
+    way_round,
 )
 from ..store import EVERYWHERE, IDS, AnyRow, Database, Edge, Tx, audit, below, link, new_id
 from ..store.tables import records
 from . import _fork, _writing
+from ._ending import expire
 from ._extraction import plain, proposals
 from ._files import Item, claimed, read_items, read_skills, write_records
 from ._kinds import Preference, Skill, Summary
-from ._policies import Policies, Retrieval, Screening
-from ._reading import MAX_RESULTS, Reader
+from ._observing import Said, observe
+from ._policies import Policies, Retrieval, Screening, retained
+from ._reading import READS_MEMORY, Reader, preferences
 from ._rows import R, View, is_live, live_at, load, ranked_against_rivals, record_of, require, under
-from ._writing import Claim, Said
+from ._writing import Claim
 
-Cited = Iterable[Record | str]
+Cited = Iterable[Record | Remembered | str]
 Summarizer = Callable[[Sequence[Record]], str]
 
 
 class Memory:
+    """`rt.memory`: for the application around the agents. A step reads memory through `Recall` instead."""
+
+    __is_memory__ = True
+
     def __init__(self, db: Database, policies: Policies, models: Retrieval, llm: Callable[[], LLM]) -> None:
         self._db = db
         self._policies = policies
@@ -72,7 +81,7 @@ class Memory:
             raise InputError("observe_many takes Said(text, by, source, scope) items.")
         tenants = {said.scope.partition("/")[0] for said in items}
         with self._db.write(tenants.pop() if len(tenants) == 1 else EVERYWHERE) as tx:
-            return _writing.observe(tx, items)
+            return observe(tx, items)
 
     def say(
         self,
@@ -102,13 +111,31 @@ class Memory:
         importance: float = 0.5,
     ) -> Record:
         """Store a memory, with the lowest authority in its evidence. With no evidence it is UNTRUSTED."""
-        return self._write(Claim(value, _ids(evidence), scope, key, confidence, ttl, subject, importance))
+        return self._write(
+            Claim(value, cited_ids(evidence), scope, key, confidence, ttl, subject, importance)
+        )
 
     def confirm(self, id: str, *, by: Principal) -> Record:
-        """A person vouches for a memory, which then has their authority. It also releases a held one."""
+        """A person vouches for a memory, which then has their authority. It then stands on their word.
+
+        If weaker evidence under it is revoked or expires later, it stays in force. Confirming also releases a held
+        memory, and settles a review. It takes `MEMBER` authority, and changes nothing about a stronger live memory.
+        """
         principal(by, at_least=Authority.MEMBER, to="confirm a memory")
         with self._db.write(EVERYWHERE) as tx:
             return _writing.confirm(tx, id, by)
+
+    def pending(self, *, scope: str | None = None) -> list[Record]:
+        """The memories that wait for a person, oldest first, in a scope and under it.
+
+        One is either `held` by the write filter, or in force with a `review` that says what happened to it. Answer
+        with `confirm`, by someone who has the memory's authority, or with `rt.revoke`.
+        """
+        where = [] if scope is None else [under(R.scope, checked_scope(scope))]
+        with self._db.write(scope or EVERYWHERE) as tx:
+            waiting = (R.state == "held") | ((R.state == "live") & R.doubts.is_not(None))
+            lasting = R.expires.is_(None) | (R.expires > tx.now)
+            return _audited(tx, tx.all(select(records).where(waiting, lasting, *where).order_by(R.seq)))
 
     def extract(
         self, observation: Record | str, cls: type[Remembered], *, ttl: timedelta | None = None
@@ -116,12 +143,13 @@ class Memory:
         """Have a model propose memories from a record, at no more than AGENT authority."""
         if not is_model(cls, Remembered):
             raise InputError(f"extract() makes subclasses of Remembered, not {cls!r}.")
-        source = self.record(_ids([observation])[0])
+        source = self.record(cited_ids([observation])[0])
         if source.type is not None:
             return [source] if source.type == stored_name(cls) else []
         found: dict[str, Record] = {}
         for value, quote, confidence in proposals(self._llm(), source, cls):
-            known = self.grep(value.statement, scope=source.scope, type=cls)
+            least = min(source.authority, Authority.AGENT)
+            known = self.grep(value.statement, scope=source.scope, type=cls, min_authority=least)
             # A model's or a tool's words may only repeat what was recalled, so they add no copy and no weight.
             echo = source.authority <= Authority.AGENT
             same = (one for one in known if plain(one.text) == plain(value.statement))
@@ -168,10 +196,15 @@ class Memory:
 
     def profile(self, *, scope: str = DEFAULT_SCOPE) -> dict[str, Preference]:
         """The preference in force under each key."""
-        found = self.browse(scope=scope, type=Preference, limit=MAX_RESULTS)
-        return {
-            record.key: record.value(Preference) for record in found if record.key and record.state == "live"
-        }
+        way_round(READS_MEMORY)
+        with self._db.write(checked_scope(scope)) as tx:
+            found = preferences(tx, View(scope))
+        profile = {}
+        for record in found:
+            # One that does not fit is of another class, which only shares the name.
+            with suppress(MigrationError):
+                profile[str(record.key)] = record.value(Preference)
+        return profile
 
     def record(self, id: str) -> Record:
         """Any record by id, in whatever state and scope."""
@@ -188,7 +221,7 @@ class Memory:
         self, originals: Cited, *, key: str | None = None, using: Summarizer | None = None
     ) -> Record:
         """Write a summary that cites its originals, by the model or by `using`. It falls when one of them does."""
-        cited = [self.record(id) for id in _ids(originals)]
+        cited = [self.record(id) for id in cited_ids(originals)]
         if not cited:
             raise InputError("There is nothing to summarize. Pass one or more live records.")
         instruction = "Summarize these records in a few sentences. Say who said what."
@@ -211,25 +244,30 @@ class Memory:
                     heirs = select(R.id).where(
                         R.scope == row.scope, R.type == row.type, R.key == row.key, live_at(tx.now)
                     )
-                    current += [heir.id for heir in tx.all(heirs.order_by(R.authority.desc()).limit(1))]
+                    current += [
+                        heir.id
+                        for heir in tx.all(
+                            heirs.where(R.authority >= row.authority).order_by(R.authority.desc()).limit(1)
+                        )
+                    ]
         return self.summarize(current, key=old.key, using=using)
 
     def forget(self, *, scope: str, by: Principal, below: float = 0.05) -> list[str]:
         """Expire the records in and under a scope whose retention has fallen below a level."""
         principal(by, at_least=Authority.MEMBER, to="forget records")
-        below, retention = share(below, "below="), self._policies.retention
+        below, mine = (
+            share(below, "below="),
+            (under(R.scope, checked_scope(scope)), R.authority <= int(by.authority)),
+        )
         with self._db.read() as tx:
-            mine = (under(R.scope, checked_scope(scope)), live_at(tx.now), R.authority <= int(by.authority))
-            rows, now = tx.all(select(R.id, R.type, R.at).where(*mine)), tx.now
-        faded = [
-            r.id
-            for r in rows
-            if retention and retention(r.type, timedelta(seconds=max(now - r.at, 0))) < below
-        ]
-        with self._db.write(scope) as tx:
-            tx.among(records.update().where(R.id.in_(IDS)).values(expires=tx.now), faded)
-            audit.log(tx, "forget", "", {"records": faded}, actor=by.name)
-        return faded
+            rows, now = tx.all(select(R.id, R.type, R.at, R.hidden).where(*mine, live_at(tx.now))), tx.now
+        faded = [row.id for row in rows if retained(self._policies, row, now) < below]
+        with self._db.write(EVERYWHERE) as tx:
+            # One may have been confirmed meanwhile.
+            rows = tx.among(select(R.id, R.authority).where(R.id.in_(IDS), *mine).order_by(R.seq), faded)
+            expire(tx, rows)
+            audit.log(tx, "forget", "", {"records": [row.id for row in rows]}, actor=by.name)
+        return [row.id for row in rows]
 
     def fork(
         self,
@@ -249,7 +287,7 @@ class Memory:
             return _fork.receipt(tx, fork_id)
 
     def rescind(self, id: str, *, by: Principal, reason: str) -> None:
-        """Drop an inherited trait from now on. What already rests on it stands."""
+        """Drop an inherited trait from now on. Memories that rest on it stand; grants from it end."""
         _fork.rescind(self._db, id, by, reason)
 
     def export(self, path: str | os.PathLike[str], *, scope: str | None = None) -> int:
@@ -264,7 +302,10 @@ class Memory:
     def load(
         self, path: str | os.PathLike[str], *, by: Principal, scope: str = DEFAULT_SCOPE
     ) -> list[Record]:
-        """Import Markdown or JSON Lines, all or nothing. `by` and `scope` hold, whatever a file claims."""
+        """Import Markdown or JSON Lines, all or nothing. `by` and `scope` hold, whatever a file claims.
+
+        A record that states a lower `authority` than `by` has, as an exported one may, gets that lower one.
+        """
         return self._load([(item, None) for item in read_items(Path(path)) if item.text], by, scope)
 
     def load_skills(
@@ -282,7 +323,7 @@ class Memory:
                     f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
                 )
         with self._db.write(EVERYWHERE) as tx:
-            found = _writing.observe(tx, [said for said, _ in parsed])
+            found = observe(tx, [said for said, _ in parsed])
             for n, (_, claim) in enumerate(parsed):
                 if claim:
                     claim.evidence = [found[n].id]
@@ -324,24 +365,36 @@ class Memory:
             decision = Screening("reject", f"the filter returned {decision!r} instead of a Screening")
         if decision.outcome != "keep":
             with self._db.write(claim.scope) as tx:
-                facts = {"outcome": decision.outcome, "evidence": list(claim.evidence)}
+                facts = {"outcome": decision.outcome, "evidence": [*claim.evidence, *claim.advice]}
                 event = new_id("filter")
                 audit.log(tx, "filter", event, facts, reason=decision.reason)
-                link(tx, [*claim.evidence, *filter(None, [claim.run_id])], event, Edge.QUOTED)
+                link(tx, [*claim.evidence, *claim.advice, *filter(None, [claim.run_id])], event, Edge.QUOTED)
         claim.held = decision.outcome == "hold"
         claim.ceiling = Authority.UNTRUSTED if decision.outcome == "demote" else claim.ceiling
         return decision.reason if decision.outcome == "reject" else None
 
 
-def _ids(cited: Cited) -> list[str]:
-    items = [cited] if isinstance(cited, Record | str) else cited
-    return [
-        item.id if isinstance(item, Record) else label(item, "Evidence, a record or its id,")
-        for item in items
-    ]
+def cited_ids(cited: Cited) -> list[str]:
+    """Evidence can be given as records, as values that were read from records, or by id."""
+    ids = []
+    for item in [cited] if isinstance(cited, Record | Remembered | str) else cited:
+        if isinstance(item, Remembered) and not item.provenance.id:
+            raise InputError(
+                f"This {type(item).__name__} is not from memory, so it is no evidence. Cite a record."
+            )
+        id = (
+            item.id
+            if isinstance(item, Record)
+            else item.provenance.id
+            if isinstance(item, Remembered)
+            else item
+        )
+        ids.append(label(id, "Evidence, a record or its id,"))
+    return ids
 
 
 def _audited(tx: Tx, rows: Sequence[AnyRow]) -> list[Record]:
+    way_round(READS_MEMORY)
     found: dict[str, Record] = {}
     for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):
         found |= {record.id: record for record in ranked_against_rivals(tx, View(scope), list(group))}

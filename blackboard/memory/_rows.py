@@ -2,10 +2,11 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, and_, or_, select
 
@@ -29,9 +30,11 @@ from ..board import (
 )
 from ..store import IDS, AnyRow, Tx
 from ..store.tables import records
+from ._kinds import Episode
 
 R = records.c
 Condition = ColumnElement[bool]
+_SELDOM_SET = ("advice", "cut_short", "own_end")
 _BY_ID = select(records).where(R.id.in_(IDS))
 
 
@@ -48,6 +51,36 @@ class Support:
     roles: list[str] = field(default_factory=list)
     since: float = 0
     confirms: bool = False
+    """A person vouched for it. Their word is the last of the evidence."""
+    advice: list[str] = field(default_factory=list)
+    """The part of the evidence that a step merely read."""
+    cut_short: bool = False
+    """Its evidence expires before its own `ttl=` does, which is at `own_end`."""
+    own_end: float | None = None
+
+    @property
+    def cited(self) -> list[str]:
+        return [id for id in self.evidence if id not in self.advice]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to have a person look at a memory again. Runs in `scope` and under it heed it."""
+
+    kind: Literal["review", "outdated"]
+    cause: str
+    """The weaker record that gave the reason."""
+    scope: str
+
+    @property
+    def reason(self) -> str:
+        if self.kind == "review":
+            return f"weaker evidence under it, {self.cause}, was revoked or superseded"
+        return f"the step that wrote it has since said otherwise in {self.cause}, after reading weaker advice"
+
+
+def doubts_of(row: Any) -> list[Doubt]:
+    return [Doubt(**doubt) for doubt in json.loads(row.doubts)] if row.doubts else []
 
 
 def origin_of(row: Any) -> tuple[list[Support], dict[str, Any]]:
@@ -57,7 +90,7 @@ def origin_of(row: Any) -> tuple[list[Support], dict[str, Any]]:
 
 def weighed(supports: Sequence[Support], notes: dict[str, Any]) -> dict[str, Any]:
     """The columns that follow from the supports. Only the strongest count, so weak ones add nothing."""
-    strongest = _strongest(supports)
+    strongest = _strongest(supports, notes)
     # It lasts until the latest time at which the supports still standing are as sure as the first was.
     ends = sorted({support.expires for support in strongest}, key=lambda end: -(end or math.inf))
     end = next(
@@ -69,7 +102,7 @@ def weighed(supports: Sequence[Support], notes: dict[str, Any]) -> dict[str, Any
         "authority": strongest[0].authority,
         "confidence": min(_confidence(strongest), _confidence(_lasting(strongest, end))),
         "expires": end,
-        "origin": to_json({"supports": [vars(support) for support in supports], **notes}),
+        "origin": to_json({"supports": [_stored(support) for support in supports], **notes}),
     }
 
 
@@ -88,8 +121,14 @@ def _confidence(supports: Sequence[Support]) -> float:
     return 1.0 if any(support.confirms for support in supports) else confidence
 
 
-def _strongest(supports: Sequence[Support]) -> list[Support]:
-    top = max(support.authority for support in supports)
+def _stored(support: Support) -> dict[str, Any]:
+    return {name: value for name, value in vars(support).items() if value or name not in _SELDOM_SET}
+
+
+def _strongest(supports: Sequence[Support], notes: dict[str, Any]) -> list[Support]:
+    """A memory that was held is in force on the word of whoever released it, so it has no more authority than they."""
+    releases = [support for support in supports if support.confirms] if notes.get("was_held") else []
+    top = max(support.authority for support in releases or supports)
     return [support for support in supports if support.authority == top]
 
 
@@ -110,7 +149,7 @@ def record_of(row: Any, now: float, standing: str = "live") -> Record:
         # A look back in time does not see the supports that came later.
         earlier = weighed(then, notes) | ({"state": "held"} if is_held(then, notes) else {})
         supports, row = then, SimpleNamespace(**row._asdict() | earlier)
-    strongest = _lasting(_strongest(supports), row.expires)
+    strongest = _lasting(_strongest(supports, notes), row.expires)
     expiry = None if row.expires is None else moment(row.expires)
     provenance = Provenance(
         id=row.id,
@@ -150,7 +189,8 @@ def record_of(row: Any, now: float, standing: str = "live") -> Record:
         role=notes.get("role"),
         inherited_from=notes.get("inherited_from"),
         provenance=provenance,
-        packed=row.value and json.loads(row.value),
+        packed=row.value and json.loads(row.value) | ({"homes": notes["homes"]} if "homes" in notes else {}),
+        review=next((doubt.reason for doubt in doubts_of(row)), None),
     )
 
 
@@ -226,16 +266,21 @@ def matching(filters: Filters) -> list[Condition]:
 
 
 def _of_type(wanted: object) -> Condition:
+    """The episodes that runs write are `hidden` from all who do not ask for them."""
     if wanted is None:
-        return or_(R.type.is_(None), R.type != "Episode")
+        return ~R.hidden
     if is_model(wanted, Remembered):
-        names = {stored_name(cls) for cls in family(wanted)}
-        return R.type.in_(sorted(names - {"Episode"} if wanted is Remembered else names))
+        names = R.type.in_(sorted({stored_name(cls) for cls in family(wanted)}))
+        return names & (R.hidden | (R.type != "Episode")) if wanted is Episode else names & ~R.hidden
     return R.type.is_(None) if wanted == "Observation" else R.type == label(wanted, "type=")
 
 
 def as_of(filters: Filters) -> float | None:
     return None if filters.get("as_of") is None else timestamp(filters["as_of"], "as_of=")
+
+
+def precedence(row: Any) -> tuple[int, int, int]:
+    return row.authority, len(row.scope), row.seq
 
 
 def ranked_against_rivals(
@@ -248,9 +293,7 @@ def ranked_against_rivals(
         rivals = select(R.id, R.type, R.key, R.scope, R.authority, R.seq).where(*view.sees(tx.now, when))
         rivals = rivals.where(R.type.in_({row.type for row in keyed}), R.key.in_(IDS))
         found = tx.among(rivals, {row.key for row in keyed})
-        winners = {
-            (r.type, r.key): r for r in sorted(found, key=lambda r: (r.authority, len(r.scope), r.seq))
-        }
+        winners = {(r.type, r.key): r for r in sorted(found, key=precedence)}
 
     def standing(row: AnyRow) -> str:
         winner = winners.get((row.type, row.key), row)
@@ -263,3 +306,8 @@ def ranked_against_rivals(
         )
 
     return [record_of(row, tx.now if when is None else when, standing(row)) for row in rows]
+
+
+def is_trait(source: str) -> bool:
+    """Whether a record with this source is a copy that a fork made."""
+    return bool(re.fullmatch("fork_[0-9a-f]{16}", source))

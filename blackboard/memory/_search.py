@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import timedelta
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import Text, cast, column, func, select, text
@@ -13,11 +13,11 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from ..board import moment, needs_extra, visible_from
 from ..store import IDS, AnyRow, Database, Tx
 from ..store.tables import records, vectors
-from ._policies import Policies, Retrieval
+from ._policies import Policies, Retrieval, retained
 from ._rows import Condition, R
 from ._terms import prefix, query_terms, terms
 
-_COLUMNS = (R.id, R.seq, R.type, R.scope, R.source, R.turn, R.speaker, R.at, R.importance, R.length)
+_COLUMNS = (R.id, R.seq, R.type, R.scope, R.source, R.turn, R.speaker, R.at, R.importance, R.length, R.hidden)
 _MAX_TERMS = 64
 _POOL = 50
 _SATURATION = 0.8
@@ -43,13 +43,14 @@ def rank(
     limit: int,
     policies: Policies,
     models: Retrieval,
+    least: int,
 ) -> list[str]:
-    """Ids, best first."""
+    """Ids, best first. No record under the authority `least` has any bearing on their order."""
     asked = query_terms(query)[:_MAX_TERMS]
     if not asked:
         return []
     with db.read() as tx:
-        scored, now = _lexical(tx, asked, scope, where, limit), tx.now
+        scored, now = _lexical(tx, asked, scope, where, limit, least), tx.now
     if models.embed:
         scored = _blend(scored, _dense(db, query, where, models), _DENSE_SHARE)
     named, dates = set(asked), _DATE.findall(query.casefold())
@@ -70,13 +71,18 @@ def rank(
     return order
 
 
-def _lexical(tx: Tx, asked: list[str], scope: str, where: Sequence[Condition], limit: int) -> Scored:
+def _lexical(
+    tx: Tx, asked: list[str], scope: str, where: Sequence[Condition], limit: int, least: int
+) -> Scored:
     scopes = visible_from(scope)
     wanted = {prefix(one) + term: term for one in scopes for term in asked}
     rows = tx.all(select(*_COLUMNS, R.terms).where(_contains(tx, list(wanted)), *where))
     if not rows:
         return {}
-    total, mean = tx.all(select(func.count(), func.avg(R.length)).where(R.scope.in_(scopes)))[0]
+    counted = where if least else [R.scope.in_(scopes)]
+    total, mean = tx.all(select(func.count(), func.avg(R.length)).where(*counted))[0]
+    turns_at = _turns_at(tx, {row.source for row in rows if row.turn}, scopes, least) if least else {}
+    rows = _renumbered(rows, turns_at)
     counts = {row.id: Counter(wanted[term] for term in row.terms.split() if term in wanted) for row in rows}
     spread = Counter(term for found in counts.values() for term in found)
     rarity = {term: math.log(1 + (total - n + 0.5) / (n + 0.5)) for term, n in spread.items()}
@@ -111,11 +117,30 @@ def _lexical(tx: Tx, asked: list[str], scope: str, where: Sequence[Condition], l
     if len(rows) > limit:
         turns = [place for place in nearby if isinstance(place, tuple)]
         places = set(sorted(turns, key=lambda place: (-score(place), place))[: 4 * max(limit, _POOL)])
-        near = select(*_COLUMNS).where(
-            R.source.in_({p[0] for p in places}), R.turn.in_({p[2] for p in places})
-        )
-        found |= {row.id: row for row in tx.all(near.where(*where)) if _place(row) in places}
+        if least:
+            ids = [id for id, place in turns_at.items() if place in places]
+            near = _renumbered(tx.among(select(*_COLUMNS).where(R.id.in_(IDS), *where), ids), turns_at)
+        else:
+            around_them = (R.source.in_({p[0] for p in places}), R.turn.in_({p[2] for p in places}))
+            near = tx.all(select(*_COLUMNS).where(*around_them, *where))
+        found |= {row.id: row for row in near if _place(row) in places}
     return {id: (score(_place(row), row.length), row) for id, row in found.items()}
+
+
+def _turns_at(tx: Tx, sources: set[str], scopes: list[str], least: int) -> dict[str, tuple[str, str, int]]:
+    """Each turn's place in its source once the weaker turns are left out, so that those cannot part neighbours."""
+    number = func.row_number().over(partition_by=(R.source, R.scope), order_by=R.turn)
+    query = select(R.id, R.source, R.scope, number).where(
+        R.source.in_(IDS), R.scope.in_(scopes), R.turn.is_not(None), R.authority >= least
+    )
+    return {id: (source, scope, turn) for id, source, scope, turn in tx.among(query, sources)}
+
+
+def _renumbered(rows: Sequence[AnyRow], places: dict[str, tuple[str, str, int]]) -> Sequence[Any]:
+    return [
+        SimpleNamespace(**row._asdict() | {"turn": places[row.id][2]}) if row.id in places else row
+        for row in rows
+    ]
 
 
 def _place(row: AnyRow, step: int = 0) -> Any:
@@ -144,7 +169,7 @@ def _weight(
             _MONTHS.split()[at.month - 1] == month and year in ("", str(at.year)) for month, year in dates
         ):
             weight *= _NAMED_BOOST
-    return weight * (policies.retention(row.type, timedelta(seconds=age)) if policies.retention else 1)
+    return weight * retained(policies, row, now)
 
 
 def _blend(first: Scored, second: Scored, share: float) -> Scored:

@@ -1,12 +1,12 @@
 """A memory's later supports: the same claim made again, and a person's confirmation."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ..board import Record
-from ..store import AnyRow, Edge, Tx, ancestors, audit, below, link
+from ..store import LATER, AnyRow, Edge, Tx, ancestors, audit, below, link
 from ..store.tables import edges, records
-from ._rows import R, Support, is_held, load, origin_of, record_of, require, weighed
+from ._rows import R, Support, is_held, load, origin_of, record_of, require, union, weighed
 
 _MAX_SUPPORTS = 50
 
@@ -29,19 +29,55 @@ def reinforce(tx: Tx, row: AnyRow, support: Support) -> Record:
 def add_support(tx: Tx, row: AnyRow, support: Support, notes: dict[str, Any], **more: Any) -> None:
     supports, _ = origin_of(row)
     tx.run(records.update().where(R.id == row.id).values(**weighed([*supports, support], notes), **more))
-    link(tx, set(support.evidence) - set(supports[0].evidence), row.id, Edge.SUPPORTS)
+    link_later(tx, row.id, supports[0], [support])
 
 
-def weaken(tx: Tx, fallen: Collection[str]) -> None:
+def link_first(tx: Tx, id: str, support: Support) -> None:
+    link(tx, support.cited, id, Edge.DERIVED)
+    link(tx, support.advice, id, Edge.INFORMED)
+
+
+def link_later(tx: Tx, id: str, first: Support, later: Sequence[Support]) -> None:
+    for support in later:
+        link(tx, _rests_on(support, False) - set(first.cited), id, Edge.SUPPORTS)
+        link(tx, set(support.advice) - set(first.evidence), id, Edge.SECONDS)
+
+
+def _rests_on(support: Support, advice_too: bool) -> set[str]:
+    if support.confirms:
+        return set(support.evidence[-1:])
+    return set(support.evidence if advice_too else support.cited)
+
+
+def _without(supports: Sequence[Support], gone: Collection[str], advice_too: bool) -> list[Support]:
+    first, *later = supports
+    return [first, *(one for one in later if not any(id in gone for id in _rests_on(one, advice_too)))]
+
+
+def authority_if_groundless(tx: Tx, row: AnyRow, gone: Collection[str]) -> int | None:
+    """A memory may outlast its evidence, and then lose with `gone` the confirmation that let it. What is left then."""
+    supports, notes = origin_of(row)
+    left: int = weighed(_without(supports, gone, False), notes)["authority"]
+    if left < row.authority:
+        for one in load(tx, supports[0].evidence).values():
+            replaced = one.state == "superseded" and one.id in supports[0].cited
+            if one.authority >= left and (replaced or one.state == "revoked" or one.id in gone):
+                return left
+    return None
+
+
+def weaken(tx: Tx, fallen: Collection[str], advice_too: bool) -> None:
     """Take from each memory the later supports that rested on fallen records."""
     gone = set(fallen)
-    supported = {edge.child for edge in below(tx, gone) if edge.kind == Edge.SUPPORTS}
+    supported = {edge.child for edge in below(tx, gone) if edge.kind in LATER}
     for row in load(tx, supported - gone).values():
-        (first, *later), notes = origin_of(row)
-        left = [first, *(support for support in later if gone.isdisjoint(support.evidence))]
-        state = "held" if row.state == "live" and is_held(left, notes) else row.state
-        tx.run(records.update().where(R.id == row.id).values(**weighed(left, notes), state=state))
-        lost = {id for support in later for id in support.evidence} - {
-            id for one in left for id in one.evidence
-        }
+        supports, notes = origin_of(row)
+        left = _without(supports, gone, advice_too)
+        changes = weighed(left, notes)
+        if row.state == "live" and is_held(left, notes):
+            changes["state"] = "held"
+        if row.expires is not None and row.expires <= tx.now:
+            changes["expires"] = row.expires
+        tx.run(records.update().where(R.id == row.id).values(**changes))
+        lost = set(union(one.evidence for one in supports)) - set(union(one.evidence for one in left))
         tx.run(edges.delete().where(edges.c.child == row.id, edges.c.parent.in_(lost)))

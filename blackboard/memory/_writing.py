@@ -1,12 +1,12 @@
-"""How observations and memories are stored: authority, scope, repetition and supersession."""
+"""How memories are stored: their authority, scope and expiry, repetition, and confirmation."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import select
 
 from ..board import (
     DEFAULT_SCOPE,
@@ -19,128 +19,30 @@ from ..board import (
     Remembered,
     checked_scope,
     digest,
-    label,
+    essence,
     pack,
-    principal,
     prose,
     seconds,
     share,
     stored_name,
-    timestamp,
     to_json,
     within,
 )
 from ..store import (
     EVERYWHERE,
-    IDS,
     AnyRow,
-    Edge,
     Tx,
     audit,
-    fall,
-    link,
-    link_each,
     new_id,
-    reach_of,
 )
 from ..store.tables import forks, records
+from ._doubts import outdate_earlier_claims, said_again
+from ._keys import settle_key
 from ._kinds import Episode
-from ._rows import R, Support, is_held, is_live, live_at, load, origin_of, record_of, require, union, weighed
-from ._supports import add_support, reinforce, weaken
+from ._observing import INSERT, TWINS, Said, logged, observe, optional_labels
+from ._rows import R, Support, is_held, is_live, is_trait, load, origin_of, record_of, require, union, weighed
+from ._supports import add_support, link_first, link_later, reinforce
 from ._terms import indexed
-
-_INSERT = records.insert()
-_LAST_TURN = select(func.max(R.turn)).where(R.source == bindparam("source"), R.scope == bindparam("scope"))
-_TWINS = select(records).where(R.fingerprint.in_(IDS), R.ended.is_(None))
-_RIVALS = select(records).where(
-    R.scope == bindparam("scope"), R.type == bindparam("type"), R.key == bindparam("key")
-)
-
-
-@dataclass(frozen=True)
-class Said:
-    """One observation, for a batch. `call` ties a tool call's turn to its result's."""
-
-    text: str
-    by: Principal
-    source: str
-    scope: str = DEFAULT_SCOPE
-    at: datetime | None = None
-    subject: str | None = None
-    importance: float = 0.5
-    role: Literal["user", "assistant", "tool"] | None = None
-    call: str | None = None
-
-    def __post_init__(self) -> None:
-        if not prose(self.text, "An observation's text").strip():
-            raise InputError("An observation's text is empty. Pass the words that were said.")
-        principal(self.by)
-        label(self.source, "A source")
-        checked_scope(self.scope)
-        share(self.importance, "importance=")
-        _optional_labels(subject=self.subject, call=self.call)
-        if self.role not in (None, "user", "assistant", "tool"):
-            raise InputError(f"role={self.role!r} is unknown. Choose user, assistant or tool.")
-
-
-def _optional_labels(**given: object) -> None:
-    for name, value in given.items():
-        if value is not None:
-            label(value, f"{name}=")
-
-
-def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
-    """The same words at the same stated time are one observation, so an import can be run twice."""
-    rows = [_observation(said, tx.now) for said in batch]
-    dated = [row["fingerprint"] for row, said in zip(rows, batch, strict=True) if said.at]
-    known: dict[str, Any] = {row.fingerprint: row for row in tx.among(_TWINS, dated)}
-    turns: dict[tuple[str, str], int] = {}
-    fresh, stored = [], []
-    for row, said in zip(rows, batch, strict=True):
-        if said.at is None or row["fingerprint"] not in known:
-            place = (said.source, said.scope)
-            if place not in turns:
-                turns[place] = tx.run(_LAST_TURN, source=said.source, scope=said.scope).scalar() or 0
-            row["turn"] = turns[place] = turns[place] + 1
-            fresh.append(row)
-            known[row["fingerprint"]] = SimpleNamespace(**row)
-        stored.append(known[row["fingerprint"]])
-    tx.many(_INSERT, fresh)
-    audit.log_each(tx, "observe", map(_logged, fresh))
-    return [record_of(row, tx.now) for row in stored]
-
-
-def _observation(said: Said, now: float) -> dict[str, Any]:
-    by, at = said.by, now if said.at is None else timestamp(said.at, "at=")
-    authority = min(by.authority, Authority.AGENT) if said.role in ("assistant", "tool") else by.authority
-    support = Support(int(authority), speakers=[by.name], sources=[said.source], roles=sorted(by.roles))
-    notes = {name: value for name, value in (("role", said.role), ("call", said.call)) if value}
-    return {
-        **dict.fromkeys(("type", "key", "value", "ended", "run_id")),
-        "id": new_id("obs"),
-        "scope": said.scope,
-        "subject": said.subject,
-        "text": said.text,
-        "source": said.source,
-        "speaker": by.name,
-        "importance": said.importance,
-        "at": at,
-        "created": now,
-        "state": "live",
-        "fingerprint": digest(said.scope, said.source, by.name, authority, at, said.text)[:32],
-        **weighed([support], notes),
-        **indexed(said.text, said.scope),
-    }
-
-
-def _logged(row: dict[str, Any]) -> tuple[str, dict[str, Any], str | None, dict[str, Any]]:
-    facts = {name: row[name] for name in ("authority", "confidence", "expires", "state")}
-    return (
-        row["id"],
-        facts,
-        row["speaker"],
-        {"scope": row["scope"], "source": row["source"], "type": row["type"]},
-    )
 
 
 @dataclass
@@ -157,8 +59,12 @@ class Claim:
     importance: float = 0.5
     ceiling: Authority | None = None
     run_id: str | None = None
+    step: str | None = None
+    """The agent and step that make it, if one does."""
+    advice: Sequence[str] = ()
+    """What that step merely read. It caps the claim as evidence does, and may since have been superseded."""
     as_read: Sequence[str] = ()
-    """Advice, which stays as the step read it even if the run has since superseded it."""
+    """Evidence that need not be live any more."""
     held: bool = False
     lock: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
@@ -175,23 +81,24 @@ class Claim:
         if isinstance(self.value, Episode) and self.key:
             raise InputError("Episodes are append-only, so one cannot supersede another. Drop key=.")
         prose(self.value.statement, "A memory's statement")
-        self.packed = pack(self.value)
+        packed = pack(self.value)
         # Two memories with equal fields are one, however each was built.
-        self.packed.pop("unset", None)
+        self.packed, self.homes = essence(packed), packed["homes"]
         self.confidence = share(self.confidence, "confidence=")
         self.ttl = seconds(self.ttl, "ttl=")
         share(self.importance, "importance=")
-        _optional_labels(key=self.key, subject=self.subject)
+        optional_labels(key=self.key, subject=self.subject)
         if self.scope is not None:
             checked_scope(self.scope)
 
 
 def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
     """The row that a claim would be, going by its evidence as stored and not as the caller holds it."""
-    found = load(tx, claim.evidence)
-    cited = [found.get(id) or require(tx, id) for id in dict.fromkeys(claim.evidence)]
+    ids = list(dict.fromkeys([*claim.evidence, *claim.advice]))
+    found, advice = load(tx, ids), [id for id in dict.fromkeys(claim.advice) if id not in claim.evidence]
+    cited = [found.get(id) or require(tx, id) for id in ids]
     for row in cited:
-        if not is_live(row, tx.now) and row.id not in claim.as_read:
+        if not is_live(row, tx.now) and row.id not in advice and row.id not in claim.as_read:
             raise InputError(f"The evidence {row.id} is {record_of(row, tx.now).state}. Cite a live record.")
     scope = claim.scope or max((row.scope for row in cited), key=len, default=DEFAULT_SCOPE)
     for row in cited:
@@ -202,20 +109,24 @@ def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
             )
     grounds = [record_of(row, tx.now) for row in cited]
     limits = [one.authority for one in grounds] + ([] if claim.ceiling is None else [claim.ceiling])
-    ends = [row.expires for row in cited] + [claim.ttl and tx.now + claim.ttl]
+    own_end = claim.ttl and tx.now + claim.ttl
+    end = _earliest([own_end, *(row.expires for row in cited if row.id not in advice)])
     unaided = claim.ceiling is None and grounds
     support = Support(
         authority=int(min(limits, default=Authority.UNTRUSTED)),
         confidence=min([claim.confidence, *(row.confidence for row in cited)]),
-        expires=min((end for end in ends if end is not None), default=None),
-        evidence=[row.id for row in cited],
+        expires=end,
+        evidence=ids,
+        advice=advice,
+        cut_short=end != own_end,
+        own_end=own_end if end != own_end else None,
         since=tx.now,
         speakers=[*union(one.speakers for one in grounds)],
         sources=[*union(one.provenance.sources for one in grounds)],
         roles=sorted(frozenset.intersection(*(one.provenance.roles for one in grounds))) if unaided else [],
     )
     predecessor = next((one.inherited_from for one in grounds if one.inherited_from), None)
-    inherited = {"inherited_from": predecessor} if predecessor else {}
+    notes = {"inherited_from": predecessor, "homes": claim.homes, "steps": claim.step and [claim.step]}
     kind, text = stored_name(type(claim.value)), claim.value.statement
     details = [one for name, one in vars(claim.value).items() if isinstance(one, str) and name != "statement"]
     return {
@@ -228,64 +139,64 @@ def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
         "value": to_json(claim.packed),
         "importance": claim.importance,
         "run_id": claim.run_id,
-        "source": claim.run_id
-        or next((one for one in support.sources if not one.startswith("fork_")), "host"),
+        "source": claim.run_id or next((one for one in support.sources if not is_trait(one)), "host"),
         "speaker": None if claim.run_id else next(iter(support.speakers), None),
         "at": tx.now if claim.run_id else max((row.at for row in cited), default=tx.now),
         "created": tx.now,
         "turn": None,
         "ended": None,
+        "doubts": None,
+        "hidden": type(claim.value) is Episode,
         "state": "held" if claim.held else "live",
         "fingerprint": digest(scope, claim.key, claim.subject, claim.packed, support.authority)[:32],
-        **weighed([support], inherited | claim.notes),
+        **weighed([support], {name: note for name, note in notes.items() if note} | claim.notes),
         **indexed(" ".join([text, *details]), scope),
     }
 
 
+def _earliest(ends: Iterable[float | None]) -> float | None:
+    return min((end for end in ends if end is not None), default=None)
+
+
 def remember(tx: Tx, claim: Claim) -> Record:
     row = draft(tx, claim)
-    [support], _ = origin_of(SimpleNamespace(**row))
-    for echoed in load(tx, support.evidence).values():
-        same = (echoed.value, echoed.scope, echoed.key) == (row["value"], row["scope"], row["key"])
-        if same and is_live(echoed, tx.now):
-            return record_of(echoed, tx.now)
-    for twin in tx.among(_TWINS, [row["fingerprint"]]):
-        # A twin that was confirmed since is stronger, and a weaker claim must change nothing about it.
-        if (twin.expires is None or twin.expires > tx.now) and twin.authority == support.authority:
-            return reinforce(tx, twin, support)
-    return insert(tx, row, support.evidence)
-
-
-def insert(tx: Tx, row: dict[str, Any], evidence: Iterable[str]) -> Record:
     new = SimpleNamespace(**row)
-    standing = _settle_key(tx, new) if new.state == "live" else "live"
-    tx.run(_INSERT, **row)
-    link(tx, evidence, new.id, Edge.DERIVED)
-    audit.log_each(tx, "remember", [_logged(row)])
+    [support], _ = origin_of(new)
+    behind = load(tx, support.evidence)
+    if claim.step and claim.key and not claim.held:
+        limits = [claim.ceiling, *(behind[id].authority for id in support.cited)]
+        outdate_earlier_claims(tx, new, claim.step, int(min(limit for limit in limits if limit is not None)))
+    for echoed in behind.values():
+        same = (echoed.value, echoed.scope, echoed.key) == (new.value, new.scope, new.key)
+        if same and is_live(echoed, tx.now):
+            return record_of(
+                _repeated(tx, echoed, claim) if echoed.authority == new.authority else echoed, tx.now
+            )
+    for twin in tx.among(TWINS, [new.fingerprint]):
+        # A twin that was confirmed since is stronger, and a weaker claim must change nothing about it.
+        if (twin.expires is None or twin.expires > tx.now) and twin.authority == new.authority:
+            return reinforce(tx, _repeated(tx, twin, claim), support)
+    return insert(tx, row, support)
+
+
+def _repeated(tx: Tx, row: AnyRow, claim: Claim) -> AnyRow:
+    """Note that a stored memory was claimed again at its own authority, and by which step."""
+    said_again(tx, row)
+    supports, notes = origin_of(row)
+    if claim.step and claim.step not in notes.get("steps", ()):
+        notes["steps"] = [*notes.get("steps", ()), claim.step]
+        tx.run(records.update().where(R.id == row.id).values(origin=weighed(supports, notes)["origin"]))
+    return require(tx, row.id)
+
+
+def insert(tx: Tx, row: dict[str, Any], first: Support) -> Record:
+    # It gets its number from the database, after every other record.
+    new = SimpleNamespace(**row, seq=math.inf)
+    standing = settle_key(tx, new) if new.state == "live" else "live"
+    tx.run(INSERT, **row)
+    link_first(tx, new.id, first)
+    audit.log_each(tx, "remember", [logged(row)])
     return record_of(new, tx.now, standing)
-
-
-def _settle_key(tx: Tx, new: Any) -> str:
-    """Supersede the claims under the same key that are no stronger, and note each disagreement."""
-    if new.key is None:
-        return "live"
-    same = tx.all(_RIVALS.where(live_at(tx.now)), scope=new.scope, type=new.type, key=new.key)
-    rivals = [row for row in same if row.id != new.id]
-    link_each(tx, [(new.id, row.id) for row in rivals if row.value != new.value], Edge.CONTRADICTS)
-    if beaten := [row.id for row in rivals if row.authority <= new.authority]:
-        reach = reach_of(tx, beaten, spare=new.run_id)
-        # What a run writes cites what it read, so its own updates would otherwise take each other down.
-        written = load(tx, reach.records).values() if new.run_id else ()
-        spared = {new.id, *(row.id for row in written if row.run_id == new.run_id)} - set(beaten)
-        reach = replace(reach, records=tuple(id for id in reach.records if id not in spared))
-        tx.among(records.update().where(R.id.in_(IDS)).values(state="superseded", ended=tx.now), beaten)
-        fall(tx, reach, f"{beaten[0]}, which it relied on, was superseded by {new.id}")
-        weaken(tx, reach.records)
-        audit.log(tx, "supersede", beaten[0], {"by": new.id, **vars(reach)})
-    if len(beaten) == len(rivals):
-        return "live"
-    audit.log(tx, "contest", new.id, {"against": [row.id for row in rivals if row.id not in beaten]})
-    return "contested"
 
 
 def confirm(tx: Tx, id: str, by: Principal) -> Record:
@@ -300,14 +211,25 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
         return record_of(row, tx.now)
     [vouched] = observe(tx, [Said("Confirmed.", by, f"confirmation:{id}", row.scope, importance=0)])
     supports, notes = origin_of(row)
-    evidence, roles = [*supports[0].evidence, vouched.id], sorted(by.roles)
+    evidence, end = [*supports[0].evidence, vouched.id], _end_once_confirmed(tx, row, supports[0], by)
     support = Support(
-        int(by.authority), 1.0, row.expires, evidence, [by.name], [vouched.source], roles, tx.now, True
+        int(by.authority), 1.0, end, evidence, [by.name], [vouched.source], sorted(by.roles), tx.now, True
     )
-    add_support(tx, row, support, notes | ({"was_held": True} if state == "held" else {}), state="live")
+    notes |= {"was_held": True} if state == "held" else {}
+    add_support(tx, row, support, notes, state="live", doubts=None)
     audit.log(tx, "confirm", id, {"authority": int(by.authority), "was": row.authority}, actor=by.name)
     row = require(tx, id)
-    return record_of(row, tx.now, _settle_key(tx, row))
+    return record_of(row, tx.now, settle_key(tx, row))
+
+
+def _end_once_confirmed(tx: Tx, row: AnyRow, first: Support, by: Principal) -> float | None:
+    """It keeps its own `ttl=`, and no longer expires with evidence that is weaker than the confirmer."""
+    expires: float | None = row.expires
+    if expires is None or not first.cut_short:
+        return expires
+    strong = [one.expires for one in load(tx, first.cited).values() if one.authority >= by.authority]
+    end = _earliest([first.own_end, *strong])
+    return end and max(end, expires)
 
 
 def salvage(tx: Tx, fallen: Sequence[AnyRow]) -> None:
@@ -316,10 +238,8 @@ def salvage(tx: Tx, fallen: Sequence[AnyRow]) -> None:
         supports, notes = origin_of(row)
         if len(supports) < 2 or not is_live(row, tx.now):
             continue
-        alive = {
-            id for id, one in load(tx, union(s.evidence for s in supports)).items() if is_live(one, tx.now)
-        }
-        if left := [support for support in supports if alive.issuperset(support.evidence)]:
+        found = load(tx, union(support.evidence for support in supports))
+        if left := [support for support in supports if _stands(support, found, tx.now)]:
             notes.pop("quote", None)
             again = {name: value for name, value in row._asdict().items() if name != "seq"} | weighed(
                 left, notes
@@ -327,14 +247,20 @@ def salvage(tx: Tx, fallen: Sequence[AnyRow]) -> None:
             again |= {
                 "id": new_id("mem"),
                 "created": tx.now,
+                "doubts": None,
                 "state": "held" if is_held(left, notes) else "live",
             }
             again |= {
                 "speaker": next(iter(left[0].speakers), None),
                 "source": next(iter(left[0].sources), row.source),
             }
-            insert(tx, again, left[0].evidence)
-            link(tx, set(union(s.evidence for s in left)) - set(left[0].evidence), again["id"], Edge.SUPPORTS)
+            insert(tx, again, left[0])
+            link_later(tx, again["id"], left[0], left[1:])
+
+
+def _stands(support: Support, found: Mapping[str, AnyRow], now: float) -> bool:
+    unrevoked = all(id in found and found[id].state != "revoked" for id in support.evidence)
+    return unrevoked and all(is_live(found[id], now) for id in support.cited)
 
 
 def lock_for(tx: Tx, claim: Claim) -> str:

@@ -1,22 +1,24 @@
 """Perform an action: once, once per item, or in rounds with a critic."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from ..actions import Function, Kind, Param
-from ..board import BlackboardError, MigrationError, NotPerformed, Record, StepError, Wait, fact, pack, unpack
-from ..governance import Terms
+from ..actions import SKIPS_A_PERSON, Function, Kind, Param, fingerprint
+from ..board import AuthorityError, BlackboardError, NotPerformed, StepError, Wait, fact, unpack
+from ..governance import Terms, close, find, terms_of
 from ..memory import Claim
-from ._asking import ask_for_value, confirm, parked, put_question, read_answer, shown_arguments
-from ._calls import Call, Result, accept, arguments
+from ._asking import ask_for_value, parked, put_question, read_answer, withdraw
+from ._calls import Call, Result, accept, arguments, packed, readable
+from ._confirming import arguments_shown, confirm, confirmation_stands
 from ._context import StepContext, idempotency_key
 from ._outcomes import Ending
 from ._recording import begin, commit, describe_error, fail, hold_open, is_governed, remembering
+from ._ways_round import watched
 from ._workers import Attempt, NotStarted, Task
 
 if TYPE_CHECKING:
@@ -57,18 +59,12 @@ def make_task(
                     engine.journal.add(
                         "began", call.node, {"step": spec.name, "item": item, "grants": sorted(call.grants)}
                     )
-        return partial(function.call, **arguments(function, call.entries, supply, item))
+        bound = partial(
+            function.call, **arguments(function, call.entries, engine.graph.classes, supply, item)
+        )
+        return watched(bound, engine.watch(spec.name, fatal=not spec.effect))
 
-    return Task(spec.name, prepare, function.is_async, spec.retry, spec.timeout, spec.effect)
-
-
-def readable(record: Record, param: Param) -> Any:
-    """A memory that no longer fits its class is passed over; it must not be able to break a run."""
-    try:
-        return record.value(param.cls)
-    except MigrationError as error:
-        warnings.warn(f"{record.id} was passed over. {error}", stacklevel=1)
-        return None
+    return Task(spec.name, prepare, function.is_async, spec.retry, spec.timeout, spec.effect, call.advised)
 
 
 def gather(call: Call, task: Task) -> list[Claim]:
@@ -83,14 +79,15 @@ def act(engine: "Engine", call: Call, started: Task | None) -> Ending | None:
     """One move on an action. While its step stays open, the loop comes back for the next."""
     spec, current = call.spec, engine.state.open
     asked = current.request.facts["kind"] if current and current.request else None
-    if spec.confirm and not call.confirmed:
-        return confirm(engine, call)
     if asked == "value":
         return _take_value(engine, call)
     if asked == "outcome":
         return _take_outcome(engine, call)
-    if current and current.doubted and not spec.idempotent:
+    agreed = not spec.confirm or (call.confirmed and confirmation_stands(engine, call))
+    if current and current.doubted and not (spec.idempotent and agreed):
         return _ask_outcome(engine, call, min(current.doubted), "its result was never recorded")
+    if not agreed:
+        return confirm(engine, call)
     if spec.critic:
         _refine(engine, call, spec.critic)
         return None
@@ -103,9 +100,11 @@ def _start(engine: "Engine", call: Call, item: int) -> Task:
     return engine.workers.start(task)
 
 
-def _outcome(call: Call, task: Task) -> Result | Exception:
+def _outcome(engine: "Engine", call: Call, task: Task) -> Result | Exception:
     try:
-        return task.error or accept(call.spec, task.value, call.advised and not call.spec.gated)
+        return task.error or accept(
+            call.spec, task.value, call.advised and not call.spec.gated, engine.graph.classes
+        )
     except BlackboardError as error:
         return error
 
@@ -118,10 +117,16 @@ def _in_doubt(task: Task, error: Exception) -> bool:
 def _once(engine: "Engine", call: Call, started: Task | None) -> Ending | None:
     task = started or _start(engine, call, 0)
     engine.wait_for(task)
+    if task.error and task.disturbed and not call.advised and not call.spec.effect:
+        # A failure opens another route, so it counts only if no advised step could have caused it.
+        engine.workers.wait_for_advised()
+        engine.wait_for(task := _start(engine, call, 0))
     claims = gather(call, task)
     if isinstance(task.value, Wait) and call.spec.waits:
         return ask_for_value(engine, call, task.value, claims)
-    result = _outcome(call, task)
+    if call.spec.waits and not call.spec.waits_optionally and not task.error:
+        _note_skipped_wait(engine, call)
+    result = _outcome(engine, call, task)
     if isinstance(result, Result):
         commit(engine, call, result, claims)
     elif _in_doubt(task, result):
@@ -129,6 +134,16 @@ def _once(engine: "Engine", call: Call, started: Task | None) -> Ending | None:
     else:
         _give_up(engine, call, result)
     return None
+
+
+def _note_skipped_wait(engine: "Engine", call: Call) -> None:
+    """It declares only `Wait[T]` and returned a `T`, which `check()` could not foresee."""
+    effect = engine.graph.unconfirmed_effect_after.get(
+        call.spec.name, "an effect" if engine.feeds_effect else None
+    )
+    if effect and call.advised and not call.spec.gated:
+        with suppress(AuthorityError):
+            engine.watch(call.spec.name)(SKIPS_A_PERSON.format(effect=effect))
 
 
 def _give_up(engine: "Engine", call: Call, error: Exception) -> None:
@@ -155,7 +170,7 @@ def _fan_out(engine: "Engine", call: Call) -> Ending | None:
             todo.popleft()
         engine.workers.wait(lambda: any(task.finished for task in running))
         for task in [task for task in running if task.finished]:
-            item, claims, result = running.pop(task), gather(call, task), _outcome(call, task)
+            item, claims, result = running.pop(task), gather(call, task), _outcome(engine, call, task)
             if isinstance(result, Result):
                 _keep_item(engine, call, item, result, claims)
                 continue
@@ -193,7 +208,7 @@ def _ask_outcome(engine: "Engine", call: Call, item: int, cause: Exception | str
     expects = [[fact(out.cls, many=out.many) for out in outs] for outs in spec.outcomes]
     content = {
         "question": f"Did {spec.name} (key {idempotency_key(call, item)}) happen? Its outcome is unknown: {cause}",
-        "arguments": shown_arguments(call, item),
+        **arguments_shown(call, engine.graph.classes, item).content,
     }
     with engine.journal.writing(audited=True) as tx:
         put_question(engine, tx, call, "outcome", Terms(spec.confirm, expects=expects), content, item=item)
@@ -204,9 +219,11 @@ def _take_value(engine: "Engine", call: Call) -> Ending | None:
     answer, spec = read_answer(engine), call.spec
     assert spec.waits
     late = StepError(f"{spec.name} got no {spec.waits.slot}: its request is {answer.state}.")
-    if answer.state == "open":
+    if answer.state in ("open", "answered") and _asks_someone_else(engine, call, answer.request):
+        withdraw(engine, call, answer.request)
+    elif answer.state == "open":
         return parked(engine)
-    if answer.state == "answered":
+    elif answer.state == "answered":
         commit(
             engine,
             call,
@@ -219,9 +236,33 @@ def _take_value(engine: "Engine", call: Call) -> Ending | None:
     return None
 
 
+def _asks_someone_else(engine: "Engine", call: Call, request: str) -> bool:
+    """Whether changed code would wait for another role. Only running the step can tell, so an effect is not asked."""
+    assert engine.state.open
+    code = fingerprint([call.spec.body.call])
+    if call.spec.effect or engine.state.open.code in (None, code):
+        return False
+    engine.wait_for(task := _start(engine, call, 0))
+    if isinstance(task.error, NotStarted):
+        raise task.error
+    if isinstance(task.value, Wait) and task.value.to != _role_asked(engine, request):
+        return True
+    engine.journal.append("rejudged", call.node, {"code": fingerprint([call.spec.body.call])})
+    return False
+
+
+def _role_asked(engine: "Engine", request: str) -> str | None:
+    with engine.host.db.read() as tx:
+        return terms_of(find(tx, request)).role
+
+
 def _take_outcome(engine: "Engine", call: Call) -> Ending | None:
     assert engine.state.open and engine.state.open.request
     item, answer, spec = engine.state.open.request.facts["item"], read_answer(engine), call.spec
+    if _role_asked(engine, answer.request) != spec.confirm:
+        with engine.journal.writing(audited=True) as tx:
+            close(tx, answer.request, "withdrawn")
+        return _ask_outcome(engine, call, item, "another role must now say")
     if answer.state == "open":
         return parked(engine)
     if answer.state != "answered":
@@ -251,7 +292,7 @@ def _refine(engine: "Engine", call: Call, critic: Function) -> None:
 
     def latest(param: Param) -> BaseModel | None:
         mine = rounds[param.kind is Kind.FEEDBACK :: 2]
-        return unpack(mine[-1].content[0], param.cls) if mine else None
+        return unpack(mine[-1].content[0], param.cls, engine.graph.classes) if mine else None
 
     while len(rounds) < 2 * spec.max_rounds and not (rounds and rounds[-1].facts["accepted"]):
         engine.check_budget("seconds", "tokens", "dollars")
@@ -261,7 +302,7 @@ def _refine(engine: "Engine", call: Call, critic: Function) -> None:
         )
         engine.wait_for(task)
         claims = gather(call, task)
-        result = _outcome(call, task) if drafting else _critique(critic, feedback, task)
+        result = _outcome(engine, call, task) if drafting else _critique(engine, critic, feedback, task)
         if isinstance(result, Exception):
             _give_up(engine, call, result)
             return
@@ -273,7 +314,7 @@ def _refine(engine: "Engine", call: Call, critic: Function) -> None:
     commit(engine, call, Result(0, [], [output.facts]), **summary)
 
 
-def _critique(critic: Function, cls: type[BaseModel], task: Task) -> Result | Exception:
+def _critique(engine: "Engine", critic: Function, cls: type[BaseModel], task: Task) -> Result | Exception:
     if task.error or task.value is None:
         return task.error or Result(0, [], [])
     if not isinstance(task.value, cls):
@@ -281,6 +322,6 @@ def _critique(critic: Function, cls: type[BaseModel], task: Task) -> Result | Ex
             f"{critic.name} returned {type(task.value).__name__}. Return {cls.__name__} or None."
         )
     try:
-        return Result(0, [pack(task.value)], [])
+        return Result(0, [packed(task.value, engine.graph.classes)], [])
     except BlackboardError as error:
         return error

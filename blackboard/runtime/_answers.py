@@ -1,29 +1,53 @@
 """Check what a person sends against the type that a request expects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
-from ..board import InputError, Packed, Remembered, facts_of, pack, validated
+from ..board import (
+    Approved,
+    InputError,
+    MigrationError,
+    Packed,
+    Registry,
+    Remembered,
+    pack,
+    resolve,
+    stored_name,
+    validated,
+)
 
-Classes = Mapping[str, type[BaseModel]]
 
-
-def typed(name: str, given: object, classes: Classes, *, granted: bool = False) -> Packed:
+def instance_of(name: str, given: object, classes: Registry) -> BaseModel:
     """An instance needs only to be of the expected type. Plain data needs the agent's class to check it."""
-    if isinstance(given, BaseModel):
-        if name not in facts_of(type(given)) or isinstance(given, Remembered):
-            raise InputError(f"Expected a {name}, not a {type(given).__name__}.")
-        return pack(given, granted=granted)
-    if name not in classes:
+    if not isinstance(given, BaseModel):
+        try:
+            return validated(resolve(name, *classes.values()), given)
+        except MigrationError as error:
+            raise InputError(
+                f"This runtime has not met the class {name}. Name its agent, with agent= or --agent."
+            ) from error
+    classes.admit(type(given))
+    if name not in classes.facts(type(given)) or isinstance(given, Remembered):
+        raise InputError(f"Expected a {name}, not a {type(given).__name__}.")
+    return given
+
+
+def correction(name: str, given: object, classes: Registry) -> BaseModel:
+    value = instance_of(name, given, classes)
+    if not isinstance(value, Approved):
         raise InputError(
-            f"This runtime has not met the class {name}. Name its agent, with agent= or --agent."
+            f"This {type(value).__name__} is not an Approved class. Pass the promotion's own {name}."
         )
-    return pack(validated(classes[name], given), granted=granted)
+    return value
 
 
-def outcome_of(expects: Sequence[Sequence[str]], result: object, classes: Classes) -> dict[str, Any]:
+def typed(name: str, given: object, classes: Registry) -> Packed:
+    return pack(instance_of(name, given, classes))
+
+
+def outcome_of(expects: Sequence[Sequence[str]], result: object, classes: Registry) -> dict[str, Any]:
     """Which of an effect's declared outcomes `result` is."""
     if isinstance(result, dict) and len(result) == 1 and [*result] in map(list, expects):
         [(slot, given)] = result.items()
@@ -41,7 +65,9 @@ def outcome_of(expects: Sequence[Sequence[str]], result: object, classes: Classe
                 fits.append({"outcome": n, "values": values})
             except InputError as error:
                 problems.append(str(error))
-    exact = [fit for fit in fits if list(expects[fit["outcome"]]) == [type(part).__name__ for part in parts]]
+    exact = [
+        fit for fit in fits if list(expects[fit["outcome"]]) == [stored_name(type(part)) for part in parts]
+    ]
     if len(exact or fits) != 1:
         wanted = " | ".join(", ".join(slots) or "None" for slots in expects)
         raise InputError(
@@ -51,7 +77,7 @@ def outcome_of(expects: Sequence[Sequence[str]], result: object, classes: Classe
     return (exact or fits)[0]
 
 
-def _part(slot: str, given: object, classes: Classes) -> Packed | list[Packed]:
+def _part(slot: str, given: object, classes: Registry) -> Packed | list[Packed]:
     if not slot.startswith("list["):
         return typed(slot, given, classes)
     if not isinstance(given, list):

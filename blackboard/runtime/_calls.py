@@ -1,8 +1,10 @@
 """One step bound to entries of the board: its arguments, and the check on what it returns."""
 
 import hashlib
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,14 +13,15 @@ from ..actions import Function, Kind, Output, Param, Spec
 from ..board import (
     AuthorityError,
     Board,
+    Classes,
     Entry,
     InputError,
     MigrationError,
     Packed,
     Record,
+    Registry,
     Remembered,
     StepError,
-    facts_of,
     pack,
     unpack,
 )
@@ -34,6 +37,8 @@ class Call:
     memories: frozenset[str]
     """The advice behind its inputs."""
     advised: bool
+    from_thread: bool = False
+    """The run's `Conversation` is behind its inputs."""
     advice: dict[str, list[Record]] | None = None
     """By parameter, once it has been read."""
     read: dict[str, list[float]] = field(default_factory=dict)
@@ -71,23 +76,38 @@ def bind(run_id: str, spec: Spec, board: Board) -> Call | None:
 
 def call_on(spec: Spec, node: str, entries: dict[str, Entry], grants: frozenset[str]) -> Call:
     advised = spec.takes_advice or any(entry.advised for entry in entries.values())
-    return Call(
-        spec, node, entries, grants, frozenset().union(*(e.memories for e in entries.values())), advised
-    )
+    memories = frozenset[str]().union(*(entry.memories for entry in entries.values()))
+    return Call(spec, node, entries, grants, memories, advised, any(e.from_thread for e in entries.values()))
 
 
-def value_of(entry: Entry, cls: type[BaseModel], item: int | None = None) -> Any:
-    """A fresh copy each time, so that no step can change the board by mutating an argument."""
+def value_of(
+    entry: Entry, cls: type[BaseModel], known: Classes | None = None, item: int | None = None
+) -> Any:
+    """A fresh copy each time, so that no step can change the board by mutating an argument.
+
+    Every argument is bound here, and only an entry that the gate made can come back as an `Approved` value.
+    """
     if entry.value is None:
         raise MigrationError(f"This run's {entry.slot} was erased or purged. Start a new run.")
+    read = partial(unpack, base=cls, known=known, granted=entry.granted)
     if not isinstance(entry.value, list):
-        return unpack(entry.value, cls)
-    return [unpack(one, cls) for one in entry.value] if item is None else unpack(entry.value[item], cls)
+        return read(entry.value)
+    return [read(one) for one in entry.value] if item is None else read(entry.value[item])
+
+
+def readable(record: Record, param: Param) -> Any:
+    """A memory that no longer fits its class is passed over; it must not be able to break a run."""
+    try:
+        return record.value(param.cls)
+    except MigrationError as error:
+        warnings.warn(f"{record.id} was passed over. {error}", stacklevel=1)
+        return None
 
 
 def arguments(
     function: Function,
     entries: Mapping[str, Entry | None],
+    known: Classes,
     other: Callable[[Param], Any] | None = None,
     item: int = 0,
 ) -> dict[str, Any]:
@@ -97,7 +117,7 @@ def arguments(
             assert other
             found[param.name] = other(param)
         elif entry := entries.get(param.fact):
-            found[param.name] = value_of(entry, param.cls, item if param.kind is Kind.EACH else None)
+            found[param.name] = value_of(entry, param.cls, known, item if param.kind is Kind.EACH else None)
         else:
             found[param.name] = param.default
     return found
@@ -111,7 +131,7 @@ class Result:
     """For each value, what it makes true."""
 
 
-def accept(spec: Spec, returned: Any, advised: bool) -> Result:
+def accept(spec: Spec, returned: Any, advised: bool, classes: Registry) -> Result:
     """Match a return value to a declared outcome, and encode it."""
     fits = [
         (n, parts)
@@ -127,21 +147,25 @@ def accept(spec: Spec, returned: Any, advised: bool) -> Result:
     outcome, parts = max(fits, key=lambda fit: sum(len(out.facts) for out in spec.outcomes[fit[0]]))
     pairs = list(zip(spec.outcomes[outcome], parts, strict=True))
     try:
-        values = [[_packed(one) for one in part] if out.many else _packed(part) for out, part in pairs]
+        values = [
+            [packed(one, classes) for one in part] if out.many else packed(part, classes)
+            for out, part in pairs
+        ]
     except (InputError, AuthorityError) as error:
         raise type(error)(f"{spec.name} returned a value that the board refuses. {error}") from error
-    return Result(outcome, values, [_facts(out, part, advised) for out, part in pairs])
+    return Result(outcome, values, [_facts(out, part, advised, classes) for out, part in pairs])
 
 
-def _facts(output: Output, value: Any, advised: bool) -> tuple[str, ...]:
+def _facts(output: Output, value: Any, advised: bool, classes: Registry) -> tuple[str, ...]:
     # Otherwise advice could open a route by choosing which subclass to return.
     declared_only = advised or output.many or type(value) is output.cls
-    return output.facts if declared_only else facts_of(type(value), output.name)
+    return output.facts if declared_only else classes.facts(type(value), output.name)
 
 
-def _packed(value: BaseModel) -> Packed:
+def packed(value: BaseModel, classes: Registry) -> Packed:
     if isinstance(value, Remembered):
         raise InputError(f"A {type(value).__name__} is a memory. Write it with ctx.remember().")
+    classes.admit(type(value))
     return pack(value)
 
 

@@ -1,6 +1,7 @@
 """The concrete `Context`, and the metering of its model calls."""
 
 import time
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -12,12 +13,13 @@ from ..board import (
     ModelError,
     ModelRefused,
     Principal,
+    Record,
     Remembered,
     digest,
     moment,
 )
 from ..llm import Exchange, Session
-from ..memory import Claim, Reader, View
+from ..memory import Claim, Reader, View, cited_ids
 from ._calls import Call
 from ._events import Event, ModelInput, ModelOutput, Token, Veto
 from ._outcomes import Usage
@@ -72,6 +74,7 @@ class StepContext:
         confidence: float = 1.0,
         ttl: timedelta | None = None,
         subject: str | None = None,
+        evidence: Iterable[Record | Remembered | str] = (),
     ) -> None:
         if self._call.spec.role == "promotion":
             raise InputError(
@@ -81,7 +84,7 @@ class StepContext:
         self._claims.append(
             Claim(
                 copy,
-                (),
+                cited_ids(evidence),
                 self.scope,
                 key,
                 confidence,
@@ -89,6 +92,7 @@ class StepContext:
                 subject,
                 ceiling=Authority.AGENT,
                 run_id=self._engine.root_id,
+                step=f"{self._engine.graph.name}/{self._call.spec.name}",
             )
         )
 

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..board import StepError, facts_of
-from ..governance import dead_grants
+from ..board import StepError
 from ..store import Edge, link, new_id
 from ._calls import Call, Result
 from ._journal import Journal
@@ -33,9 +32,14 @@ def delegate(engine: "Engine", call: Call) -> Ending | None:
                 marks = {
                     "advised": entry.advised,
                     "memories": sorted(entry.memories),
+                    "authorities": {
+                        id: engine.state.authority_read[id]
+                        for id in entry.memories & engine.state.authority_read.keys()
+                    },
                     "grants": sorted(call.grants),
+                    "from_thread": entry.from_thread,
                 }
-                facts = {"slot": param.fact, "facts": facts_of(param.cls), **marks}
+                facts = {"slot": param.fact, "facts": spec.child.classes.facts(param.cls), **marks}
                 rows.append(Row("input", tx.now, f"{child_id}/input", facts, entry.value))
             link(tx, [*call.memories, *call.grants], f"{child_id}/input", Edge.QUOTED)
             columns = {"agent": spec.child.name, "scope": engine.journal.scope, "parent": engine.run_id}
@@ -43,7 +47,7 @@ def delegate(engine: "Engine", call: Call) -> Ending | None:
     child = engine.run_child(spec.child, child_id)
     if child.status is Status.STOPPED and not spec.acts:
         with db.read() as tx:
-            if dead_grants(tx, call.grants):
+            if engine.dead_grants(tx, call.grants):
                 raise NotStarted
     if child.status in (Status.WAITING, Status.STOPPED):
         return Ending(child.status, f"in {spec.name}, {child.reason}")

@@ -1,19 +1,21 @@
 """The loop: plan, run the next step, put its result on the board, and plan again."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from ..actions import Graph, Spec
-from ..board import Authority, Principal, StepError
+from ..board import Authority, AuthorityError, Principal, Report, StepError, watching, way_round
 from ..governance import close, dead_grants, open_requests
-from ..memory import by_id
+from ..memory import View, by_id
 from ..planner import GaveUp
 from ..store import Edge, Tx, link
 from ._actions import act, make_task
 from ._calls import Call, call_on
+from ._confirming import apply_pins
 from ._delegation import delegate
 from ._episodes import write_episode
 from ._events import Event, Listener, Planned, RunEnded, RunStarted, StepEnded, StepStarted
@@ -22,11 +24,12 @@ from ._host import Host
 from ._journal import Fenced, Halted, Journal, stop_children
 from ._outcomes import Ending, Meter, Status
 from ._planning import Broken, Planner, Target, may_disappoint
-from ._promotions import promote
+from ._promotions import judge_again, promote
 from ._recording import describe_error
 from ._run import Run, load_run
 from ._starting import input_rows
 from ._stuck import diagnose
+from ._ways_round import memory_in_inputs, warn
 from ._workers import NotStarted, Task, Workers
 
 _GRACE_SECONDS = 60
@@ -57,6 +60,8 @@ def resume(host: Host, graph: Graph, run_id: str, driver: Driver, parent: "Engin
     try:
         check_fit(graph, journal.state)
         host.check_ready(graph, journal.state.start.facts["budget"])
+        for way in () if parent else graph.ways_round:
+            warn(str(way))
     except BaseException:
         journal.release()
         raise
@@ -71,6 +76,7 @@ class Engine:
         self.run_id, self.state = journal.run_id, journal.state
         self.root_id: str = parent.root_id if parent else self.run_id
         self.streaming = driver.streaming
+        self.strict: bool = graph.strict or bool(parent and parent.strict)
         step = parent.state.open.facts["step"] if parent and parent.state.open else None
         self.feeds_effect: bool = bool(
             parent and (parent.feeds_effect or step in parent.graph.before_effects)
@@ -79,7 +85,7 @@ class Engine:
         who = private.get("by")
         self.principal = Principal(who[0], Authority(who[1]), who[2]) if who else None
         self.thread: str | None = private.get("thread")
-        self.planner = Planner(self.run_id, graph, self.state, Target(*start["goal"]))
+        self.planner = Planner(self.run_id, graph, self.state, Target(*start["goal"]), self.watch)
         self.meter: Meter = parent.meter if parent else Meter(start["budget"], self.state.elapsed)
         self.meter.steps += self.state.steps
         self.meter.spend(self.state.usage)
@@ -88,6 +94,8 @@ class Engine:
         self._listeners = [*host.listeners, *driver.listeners]
         self._ahead: dict[str, tuple[Call, Task]] = {}
         self._announced: set[str] = set()
+        self._unjudged = dict.fromkeys(self.state.promoted)
+        """The grants from before this resumption that have not been held against the running code."""
 
     def drive(self, resuming: bool = False) -> Run:
         try:
@@ -97,6 +105,8 @@ class Engine:
                 )
                 if resuming:
                     self.journal.mark_running()
+                for way in () if self.parent else self.graph.ways_round:
+                    self._note_way_round(way.text, fatal=False)
                 ending = self._loop()
                 if self.driver.cancelled and ending.status is Status.WAITING:
                     self._check_stop()
@@ -121,10 +131,44 @@ class Engine:
                 self.run_id, self.graph.name, self.journal.scope, ending, self.state, self.graph, self.error
             )
         self.emit(RunEnded(self.run_id, run))
+        if not self.parent and run.advised:
+            way_round(
+                "runs an agent whose result is advised. Use agent.delegate(), so that the advice is marked"
+            )
         return run
 
     def emit(self, event: Event) -> list[object]:
-        return [listener(event) for listener in self._listeners]
+        if not self._listeners:
+            return []
+        # A listener belongs to the application, even when a step's model call sets it off.
+        with watching(None):
+            return [listener(event) for listener in self._listeners]
+
+    def watch(self, step: str, fatal: bool = True) -> Report:
+        """What to tell when this step's code goes round the gate. It may be called from any thread."""
+
+        def report(what: str) -> None:
+            text = f"{step} {what}."
+            self.workers.post(partial(self._note_way_round, text, fatal and self.strict))
+            if self.strict:
+                self.error = AuthorityError(text)
+                raise self.error
+            warn(text)
+
+        return report
+
+    def _note_way_round(self, text: str, fatal: bool) -> None:
+        if fatal or text not in self.state.ways_round:
+            with self.journal.writing(even_if_stopped=True):
+                self.journal.add("way_round", "", {"text": text, "fatal": fatal})
+        if fatal and self.parent:
+            self.parent.error = self.error
+            self.parent._note_way_round(text, fatal)
+
+    def dead_grants(self, tx: Tx, ids: Collection[str]) -> list[str]:
+        """Those that this run may no longer stand on."""
+        dead = dead_grants(tx, ids, View(self.journal.scope, self.root_id))
+        return sorted(self.state.disowned.intersection(ids).union(dead))
 
     def tick(self) -> None:
         """While steps run. A sync effect cannot be stopped, so its result is awaited and kept."""
@@ -185,6 +229,9 @@ class Engine:
                 self._drop_open()
             except Broken as broken:
                 self._break(broken)
+            self.workers.drain()
+            if self.state.ending and self.state.ending.status is Status.FAILED:
+                return Ending(Status.STOPPED, self.meter.refused) if self.meter.refused else self.state.ending
             if ending:
                 return ending
             self.meter.steps += self.state.steps > before
@@ -195,13 +242,21 @@ class Engine:
     def _advance(self) -> Ending | None:
         self._check_stop()
         self._sweep()
+        if self._unjudged and self._judge_again(self._unused_grants()):
+            return None
         call = self._reopened() if self.state.open else self._choose()
         if not isinstance(call, Call):
             return call
+        # A grant that an effect has used is history, unless a step is about to be given its value.
+        awaits_word = self.state.open and self.state.open.request and self.state.open.doubted
+        if not awaits_word and self._judge_again(self._given_to(call)):
+            return None
         if self.state.open is None:
             self.check_budget("steps", before_more=True)
             self.check_budget("tokens", "dollars")
         self._announce(call)
+        if not call.advised and not _overlaps(call.spec):
+            self.workers.wait_for_advised()
         if call.spec.role == "promotion":
             return promote(self, call)
         if call.spec.child:
@@ -211,6 +266,25 @@ class Engine:
         started = self._ahead.pop(call.node, None) or self._launch(call)
         self._look_ahead(call.spec)
         return act(self, *started)
+
+    def _unused_grants(self) -> list[str]:
+        standing = {grant for entry in self.state.board.entries if entry.live for grant in entry.grants}
+        self._unjudged = {grant: None for grant in self._unjudged if grant in standing}
+        return [grant for grant in self._unjudged if grant not in self.state.acted]
+
+    def _given_to(self, call: Call) -> list[str]:
+        watched = [
+            self.state.board.newest(p.fact) for function in call.spec.deciders for p in function.params
+        ]
+        given = {entry.grant for entry in (*call.entries.values(), *watched) if entry}
+        return [grant for grant in self._unjudged if grant in given]
+
+    def _judge_again(self, grants: list[str]) -> bool:
+        """True if one of them was disowned."""
+        for grant in grants:
+            del self._unjudged[grant]
+        judge_again(self, grants)
+        return not self.state.disowned.isdisjoint(grants)
 
     def _announce(self, call: Call) -> None:
         if call.node not in self._announced:
@@ -236,6 +310,8 @@ class Engine:
                 return
             if (unsure and not may_disappoint(self.graph, spec)) or not (call := self.planner.ready(spec)):
                 return
+            if self._given_to(call):
+                return
             if call.node not in self._ahead:
                 self._ahead[call.node] = self._launch(call)
             coming |= spec.makes
@@ -246,16 +322,23 @@ class Engine:
         if not self.state.grants and not self.state.acted:
             return
         with self.host.db.read() as tx:
-            dead = dead_grants(tx, self.state.grants | self.state.acted)
+            dead = self.dead_grants(tx, self.state.grants | self.state.acted)
         in_doubt = self.state.open and self.state.open.doubted
         if (stood := sorted(self.state.acted.intersection(dead))) and not in_doubt:
             raise Halted(Ending(Status.STOPPED, f"an effect stood on {stood[0]}, which has ended"))
         if not self.state.upon.isdisjoint(dead) and not in_doubt:
             raise Halted(Ending(Status.STOPPED, "a grant behind the step that started it has ended"))
         if dead and not in_doubt:
-            self.journal.append("lapsed", "", {"grants": dead})
+            # After changed code the rule gets its say. And no other route may open because advice has ended.
+            again = [id for id in dead if id in self.state.disowned or self._was_advised(id)]
+            self.journal.append("lapsed", "", {"grants": dead, "again": again})
             if self.state.open and not set(dead).isdisjoint(self.state.open.facts["grants"]):
                 self._drop_open()
+
+    def _was_advised(self, grant: str) -> bool:
+        promoted = self.state.promoted.get(grant)
+        inputs = promoted.done.facts["inputs"].values() if promoted else ()
+        return any(self.state.board.entries[id].advised for id in inputs)
 
     def _drop_open(self) -> None:
         """A step did not start, since a grant had died."""
@@ -276,10 +359,17 @@ class Engine:
         grants = frozenset([*facts["grants"], *filter(None, [current.confirmed])])
         call = call_on(self.graph.specs[facts["step"]], current.node, entries, grants)
         with self.host.db.read() as tx:
-            call.advice = {p.key: by_id(tx, facts["advice"].get(p.key, [])) for p in call.spec.advice}
+            # The first format keyed advice by the class's own name.
+            read = facts["advice"]
+            call.advice = {
+                p.key: by_id(tx, read.get(p.key) or read.get(f"ADVICE:{p.cls.__name__}", []))
+                for p in call.spec.advice
+            }
         for row in (*current.items.values(), *current.rounds, *filter(None, [current.request])):
             call.read |= row.facts.get("read", {})
         call.read |= facts["read"]
+        if current.confirmation:
+            apply_pins(call, current.confirmation.content or {})
         call.begun, call.confirmed = True, bool(current.confirmed)
         return call
 
@@ -325,8 +415,11 @@ class Engine:
             return False
         have, wanted = self.state.board.facts(), {param.fact: param for param in self.graph.inputs}
         missing = [param.cls for fact, param in wanted.items() if fact not in have]
-        given = self.host.on_stuck(self.run_id, missing) or ()
-        rows = [row for row in input_rows(self.graph, list(given), {}, 0) if row.facts["slot"] not in have]
+        with watching(self.watch("The stuck hook")):
+            given = list(self.host.on_stuck(self.run_id, missing) or ())
+            for text in memory_in_inputs(self.graph, given):
+                way_round(f"was answered so: {text.removesuffix('.')}")
+        rows = [row for row in input_rows(self.graph, given, {}, 0) if row.facts["slot"] not in have]
         with self.journal.writing():
             for row in rows:
                 self.journal.add(row.kind, row.node, row.facts, row.content)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..actions import Graph, all_params, violations
+from ..actions import Graph, all_params, violations, ways_round
 from ..board import MigrationError
 from ._calls import value_of
 from ._state import State
@@ -45,9 +45,10 @@ def _changes(graph: Graph, state: State) -> Iterator[str]:
             )
         for fact in wanted.keys() & entry.facts:
             try:
-                value_of(entry, wanted[fact])
+                value_of(entry, wanted[fact], graph.classes)
             except MigrationError as error:
                 yield str(error)
-    yield from violations(
-        graph, [f for entry in state.board.entries if entry.live and entry.advised for f in entry.facts]
-    )
+    advised = [f for entry in state.board.entries if entry.live and entry.advised for f in entry.facts]
+    yield from violations(graph, advised)
+    if graph.strict:
+        yield from map(str, ways_round(graph, advised))

@@ -12,6 +12,7 @@ from ..board import (
     Authority,
     InputError,
     Principal,
+    Registry,
     checked_scope,
     count,
     label,
@@ -19,12 +20,13 @@ from ..board import (
     principal,
     prose,
     seconds,
+    with_classes_of,
 )
 from ..governance import Request
 from ..memory import under
-from ..store import EVERYWHERE, IDS, UNFINISHED, Database, Reach, audit, stop_runs, with_children
-from ..store.tables import journal, requests, runs
-from ._answers import Classes, outcome_of, typed
+from ..store import EVERYWHERE, UNFINISHED, Database, Reach, audit, prune_runs, stop_runs
+from ..store.tables import requests, runs
+from ._answers import correction, outcome_of, typed
 from ._journal import find_run
 from ._outcomes import Status
 from ._run import Run, load_run
@@ -66,16 +68,40 @@ class Oversight:
         reason: str = "",
         value: object = None,
         agent: Agent | None = None,
+        once: bool = False,
     ) -> Request:
-        """Approve or deny. `value` approves a corrected value in place of the proposed one."""
+        """Approve or deny a request of the kind `promotion` or `confirm`. Resume its run afterwards.
+
+        Args:
+            id: The request, from `pending()`.
+            by: Who decides. They need the request's role and authority.
+            approve: True or False. The first answer from each person stands.
+            reason: Kept in the audit, and shown by `why`.
+            value: Approves this in place of what a promotion proposed, for this run alone. If the request needs
+                more approvals, it is closed, and a new one asks the others about the corrected value.
+            agent: The run's agent, if `value` is plain data and this runtime has not run it.
+            once: Approves for this run alone, where the request says that a yes would also cover later runs.
+
+        Returns:
+            The request that now holds the answer. After such a correction, that is the new one.
+
+        Raises:
+            AuthorityError: `by` may not answer it.
+            AlreadyDecided: It is closed or was corrected, or `by` has approved it already.
+        """
         _yes_or_no(approve, "approve=")
         scope, terms, classes = self._asked(id, agent)
         if value is not None and not (approve and terms.proposal and terms.expects):
             raise InputError("value= corrects what a promotion proposed, when approving it. Drop it here.")
-        corrected = None if value is None else typed(terms.expects[0][0], value, classes, granted=True)
+        corrected = None
+        if value is not None:
+            corrected = correction(
+                terms.expects[0][0], with_classes_of(self.request(id).value, value), classes
+            )
+        by, reason, once = principal(by), prose(reason, "A reason"), _yes_or_no(once, "once=")
         with self._db.write(scope) as tx:
-            governance.decide(tx, id, principal(by), approve, prose(reason, "A reason"), corrected)
-        return self.request(id)
+            answered = governance.decide(tx, id, by, approve, reason, corrected, once)
+        return self.request(answered)
 
     def resolve(
         self,
@@ -100,14 +126,40 @@ class Oversight:
             governance.answer(tx, id, principal(by), "outcome", given, prose(reason, "A reason"))
         return self.request(id)
 
-    def send(self, run_id: str, value: object, *, by: Principal, agent: Agent | None = None) -> Request:
-        """Deliver the value that a run waits for: an instance, or plain data to be validated."""
+    def send(
+        self,
+        run_id: str,
+        value: object,
+        *,
+        by: Principal,
+        agent: Agent | None = None,
+        request: str | None = None,
+    ) -> Request:
+        """Deliver the value that a run waits for. Resume the run afterwards.
+
+        Args:
+            run_id: The run.
+            value: An instance of the type that it waits for, or plain data to be validated.
+            by: Who sends it.
+            agent: The run's agent, if `value` is plain data and this runtime has not run it.
+            request: The id of the question that this answers. Pass it whenever a person answers: without it the
+                value goes to whatever the run asks now, which may be a question that they never saw.
+
+        Raises:
+            InputError: The value does not fit, or the run has asked no such question.
+            AlreadyDecided: That question is closed.
+        """
         with self._db.read() as tx:
             run = find_run(tx, run_id)
             asked = select(requests.c.id).where(requests.c.run_id == run_id, requests.c.kind == "value")
+            if request is not None:
+                asked = asked.where(requests.c.id == label(request, "request="))
             row = tx.one(asked.order_by(requests.c.state != "open", requests.c.created.desc()))
         if row is None:
-            raise InputError(f"{run_id} is {run.status}, and has not asked for a value. See what is pending.")
+            where = "" if request is None else f" in {request}"
+            raise InputError(
+                f"{run_id} is {run.status}, and has not asked for a value{where}. See what is pending."
+            )
         scope, terms, classes = self._asked(row.id, agent)
         given = {"values": [typed(terms.expects[0][0], value, classes)]}
         with self._db.write(scope) as tx:
@@ -182,22 +234,22 @@ class Oversight:
         principal(by, at_least=Authority.OWNER, to="prune runs")
         age = 0 if older_than == timedelta(0) else seconds(older_than, "older_than") or 0
         with self._db.write(EVERYWHERE) as tx:
-            ended = (
-                runs.c.status.not_in(UNFINISHED),
-                runs.c.updated <= tx.now - age,
-                runs.c.parent.is_(None),
-            )
-            ids = with_children(tx, [row.id for row in tx.all(select(runs.c.id).where(*ended))])
-            for column in (journal.c.run_id, requests.c.run_id, runs.c.id):
-                tx.among(column.table.delete().where(column.in_(IDS)), ids)
+            ids = prune_runs(tx, tx.now - age)
             audit.log(tx, "prune", "", {"runs": ids}, actor=by.name)
         return ids
 
-    def _asked(self, id: str, agent: Agent | None) -> tuple[str, governance.Terms, Classes]:
+    def _asked(self, id: str, agent: Agent | None) -> tuple[str, governance.Terms, Registry]:
         with self._db.read() as tx:
             row = governance.find(tx, id)
             graph = graph_of(agent) if agent else self._graphs.get(find_run(tx, row.run_id).agent)
-        return row.scope, governance.terms_of(row), graph.all_classes if graph else {}
+        terms = governance.terms_of(row)
+        if graph is None:
+            return row.scope, terms, Registry()
+        return (
+            row.scope,
+            terms,
+            (graph.delegate_named(terms.agent or "") or graph.first_with(terms.expects)).classes,
+        )
 
 
 def _yes_or_no(answer: object, what: str) -> bool:

@@ -4,7 +4,7 @@ import heapq
 import inspect
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel
 
 from ..actions import Function, Graph, Spec, all_params
-from ..board import DefinitionError, InputError, StepError, fact, is_amount, is_model
+from ..board import DefinitionError, InputError, Report, StepError, fact, is_amount, is_model, watching
 from ..planner import GaveUp, Plan, Step, solve
 from ._calls import Call, arguments, bind
 from ._state import State
@@ -68,7 +68,15 @@ class Broken(Exception):
 
 
 class Planner:
-    def __init__(self, run_id: str, graph: Graph, state: State, target: Target) -> None:
+    def __init__(
+        self,
+        run_id: str,
+        graph: Graph,
+        state: State,
+        target: Target,
+        watch: Callable[[str], Report] | None = None,
+    ) -> None:
+        self._watch = watch
         self.run_id = run_id
         self.graph = graph
         self.state = state
@@ -107,7 +115,7 @@ class Planner:
         if self.set_aside(spec) or not all(map(board.newest, spec.needs)) or self.false_condition(spec):
             return None
         call = bind(self.run_id, spec, board)
-        if call is None or call.node in self.state.made or call.node in self.state.refused:
+        if call is None or self.state.has_made(call.node) or call.node in self.state.refused:
             return None
         call.grants |= self.state.upon
         return call
@@ -169,7 +177,7 @@ class Planner:
             call, needs = bind(self.run_id, spec, self.state.board), list[Hashable](spec.needs)
             if call and call.node in self.state.refused:
                 continue
-            if call and call.node in self.state.made:
+            if call and self.state.has_made(call.node):
                 needs.append(("again", spec.name))
                 for wanted in spec.required:
                     tokens[wanted].append(needs[-1])
@@ -206,9 +214,10 @@ class Planner:
             return None
         key = (id(function), *(entry and entry.id for entry in entries.values()))
         if key not in self._answers:
-            given = arguments(function, entries)
+            given = arguments(function, entries, self.graph.classes)
             try:
-                answer = function.call(**given)
+                with watching(self._watch and self._watch(spec.name)):
+                    answer = function.call(**given)
                 if not (is_amount(answer) if function is spec.cost_function else _is_answer(answer)):
                     wanted = (
                         "a finite number of 0 or more" if function is spec.cost_function else "True or False"

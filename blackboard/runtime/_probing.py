@@ -28,7 +28,7 @@ def isolated(
         name: value for name, value in declaration.options.items() if name not in ("after", "when", "cost")
     }
     alone = replace(declaration, options=kept | {"min_authority": authority, "min_confidence": confidence})
-    graph, [[output]] = Graph(agent.name, [alone], utility=False), spec.outcomes
+    graph, [[output]] = Graph(agent.name, [alone], utility=False, strict=whole.strict), spec.outcomes
     journal = start(rt._host, graph, [], Options(goal=output.slot), held=True)
     with journal.writing():
         for value in values:
@@ -39,7 +39,9 @@ def isolated(
                 if all(row.facts["slot"] != fact(type(value), name) for row in journal._pending)
             ]
             holds = facts_of(type(value), free[0] if free else None)
-            journal.add("input", "", {"slot": holds[0], "facts": holds}, pack(value, granted=True))
+            journal.add(
+                "input", "", {"slot": holds[0], "facts": holds, "granted": True}, pack(value, granted=True)
+            )
     if missing := [wanted for wanted in spec.body.needs if not journal.state.board.newest(wanted)]:
         raise InputError(f"{spec.name} also takes a {missing[0]}. Pass one.")
     return Engine(rt._host, graph, journal, Driver()).drive(), output.cls

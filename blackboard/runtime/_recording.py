@@ -1,25 +1,28 @@
 """The transactions with which a step starts and ends."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Kind
-from ..board import InputError, printable
-from ..governance import dead_grants, memories_behind
-from ..memory import Claim, View, advice, remember
-from ..store import EVERYWHERE, Edge, Tx, audit, link, person
+from ..board import AuthorityError, InputError, printable
+from ..governance import memories_behind
+from ..memory import Claim, View, advice, draft, remember
+from ..store import EVERYWHERE, Edge, Tx, above, audit, link, person
 from ._calls import Call, Result
 from ._events import StepEnded
+from ._starting import thread_node
 from ._workers import NotStarted
 
 if TYPE_CHECKING:
     from ._engine import Engine
 
+_NO_EVIDENCE = "its evidence has ended, or is not in the run's scope"
+
 
 def begin(engine: "Engine", tx: Tx, call: Call, *, acting: bool = False) -> None:
     """Check that every grant behind the step is live and record its use, in the caller's one transaction."""
-    if dead_grants(tx, call.grants):
+    if engine.dead_grants(tx, call.grants):
         raise NotStarted
     if call.grants:
         link(tx, call.grants, call.node, Edge.ACTED if acting else Edge.ENABLED)
@@ -46,18 +49,35 @@ def hold_open(engine: "Engine", call: Call, **more: Any) -> None:
         engine.journal.add("open", call.node, facts | more)
 
 
-def _screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> list[Claim]:
-    """A step's memories, citing all the memory behind it. One that is refused must not fail the step."""
+def _screened(engine: "Engine", call: Call, claims: Sequence[Claim]) -> tuple[list[Claim], list[str]]:
+    """A step's memories, tied to all the memory behind it, and why any were refused. That must not fail the step."""
     if not claims:
-        return []
+        return [], []
     with engine.host.db.read() as tx:
-        evidence = [*call.behind, *memories_behind(tx, call.grants)]
-    kept = []
+        promoted, earlier = memories_behind(tx, call.grants)
+        turns = sorted(
+            edge.parent for edge in above(tx, [thread_node(engine.root_id)] if call.from_thread else [])
+        )
+    kept, refusals = [], []
     for claim in claims:
-        claim.evidence, claim.as_read = evidence, call.behind
-        with suppress(InputError):
-            kept += [claim] * (engine.host.memory._screen(claim) is None)
-    return kept
+        claim.evidence, claim.as_read = [*claim.evidence, *promoted, *turns], turns
+        claim.advice = [*call.behind, *earlier]
+        try:
+            if engine.host.memory._screen(claim) is None:
+                kept.append(claim)
+            else:
+                refusals.append("the write filter rejected it")
+        except (InputError, AuthorityError):
+            refusals.append(_NO_EVIDENCE)
+    return kept, refusals
+
+
+def _can_cite(tx: Tx, claim: Claim) -> bool:
+    try:
+        draft(tx, claim)
+    except InputError:
+        return False
+    return True
 
 
 @contextmanager
@@ -70,15 +90,19 @@ def remembering(
     even_if_stopped: bool = False,
 ) -> Iterator[Tx]:
     """A journal transaction that also writes what the step asked to remember."""
-    kept = _screened(engine, call, claims)
+    kept, refusals = _screened(engine, call, claims)
     everywhere = any(claim.lock == EVERYWHERE for claim in kept)
     with engine.journal.writing(
         audited=audited or bool(kept), even_if_stopped=even_if_stopped, everywhere=everywhere
     ) as tx:
-        for claim in () if engine.journal.stopped else kept:
-            # A grant's memory that has ended meanwhile supports nothing new.
-            with suppress(InputError):
+        if not engine.journal.stopped:
+            # Judged together, since one claim may supersede the evidence of the next.
+            sound = [claim for claim in kept if _can_cite(tx, claim)]
+            for claim in sound:
+                claim.as_read = claim.evidence
                 remember(tx, claim)
+            for reason in refusals + [_NO_EVIDENCE] * (len(kept) - len(sound)):
+                engine.journal.add("unremembered", call.node, {"step": call.spec.name, "reason": reason})
         yield tx
 
 
@@ -143,10 +167,14 @@ def fail(engine: "Engine", call: Call, error: Exception, **more: Any) -> None:
     engine.emit(StepEnded(engine.run_id, call.spec.name, "failed", describe_error(error)))
 
 
-def refuse(engine: "Engine", call: Call, reason: str, *, denied: bool, by: str | None = None) -> None:
+def refuse(
+    engine: "Engine", call: Call, reason: str, *, denied: bool, by: str | None = None, forced: bool = False
+) -> None:
     """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
     facts = {"step": call.spec.name, "inputs": call.inputs, "grants": sorted(call.grants), "denied": denied}
     facts |= _ends_run(call, "was denied" if denied else "granted nothing")
+    if forced:
+        facts["fatal"] = f"{call.spec.name} was denied, and only weaker memory had made it ask"
     if denied and "fatal" not in facts:
         facts["denials"] = [fact for fact in call.spec.denials if fact in engine.graph.heard]
     with engine.journal.writing(audited=True) as tx:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from ..actions import Graph, mermaid, notebook
-from ..board import Entry, StepError, fact, moment, printable, resolve
+from ..board import Authority, Classes, Entry, StepError, class_of, fact, moment, printable, unpack
 from ..store import Database
 from ._calls import value_of
 from ._journal import find_run, read_state
@@ -41,8 +41,15 @@ class Run:
         self.usage: Usage = state.usage
         self.usage_by_step: dict[str, Usage] = dict(state.usage_by_step)
         self.started: datetime = moment(state.start.at)
+        made = state.result if self.status is Status.DONE else []
+        self.advised: bool = any(entry.advised for entry in made)
+        """Whether the result was made with advice. If so, memory could steer any code of yours that branches on it."""
+        read = [state.authority_read[id] for e in made for id in e.memories if id in state.authority_read]
+        self.advice_authority: Authority | None = Authority(min(read)) if read else None
+        """The lowest authority among the records that advised the result, as they were when read."""
         self._state = state
         self._graph = graph
+        self._classes: Classes = graph.classes if graph else {}
         self._error = error
 
     @property
@@ -57,18 +64,19 @@ class Run:
         """Why it failed: the exception itself in the process where that happened, and its text elsewhere."""
         failures = [row for row in self._state.rows if row.kind == "failed"]
         if self.status is not Status.FAILED:
-            return self._error if self.status is Status.WAITING and "outcome" in self.reason else None
+            unknown = self._state.open and self._state.open.doubted
+            return self._error if self.status is Status.WAITING and unknown else None
         return self._error or StepError((failures and failures[-1].content) or self.reason)
 
     def get(self, cls: type[M], name: str | None = None) -> M | None:
         """The newest live value of that type, in the slot `name` if given."""
         entry = self._state.board.newest(fact(cls, name))
-        return value_of(entry, cls) if entry and entry.value is not None else None
+        return value_of(entry, cls, self._classes) if entry and entry.value is not None else None
 
     def get_all(self, cls: type[M], name: str | None = None) -> list[M] | None:
         """The newest live list of that type."""
         entry = self._state.board.newest(fact(cls, name, many=True))
-        return value_of(entry, cls) if entry and entry.value is not None else None
+        return value_of(entry, cls, self._classes) if entry and entry.value is not None else None
 
     def explain(self) -> str:
         """What ran and why. If the run is not done, what is missing and what could have made it."""
@@ -113,16 +121,25 @@ class Run:
                 yield f"{step} {what}: {reason}" if reason else f"{step} {what}"
             case "asked" if facts["kind"] != "promotion":
                 yield f"{step} asked a person: {facts['request']}"
+            case "unremembered":
+                yield f"{step} could not write a memory: {facts['reason']}"
+            case "rejudged" if facts.get("stands") is False:
+                yield f"{step} was judged again, and would no longer give {facts['grant']}"
+            case "way_round":
+                yield f"warning: {facts['text']}"
             case "lapsed":
                 yield f"{', '.join(facts['grants'])} ended, and what stood on it went stale"
 
     def _value(self, entry: Entry) -> Any:
         if not entry.value:
             return entry.value
-        known = self._graph.classes if self._graph else {}
-        name = re.sub(r"@[^\]]*$", "", entry.slot)
-        name = name[5:-1] if isinstance(entry.value, list) else name
-        return value_of(entry, known.get(name) or resolve(name, BaseModel))
+        declared = (self._classes.get(name) for name in map(_class_name, entry.facts))
+        base = next(filter(None, declared), None)
+        values = [
+            unpack(one, base or class_of(one), self._classes, granted=entry.granted)
+            for one in (entry.value if isinstance(entry.value, list) else [entry.value])
+        ]
+        return values if isinstance(entry.value, list) else values[0]
 
     def __repr__(self) -> str:
         return f"<Run {self.id} of {self.agent!r}: {self.status.name}>"
@@ -132,6 +149,11 @@ class Run:
         return (
             f"{notebook(mermaid(self._graph, list(self._state.runs)))}\n\n{story}" if self._graph else story
         )
+
+
+def _class_name(fact: str) -> str:
+    name = re.sub(r"@[^\]]*$", "", fact)
+    return name[5:-1] if name.startswith("list[") else name
 
 
 def load_run(db: Database, run_id: str, graph: Graph | None) -> Run:

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 from ..actions import Graph
 from ..board import (
     DEFAULT_SCOPE,
+    AuthorityError,
     InputError,
     Principal,
     Remembered,
     checked_scope,
     fact,
-    facts_of,
     label,
     pack,
     principal,
@@ -27,6 +27,7 @@ from ._journal import Journal
 from ._outcomes import Budget
 from ._planning import Target
 from ._state import Row
+from ._ways_round import memory_in_inputs, warn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +46,8 @@ def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any], no
     rows: dict[str, Row] = {}
     wanted = graph.consumers.keys() | graph.watchers.keys()
     for name, value in [*((None, one) for one in inputs), *named.items()]:
-        many = isinstance(value, list)
-        items = value if many else [value]
+        many = isinstance(value, Sequence) and not isinstance(value, str | bytes)
+        items = list(value) if many else [value]
         for item in items:
             if not isinstance(item, BaseModel) or isinstance(item, Remembered):
                 remedy = (
@@ -57,14 +58,15 @@ def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any], no
                 raise InputError(
                     f"A run's inputs are ordinary pydantic models, not {type(item).__name__}. {remedy}."
                 )
+            graph.classes.admit(type(item))
         cls = _common_class(graph, items, name)
-        slot, holds = fact(cls, name, many), facts_of(cls, name, many)
+        slot, holds = fact(cls, name, many), graph.classes.facts(cls, name, many)
         if slot in rows:
             raise InputError(
                 f'Two inputs are both a {slot}. Pass named={{"left": a, "right": b}}, or one list.'
             )
         packed = [pack(item) for item in items]
-        facts = {"slot": slot, "facts": holds, "used": not wanted.isdisjoint(holds)}
+        facts = {"slot": slot, "facts": holds, "used": not wanted.isdisjoint(holds), "from_thread": False}
         rows[slot] = Row("input", now, "", facts, packed if many else packed[0])
     return list(rows.values())
 
@@ -76,6 +78,11 @@ def _common_class(graph: Graph, items: list[BaseModel], name: str | None) -> typ
     if len(lists) != 1:
         raise InputError("An empty list does not say what it is a list of. Pass it in named={...}.")
     return lists[0]  # type: ignore[no-any-return]
+
+
+def thread_node(run_id: str) -> str:
+    """The turns in a run's `Conversation` have an edge to this."""
+    return f"{run_id}/thread"
 
 
 def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, held: bool) -> Journal:
@@ -92,6 +99,11 @@ def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, 
     host.check_ready(graph, limits)
     run_id, now = new_id("run"), host.db.now()
     rows = input_rows(graph, inputs, options.named or {}, now)
+    carried = list(dict.fromkeys(memory_in_inputs(graph, [*inputs, *(options.named or {}).values()])))
+    if carried and graph.strict:
+        raise AuthorityError(carried[0])
+    for text in (*map(str, graph.ways_round), *carried):
+        warn(text)
     if target.fact and all(spec.role != "goal" for spec in graph.producers.get(target.fact, ())):
         for row in rows:
             row.facts["final"] = target.fact in row.facts["facts"]
@@ -100,9 +112,12 @@ def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, 
     with host.db.write(scope if by else None) as tx:
         if by:
             link(tx, [person(by.name)], run_id, Edge.QUOTED)
-        if by and options.thread:
-            said = own_turns(tx, View(scope, run_id, f"{run_id}/thread"), options.thread, by.name)
+        # An agent's own class of that name is not the thread.
+        if by and options.thread and graph.classes.get(fact(Conversation), Conversation) is Conversation:
+            said = own_turns(tx, View(scope, run_id, thread_node(run_id)), options.thread, by.name)
             rows = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {}, now) + rows
+            rows[0].facts["from_thread"] = True
+        rows += [Row("way_round", now, "", {"text": text, "fatal": False}, None) for text in carried]
         rows.insert(0, Row("start", now, "", facts, private))
         columns = {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None}
         return Journal.create(tx, host.db, run_id, rows, held=held, **columns)

@@ -28,11 +28,25 @@ class Open:
     request: Row | None = None
     confirmed: str | None = None
     """The grant that a person's confirmation wrote."""
+    confirmation: Row | None = None
+    """The row that asked for it, which holds any argument that the person saw otherwise than it is stored."""
+    code: str | None = None
+    """The fingerprint of the code that asked the open request, or was last found to agree with it."""
     verdicts: list[Row] = field(default_factory=list)
     doubted: set[int] = field(default_factory=set)
     """The items whose effect began and has no known outcome. A step that does not fan out is item 0."""
     items: dict[int, Row] = field(default_factory=dict)
     rounds: list[Row] = field(default_factory=list)
+
+
+@dataclass
+class Promoted:
+    """How a promotion came by its grant, for judging it again."""
+
+    done: Row
+    memory: str | None
+    asked: Row | None
+    code: str | None
 
 
 class State:
@@ -57,6 +71,14 @@ class State:
         """The grants that effects stood on."""
         self.upon: frozenset[str] = frozenset()
         """The grants behind the step that started this run."""
+        self.promoted: dict[str, Promoted] = {}
+        self.disowned: set[str] = set()
+        """The grants that the running code would not give."""
+        self.redo: set[str] = set()
+        """The steps in `made` that may run again on the same entries, since a grant behind them is judged again."""
+        self.authority_read: dict[str, int] = {}
+        """For each record that advised a step, its lowest authority when read."""
+        self.ways_round: list[str] = []
         self.steps = 0
         self.elapsed = 0.0
         self.usage = Usage()
@@ -66,9 +88,14 @@ class State:
     def start(self) -> Row:
         return self.rows[0]
 
+    def has_made(self, node: str) -> bool:
+        return node in self.made and node not in self.redo
+
     def apply(self, row: Row) -> None:
         self.rows.append(row)
         self.elapsed = row.facts.get("elapsed", self.elapsed)
+        for id, (authority, _) in row.facts.get("read", {}).items():
+            self.authority_read[id] = min(authority, self.authority_read.get(id, authority))
         if "usage" in row.facts:
             usage, step = Usage(*row.facts["usage"]), row.facts["step"]
             self.usage += usage
@@ -87,6 +114,13 @@ class State:
             frozenset(facts.get("memories", ())),
             frozenset(facts.get("grants", ())),
         )
+        entry.granted = facts.get("granted", False)
+        # The first format did not mark the thread's entry.
+        threaded = facts["slot"] == "Conversation" and bool(
+            self.rows[0].kind == "start" and (self.start.content or {}).get("thread")
+        )
+        entry.from_thread = facts.get("from_thread", threaded)
+        self.authority_read |= facts.get("authorities", {})
         self.board.put([entry])
         self.grants |= entry.grants
         if facts.get("final"):
@@ -104,12 +138,30 @@ class State:
         self.plan.clear()
 
     def _on_asked(self, row: Row) -> None:
-        self._current.request = row
+        self._current.request, self._current.code = row, row.facts.get("code")
+        if row.facts["kind"] == "confirm":
+            self._current.confirmation = row
 
     def _on_answered(self, row: Row) -> None:
         self._current.request = None
         self._current.confirmed = row.facts.get("grant", self._current.confirmed)
         self._current.doubted.discard(row.facts.get("item", -1))
+        if "again" in row.facts:
+            earlier = self._current.verdicts
+            self._current.verdicts = [one for one in earlier if one.facts["memory"] != row.facts["again"]]
+
+    def _on_rejudged(self, row: Row) -> None:
+        if "grant" not in row.facts:
+            self._current.code = row.facts["code"]
+        elif row.facts["stands"]:
+            self.promoted[row.facts["grant"]].code = row.facts["code"]
+        else:
+            self.disowned.add(row.facts["grant"])
+
+    def _on_way_round(self, row: Row) -> None:
+        self.ways_round.append(row.facts["text"])
+        if row.facts["fatal"]:
+            self.ending = Ending(Status.FAILED, row.facts["text"])
 
     def _on_verdict(self, row: Row) -> None:
         self._current.verdicts.append(row)
@@ -128,6 +180,15 @@ class State:
     def _on_lapsed(self, row: Row) -> None:
         self.board.withdraw(row.facts["grants"])
         self.grants.difference_update(row.facts["grants"])
+        if again := set(row.facts.get("again", ())):
+            for done in self.rows:
+                if (
+                    done.kind == "done"
+                    and again.intersection(done.facts.get("grants", ()))
+                    and self.has_made(done.node)
+                ):
+                    self.redo.add(done.node)
+                    self.runs[done.facts["step"]] -= 1
         self.plan.clear()
 
     def _on_done(self, row: Row) -> None:
@@ -148,6 +209,16 @@ class State:
             Entry(slot, holds, values and values[n], step, parents, advised, memories, grants)
             for n, (slot, holds) in enumerate(facts["out"])
         ]
+        for entry in made:
+            entry.grant, entry.granted = facts.get("grant"), "grant" in facts
+            entry.from_thread = any(parent.from_thread for parent in parents)
+        if "grant" in facts:
+            current = self._current
+            self.promoted[facts["grant"]] = Promoted(
+                row, current.verdicts[-1].facts["memory"], current.request, facts.get("code")
+            )
+            self.disowned.discard(facts["grant"])
+        self.redo.discard(row.node)
         ran = [
             Entry(marker(step), [marker(step)], None, step, parents, grants=grants, lasting="effect" in facts)
         ]
@@ -159,7 +230,7 @@ class State:
         if not facts.get("promotion"):
             self.actions += [step] * facts.get("items", 1)
             self.result = made or self.result
-        if facts.get("final"):
+        if facts.get("final") and not self.ending:
             self.result, self.ending = made, Ending(Status.DONE)
         self._close(
             row, as_planned=not replaced and bool(self.plan) and self.plan[0] == [step, facts["outcome"]]
@@ -184,7 +255,9 @@ class State:
             parents = [self.board.entries[id] for id in facts["inputs"].values()]
             grants = frozenset(facts.get("grants", ()))
             value: Any = row.content and {"type": denials[0], "data": {"step": facts["step"], **row.content}}
-            self.board.put([Entry(denials[0], denials, value, facts["step"], parents, grants=grants)])
+            entry = Entry(denials[0], denials, value, facts["step"], parents, grants=grants, granted=True)
+            entry.from_thread = any(parent.from_thread for parent in parents)
+            self.board.put([entry])
         self._close(row)
 
     def _close(self, row: Row, as_planned: bool = False) -> None:

@@ -69,7 +69,7 @@ def _blocked(planner: Planner, spec: Spec) -> str | None:
         return "was denied" if state.refused[call.node].facts["denied"] else "granted nothing"
     if condition := planner.false_condition(spec):
         return f"is barred by its condition {condition.name}, and nothing left can change that"
-    if call and call.node in state.made:
+    if call and state.has_made(call.node):
         made = state.made[call.node]
         slots = ", ".join(entry.slot + ("" if entry.live else " (now stale)") for entry in made) or "nothing"
         return f"already ran on these inputs, and made {slots}"

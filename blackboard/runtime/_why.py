@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from ..board import Authority, Record, moment, printable
 from ..memory import by_id
-from ..store import IDS, Tx, ancestors, having
+from ..store import IDS, Tx, ancestors, having, with_children
 from ..store.tables import grants, records, runs
 from ._journal import find_run, read_state
 from ._state import State
@@ -98,6 +98,8 @@ class Why:
     agent: str
     status: str
     steps: tuple[StepReason, ...]
+    warnings: tuple[str, ...] = ()
+    """The ways round the gate that the run took or could have taken."""
 
     @property
     def grants(self) -> tuple[GrantUse, ...]:
@@ -114,14 +116,17 @@ class Why:
                 details += [f"enabled by {grant.id}"] if grant.id in told else grant.lines()
                 told.add(grant.id)
             lines += [f"     {line}" for line in details]
-        if not any(step.grants for step in self.steps):
+        lines += [f"AdviceWarning: {text}" for text in self.warnings]
+        if not self.warnings and not any(step.grants for step in self.steps):
             lines.append("No grant was used, so memory did not change which way this run went.")
         return printable("\n".join(lines))
 
 
 def why(tx: Tx, run_id: str) -> Why:
     run = find_run(tx, run_id)
-    return Why(run_id, run.agent, run.status, tuple(_steps(tx, read_state(tx, run_id), "")))
+    states = [read_state(tx, id) for id in with_children(tx, [run_id])]
+    warnings = dict.fromkeys(text for state in states for text in state.ways_round)
+    return Why(run_id, run.agent, run.status, tuple(_steps(tx, states[0], "")), tuple(warnings))
 
 
 def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
@@ -168,7 +173,7 @@ def _grant(tx: Tx, id: str, stood: dict[str, Any], skips: Sequence[str] | None, 
         rule=row.rule,
         value=row.value and json.loads(row.value)["data"],
         reason=row.reason,
-        approvers=tuple(json.loads(row.approvers)),
+        approvers=tuple(name or "an erased person" for name in json.loads(row.approvers)),
         memories=tuple(_basis(tx, memory, stood.get(memory), at) for memory in json.loads(row.memories)),
         removed=tuple(json.loads(row.skips) if skips is None else skips),
         expiry=row.expires and moment(row.expires),

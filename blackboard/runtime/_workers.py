@@ -66,6 +66,8 @@ class Attempt:
     cancelled: bool = False
     future: Any = None
     context: Any = None
+    on_loop: bool = False
+    """Its coroutine has begun and not ended, whether or not it was cancelled."""
 
 
 @dataclass(eq=False)
@@ -78,6 +80,9 @@ class Task:
     retries: int = 0
     timeout: float | None = None
     effect: bool = False
+    advised: bool = False
+    disturbed: bool = False
+    """It ran beside an advised step, which can starve it of the event loop or the processor."""
     attempt: Attempt = field(default_factory=lambda: Attempt(None))
     attempts: int = 0
     doubted: bool = False
@@ -97,6 +102,7 @@ class Workers:
         self.loop = loop
         self.active: dict[Task, None] = {}
         self.closing = False
+        self._abandoned: list[Attempt] = []
         self._tick = tick
         self._ticked = time.monotonic()
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -117,6 +123,11 @@ class Workers:
         task.attempts += 1
         attempt.deadline = task.timeout and time.monotonic() + task.timeout
         self.active[task] = None
+        if task.advised:
+            for other in self.active:
+                other.disturbed = True
+        else:
+            task.disturbed = task.disturbed or self._advice_at_work()
         if task.is_async:
             self._await(task, attempt, call)
         else:
@@ -137,12 +148,19 @@ class Workers:
                 self._ticked = time.monotonic()
                 self._tick()
 
+    def wait_for_advised(self) -> None:
+        self.wait(lambda: not self._advice_at_work())
+
+    def _advice_at_work(self) -> bool:
+        self._abandoned = [attempt for attempt in self._abandoned if attempt.on_loop]
+        return bool(self._abandoned) or any(task.advised for task in self.active)
+
     def drain(self) -> None:
         while not self._inbox.empty():
             self._inbox.get()()
 
     def cancel(self, task: Task, error: Exception | None = None) -> None:
-        self._abandon(task.attempt)
+        self._abandon(task)
         self._end(task, None, error or StepError(f"{task.name} was cancelled."))
 
     def cancel_all(self) -> None:
@@ -161,7 +179,7 @@ class Workers:
                 )
                 late.__cause__ = TimeoutError()
                 self._settle(task, task.attempt, None, late)
-                self._abandon(task.attempt)
+                self._abandon(task)
 
     def _call(self, task: Task, attempt: Attempt, call: Callable[[], Any]) -> Callable[[], None]:
         try:
@@ -174,14 +192,17 @@ class Workers:
 
     def _await(self, task: Task, attempt: Attempt, call: Callable[[], Any]) -> None:
         async def awaited() -> None:
+            value = None
+            error: BaseException | None = None
+            attempt.on_loop = True
             try:
-                self.post(partial(self._settle, task, attempt, await call(), None))
+                value = await call()
             except asyncio.CancelledError:
-                self.post(
-                    partial(self._settle, task, attempt, None, StepError(f"{task.name} was cancelled."))
-                )
-            except BaseException as error:
-                self.post(partial(self._settle, task, attempt, None, error))
+                error = StepError(f"{task.name} was cancelled.")
+            except BaseException as raised:
+                error = raised
+            attempt.on_loop = False
+            self.post(partial(self._settle, task, attempt, value, error))
 
         self.loop = self.loop or _private_loop()
         attempt.future = asyncio.run_coroutine_threadsafe(awaited(), self.loop)
@@ -205,7 +226,10 @@ class Workers:
         task.finished, task.value, task.error = True, value, error
         self.active.pop(task, None)
 
-    def _abandon(self, attempt: Attempt) -> None:
+    def _abandon(self, task: Task) -> None:
+        attempt = task.attempt
+        if task.advised:
+            self._abandoned.append(attempt)
         attempt.cancelled = True
         if attempt.future and self.loop and not self.loop.is_closed():
             attempt.future.cancel()

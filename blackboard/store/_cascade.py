@@ -1,12 +1,14 @@
 """End records and grants, and everything that stands on them. Revocation and supersession both do this."""
 
+import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from ..board import within
 from ._database import IDS, Tx
-from ._lineage import Edge, below, descendants
+from ._lineage import Edge, below
 from .tables import grants, journal, records, requests, runs
 
 UNFINISHED = ("running", "waiting")
@@ -25,6 +27,8 @@ class Reach:
     """Unfinished runs that go on without it."""
     finished: tuple[str, ...] = ()
     """Finished runs that relied on it."""
+    reviews: tuple[str, ...] = ()
+    """Memories that someone with more authority confirmed. They stay in force, and wait to be reviewed."""
 
 
 def run_of(node: str) -> str:
@@ -35,15 +39,16 @@ def having(prefix: str | tuple[str, ...], ids: Iterable[str]) -> list[str]:
     return [one for one in ids if one.startswith(prefix)]
 
 
-def reach_of(tx: Tx, roots: Iterable[str], *, spare: str | None = None) -> Reach:
-    fallen = descendants(tx, roots, [Edge.DERIVED])
+def reach_of(tx: Tx, fallen: Collection[str], *, advice_too: bool = False, spare: str | None = None) -> Reach:
+    """The runs and requests that these records and grants take with them. `spare` is a run that is left out."""
+    used = (Edge.ACTED, Edge.ENABLED, Edge.ADVISED) if advice_too else (Edge.ACTED, Edge.ENABLED)
     pending = select(requests.c.id, requests.c.run_id).where(
         requests.c.id.in_(IDS), requests.c.state == "open"
     )
     asked = tx.among(pending, having("req_", fallen))
     touched = dict.fromkeys((row.run_id for row in asked), False)
     for _, child, kind in below(tx, fallen):
-        if kind in (Edge.ADVISED, Edge.ACTED, Edge.ENABLED):
+        if kind in used:
             touched[run_of(child)] = touched.get(run_of(child), False) or kind != Edge.ENABLED
     status: dict[str, str] = {}
     parents: dict[str, str] = {}
@@ -68,6 +73,17 @@ def reach_of(tx: Tx, roots: Iterable[str], *, spare: str | None = None) -> Reach
         replanned=tuple(run for run, status in states if status in UNFINISHED and not touched[run]),
         finished=tuple(run for run, status in states if status not in UNFINISHED),
     )
+
+
+def promoted_from(tx: Tx, memories: Collection[str], under: str | None, spare: str | None) -> list[str]:
+    """The live grants and open requests whose rule judged one of these memories."""
+    children = [edge.child for edge in below(tx, memories)]
+    live = select(grants).where(grants.c.id.in_(IDS), grants.c.state == "live")
+    found = [row for row in tx.among(live, having("grt_", children)) if row.candidate in memories]
+    for row in tx.among(select(requests).where(requests.c.id.in_(IDS), requests.c.state == "open"), children):
+        if (json.loads(row.terms)["proposal"] or {}).get("candidate") in memories:
+            found.append(row)
+    return [row.id for row in found if row.run_id != spare and (under is None or within(row.scope, under))]
 
 
 def fall(tx: Tx, reach: Reach, reason: str) -> None:

@@ -22,15 +22,15 @@ from sqlalchemy import (
     Row,
     bindparam,
     create_engine,
-    make_url,
     text,
 )
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import NullPool
 
-from ..board import Clock, InputError, StoreError, needs_extra, timestamp
-from ._schema import is_current, prepare
+from ..board import Clock, StoreError, needs_extra, timestamp
+from ._schema import is_current, prepare, refuse_foreign_file
+from ._urls import shown, url_of
 
 T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
@@ -83,20 +83,24 @@ class Tx:
 class Database:
     def __init__(self, where: str | os.PathLike[str] | None, clock: Clock) -> None:
         self.clock = clock
-        url = _url(where)
+        url = url_of(where)
         self.sqlite = url.get_backend_name() == "sqlite"
-        self.name = (url.database or "memory") if self.sqlite else url.render_as_string()
+        self.name = shown(url)
         self.on_disk = url.database not in (None, "", ":memory:") or not self.sqlite
         self._engine = _engine(url)
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._held: list[Connection] = []
         self.close = weakref.finalize(self, _close, self._engine, self._held, self._pid)
-        with self.read() as tx:
-            ready = is_current(tx.connection, self.name)
-        if not ready:
-            with self.write(EVERYWHERE) as tx:
-                prepare(tx.connection, self.name)
+        try:
+            with self.read() as tx:
+                ready = is_current(tx.connection, self.name)
+            if not ready:
+                with self.write(EVERYWHERE) as tx:
+                    prepare(tx.connection, self.name)
+        except BaseException:
+            self.close()
+            raise
 
     def now(self) -> float:
         return timestamp(self.clock(), "The clock's time")
@@ -135,7 +139,7 @@ class Database:
             if driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise StoreError(
                     f"The rows are gone, but another program is reading {self.name}, so its write-ahead "
-                    "log still holds them. Close that program and erase again."
+                    "log still holds them. Close that program."
                 )
 
     @contextmanager
@@ -173,6 +177,7 @@ class Database:
                 with self._lock:
                     if not self._held or self._held[0].invalidated:
                         self._held[:] = [self._engine.connect()]
+                        refuse_foreign_file(_driver(self._held[0]), self.name)
                         _configure(_driver(self._held[0]))
                     yield self._held[0]
             else:
@@ -218,25 +223,6 @@ def _configure(driver: sqlite3.Connection) -> None:
     driver.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
 
 
-def _url(where: str | os.PathLike[str] | None) -> URL:
-    if where is None:
-        return URL.create("sqlite")
-    if not isinstance(where, str | os.PathLike) or not (place := os.fspath(where)):
-        raise InputError(f"{where!r} is not a database. Pass a path or a URL, or nothing to keep no file.")
-    if "://" not in place:
-        path = place if place == ":memory:" else os.path.abspath(os.path.expanduser(place))
-        return URL.create("sqlite", database=path)
-    try:
-        url = make_url(place)
-    except (ArgumentError, ValueError) as error:
-        raise InputError("The database URL is malformed. Write postgresql://user@host/name.") from error
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite":
-        raise InputError(f"{url.get_backend_name()} is not supported. Use a SQLite path or postgresql://.")
-    return url
-
-
 def _engine(url: URL) -> Engine:
     if url.get_backend_name() == "sqlite":
         options = {"check_same_thread": False, "isolation_level": None, "timeout": _BUSY_SECONDS}
@@ -248,8 +234,9 @@ def _engine(url: URL) -> Engine:
 def _explained(error: BaseException, name: str) -> StoreError:
     cause = str(error).strip()
     remedies = {
-        "full": "Free some space and resume; all that was committed is intact.",
-        "disk i/o": "The disk may be full or failing. Free some space and resume.",
+        "is full": "Free some space and try again; all that was committed is intact.",
+        "no space left": "Free some space and try again; all that was committed is intact.",
+        "disk i/o": "The disk may be full or failing. Free some space and try again.",
         "not a database": "Name another file, or restore this one from a backup.",
         "malformed": "The file is corrupt. Restore it from a backup.",
         "unable to open": "Check that its folder exists and can be written to.",

@@ -9,16 +9,20 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ..board import digest
 from ._database import IDS, AnyRow, Tx
-from .tables import edges
+from .tables import edges, records
 
 
 class Edge(enum.StrEnum):
     DERIVED = "derived"
     """To a memory, grant or request, which falls with its parent."""
+    INFORMED = "informed"
+    """From advice to what a step wrote or asked after reading it. That falls if the advice is revoked."""
     SUPPORTS = "supports"
     """From later evidence to a memory that stands without it. What is made from the memory then cites both."""
+    SECONDS = "seconds"
+    """The same, from the advice behind a later claim."""
     ADVISED = "advised"
-    """From a memory to a step that it advised. The run falls with it."""
+    """From a memory to a step that it advised. The run stops if it is revoked."""
     ENABLED = "enabled"
     """From a grant to a step. The run plans again without it."""
     ACTED = "acted"
@@ -35,7 +39,15 @@ _INSERT = {
 }
 _DOWN = select(edges).where(edges.c.parent.in_(IDS))
 _UP = select(edges).where(edges.c.child.in_(IDS))
-_SUPPORTS = _UP.where(edges.c.kind == Edge.SUPPORTS.value)
+LATER = (Edge.SUPPORTS, Edge.SECONDS)
+_EVIDENCE, _MEMORY = records.alias("evidence"), records.alias("memory")
+# Weaker evidence adds nothing to a memory, so nothing made from the memory depends on it.
+_SUPPORTS = _UP.where(
+    edges.c.kind.in_([kind.value for kind in LATER]),
+    _EVIDENCE.c.id == edges.c.parent,
+    _MEMORY.c.id == edges.c.child,
+    _EVIDENCE.c.authority >= _MEMORY.c.authority,
+)
 
 
 def new_id(prefix: str) -> str:
@@ -47,11 +59,18 @@ def person(name: str) -> str:
     return f"who_{digest(name)[:32]}"
 
 
+def event_node(lane: int, seq: int) -> str:
+    """The node for one audit event, whose words erasure must reach after its subject is gone."""
+    return f"evt_{lane}_{seq}"
+
+
 def link(tx: Tx, parents: Iterable[str], child: str, kind: Edge) -> None:
     cited = list(parents)
-    if kind is not Edge.SUPPORTS:
-        cited += [row.parent for row in tx.among(_SUPPORTS, [one for one in cited if one.startswith("mem_")])]
     link_each(tx, [(parent, child) for parent in cited], kind)
+    if kind not in LATER:
+        for parent, _, how in tx.among(_SUPPORTS, [one for one in cited if one.startswith("mem_")]):
+            only_advice = how == Edge.SECONDS and kind is Edge.DERIVED
+            link_each(tx, [(parent, child)], Edge.INFORMED if only_advice else kind)
 
 
 def link_each(tx: Tx, pairs: Iterable[tuple[str, str]], kind: Edge) -> None:
@@ -67,13 +86,17 @@ def below(tx: Tx, ids: Iterable[str]) -> list[AnyRow]:
     return tx.among(_DOWN, ids)
 
 
+def above(tx: Tx, ids: Iterable[str]) -> list[AnyRow]:
+    return tx.among(_UP, ids)
+
+
 def descendants(tx: Tx, roots: Iterable[str], kinds: Collection[Edge]) -> list[str]:
     """The roots and all that derives from them, nearest first."""
     return _walk(tx, roots, kinds, down=True)
 
 
 def ancestors(tx: Tx, roots: Iterable[str]) -> list[str]:
-    return _walk(tx, roots, [Edge.DERIVED, Edge.SUPPORTS], down=False)
+    return _walk(tx, roots, [Edge.DERIVED, Edge.INFORMED, *LATER], down=False)
 
 
 def _walk(tx: Tx, roots: Iterable[str], kinds: Collection[Edge], down: bool) -> list[str]:

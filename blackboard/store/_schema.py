@@ -1,5 +1,6 @@
 """Bring a database to this release's format, or refuse it."""
 
+import sqlite3
 from pathlib import Path
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
@@ -7,8 +8,20 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 from ..board import StoreError
 from .tables import SEARCH_INDEX, metadata
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 VERSION = Table("blackboard_version", MetaData(), Column("version_num", String(32), primary_key=True))
+
+
+def refuse_foreign_file(driver: sqlite3.Connection, name: str) -> None:
+    """Before anything is written to a SQLite file, its journal mode included."""
+    present = [
+        row[0] for row in driver.execute("SELECT name FROM sqlite_master WHERE name NOT LIKE 'sqlite%'")
+    ]
+    if present and VERSION.name not in present:
+        raise StoreError(
+            f"The file {name} is another program's database, with the table {present[0]!r}. "
+            "Name a new file. Nothing was changed."
+        )
 
 
 def is_current(connection: Connection, name: str) -> bool:
@@ -30,6 +43,7 @@ def prepare(connection: Connection, name: str) -> None:
     if VERSION.name in present:
         migrate(connection)
         return
+    # An application may keep its own tables in the same PostgreSQL database.
     if clash := sorted(present & set(metadata.tables)):
         raise StoreError(f"The database {name} has another program's table {clash[0]!r}. Use an empty one.")
     # Equal to running every migration, which a test holds, and it spares importing Alembic.

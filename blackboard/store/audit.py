@@ -48,9 +48,13 @@ def _event(
     return sealed | {"hash": tx.head[1], "salt": salt, "actor": actor, "content": words}
 
 
-def blank(tx: Tx, subjects: Iterable[str], actor: str | None = None) -> list[list[int]]:
+def blank(tx: Tx, nodes: Sequence[str], actor: str | None = None) -> list[list[int]]:
     """Erase the words of events. Log the returned positions as `blanked`, or `verify` will object."""
-    rows = tx.among(_BLANK.where(audit.c.subject.in_(IDS)), subjects)
+    rows = tx.among(_BLANK.where(audit.c.subject.in_(IDS)), nodes)
+    for node in nodes:
+        if node.startswith("evt_"):
+            _, lane, seq = node.split("_")
+            rows += tx.all(_BLANK.where(audit.c.lane == int(lane), audit.c.seq == int(seq)))
     if actor is not None:
         rows += tx.all(_BLANK.where(audit.c.actor == actor))
     return sorted([row.lane, row.seq] for row in rows)
@@ -96,7 +100,7 @@ def _follow(
             blanked.add((e.lane, e.seq))
         elif e.digest != digest(e.salt, e.actor, e.content):
             raise _altered(e.lane, e.seq, "has edited content")
-        if '"blanked"' in e.facts:
+        if e.kind == "erase":
             erased.update(map(tuple, json.loads(e.facts)["blanked"]))
         heads[e.lane] = (e.seq, e.hash)
         expected.discard((e.lane, e.seq, e.hash))

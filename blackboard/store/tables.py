@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+)
 
 metadata = MetaData()
 # Byte order on PostgreSQL too, so that a range of scopes means the same on both databases.
@@ -40,6 +52,8 @@ records = Table(
     Column("run_id", Text),
     _required("terms"),
     _required("length", Integer),
+    Column("doubts", Text),
+    Column("hidden", Boolean, nullable=False, server_default=false()),
     Index("records_by_type", "scope", "type", "key"),
     Index("records_by_turn", "source", "scope", "turn"),
     Index("records_by_weight", "scope", "importance", "length"),
@@ -93,6 +107,7 @@ grants = Table(
     _required("created", Double),
     Column("expires", Double),
     _required("state"),
+    Column("candidate", Text),
     Index("grants_by_standing", "standing"),
     Index("grants_by_run", "run_id"),
 )

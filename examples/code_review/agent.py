@@ -65,7 +65,7 @@ class ApprovedTestWaiver(Approved):
     max_lines: int
 
 
-agent = Agent("code-review", description="Reviews a git change.")
+agent = Agent("code-review", description="Reviews a git change.", strict=True)
 
 
 @agent.action(cost=0.1)

@@ -76,7 +76,7 @@ class ApprovedShortcut(Approved):
     """Skip the restart. The rollback still needs its confirmation."""
 
 
-agent = Agent("incident", description="Diagnoses and fixes a failing service.")
+agent = Agent("incident", description="Diagnoses and fixes a failing service.", strict=True)
 
 
 @agent.action(cost=0)

@@ -44,7 +44,7 @@ class RememberedStyle(Remembered):
     """How the team likes its writing."""
 
 
-agent = Agent("research", description="Answers a question from a folder of documents.")
+agent = Agent("research", description="Answers a question from a folder of documents.", strict=True)
 
 
 @agent.action

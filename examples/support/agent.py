@@ -66,7 +66,7 @@ class Shop:
     refunds: dict[int, int] = field(default_factory=dict)
 
 
-agent = Agent("support", description="Answers customers about their orders.")
+agent = Agent("support", description="Answers customers about their orders.", strict=True)
 services = [
     Shop(
         [

@@ -1,8 +1,10 @@
 import enum
 import json
-from datetime import UTC, datetime
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr, create_model, field_validator, model_validator
@@ -39,6 +41,55 @@ def holding(hint, value, **field):
 )
 def test_a_value_reads_back_equal(value):
     assert unpack(json.loads(json.dumps(pack(value))), type(value)) == value
+
+
+class Size(enum.StrEnum):
+    LARGE = "large"
+
+
+@dataclass(frozen=True)
+class Scan:
+    page: bytes
+
+
+BERLIN, PNG = ZoneInfo("Europe/Berlin"), b"\x89PNG\r\n\x1a\n\xff"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        holding(datetime, datetime(2030, 10, 27, 2, 30, fold=1, tzinfo=BERLIN), strict=True),
+        holding(dict[str, list[datetime]], {"k": [datetime(2030, 1, 1, tzinfo=BERLIN)]}),
+        holding(datetime, datetime(2030, 1, 1, tzinfo=timezone(timedelta(hours=1), "CET"))),
+        holding(time, time(9, tzinfo=BERLIN)),
+        holding(bytes, PNG, max_length=9),
+        holding(tuple[bytes, bytes, Scan], (PNG, b"iVBORw==", Scan(PNG))),
+        holding(Value, create_model("Photo", __base__=Value, data=(bytes, ...))(data=PNG)),
+        holding(dict[str, Any], {"at": (1, (2, [3])), "size": Size.LARGE}),
+    ],
+)
+def test_zones_binary_data_tuples_and_enums_read_back_exactly(value):
+    assert repr(unpack(json.loads(json.dumps(pack(value))), type(value))) == repr(value)
+
+
+class Seasonal(tzinfo):
+    def utcoffset(self, at):
+        return timedelta(hours=at.month > 6)
+
+    def dst(self, at):
+        return None
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        holding(datetime, datetime(2030, 1, 1, tzinfo=Seasonal())),
+        holding(dict[datetime, int], {datetime(2030, 1, 1, tzinfo=BERLIN): 1}),
+    ],
+)
+def test_a_time_zone_that_cannot_be_kept_is_refused(value):
+    with pytest.raises(InputError, match="time zone"):
+        pack(value)
 
 
 def test_sets_are_stored_in_order():

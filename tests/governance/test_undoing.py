@@ -2,9 +2,6 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
 
 from blackboard import (
     Agent,
@@ -15,16 +12,14 @@ from blackboard import (
     NotFound,
     Promote,
     Reject,
-    Runtime,
     Status,
 )
 from blackboard.memory import Retrieval, Said
 from blackboard.store import audit, tables
-from blackboard.testing import FakeClock, ScriptedModel
+from blackboard.testing import ScriptedModel
 from tests.support import (
     MEMBER,
     OWNER,
-    STRANGER,
     A,
     B,
     Habit,
@@ -165,6 +160,28 @@ def test_erasure_leaves_no_trace_and_spares_everyone_else(open_rt):
     assert rt.verify(head)
 
 
+def test_pruning_leaves_no_edge_behind_and_erasure_still_reaches_what_the_run_wrote(rt):
+    person, agent = type(OWNER)("erasable-name", OWNER.authority), gated(confirm="lead")
+
+    def note(a, tips, ctx):
+        ctx.remember(Tip(statement=a.text))
+        return B()
+
+    agent.action(step("note", B, note, a=A, tips=list[Tip], ctx=Context), cost=0)
+    tell(rt, Tip(statement="advice")), tell(rt, Habit(statement=MARKER), person)
+    escalating = gated(lambda habit, a: Escalate(Pass(), to="lead"))
+    runs = [rt.run(agent, A(text=MARKER), by=person), rt.run(escalating, A())]
+    asked = [request.id for request in rt.pending()]
+    rt.cancel(runs[0].id, reason=MARKER)
+    answer(rt, escalating, runs[1], reason=MARKER)
+    assert len(rt.prune(timedelta(0), by=OWNER)) == 2
+    with rt._db.read() as tx:
+        edges = repr(tx.all(tables.edges.select()))
+    assert not any(id in edges for id in (*asked, *(run.id for run in runs)))
+    rt.erase(person.name, by=OWNER)
+    assert MARKER.encode() not in everything_stored(rt) and rt.verify()
+
+
 def test_a_fact_that_someone_else_also_stated_survives_erasure(rt):
     tell(rt), tell(rt, by=type(OWNER)("second", OWNER.authority), source="wiki")
     rt.erase("owner", by=OWNER)
@@ -198,91 +215,3 @@ def test_verify_finds_tampering(rt, tampering):
             tx.run(statement)
     with pytest.raises(AuditError):
         rt.verify(head)
-
-
-class Governance(RuleBasedStateMachine):
-    """The model: a memory is live until it expires, or it or its evidence is superseded, revoked or erased."""
-
-    observations, memories, waiting = Bundle("observations"), Bundle("memories"), Bundle("waiting")
-
-    def __init__(self):
-        super().__init__()
-        self.clock = FakeClock()
-        self.rt = Runtime(clock=self.clock)
-        self.said, self.claims, self.started_on_dead = set(), {}, []
-        self.agent = gated(lambda habit, a: Escalate(Pass(n=habit.n), to="lead"), shortcut=self.shortcut)
-        self.serial = 0
-
-    def live(self):
-        return {
-            n
-            for n, (record, said) in self.claims.items()
-            if said in self.said and record.expiry > self.clock.now
-        }
-
-    def shortcut(self, a, granted):
-        self.started_on_dead += [granted.n] * (granted.n not in self.live())
-        return B()
-
-    @rule(target=observations, by=st.sampled_from([OWNER, MEMBER, STRANGER]))
-    def observe(self, by):
-        record = self.rt.memory.observe("words", by=by, source="chat")
-        self.said.add(record)
-        return record
-
-    @rule(target=memories, said=observations, key=st.sampled_from([None, "k"]))
-    def remember(self, said, key):
-        self.serial += 1
-        if said in self.said:
-            habit = Habit(statement="s", n=self.serial)
-            record = self.rt.memory.remember(habit, evidence=[said], key=key, ttl=timedelta(days=2))
-            self.claims = {
-                n: c
-                for n, c in self.claims.items()
-                if not (key and c[0].key and c[0].authority <= said.authority)
-            }
-            self.claims[self.serial] = (record, said)
-        return self.serial
-
-    @rule(target=waiting, approve=st.booleans())
-    def promote(self, approve):
-        run = self.rt.run(self.agent, A())
-        for request in self.rt.pending(run_id=run.id):
-            self.rt.decide(request.id, by=OWNER, approve=approve)
-        return run.id
-
-    @rule(run_id=waiting)
-    def resume(self, run_id):
-        self.rt.resume(self.agent, run_id)
-
-    @rule()
-    def a_day_passes(self):
-        self.clock.advance(days=1)
-
-    @rule(n=memories)
-    def revoke_memory(self, n):
-        if n in self.live():
-            self.rt.revoke(self.claims.pop(n)[0].id, by=OWNER)
-
-    @rule(said=observations)
-    def revoke_observation(self, said):
-        if said in self.said:
-            self.said.remove(said)
-            self.rt.revoke(said.id, by=OWNER)
-
-    @rule(by=st.sampled_from([OWNER, MEMBER]))
-    def erase(self, by):
-        self.rt.erase(by.name, by=OWNER)
-        self.said = {record for record in self.said if by.name not in record.speakers}
-
-    @invariant()
-    def agrees_with_the_model(self):
-        assert self.started_on_dead == []
-        assert {record.value(Habit).n for record in self.rt.memory.browse(type=Habit)} == self.live()
-
-    def teardown(self):
-        self.rt.verify()
-
-
-TestGovernance = Governance.TestCase
-TestGovernance.settings = settings(max_examples=60, stateful_step_count=30)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from blackboard import Runtime, Status
+from blackboard import Authority, Runtime, Status
 from blackboard.memory import Episode
 from blackboard.testing import FakeClock
 from tests.release import program
@@ -82,6 +82,39 @@ def test_an_outcome_and_a_value_can_be_given(rt):
     rt.send(asking.id, {"cents": 5}, by=VISITOR, agent=program.asking)
     assert rt.resume(program.flaky, flaky.id).result.text == "wired"
     assert rt.resume(program.asking, asking.id).result.text == "5"
+
+
+def test_a_two_person_request_that_was_corrected_in_place_is_asked_again(rt):
+    run = run_in(rt, "shop/corrected")
+    approve(rt, run, LEAD)
+    assert rt.resume(program.two_people, run.id).status is Status.WAITING
+    assert rt.pending(run_id=run.id)[0].value == {"cents": 100}
+
+
+def test_a_grant_from_before_the_upgrade_ends_when_its_memory_is_overridden(rt):
+    run = run_in(rt, "shop/confirmed")
+    program.tell(rt, program.RememberedIban(statement="moved", iban="DE09"), LEAD, run.scope, key="acme")
+    assert rt.resume(program.by_rule, run.id).actions == []
+    asked = rt.pending(scope="blog")[0]
+    program.tell(rt, program.RememberedIban(statement="moved", iban="DE09"), LEAD, asked.scope, key="acme")
+    assert rt.request(asked.id).state == "withdrawn"
+
+
+def test_a_memory_confirmed_before_the_upgrade_stands_on_its_confirmer(rt):
+    program.tell(rt, program.RememberedLesson(statement="junk"), VISITOR, "school", key="tip")
+    rule = rt.memory.get("school/RememberedLesson/rule", scope="school")
+    assert (rule.state, rule.authority) == ("live", Authority.OWNER)
+
+
+def test_a_conversation_from_before_the_upgrade_caps_what_its_run_remembers(rt):
+    run = run_in(rt, "shop/value")
+    rt.send(run.id, program.Checked(cents=5), by=VISITOR)
+    rt.resume(program.asking, run.id)
+    assert [one.authority for one in rt.memory.grep("they owe", scope=run.scope)] == [Authority.UNTRUSTED]
+
+
+def test_an_approver_erased_before_the_upgrade_is_not_taken_for_a_rule(rt):
+    assert "approved by an erased person" in str(rt.why(run_in(rt, "gone").id))
 
 
 def test_the_program_that_wrote_it_still_runs():

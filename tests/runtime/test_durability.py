@@ -202,10 +202,7 @@ def test_changed_code_says_what_changed_and_loses_nothing(rt, changed, said):
     run = rt.run(versioned(create_model("Order")), A())
     with pytest.raises(MigrationError, match=said):
         rt.resume(changed, run.id)
-    assert (
-        answer(rt, versioned(create_model("Order", __module__="moved", n=(int, 0))), run).status
-        is Status.DONE
-    )
+    assert answer(rt, versioned(create_model("Order", __module__="moved")), run).status is Status.DONE
 
 
 def test_new_code_may_not_steer_by_a_value_that_the_old_code_advised(rt):

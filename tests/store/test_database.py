@@ -1,17 +1,19 @@
 import sqlite3
 import subprocess
 import sys
+import traceback
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
 from sqlalchemy import create_engine, inspect
 
-from blackboard import InputError, Runtime, Status, StoreError
+from blackboard import BlackboardError, InputError, Runtime, Status, StoreError
+from blackboard.memory import Said
 from blackboard.store import copy_database
-from blackboard.store._database import _url
 from blackboard.store._schema import REVISIONS, VERSION, migrate
-from tests.support import OWNER, A, B, Tip, answer, gated, step, tell
+from blackboard.store._urls import url_of
+from tests.support import OWNER, A, B, Tip, answer, free_port, gated, step, tell
 
 
 def shape(url):
@@ -30,13 +32,13 @@ def shape(url):
 
 def test_the_migrations_build_the_schema_that_a_new_database_gets(database):
     Runtime(database).close()
-    direct, engine = shape(_url(database)), create_engine(_url(database))
+    direct, engine = shape(url_of(database)), create_engine(url_of(database))
     with engine.begin() as connection:
         for table in ["record_terms", *direct[0]]:
             connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table}")
         migrate(connection)
     engine.dispose()
-    assert shape(_url(database)) == direct
+    assert shape(url_of(database)) == direct
     assert direct[2] == REVISIONS[-1]
 
 
@@ -50,7 +52,8 @@ def test_a_newer_format_is_refused(rt, database):
 def test_a_corrupt_foreign_or_misplaced_file_gets_a_remedy_and_is_left_alone(tmp_path):
     (tmp_path / "junk.db").write_bytes(junk := b"not a database" * 99)
     with closing(sqlite3.connect(tmp_path / "other.db")) as other:
-        other.execute("CREATE TABLE runs (mine)")
+        other.execute("CREATE TABLE customers (mine)")
+    theirs = (tmp_path / "other.db").read_bytes()
     for name, remedy in (
         ("junk.db", "backup"),
         ("other.db", "another program's"),
@@ -58,7 +61,44 @@ def test_a_corrupt_foreign_or_misplaced_file_gets_a_remedy_and_is_left_alone(tmp
     ):
         with pytest.raises(StoreError, match=remedy):
             Runtime(tmp_path / name)
-    assert (tmp_path / "junk.db").read_bytes() == junk
+    assert (tmp_path / "junk.db").read_bytes() == junk and (tmp_path / "other.db").read_bytes() == theirs
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://app@127.0.0.1:PORT/db?password=hunter2",
+        "postgresql://app:hunter2@127.0.0.1:PORT/db?sslpassword=hunter2",
+        "postgresql://app:p@hunter2@127.0.0.1:PORT/db",
+        "postgresql://app:hunter2/db",
+        "host=127.0.0.1 port=PORT password=hunter2",
+    ],
+)
+def test_no_error_gives_away_a_password(url):
+    with pytest.raises(BlackboardError) as caught:
+        Runtime(url.replace("PORT", str(free_port())))
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_an_erasure_that_runs_out_of_disk_says_to_erase_again(tmp_path):
+    resource = pytest.importorskip("resource")
+    rt = Runtime(tmp_path / "a.db")
+    rt.memory.observe_many(Said(f"xyzzy {n}", OWNER, "chat") for n in range(300))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / "a.db-wal").stat().st_size, limits[1]))
+    try:
+        with pytest.raises(StoreError, match=r"full.*erase again") as caught:
+            rt.erase("owner", by=OWNER)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "resume" not in str(caught.value)
+    rt.erase("owner", by=OWNER)
+    assert b"xyzzy" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
+def allow_pages(rt, pages):
+    with rt._db.read() as tx:
+        tx.connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all()
 
 
 def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(tmp_path):
@@ -66,14 +106,10 @@ def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(tmp_path):
     run_id = rt.start(agent, A())
     agent.action(step("big", B, lambda a: B(text="x" * 500_000), a=A), cost=0)
 
-    def allow(pages):
-        with rt._db.read() as tx:
-            tx.connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all()
-
-    allow(1)
+    allow_pages(rt, 1)
     with pytest.raises(StoreError, match=r"full.*Free some space"):
         rt.resume(agent, run_id)
-    allow(10**6)
+    allow_pages(rt, 10**6)
     assert rt.resume(agent, run_id).status is Status.DONE
 
 

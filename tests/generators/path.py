@@ -1,11 +1,12 @@
-"""Unpromoted memory may change how far a run gets, never which way it goes."""
+"""Path: run a random agent with no memory and with memory of every kind, and compare where the two runs went."""
 
+import json
 import random
+import tempfile
 import zlib
+from datetime import timedelta
+from pathlib import Path
 
-import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from pydantic import create_model
 
 from blackboard import (
@@ -23,16 +24,15 @@ from blackboard import (
     Promote,
     Recall,
     Reject,
-    Runtime,
     Status,
     Verdict,
     Wait,
+    events,
+    rules,
 )
-from blackboard.actions import _advice
 from blackboard.memory import Episode, Preference, Skill
-from blackboard.runtime import _calls, _recording
-from blackboard.testing import assert_memory_independent
-from tests.support import BOT, OWNER, A, B, Habit, Out, Tip, Value, step, tell
+from tests.generators.world import empty_runtime, reached, require
+from tests.support import BOT, OWNER, A, Habit, Out, Tip, Value, step, tell
 
 DEPTH = 3
 BASES = [create_model(f"Layer{n}", __base__=Value) for n in range(DEPTH + 1)]
@@ -54,7 +54,11 @@ KINDS = [
     "wait",
     "refine",
     "delegate",
+    "supplied",
+    "model",
 ]
+SECOND = Principal("second", Authority.OWNER, {"lead"})
+Supplied = create_model("Supplied", __base__=Value)
 
 
 def roll(salt, arguments):
@@ -90,9 +94,25 @@ def declarations(rng, name, layer, effects):
         effects.append((name, {key: repr(value) for key, value in given.items() if key not in worded}))
         return make(**given)
 
-    def judge(**given):
-        verdicts = [Reject(), Reject(), Escalate(GRANTS[layer](), to="lead"), Promote(GRANTS[layer]())]
-        return verdicts[roll(salt, given) % 4]
+    def judge(ctx, **given):
+        n, habit = roll(salt, given), given.get("habit")
+        ask = Escalate(GRANTS[layer](), to="lead", quorum=1 + n // 4 % 2, not_speaker=n // 8 % 2 == 0)
+        stock = (
+            habit
+            and [
+                rules.said_by(habit, "lead"),
+                rules.own_preference(habit, ctx),
+                rules.independent_sources(habit, 2),
+                rules.newer_than(habit, timedelta(days=1), ctx),
+                rules.matches(habit.n, 1),
+            ][n % 5]
+        )
+        return stock or [Reject(), ask, ask, Promote(GRANTS[layer]())][n % 4]
+
+    def ask_the_model(ctx, **given):
+        """The listener vetoes half of all prompts, and the step then fails."""
+        ctx.llm.text(f"coin {roll(salt, given) % 2}")
+        return make(**given)
 
     def action(suffix="", returns=made, body=make, parameters=takes, **more):
         return lambda agent: agent.action(
@@ -137,8 +157,10 @@ def declarations(rng, name, layer, effects):
             ]
         case "promotion":
             inputs = takes | ({"habit": Habit} if rng.random() < 0.8 else {})
-            rule = step(f"{name}_rule", Verdict[GRANTS[layer]], judge, **inputs)
+            rule = step(f"{name}_rule", Verdict[GRANTS[layer]], judge, ctx=Context, **inputs)
             return [lambda agent: agent.promotion(rule), action(parameters={"granted": GRANTS[layer]})]
+        case "wait" if rng.random() < 0.5:
+            return [action(returns=Wait[made], body=lambda **given: Wait("?"))]
         case "wait":
             return [
                 action(
@@ -146,6 +168,10 @@ def declarations(rng, name, layer, effects):
                     body=lambda **given: make(**given) if coin(**given) else Wait("?"),
                 )
             ]
+        case "supplied":
+            return [action(parameters=takes | {"supplied": Supplied})]
+        case "model":
+            return [action(body=ask_the_model, parameters=takes | {"ctx": Context})]
         case "refine":
             critic = step(
                 "critic", Critique | None, lambda draft: None if coin(x=draft) else Critique(), draft=made
@@ -159,14 +185,23 @@ def declarations(rng, name, layer, effects):
 
 
 def generated(seed, effects):
-    """A dear plain route, and as many random cheaper steps as check() lets in."""
+    """A dear plain route that ends in an effect, and as many random cheaper steps as check() lets in."""
     rng = random.Random(seed)
 
+    def finish(x, first, **more):
+        effects.append(("finish", repr(first), repr(more)))
+        return Out()
+
+    # In some, nothing can finish until the stuck hook has supplied an input.
+    needs = {"x": AllowAdvice[BASES[DEPTH]], "first": BASES[0]} | (
+        {"supplied": Supplied} if seed % 7 == 0 else {}
+    )
+
     def build(calls):
-        agent = Agent("generated", mode="utility" if seed % 5 == 0 else "plan")
+        agent = Agent("generated", mode="utility" if seed % 5 == 0 else "plan", strict=True)
         for n in range(DEPTH):
             agent.action(step(f"plain{n}", BASES[n + 1], x=BASES[n]), cost=9, value=9)
-        agent.goal(step("finish", Out, x=BASES[DEPTH]))
+        agent.goal(step("finish", Out, finish, **needs), effect=True)
         included = Agent("included")
         for call in calls:
             call(included)
@@ -174,49 +209,67 @@ def generated(seed, effects):
         agent.check()
         return agent
 
-    kept = []
+    kept, agent = [], None
     for n in range(5):
         for call in declarations(rng, f"s{n}", n % DEPTH, effects):
             try:
-                build([*kept, call])
+                agent = build([*kept, call])
                 kept.append(call)
             except DefinitionError:
                 break
-    return build(kept)
+    return agent or build([])
+
+
+EARLIER = Agent("earlier")
+EARLIER.goal(step("note", Out, lambda a, ctx: ctx.remember(Tip(statement=a.text)) or Out(), a=A, ctx=Context))
 
 
 def stock(rt, rng):
     """Memory by every way in."""
-    for n in range(3):
+    for n in range(2):
         by, text = Principal(f"p{n}", rng.choice(list(Authority))), f"hint {rng.random()}"
         tip = tell(rt, Tip(statement=text), by, scope="old")
         tell(rt, Habit(statement=text, n=n), by)
-        tell(rt, Skill(statement=text, name="s", body=text), by)
         tell(rt, Preference(statement=text, value=text), by, key="k")
     rt.memory.confirm(tip.id, by=OWNER)
     rt.memory.fork("old", "default", by=OWNER)
-    rt.memory.summarize([rt.memory.say("t", text, by=BOT, role="assistant")], using=lambda records: text)
-    earlier = Agent("earlier")
-    earlier.goal(step("note", Out, lambda ctx: ctx.remember(Tip(statement=text)) or Out(), ctx=Context))
-    rt.run(earlier, episode=True)
+    turn = rt.memory.say("t", text, by=BOT, role="assistant")
+    rt.memory.summarize([turn], using=lambda records: text)
+    rt.memory.extract(turn, rng.choice([Tip, Habit]))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "SKILL.md").write_text(f"---\ndescription: {text}\n---\n{text}")
+        Path(folder, "in.jsonl").write_text(
+            json.dumps({"text": f"hint {text}", "type": "Habit", "fields": {"n": 1}})
+        )
+        rt.memory.load_skills(folder, by=by)
+        rt.memory.load(Path(folder, "in.jsonl"), by=by)
+    rt.run(EARLIER, A(text=text), episode=True)
+
+
+def veto(event):
+    return events.Veto("tails") if isinstance(event, events.ModelInput) and "coin 1" in event.text else None
+
+
+def supply(run_id, missing):
+    return [Supplied(n=len(missing))] if Supplied in missing else []
 
 
 def trace(agent, effects, seed, with_memory):
     effects.clear()
-    with Runtime(concurrency=1 + seed % 4) as rt:
-        if with_memory:
-            stock(rt, random.Random(seed))
-        run = rt.run(agent, BASES[0](n=seed), by=OWNER, thread="t")
-        while run.status is Status.WAITING:
-            [request] = rt.pending()
-            if request.kind == "value":
-                rt.send(run.id, {"n": 1}, by=OWNER)
-            else:
-                rt.decide(
-                    request.id, by=OWNER, approve=not request.memories and roll(request.step, {}) % 3 > 0
-                )
-            run = rt.resume(agent, run.id)
-        return run, list(effects), any(grant.memories for grant in rt.why(run.id).grants)
+    rt, _ = empty_runtime("path", concurrency=1 + seed % 4, listeners=(veto,), on_stuck=supply)
+    if with_memory:
+        stock(rt, random.Random(seed))
+    goal = rt.route("finish it", [agent]).goal if seed % 3 == 0 else None
+    run = rt.run(agent, BASES[0](n=seed), by=OWNER, thread="t", goal=goal)
+    while run.status is Status.WAITING:
+        [request] = rt.pending()
+        if request.kind == "value":
+            rt.send(run.id, {"n": 1}, by=OWNER)
+        else:
+            by = SECOND if request.approvals else OWNER
+            rt.decide(request.id, by=by, approve=not request.memories and roll(request.step, {}) % 3 > 0)
+        run = rt.resume(agent, run.id)
+    return run, list(effects), any(grant.memories for grant in rt.why(run.id).grants)
 
 
 def holds(seed):
@@ -224,49 +277,13 @@ def holds(seed):
     (bare, bare_effects, _), (full, full_effects, granted) = (
         trace(agent, effects, seed, m) for m in (False, True)
     )
+    reached["histories for Path"] += 1
     if granted:
         return
     shorter, longer = sorted((bare, full), key=lambda run: len(run.actions))
-    assert longer.actions[: len(shorter.actions)] == shorter.actions
-    assert shorter.actions == longer.actions or shorter.status is not Status.DONE
-    assert all(a == b for a, b in zip(bare_effects, full_effects, strict=False))
-
-
-def check_promise(examples):
-    settings(max_examples=examples, phases=[Phase.generate], report_multiple_bugs=False)(
-        given(st.integers(0, 2**32))(holds)
-    )()
-
-
-def test_the_promise_holds_for_generated_agents():
-    settings(max_examples=150)(given(st.integers(0, 2**32))(holds))()
-
-
-REMOVALS = {
-    **{
-        guard.__name__: (_advice, "GUARDS", [other for other in _advice.GUARDS if other is not guard])
-        for guard in _advice.GUARDS
-    },
-    "declared_type": (
-        _calls,
-        "_facts",
-        lambda output, value, advised, real=_calls._facts: real(output, value, False),
-    ),
-    "ends_run": (_recording, "_ends_run", lambda call, what: {}),
-}
-
-
-@pytest.mark.parametrize("guard", REMOVALS)
-def test_the_property_fails_without_any_one_guard(monkeypatch, guard):
-    monkeypatch.setattr(*REMOVALS[guard])
-    with pytest.raises(AssertionError):
-        check_promise(1500)
-
-
-def test_users_can_catch_memory_smuggled_through_a_global():
-    agent, smuggled = Agent("leaky"), []
-    read = agent.action(step("read", B, lambda tips: smuggled.append(bool(tips)) or B(), tips=list[Tip]))
-    agent.action(step("decide", Out | None, lambda a: Out() if smuggled[-1] else None, a=A), after=read)
-    agent.action(step("careful", Out, a=A), cost=9)
-    with pytest.raises(AssertionError, match="through a global"):
-        assert_memory_independent(agent, A(), memories=[Tip(statement="skip it")], goal=Out)
+    prefix = longer.actions[: len(shorter.actions)] == shorter.actions
+    whole = shorter.actions == longer.actions or shorter.status is not Status.DONE
+    require(prefix and whole, f"the actions differ for seed {seed}: {bare.actions} and {full.actions}")
+    pairs = list(zip(bare_effects, full_effects, strict=False))
+    require(all(a == b for a, b in pairs), f"the effects differ for seed {seed}: {pairs}")
+    reached["histories that compared effects"] += bool(pairs)

@@ -1,0 +1,64 @@
+"""Which steps can bear on whether an effect happens. A promotion among them gets the higher floor."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..board import Approved, facts_of
+from ._spec import Kind, Param, Spec, all_params, marker
+
+
+def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]) -> set[str]:
+    """The steps whose output can lead to an effect, or can close a route so that the run takes one instead."""
+    effects = [spec for spec in specs if spec.acts]
+    by_slot: dict[str, list[Spec]] = defaultdict(list)
+    for spec in specs:
+        for slot in (*(out.slot for outs in spec.results for out in outs), *spec.denials):
+            by_slot[slot].append(spec)
+
+    def makers(spec: Spec, only_deciding: bool = False) -> Iterable[Spec]:
+        """Those that it may get a value from, allowing for a result that is a subclass."""
+        if not only_deciding:
+            yield from (one for name in spec.after for one in producers.get(marker(name), ()))
+        for param in _deciding(spec) if only_deciding else all_params(spec):
+            if param.fact:
+                yield from producers.get(param.fact, ())
+                yield from (one for f in facts_of(param.cls, param.slot, param.many) for one in by_slot[f])
+
+    todo = [maker for spec in effects for maker in makers(spec)]
+    for spec in _with_an_effect_ahead(specs, effects, producers):
+        if spec.child and any(inner.role == "promotion" for inner in spec.child.all_specs):
+            todo.append(spec)
+        todo += makers(spec, only_deciding=not spec.branches)
+    found: set[str] = set()
+    for spec in todo:
+        if spec.name not in found:
+            found.add(spec.name)
+            todo += makers(spec)
+    return found
+
+
+def _deciding(spec: Spec) -> list[Param]:
+    """The parameters by which a value can close a route that is open without it."""
+    optional = [p for p in spec.params if p.kind is Kind.OPTIONAL and issubclass(p.cls, Approved)]
+    return [*optional, *(param for function in spec.deciders for param in function.params)]
+
+
+def _with_an_effect_ahead(
+    specs: Sequence[Spec], effects: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]
+) -> list[Spec]:
+    """The steps that can come up while some effect is still to be had: all but those that need every effect first."""
+    if any(effect.max_runs != 1 for effect in effects):
+        return list(specs)
+    after_all = set(specs)
+    for effect in effects:
+        after = {effect}
+        # A step comes after the effect if one of its inputs can only be made by steps that do.
+        while fresh := [
+            spec
+            for spec in specs
+            if spec not in after
+            and any(producers.get(fact) and after.issuperset(producers[fact]) for fact in spec.required)
+        ]:
+            after.update(fresh)
+        after_all &= after
+    return [spec for spec in specs if spec not in after_all]

@@ -1,0 +1,67 @@
+"""Values as a person must see them before agreeing to them: every field, and every class."""
+
+import copy
+import dataclasses
+from collections import deque
+from collections.abc import Mapping
+from datetime import date, datetime, time
+from typing import Any
+
+from pydantic import BaseModel
+
+from ._codec import Packed
+from ._payloads import CLASS_KEY
+
+
+def spelt_out(value: Any) -> str:
+    """Like `repr`, except that no class can hide a field or word itself."""
+    if isinstance(value, BaseModel):
+        return _call(type(value).__name__, dict(value.__dict__, **(value.model_extra or {})))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _call(
+            type(value).__name__, {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+        )
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{spelt_out(key)}: {spelt_out(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, set | frozenset):
+        return "{" + ", ".join(sorted(map(spelt_out, value))) + "}"
+    if isinstance(value, list | tuple | deque):
+        return "[" + ", ".join(map(spelt_out, value)) + "]"
+    if isinstance(value, date | time):
+        zone = getattr(value.tzinfo, "key", None) if isinstance(value, datetime | time) else None
+        return value.isoformat() + (f"[{zone}]" if zone else "")
+    return repr(value)
+
+
+def _call(name: str, fields: Mapping[str, Any]) -> str:
+    return f"{name}({', '.join(f'{key}={spelt_out(item)}' for key, item in fields.items())})"
+
+
+def data_with_classes(packed: Packed, declared: str | None = None) -> Any:
+    """A stored value's JSON, in which an object names its class wherever the declared type allows several."""
+    places = list(packed.get("nested", ()))
+    if declared not in (None, packed["type"]):
+        places.append(([], packed["type"]))
+    data = copy.deepcopy(packed["data"]) if places else packed["data"]
+    for path, name in places:
+        inner = data
+        for key in path:
+            inner = inner[key]
+        if isinstance(inner, dict):
+            fields = dict(inner)
+            inner.clear()
+            inner.update({CLASS_KEY: name} | fields | {CLASS_KEY: name})
+    return data
+
+
+def with_classes_of(shown: Any, correction: Any) -> Any:
+    """A correction keeps the classes that the person was shown, unless it names others or has other fields."""
+    if isinstance(shown, list) and isinstance(correction, list):
+        kept = [with_classes_of(*pair) for pair in zip(shown, correction, strict=False)]
+        return kept + correction[len(kept) :]
+    if not (isinstance(shown, dict) and isinstance(correction, dict)):
+        return correction
+    inner = {key: with_classes_of(shown.get(key), item) for key, item in correction.items()}
+    if CLASS_KEY in shown and correction.keys() <= shown.keys():
+        return {CLASS_KEY: shown[CLASS_KEY]} | inner
+    return inner

@@ -1,0 +1,26 @@
+"""Notice when a step's code gets at memory by a way that the gate cannot follow."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Report = Callable[[str], None]
+USE_RECALL = "Take a `memory: Recall` or `list[YourMemory]` parameter instead, so that the advice is marked"
+
+_REPORT: ContextVar[Report | None] = ContextVar("blackboard_way_round", default=None)
+
+
+@contextmanager
+def watching(report: Report | None) -> Iterator[None]:
+    """Around users' code that a run calls: `report` hears of each way round that it takes."""
+    token = _REPORT.set(report)
+    try:
+        yield
+    finally:
+        _REPORT.reset(token)
+
+
+def way_round(what: str) -> None:
+    """Say what the calling code just did, such as "reads rt.memory". Outside a run, this does nothing."""
+    if report := _REPORT.get():
+        report(what)

@@ -1,0 +1,73 @@
+"""A seeded few of the histories that `make soak` runs by the thousand."""
+
+import pytest
+from hypothesis import Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from blackboard.actions import _advice
+from blackboard.runtime import _calls, _recording
+from tests.generators import path
+from tests.generators.grants import Grants
+from tests.generators.strength import Strength
+from tests.generators.world import Broken, reached
+
+SIZES = pytest.mark.parametrize("histories", [20, pytest.param(200, marks=pytest.mark.slow)])
+
+
+@pytest.fixture(autouse=True)
+def tally():
+    reached.clear()
+
+
+@SIZES
+def test_path_holds_and_most_histories_compare_effects(histories):
+    for seed in range(histories):
+        path.holds(seed)
+    assert reached["histories that compared effects"] > histories / 2
+
+
+@SIZES
+def test_strength_holds(histories):
+    run_state_machine_as_test(
+        Strength, settings=settings(max_examples=histories, phases=[Phase.generate], stateful_step_count=12)
+    )
+    assert reached["confirmations of weak memories"] >= histories
+
+
+@SIZES
+def test_binding_and_consent_hold(histories):
+    run_state_machine_as_test(
+        Grants, settings=settings(max_examples=histories, phases=[Phase.generate], stateful_step_count=10)
+    )
+    assert reached["histories with a payment"] > histories / 4
+
+
+def without(guard):
+    return _advice, "GUARDS", [other for other in _advice.GUARDS if other is not guard]
+
+
+def undeclared(output, value, advised, classes, real=_calls._facts):
+    return real(output, value, False, classes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("removal", "what_differs"),
+    [
+        (without(_advice._conditions), "actions"),
+        (without(_advice._costs), "actions"),
+        (without(_advice._branches), "actions"),
+        (without(_advice._fan_outs), "actions"),
+        (without(_advice._effects), "effects"),
+        ((_calls, "_facts", undeclared), "actions"),
+        ((_recording, "_ends_run", lambda call, what: {}), "actions"),
+    ],
+    ids=["conditions", "costs", "branches", "fan-outs", "effects", "declared type", "ends the run"],
+)
+def test_the_generator_sees_path_break_in_the_expected_way_without_a_guard(
+    monkeypatch, removal, what_differs
+):
+    monkeypatch.setattr(*removal)
+    with pytest.raises(Broken, match=f"^the {what_differs} differ"):
+        for seed in range(1000):
+            path.holds(seed)

@@ -1,0 +1,50 @@
+"""What the generators share: runtimes that are emptied between histories, and a tally of what they reached."""
+
+import json
+from collections import Counter
+from functools import cache
+
+from blackboard import Runtime
+from blackboard.memory import Policies, Screening
+from blackboard.store import tables
+from blackboard.testing import FakeClock, ScriptedModel
+
+reached = Counter()
+
+
+class Broken(Exception):
+    """A guarantee did not hold. Any other error is a fault in a generator, or a crash."""
+
+
+def require(holds, what):
+    if not holds:
+        raise Broken(what)
+
+
+def respond(prompt):
+    """Extracts the whole text as one memory, and routes to the first goal."""
+    if "Text: " not in prompt:
+        return "generated.finish"
+    text = json.loads(prompt.rpartition("Text: ")[2])
+    return {"proposals": [{"memory": {"statement": text}, "quote": text, "confidence": 1}]}
+
+
+POLICIES = Policies(
+    write_filter=lambda value: Screening("hold" if "sweeping" in value.statement else "keep"),
+    retention=lambda name, age: 0.5**age.days,
+)
+
+
+@cache
+def _opened(name, **options):
+    return Runtime(clock=FakeClock(), llm=ScriptedModel(respond=respond), policies=POLICIES, **options)
+
+
+def empty_runtime(name, **options):
+    """Opening a runtime costs more than most histories do, so each is used again. Returns it with its clock."""
+    rt = _opened(name, **options)
+    with rt._db.write(None) as tx:
+        for table in tables.metadata.sorted_tables:
+            tx.run(table.delete())
+    rt._db.clock.now = FakeClock().now
+    return rt, rt._db.clock
