@@ -23,7 +23,7 @@ def batch(number: int) -> tuple[Counter, str | None]:
     kind = TURNS[number % len(TURNS)]
     options = settings(
         max_examples=BATCH,
-        stateful_step_count=12,
+        stateful_step_count=8,
         deadline=None,
         database=None,
         phases=[Phase.generate],

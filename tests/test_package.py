@@ -61,6 +61,7 @@ assert_type(Runtime().run(agent, A()).get(A), A | None)
 """
 
 
+@pytest.mark.slow
 def test_types_survive_the_decorators(tmp_path):
     (tmp_path / "typed.py").write_text(TYPED)
     done = subprocess.run(
@@ -97,6 +98,7 @@ USERS_FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_once_installed_it_runs_beside_a_users_own_actions_and_memory_modules(tmp_path, source):
     if source == "git" and not (ROOT / ".git").exists():

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import BaseModel
+from sqlalchemy import bindparam
 
 from ..board import (
     AlreadyDecided,
@@ -24,6 +25,8 @@ from ..store import AnyRow, Edge, Tx, audit, link, person
 from ..store.tables import requests
 from ._grants import Proposal, write_grant
 from ._requests import Q, RequestKind, Terms, ask, find, state_of, terms_of
+
+_UPDATE = requests.update().where(Q.id == bindparam("request"))
 
 
 def _admit(tx: Tx, row: AnyRow, by: Principal, kinds: tuple[str, ...]) -> Terms:
@@ -67,7 +70,7 @@ def _vote(
 
 
 def _update(tx: Tx, id: str, **changes: str) -> None:
-    tx.run(requests.update().where(Q.id == id).values(**changes))
+    tx.run(_UPDATE, request=id, **changes)
 
 
 def decide(

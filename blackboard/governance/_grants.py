@@ -12,6 +12,7 @@ from ..store import IDS, Edge, Tx, audit, link, new_id
 from ..store.tables import edges, grants, records
 
 G = grants.c
+_INSERT = grants.insert()
 _LIVE = (G.state == "live", or_(G.expires.is_(None), G.expires > bindparam("now")))
 _STILL_LIVE = select(G.id, G.candidate).where(G.id.in_(IDS), *_LIVE)
 _STANDING = select(grants).where(G.standing == bindparam("match"), *_LIVE).order_by(G.created.desc())
@@ -76,7 +77,7 @@ def write_grant(
         "expires": min(ends, default=None),
     }
     tx.run(
-        grants.insert(),
+        _INSERT,
         id=id,
         value=value and to_json(value),
         reason=reason,

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import or_, select
+from sqlalchemy import bindparam, or_, select
 
 from ..board import (
     Authority,
@@ -24,6 +24,9 @@ from ..store.tables import requests
 from ._grants import Proposal
 
 Q = requests.c
+_INSERT, _BY_ID = requests.insert(), select(requests).where(Q.id == bindparam("id"))
+_OPEN = select(requests).where(Q.state == "open", or_(Q.deadline.is_(None), Q.deadline > bindparam("now")))
+_OPEN = _OPEN.order_by(Q.created, Q.id)
 RequestKind = Literal["promotion", "confirm", "outcome", "value"]
 
 
@@ -111,7 +114,7 @@ def ask(
         "deadline": deadline,
     }
     tx.run(
-        requests.insert(),
+        _INSERT,
         id=id,
         terms=to_json(asdict(terms)),
         content=to_json(content),
@@ -133,18 +136,15 @@ def ask(
 
 
 def find(tx: Tx, id: str) -> AnyRow:
-    row = tx.one(select(requests).where(Q.id == label(id, "A request's id")))
+    row = tx.one(_BY_ID, id=label(id, "A request's id"))
     if row is None:
         raise NotFound(f"There is no request {id!r}. List the pending ones to find its id.")
     return row
 
 
 def open_requests(tx: Tx, scope: str | None = None, run_id: str | None = None) -> list[AnyRow]:
-    query = select(requests).where(Q.state == "open", or_(Q.deadline.is_(None), Q.deadline > tx.now))
-    query = query.where(
-        *([under(Q.scope, scope)] if scope else []), *([Q.run_id == run_id] if run_id else [])
-    )
-    return list(tx.all(query.order_by(Q.created, Q.id)))
+    query = _OPEN.where(under(Q.scope, scope)) if scope else _OPEN
+    return list(tx.all(query.where(Q.run_id == run_id) if run_id else query, now=tx.now))
 
 
 def latest(tx: Tx, id: str) -> AnyRow:

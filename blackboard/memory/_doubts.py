@@ -14,12 +14,12 @@ from sqlalchemy import select
 from ..board import to_json, visible_from, within
 from ..store import AnyRow, Tx, audit, having
 from ..store.tables import records
-from ._rows import Doubt, R, doubts_of, live_at, load, origin_of
+from ._rows import UPDATE, Doubt, R, doubts_of, live_at, load, origin_of
 
 
 def _set(tx: Tx, row: AnyRow, doubts: list[Doubt]) -> None:
     stored = to_json([vars(doubt) for doubt in doubts]) if doubts else None
-    tx.run(records.update().where(R.id == row.id).values(doubts=stored))
+    tx.run(UPDATE, record=row.id, doubts=stored)
 
 
 def _raise_doubt(tx: Tx, row: AnyRow, doubt: Doubt) -> None:

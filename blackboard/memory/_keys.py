@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from ..board import visible_from
 from ..store import IDS, AnyRow, Edge, Tx, audit, link_each
@@ -10,15 +10,26 @@ from ..store.tables import records
 from ._ending import cascade, end_grants
 from ._rows import R, live_at, precedence, under
 
+_RELATED = (
+    select(records)
+    .where(
+        R.scope.in_(bindparam("wider", expanding=True))
+        | under(R.scope, bindparam("scope", type_=R.scope.type)),
+        R.type == bindparam("type"),
+        R.key == bindparam("key"),
+        live_at(bindparam("now")),
+    )
+    .order_by(R.seq)
+)
+_SUPERSEDE = records.update().where(R.id.in_(IDS))
+
 
 def settle_key(tx: Tx, new: Any) -> str:
     """Returns the state of the new claim: live, or contested if a stronger one stands in its scope."""
     if new.key is None:
         return "live"
-    related = R.scope.in_(visible_from(new.scope)) | under(R.scope, new.scope)
-    found = tx.all(
-        select(records).where(related, R.type == new.type, R.key == new.key, R.id != new.id, live_at(tx.now))
-    )
+    place = {"scope": new.scope, "wider": visible_from(new.scope), "type": new.type, "key": new.key}
+    found = [row for row in tx.all(_RELATED, now=tx.now, **place) if row.id != new.id]
     rivals = [row for row in found if row.scope == new.scope]
     link_each(tx, [(new.id, row.id) for row in rivals if row.value != new.value], Edge.CONTRADICTS)
     if beaten := [row for row in rivals if row.authority <= new.authority]:
@@ -35,7 +46,7 @@ def _supersede(tx: Tx, new: Any, beaten: list[AnyRow]) -> None:
     # A run's updates may cite what they replace, and must not take each other down.
     ending = cascade(tx, beaten, revoked=False, spare=[new.id], run_id=new.run_id)
     reach, ids = ending.reach(tx, spare=new.run_id), [row.id for row in beaten]
-    tx.among(records.update().where(R.id.in_(IDS)).values(state="superseded", ended=tx.now), ids)
+    tx.among(_SUPERSEDE, ids, state="superseded", ended=tx.now)
     ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was superseded by {new.id}")
     audit.log(tx, "supersede", ids[0], {"by": new.id, **vars(reach)})
 

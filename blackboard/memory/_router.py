@@ -46,6 +46,7 @@ from ._rows import R, View, is_live, live_at, load, ranked_against_rivals, recor
 from ._writing import Claim
 
 Cited = Iterable[Record | Remembered | str]
+_EVERYTHING = select(records).order_by(R.seq)
 Summarizer = Callable[[Sequence[Record]], str]
 
 
@@ -213,9 +214,9 @@ class Memory:
 
     def everything(self, *, scope: str | None = None) -> list[Record]:
         """All records in a scope and the narrower ones, in whatever state, oldest first."""
-        where = [] if scope is None else [under(R.scope, checked_scope(scope))]
+        query = _EVERYTHING if scope is None else _EVERYTHING.where(under(R.scope, checked_scope(scope)))
         with self._db.write(scope or EVERYWHERE) as tx:
-            return _audited(tx, tx.all(select(records).where(*where).order_by(R.seq)))
+            return _audited(tx, tx.all(query))
 
     def summarize(
         self, originals: Cited, *, key: str | None = None, using: Summarizer | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, and_, or_, select
+from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, or_, select
 
 from ..board import (
     Authority,
@@ -36,6 +36,7 @@ R = records.c
 Condition = ColumnElement[bool]
 _SELDOM_SET = ("advice", "cut_short", "own_end")
 _BY_ID = select(records).where(R.id.in_(IDS))
+UPDATE = records.update().where(R.id == bindparam("record"))
 
 
 @dataclass(frozen=True)
@@ -214,13 +215,23 @@ def is_live(row: AnyRow, now: float) -> bool:
     return bool(row.state == "live" and (row.expires is None or row.expires > now))
 
 
-def live_at(now: float) -> Condition:
+def live_at(now: float | BindParameter[float]) -> Condition:
     return and_(R.state == "live", or_(R.expires.is_(None), R.expires > now))
 
 
-def under(column: Any, scope: str) -> Condition:
+def under(column: Any, scope: str | BindParameter[str]) -> Condition:
     """The scope and all narrower ones. "0" is the character after "/", so no pattern needs escaping."""
     return or_(column == scope, and_(column >= scope + "/", column < scope + "0"))
+
+
+_RIVAL_COLUMNS = select(R.id, R.type, R.key, R.scope, R.authority, R.seq).where(
+    R.type.in_(bindparam("types", expanding=True)), R.key.in_(IDS)
+)
+_RIVALS = _RIVAL_COLUMNS.where(
+    R.scope.in_(bindparam("scopes", expanding=True)),
+    live_at(bindparam("now")),
+    or_(R.run_id.is_(None), R.run_id != bindparam("run")),
+)
 
 
 @dataclass(frozen=True)
@@ -290,9 +301,13 @@ def ranked_against_rivals(
     keyed = [row for row in rows if row.key is not None]
     winners: dict[tuple[str, str], AnyRow] = {}
     if keyed:
-        rivals = select(R.id, R.type, R.key, R.scope, R.authority, R.seq).where(*view.sees(tx.now, when))
-        rivals = rivals.where(R.type.in_({row.type for row in keyed}), R.key.in_(IDS))
-        found = tx.among(rivals, {row.key for row in keyed})
+        query = _RIVALS if when is None else _RIVAL_COLUMNS.where(*view.sees(tx.now, when))
+        place = (
+            {"scopes": visible_from(view.scope), "now": tx.now, "run": view.run_id or ""}
+            if when is None
+            else {}
+        )
+        found = tx.among(query, {row.key for row in keyed}, types=list({row.type for row in keyed}), **place)
         winners = {(r.type, r.key): r for r in sorted(found, key=precedence)}
 
     def standing(row: AnyRow) -> str:

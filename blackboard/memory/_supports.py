@@ -5,8 +5,8 @@ from typing import Any
 
 from ..board import Record
 from ..store import LATER, AnyRow, Edge, Tx, ancestors, audit, below, link
-from ..store.tables import edges, records
-from ._rows import R, Support, is_held, load, origin_of, record_of, require, union, weighed
+from ..store.tables import edges
+from ._rows import UPDATE, Support, is_held, load, origin_of, record_of, require, union, weighed
 
 _MAX_SUPPORTS = 50
 
@@ -28,7 +28,7 @@ def reinforce(tx: Tx, row: AnyRow, support: Support) -> Record:
 
 def add_support(tx: Tx, row: AnyRow, support: Support, notes: dict[str, Any], **more: Any) -> None:
     supports, _ = origin_of(row)
-    tx.run(records.update().where(R.id == row.id).values(**weighed([*supports, support], notes), **more))
+    tx.run(UPDATE, record=row.id, **weighed([*supports, support], notes), **more)
     link_later(tx, row.id, supports[0], [support])
 
 
@@ -78,6 +78,6 @@ def weaken(tx: Tx, fallen: Collection[str], advice_too: bool) -> None:
             changes["state"] = "held"
         if row.expires is not None and row.expires <= tx.now:
             changes["expires"] = row.expires
-        tx.run(records.update().where(R.id == row.id).values(**changes))
+        tx.run(UPDATE, record=row.id, **changes)
         lost = set(union(one.evidence for one in supports)) - set(union(one.evidence for one in left))
         tx.run(edges.delete().where(edges.c.child == row.id, edges.c.parent.in_(lost)))

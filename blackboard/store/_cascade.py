@@ -12,6 +12,9 @@ from ._lineage import Edge, below
 from .tables import grants, journal, records, requests, runs
 
 UNFINISHED = ("running", "waiting")
+_END_RECORDS = records.update().where(records.c.id.in_(IDS), records.c.ended.is_(None))
+_END_GRANTS = grants.update().where(grants.c.id.in_(IDS), grants.c.state == "live")
+_END_REQUESTS = requests.update().where(requests.c.id.in_(IDS))
 
 
 @dataclass(frozen=True)
@@ -87,11 +90,9 @@ def promoted_from(tx: Tx, memories: Collection[str], under: str | None, spare: s
 
 
 def fall(tx: Tx, reach: Reach, reason: str) -> None:
-    standing = records.update().where(records.c.id.in_(IDS), records.c.ended.is_(None))
-    tx.among(standing.values(state="revoked", ended=tx.now), reach.records)
-    live = grants.update().where(grants.c.id.in_(IDS), grants.c.state == "live")
-    tx.among(live.values(state="lapsed"), reach.grants)
-    tx.among(requests.update().where(requests.c.id.in_(IDS)).values(state="withdrawn"), reach.requests)
+    tx.among(_END_RECORDS, reach.records, state="revoked", ended=tx.now)
+    tx.among(_END_GRANTS, reach.grants, state="lapsed")
+    tx.among(_END_REQUESTS, reach.requests, state="withdrawn")
     stop_runs(tx, reach.stopped, reason)
 
 

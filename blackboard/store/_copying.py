@@ -19,7 +19,7 @@ def copy_database(source: Database, target: Database) -> str:
                 raise InputError(
                     f"The database {target.name} already holds {table.name}. Copy into an empty one."
                 )
-            for rows in reading.run(select(table)).mappings().partitions(2000):
+            for rows in reading.connection.execute(select(table)).mappings().partitions(2000):
                 writing.many(table.insert(), [dict(row) for row in rows])
         if not writing.sqlite:
             writing.run(

@@ -3,12 +3,11 @@
 import os
 import sqlite3
 import threading
-import time
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -24,11 +23,10 @@ from sqlalchemy import (
     create_engine,
     text,
 )
-from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.pool import NullPool
 
 from ..board import Clock, StoreError, needs_extra, timestamp
+from . import _sqlite
 from ._schema import is_current, prepare, refuse_foreign_file
 from ._urls import shown, url_of
 
@@ -38,7 +36,6 @@ EVERYWHERE = "/"
 IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _LANES = 64
 _LOCK_SPACE = 0x626B6264
-_BUSY_SECONDS = 120
 _LOCK = text(
     f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, n) "
     "FROM generate_series(CAST(:first AS int), CAST(:last AS int)) AS n"
@@ -61,12 +58,21 @@ class Tx:
         self.sqlite = connection.dialect.name == "sqlite"
         self.head: tuple[int, str] | None = None
 
-    def run(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
+    def run(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]] | _sqlite.Rows:
+        """A statement that is built once, with its values as bound parameters, runs several times faster."""
+        if self.sqlite and (compiled := _sqlite.compiled(statement, values)):
+            return compiled.run(self._driver, values)
         return self.connection.execute(statement, values)
 
     def many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
+        if rows and self.sqlite and (compiled := _sqlite.compiled(statement, rows[0])):
+            compiled.run_many(self._driver, rows)
+        elif rows:
             self.connection.execute(statement, rows)
+
+    @cached_property
+    def _driver(self) -> sqlite3.Connection:
+        return _sqlite.driver_of(self.connection)
 
     def all(self, statement: Executable, /, **values: Any) -> Sequence[AnyRow]:
         return self.run(statement, **values).all()
@@ -87,7 +93,7 @@ class Database:
         self.sqlite = url.get_backend_name() == "sqlite"
         self.name = shown(url)
         self.on_disk = url.database not in (None, "", ":memory:") or not self.sqlite
-        self._engine = _engine(url)
+        self._url, self._engine = url, None if self.sqlite else _postgres(url)
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._held: list[Connection] = []
@@ -113,16 +119,12 @@ class Database:
         return self._transaction("BEGIN IMMEDIATE", scope)
 
     def write_one(self, statement: Insert, values: Mapping[str, Any]) -> int:
-        """One prebuilt statement as a transaction of its own. Returns the rows written.
-
-        Every step pays for this, so on SQLite its compiled text goes straight to the driver.
-        """
-        if not self.sqlite:
-            with self.write(None) as tx:
-                return tx.run(statement, **values).rowcount
-        sql, constants = _compiled(statement)
-        with self._connection() as connection:
-            return _driver(connection).execute(sql, constants | dict(values)).rowcount
+        """One prebuilt statement as a transaction of its own. Returns the rows written."""
+        if self.sqlite and (compiled := _sqlite.compiled(statement, values)):
+            with self._connection() as connection:
+                return compiled.run(_sqlite.driver_of(connection), values).rowcount
+        with self.write(None) as tx:
+            return tx.run(statement, **values).rowcount
 
     def scrub(self) -> None:
         """Leave no copy of deleted rows in the database's files."""
@@ -132,7 +134,7 @@ class Database:
                     "VACUUM records, vectors, edges, grants, requests, runs, journal, audit"
                 )
                 return
-            driver = _driver(connection)
+            driver = _sqlite.driver_of(connection)
             driver.execute("INSERT INTO record_terms(record_terms) VALUES ('optimize')")
             # secure_delete misses the copies that page splits leave in the unused part of a page.
             driver.execute("VACUUM")
@@ -147,7 +149,7 @@ class Database:
         with self._connection() as connection:
             lane = None if scope is None else 0
             if self.sqlite:
-                driver = _driver(connection)
+                driver = _sqlite.driver_of(connection)
                 driver.execute(begin)
                 try:
                     yield Tx(connection, lane, self.now())
@@ -170,15 +172,16 @@ class Database:
         if self._pid != os.getpid() and self.on_disk:
             _INHERITED.append(self._held.copy())
             self._held.clear()
-            self._engine.dispose(close=False)
+            if self._engine:
+                self._engine.dispose(close=False)
             self._pid, self._lock = os.getpid(), threading.Lock()
         try:
-            if self.sqlite:
+            if self._engine is None:
                 with self._lock:
                     if not self._held or self._held[0].invalidated:
-                        self._held[:] = [self._engine.connect()]
-                        refuse_foreign_file(_driver(self._held[0]), self.name)
-                        _configure(_driver(self._held[0]))
+                        self._held[:] = [_sqlite.connect(self._url)]
+                        refuse_foreign_file(_sqlite.driver_of(self._held[0]), self.name)
+                        _sqlite.configure(_sqlite.driver_of(self._held[0]))
                     yield self._held[0]
             else:
                 with self._engine.connect() as connection:
@@ -191,42 +194,15 @@ class Database:
 _INHERITED: list[list[Connection]] = []
 
 
-def _close(engine: Engine, held: list[Connection], pid: int) -> None:
+def _close(engine: Engine | None, held: list[Connection], pid: int) -> None:
     if pid == os.getpid():
         for connection in held:
             connection.close()
-        engine.dispose()
+        if engine:
+            engine.dispose()
 
 
-@cache
-def _compiled(statement: Insert) -> tuple[str, dict[str, Any]]:
-    compiled = statement.compile(dialect=SQLiteDialect(paramstyle="named"))
-    return str(compiled), dict(compiled.params)
-
-
-def _driver(connection: Connection) -> sqlite3.Connection:
-    driver: Any = connection.connection.driver_connection
-    return driver  # type: ignore[no-any-return]
-
-
-def _configure(driver: sqlite3.Connection) -> None:
-    give_up = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            # Switching to WAL ignores the busy timeout when several processes do it at once.
-            driver.execute("PRAGMA journal_mode=WAL").fetchall()
-            break
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > give_up:
-                raise
-            time.sleep(0.01)
-    driver.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
-
-
-def _engine(url: URL) -> Engine:
-    if url.get_backend_name() == "sqlite":
-        options = {"check_same_thread": False, "isolation_level": None, "timeout": _BUSY_SECONDS}
-        return create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
+def _postgres(url: URL) -> Engine:
     with needs_extra("postgres"):
         return create_engine(url, pool_pre_ping=True, pool_size=8, max_overflow=-1, hide_parameters=True)
 

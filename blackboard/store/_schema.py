@@ -1,9 +1,11 @@
 """Bring a database to this release's format, or refuse it."""
 
 import sqlite3
+from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, make_url, select
+from sqlalchemy.schema import CreateIndex, CreateTable
 
 from ..board import StoreError
 from .tables import SEARCH_INDEX, metadata
@@ -47,11 +49,19 @@ def prepare(connection: Connection, name: str) -> None:
     if clash := sorted(present & set(metadata.tables)):
         raise StoreError(f"The database {name} has another program's table {clash[0]!r}. Use an empty one.")
     # Equal to running every migration, which a test holds, and it spares importing Alembic.
-    metadata.create_all(connection, checkfirst=False)
-    for statement in SEARCH_INDEX[connection.dialect.name]:
+    for statement in _definitions(connection.dialect.name):
         connection.exec_driver_sql(statement)
-    VERSION.create(connection)
     connection.execute(VERSION.insert().values(version_num=REVISIONS[-1]))
+
+
+@cache
+def _definitions(name: str) -> list[str]:
+    dialect, tables = make_url(f"{name}://").get_dialect()(), [*metadata.sorted_tables, VERSION]
+    indexes = sorted(
+        (index for table in tables for index in table.indexes), key=lambda index: str(index.name)
+    )
+    parts = [*map(CreateTable, tables), *map(CreateIndex, indexes)]
+    return [*(str(part.compile(dialect=dialect)) for part in parts), *SEARCH_INDEX[name]]
 
 
 def migrate(connection: Connection) -> None:

@@ -135,6 +135,7 @@ def test_forms_are_guarded_sizes_are_limited_and_text_stays_text(site):
         assert "default-src 'none'" in page.headers["content-security-policy"]
 
 
+@pytest.mark.slow
 def test_in_a_browser_a_maintainer_approves_reads_why_and_revokes(tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium")
     token, port, fetched = prepare(tmp_path), free_port(), []

@@ -306,10 +306,8 @@ class Strength(RuleBasedStateMachine):
             self.comparable = False
         for rt in self.worlds(level):
             rt.erase(name, by=OWNER, dry_run=really < 3)
-        require(
-            self.comparable or all(name not in one.speakers for one in self.full.memory.everything()),
-            "words outlast erasure",
-        )
+        left = [one for one in self.full.memory.everything() if name in one.speakers]
+        require(really < 3 or not left, "words outlast erasure")
 
     def strong(self, rt):
         return [

@@ -10,6 +10,7 @@ from blackboard.store import tables
 from blackboard.testing import FakeClock, ScriptedModel
 
 reached = Counter()
+EMPTYING = [table.delete() for table in tables.metadata.sorted_tables]
 
 
 class Broken(Exception):
@@ -44,7 +45,7 @@ def empty_runtime(name, **options):
     """Opening a runtime costs more than most histories do, so each is used again. Returns it with its clock."""
     rt = _opened(name, **options)
     with rt._db.write(None) as tx:
-        for table in tables.metadata.sorted_tables:
-            tx.run(table.delete())
+        for statement in EMPTYING:
+            tx.run(statement)
     rt._db.clock.now = FakeClock().now
     return rt, rt._db.clock

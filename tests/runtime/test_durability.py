@@ -237,6 +237,7 @@ def test_a_board_is_private_can_be_purged_and_old_runs_pruned(rt, clock):
     assert rt.get_run(waiting.id).status is Status.WAITING
 
 
+@pytest.mark.slow
 def test_killed_processes_lose_no_step_and_repeat_no_effect(database, tmp_path):
     report = soak(database, tmp_path, kills=4, seed=1)
     assert (report["kills"], report["lost"], report["repeated"]) == (4, 0, 0)

@@ -56,7 +56,7 @@ def fanned(body=lambda b: C(n=b.n), returns=C, **options):
     return agent
 
 
-@pytest.mark.parametrize("n", [0, 3, 10_000])
+@pytest.mark.parametrize("n", [0, 3, 50, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_each_item_runs_once_and_results_keep_their_order(n):
     run = Runtime().run(fanned(), A(n=n))
     assert (run.result, run.actions.count("each")) == (Out(n=n, text=str(list(range(n))[:9])), n)

@@ -113,6 +113,7 @@ def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(tmp_path):
     assert rt.resume(agent, run_id).status is Status.DONE
 
 
+@pytest.mark.slow
 def test_eight_processes_share_one_new_database(database):
     script = (
         "import sys; from blackboard import Runtime; from tests.support import *\n"
