@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := console,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo incident support research console test lint soak bench bench-authority bench-recall bench-storage bench-temporal
+.PHONY: demo incident support research console test lint soak mutate bench bench-authority bench-recall bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -25,6 +25,11 @@ lint: .venv/.dev
 
 soak: .venv/.examples
 	$(BIN)/python -m benchmarks.soak
+	$(BIN)/python -m benchmarks.histories
+
+mutate: .venv/.mutate
+	$(BIN)/mutmut run
+	$(BIN)/mutmut results
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.planning
@@ -45,7 +50,7 @@ bench-temporal: .venv/.dev
 	$(BIN)/python -m pip install -q --upgrade 'pip>=25.1'
 	@touch $@
 
-.venv/.examples .venv/.bench: .venv/.%: pyproject.toml .venv/.pip
+.venv/.examples .venv/.bench .venv/.mutate: .venv/.%: pyproject.toml .venv/.pip
 	$(BIN)/pip install -q -e . --group $*
 	@touch $@
 

@@ -60,7 +60,7 @@ def _definitions(name: str) -> list[str]:
     indexes = sorted(
         (index for table in tables for index in table.indexes), key=lambda index: str(index.name)
     )
-    parts = [*map(CreateTable, tables), *map(CreateIndex, indexes)]
+    parts: list[Any] = [*map(CreateTable, tables), *map(CreateIndex, indexes)]
     return [*(str(part.compile(dialect=dialect)) for part in parts), *SEARCH_INDEX[name]]
 
 

@@ -96,7 +96,8 @@ class Compiled:
         if cursor.description is None:
             return Rows([], cursor.rowcount, returns_rows=False)
         if self._row is None:
-            self._row = namedtuple("Row", [column[0] for column in cursor.description], rename=True)._make  # type: ignore[misc]
+            kind: Any = namedtuple("Row", [column[0] for column in cursor.description], rename=True)  # type: ignore[misc]
+            self._row = kind._make
         return Rows(list(map(self._row, cursor)), cursor.rowcount, returns_rows=True)
 
     def run_many(self, driver: sqlite3.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
