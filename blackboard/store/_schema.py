@@ -3,6 +3,7 @@
 import sqlite3
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, make_url, select
 from sqlalchemy.schema import CreateIndex, CreateTable
