@@ -27,7 +27,8 @@ Wrapping = create_model("Wrapping", inner=(list[Pass], []))
 def problems(*declarations):
     agent = Agent("a")
     for function, options in declarations:
-        getattr(agent, options.pop("role", "action"))(function, **options)
+        others = {name: value for name, value in options.items() if name != "role"}
+        getattr(agent, options.get("role", "action"))(function, **others)
     try:
         agent.check()
     except DefinitionError as error:
