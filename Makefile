@@ -27,7 +27,7 @@ soak: .venv/.examples
 	$(BIN)/python -m benchmarks.soak
 	$(BIN)/python -m benchmarks.histories
 
-mutate: .venv/.mutate
+mutate: .venv/.dev .venv/.mutate
 	$(BIN)/mutmut run
 	$(BIN)/mutmut results
 

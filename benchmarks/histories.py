@@ -1,5 +1,6 @@
 """Run the guarantees' generators at length: make soak, or python -m benchmarks.histories [HISTORIES [FIRST_SEED]]"""
 
+import gc
 import sys
 import traceback
 from collections import Counter
@@ -14,16 +15,20 @@ from tests.generators.strength import Strength
 from tests.generators.world import reached
 
 BATCH = 100
-TURNS = ("Strength", "Grants", "Path", "Strength", "Grants")
+# Operations after the opening ones. Most faults need only a few, and short histories try more openings.
+LENGTHS = (3, 4, 3, 5, 3, 4, 12)
+TURNS = ("Path", *("Strength", "Grants") * 4)
 
 
 def batch(number: int) -> tuple[Counter, str | None]:
     """One seed's histories: what they reached, and the first failure with the steps that led to it."""
     reached.clear()
+    gc.collect()
+    gc.freeze()
     kind = TURNS[number % len(TURNS)]
     options = settings(
         max_examples=BATCH,
-        stateful_step_count=8,
+        stateful_step_count=LENGTHS[number % len(LENGTHS)],
         deadline=None,
         database=None,
         phases=[Phase.generate],

@@ -51,10 +51,11 @@ class _Found:
 
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=True).encode
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(_canonical(parts).encode()).hexdigest()
 
 
 def essence(packed: Packed) -> Packed:

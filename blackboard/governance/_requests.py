@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -116,7 +116,7 @@ def ask(
     tx.run(
         _INSERT,
         id=id,
-        terms=to_json(asdict(terms)),
+        terms=to_json(vars(terms)),
         content=to_json(content),
         state="open",
         votes="[]",

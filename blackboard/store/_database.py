@@ -7,8 +7,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import (
     URL,
@@ -30,10 +29,10 @@ from . import _sqlite
 from ._schema import is_current, prepare, refuse_foreign_file
 from ._urls import shown, url_of
 
-T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
 EVERYWHERE = "/"
 IDS: BindParameter[Any] = bindparam("ids", expanding=True)
+_BATCH = 500
 _LANES = 64
 _LOCK_SPACE = 0x626B6264
 _LOCK = text(
@@ -42,37 +41,30 @@ _LOCK = text(
 )
 
 
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
-    """Lists short enough for an SQL `IN`."""
-    whole = list(items)
-    return (whole[n : n + 500] for n in range(0, len(whole), 500))
-
-
 class Tx:
     """One transaction. `lane` is the audit chain that it has locked, and `now` the time when it began."""
 
-    def __init__(self, connection: Connection, lane: int | None, now: float) -> None:
+    def __init__(
+        self, connection: Connection, lane: int | None, now: float, driver: sqlite3.Connection | None
+    ) -> None:
+        self._driver = driver
         self.connection = connection
         self.lane = lane
         self.now = now
-        self.sqlite = connection.dialect.name == "sqlite"
+        self.sqlite = driver is not None
         self.head: tuple[int, str] | None = None
 
     def run(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]] | _sqlite.Rows:
         """A statement that is built once, with its values as bound parameters, runs several times faster."""
-        if self.sqlite and (compiled := _sqlite.compiled(statement, values)):
+        if self._driver and (compiled := _sqlite.compiled(statement, values)):
             return compiled.run(self._driver, values)
         return self.connection.execute(statement, values)
 
     def many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows and self.sqlite and (compiled := _sqlite.compiled(statement, rows[0])):
+        if rows and self._driver and (compiled := _sqlite.compiled(statement, rows[0])):
             compiled.run_many(self._driver, rows)
         elif rows:
             self.connection.execute(statement, rows)
-
-    @cached_property
-    def _driver(self) -> sqlite3.Connection:
-        return _sqlite.driver_of(self.connection)
 
     def all(self, statement: Executable, /, **values: Any) -> Sequence[AnyRow]:
         return self.run(statement, **values).all()
@@ -82,8 +74,12 @@ class Tx:
 
     def among(self, statement: Executable, ids: Iterable[Any], /, **values: Any) -> list[AnyRow]:
         """Run a statement that has an expanding `ids` parameter, for any number of ids."""
-        results = (self.run(statement, ids=batch, **values) for batch in batches(ids))
-        return [row for result in results if result.returns_rows for row in result]
+        whole, rows = list(ids), list[AnyRow]()
+        for start in range(0, len(whole), _BATCH):
+            result = self.run(statement, ids=whole[start : start + _BATCH], **values)
+            if result.returns_rows:
+                rows += result
+        return rows
 
 
 class Database:
@@ -152,7 +148,7 @@ class Database:
                 driver = _sqlite.driver_of(connection)
                 driver.execute(begin)
                 try:
-                    yield Tx(connection, lane, self.now())
+                    yield Tx(connection, lane, self.now(), driver)
                     driver.commit()
                 finally:
                     driver.rollback()
@@ -162,7 +158,7 @@ class Database:
             elif scope is not None:
                 lane = zlib.crc32(scope.partition("/")[0].encode()) % _LANES
                 connection.execute(_LOCK, {"first": lane, "last": lane})
-            yield Tx(connection, lane, self.now())
+            yield Tx(connection, lane, self.now(), None)
             connection.commit()
 
     @contextmanager

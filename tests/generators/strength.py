@@ -14,9 +14,11 @@ from pathlib import Path
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from pydantic import BaseModel
+from sqlalchemy import bindparam, select
 
 from blackboard import Agent, Authority, AuthorityError, Context, InputError, Principal, Recall, Remembered
 from blackboard.memory import Preference
+from blackboard.store.tables import records
 from tests.generators.world import empty_runtime, reached, require
 
 LEVELS = st.sampled_from(list(Authority))
@@ -29,6 +31,14 @@ WORDS = st.sampled_from(
 )
 OWNER = Principal("forker", Authority.OWNER)
 IN_FORCE = ("live", "contested", "overridden", "held")
+
+
+R = records.c
+UNENDED = select(R.text, R.scope, R.key, R.authority, R.state, R.expires, R.confidence).order_by(R.seq)
+UNENDED = UNENDED.where(
+    R.authority >= bindparam("least"), R.ended.is_(None), R.expires.is_(None) | (R.expires > bindparam("now"))
+)
+BY_TEXT = select(R.id).where(R.text == bindparam("text"))
 
 
 class Note(Remembered): ...
@@ -184,9 +194,9 @@ class Strength(RuleBasedStateMachine):
                 Job(text=text, key=key, least=least, cites=[cited.ids[n]] if cited else []),
                 scope=scope,
             )
-            return rt.memory.record(
-                next((one.id for one in rt.memory.everything() if one.text == text), "none")
-            )
+            with rt._db.read() as tx:
+                written = tx.run(BY_TEXT, text=text).scalar()
+            return rt.memory.record(written or "nothing")
 
         self.write(worlds, run)
 
@@ -309,6 +319,10 @@ class Strength(RuleBasedStateMachine):
         left = [one for one in self.full.memory.everything() if name in one.speakers]
         require(really < 3 or not left, "words outlast erasure")
 
+    def stored(self, rt):
+        with rt._db.read() as tx:
+            return list(map(tuple, tx.all(UNENDED, least=int(self.threshold), now=tx.now)))
+
     def strong(self, rt):
         return [
             (one.text, one.type, one.scope, one.key, one.authority, one.state, one.expiry, one.confidence)
@@ -318,8 +332,9 @@ class Strength(RuleBasedStateMachine):
 
     @invariant()
     def the_same_stronger_records_are_in_force(self):
+        """After each operation it compares the stored rows, which is quicker. The public view is compared last."""
         if self.changed and self.comparable:
-            full, clean = self.strong(self.full), self.strong(self.clean)
+            full, clean = self.stored(self.full), self.stored(self.clean)
             require(full == clean, f"with weak operations {full}, and without {clean}")
         self.changed = False
 
@@ -327,11 +342,16 @@ class Strength(RuleBasedStateMachine):
         def look(rt):
             found = rt.memory.search("red blue green", scope="a/b", limit=3, min_authority=self.threshold)
             profile = rt.memory.profile(scope="a/b").values()
-            return [(one.text, one.scope, one.at) for one in found], [
-                p for p in profile if p.provenance.authority >= self.threshold
-            ]
+            return (
+                self.strong(rt),
+                [(one.text, one.scope, one.at) for one in found],
+                [p for p in profile if p.provenance.authority >= self.threshold],
+            )
 
-        require(not self.comparable or look(self.full) == look(self.clean), "a search or a profile differs")
+        require(
+            not self.comparable or look(self.full) == look(self.clean),
+            "the records, a search or a profile differ",
+        )
 
     def teardown(self):
         self.search_and_compare()
