@@ -137,7 +137,7 @@ def try_promotion(
         if not verdicts:
             return Trial("ineligible", "it is under the floor, or not of the rule's type or key")
         request = next(iter(rt.pending()), None)
-        value = validated(cls, request.value) if request else run.result
+        value = validated(cls, request.value, with_classes=True) if request else run.result
         return Trial(verdicts[-1].verdict, verdicts[-1].reason, value, request.to if request else None)
 
 
@@ -191,7 +191,7 @@ def _trace(
                 break
             rt.decide(asked[0].id, by=decider, approve=not asked[0].memories)
             run = rt.resume(agent, run.id)
-        return run, effects_of(run), any(grant.memories for grant in rt.why(run.id).grants)
+        return run, effects_of(agent, run), any(grant.memories for grant in rt.why(run.id).grants)
 
 
 def _difference(first: Run, second: Run, first_effects: list[Any], second_effects: list[Any]) -> str | None:

@@ -1,9 +1,9 @@
 """Declarations, and the checks on them."""
 
 from ._advice import violations
-from ._agent import Agent, graph_of
+from ._agent import Agent, declarations_of, graph_of
+from ._checking import checked_graph
 from ._drawing import dot, layout, mermaid, notebook
-from ._fingerprint import fingerprint
 from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph
 from ._spec import Function, Kind, Output, Param, Spec, all_params, marker
 from ._ways_round import SKIPS_A_PERSON, ways_round
@@ -20,8 +20,9 @@ __all__ = [
     "Param",
     "Spec",
     "all_params",
+    "checked_graph",
+    "declarations_of",
     "dot",
-    "fingerprint",
     "graph_of",
     "layout",
     "marker",

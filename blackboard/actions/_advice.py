@@ -1,44 +1,18 @@
 """Follow advice through the type graph, and refuse each place where it could steer a run."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from ..board import facts_of
-from ._spec import Spec, marker
-
-if TYPE_CHECKING:
-    from ._graph import Graph
+from ._graph import Graph
+from ._spec import Spec
 
 _PROMOTE = "turn the memory into an Approved value with an @agent.promotion"
 _CONFIRM = 'have a person agree with confirm="role"'
 Paths = Mapping[str, str]
 
 
-def spread(graph: "Graph", seeds: Iterable[str] = ()) -> tuple[dict[str, str], dict[str, str]]:
-    """The steps and the facts that may be advised, each with what advised it ("" at a source)."""
-    steps = {name: "" for name, spec in graph.specs.items() if spec.takes_advice}
-    facts = dict.fromkeys(seeds, "")
-    todo = list(steps)
-
-    def reach(fact: str) -> None:
-        for consumer in graph.consumers.get(fact, ()):
-            if consumer.name not in steps:
-                steps[consumer.name] = fact
-                todo.append(consumer.name)
-
-    for fact in facts:
-        reach(fact)
-    for name in todo:
-        spec = graph.specs[name]
-        # `after=` carries no data, and an advised step either completes or ends the run.
-        for fact in () if spec.gated else sorted(spec.makes - {marker(name)} - facts.keys()):
-            facts[fact] = name
-            reach(fact)
-    return steps, facts
-
-
-def violations(graph: "Graph", seeds: Iterable[str] = ()) -> Iterator[str]:
-    steps, facts = spread(graph, seeds)
+def violations(graph: Graph, seeds: Iterable[str] = ()) -> Iterator[str]:
+    steps, facts = graph.spread(seeds)
 
     def path(fact: str) -> str:
         """From the advice to this fact."""
@@ -58,9 +32,10 @@ def violations(graph: "Graph", seeds: Iterable[str] = ()) -> Iterator[str]:
                     f"{spec.where}: {spec.name}: advice reaches {place}, so memory could steer the run: "
                     f"{route}. Ways out: {'; or '.join(ways_out)}."
                 )
-        if spec.child and (crossing := [fact for fact in spec.inputs if fact in facts]):
+        if spec.delegate and (crossing := [fact for fact in spec.inputs if fact in facts]):
             yield from violations(
-                spec.child, [f for p in spec.params if p.fact in crossing for f in facts_of(p.cls)]
+                graph.children[spec.name],
+                [f for p in spec.params if p.fact in crossing for f in facts_of(p.cls)],
             )
 
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from types import MethodType
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
@@ -14,6 +15,7 @@ from pydantic import BaseModel
 
 from ..board import AdviceWarning, Authority, DefinitionError, InputError, label, mark_governed
 from ._cells import Execution
+from ._checking import checked_graph
 from ._declare import declared_name
 from ._drawing import mermaid, notebook
 from ._graph import Graph
@@ -106,7 +108,7 @@ class Agent:
 
     def include(self, other: "Agent") -> None:
         """Add the steps that `other` has now, goals too. They are planned and checked as one graph."""
-        for declaration in _agent(other)._declarations:
+        for declaration in declarations_of(other):
             if all(
                 declaration.options is not own.options or declaration.function is not own.function
                 for own in self._declarations
@@ -126,7 +128,9 @@ class Agent:
         given = {"name": _agent(other).name, **options, "takes": takes, "makes": makes}
         where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
         self._add(
-            Declaration("action", other._graph, given, dict(caller.f_locals), where, Execution.current())
+            Declaration(
+                "action", partial(graph_of, other), given, dict(caller.f_locals), where, Execution.current()
+            )
         )
 
     def bind(self, instance: object) -> "Agent":
@@ -144,7 +148,7 @@ class Agent:
         copy = Agent(self.name, description=self.description, mode=self._mode, strict=self._strict)
         for one in self._declarations:
             options = {name: bound(value) for name, value in one.options.items()}
-            copy._add(replace(one, function=bound(one.function), options=options))
+            declarations_of(copy).append(replace(one, function=bound(one.function), options=options))
         return copy
 
     def check(self) -> None:
@@ -164,8 +168,8 @@ class Agent:
                     )
                 self._checking = True
                 try:
-                    self._checked = Graph(
-                        self.name, self._declarations, self._mode == "utility", self._strict
+                    self._checked = checked_graph(
+                        self.name, self._declarations, utility=self._mode == "utility", strict=self._strict
                     )
                 finally:
                     self._checking = False
@@ -227,3 +231,7 @@ def _agent(given: object) -> Agent:
 
 def graph_of(agent: Agent) -> Graph:
     return _agent(agent)._graph()
+
+
+def declarations_of(agent: Agent) -> list[Declaration]:
+    return _agent(agent)._declarations

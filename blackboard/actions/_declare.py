@@ -22,8 +22,10 @@ from ..board import (
     seconds,
     share,
 )
+from ._fingerprint import fingerprint
+from ._graph import Graph
 from ._signature import Mistake, Reader, name_of
-from ._spec import Declaration, Function, Kind, Output, Param, Spec
+from ._spec import Declaration, Delegate, Function, Kind, Output, Param, Spec
 
 _COMMON = {"name", "cost", "when", "after", "timeout", "max_runs"}
 _ACTION = _COMMON | {"retry", "effect", "idempotent", "confirm", "value", "refine", "max_rounds"}
@@ -36,8 +38,16 @@ def declared_name(declaration: Declaration) -> str:
     return str(declaration.options.get("name") or name_of(declaration.function))
 
 
-def read_spec(declaration: Declaration, names: Sequence[tuple[Any, str]], mistakes: list[str]) -> Spec | None:
-    """`names` pairs each declared function with its step's name. Returns None if it added to `mistakes`."""
+def read_spec(
+    declaration: Declaration,
+    names: Sequence[tuple[Any, str]],
+    mistakes: list[str],
+    children: dict[str, Graph],
+) -> Spec | None:
+    """`names` pairs each declared function with its step's name. Returns None if it added to `mistakes`.
+
+    If the step runs another agent, that one's graph is put in `children`.
+    """
     options, promotion = declaration.options, declaration.role == "promotion"
     spec = Spec(declared_name(declaration), declaration.role, declaration.where, Function(str, "", ()), ())
     spec.cost = 0 if promotion else 1
@@ -51,7 +61,9 @@ def read_spec(declaration: Declaration, names: Sequence[tuple[Any, str]], mistak
     known = _DELEGATION if "makes" in options else _PROMOTION if promotion else _ACTION
     for unknown in sorted(set(options) - known):
         mistakes.append(f"it has no option {unknown}=. Choose from {', '.join(sorted(known))}.")
-    attempt(_delegation if "makes" in options else _body, declaration, mistakes)
+    attempt(_delegation, declaration, children) if "makes" in options else attempt(
+        _body, declaration, mistakes
+    )
     readable = not mistakes
     attempt(_cost, declaration, mistakes)
     attempt(_conditions, declaration, mistakes)
@@ -62,7 +74,18 @@ def read_spec(declaration: Declaration, names: Sequence[tuple[Any, str]], mistak
         attempt(_gate if promotion else _refinement, declaration, mistakes)
     if not mistakes:
         attempt(_fan_out)
+        spec.code = _code(spec)
     return None if mistakes else spec
+
+
+def _code(spec: Spec) -> str:
+    conditions = [condition.call for condition in spec.when]
+    if spec.role == "promotion":
+        classes = [spec.outcomes[0][0].cls, *(p.cls for p in spec.params if p.kind is not Kind.CONTEXT)]
+        return fingerprint([spec.body.call, *([spec.key.call] if spec.key else []), *conditions], classes)
+    if spec.waits:
+        return fingerprint([spec.body.call, *conditions])
+    return fingerprint(conditions) if spec.confirm else ""
 
 
 def _body(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
@@ -76,7 +99,7 @@ def _body(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
         spec.waits_optionally = bool(spec.waits) and not reader.always_waits()
 
 
-def _delegation(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+def _delegation(spec: Spec, declaration: Declaration, children: dict[str, Graph]) -> None:
     takes, makes = _listed(declaration.options["takes"]), declaration.options["makes"]
     for cls in (*takes, makes):
         if not is_model(cls, BaseModel) or issubclass(cls, Remembered):
@@ -85,12 +108,18 @@ def _delegation(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
             raise Mistake(
                 f"{cls.__name__} would carry a grant between agents. Use agent.include() to share one."
             )
-    spec.child = declaration.function()
-    assert spec.child
+    child = children[spec.name] = declaration.function()
+    inner = child.specs.values()
+    spec.delegate = Delegate(
+        advised=bool(child.advised),
+        acts=any(one.acts for one in inner),
+        acts_unconfirmed=any(one.acts_unconfirmed for one in inner),
+        promotes=any(one.promotes for one in inner),
+    )
     for cls in (*takes, makes):
-        spec.child.classes.admit(cls)
-    if fact(makes) not in spec.child.producers:
-        raise Mistake(f"no action of {spec.child.name} makes {makes.__name__}. Name a type that it makes.")
+        child.classes.admit(cls)
+    if fact(makes) not in child.producers:
+        raise Mistake(f"no action of {child.name} makes {makes.__name__}. Name a type that it makes.")
     params = tuple(Param(f"input{n}", Kind.REQUIRED, cls, fact(cls)) for n, cls in enumerate(takes))
     spec.body, spec.outcomes = Function(str, spec.name, params), ((Output(makes),),)
 

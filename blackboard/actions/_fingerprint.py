@@ -1,21 +1,25 @@
 """A digest of what some functions do, by which a resumed run notices that its code has changed.
 
-It covers their code, and the constants, functions, classes and objects of the user's own that they refer to. A
-false alarm is harmless, since it only has a rule judged again, and the same verdict changes nothing.
+It covers their code, and the constants, functions, classes and objects of the user's own that they refer to. It is
+taken when the agent is checked, before any step has run and filled a cache or a counter.
 """
 
+import dis
 import enum
 import hashlib
 import os
 import re
 import sys
 import sysconfig
+from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date, time, timedelta
 from functools import cache, partial
+from importlib.util import find_spec
 from numbers import Number
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 from uuid import UUID
@@ -61,13 +65,13 @@ def fingerprint(functions: Iterable[Any], *more: object) -> str:
 
 def _parts(item: Any, packages: set[str]) -> Iterator[Any]:
     yield type(item).__name__
-    if isinstance(item, Mapping) and type(item).__module__ in ("builtins", "collections"):
+    if isinstance(item, Mapping) and type(item).__module__ in ("builtins", "collections", "configparser"):
         yield from (part for pair in list(item.items()) for part in pair)
     elif isinstance(item, list | tuple | deque):
         yield from (len(item), *item)
     elif isinstance(item, set | frozenset):
         yield from sorted(
-            _INCIDENTAL.sub("", repr(one)) if callable(one) else repr(one) for one in list(item)
+            repr(one) if isinstance(one, _LITERALS) else _INCIDENTAL.sub("", repr(one)) for one in list(item)
         )
     elif isinstance(item, CodeType):
         yield from (item.co_code, item.co_names, *item.co_consts)
@@ -81,9 +85,14 @@ def _parts(item: Any, packages: set[str]) -> Iterator[Any]:
         yield item.fget
     elif isinstance(item, type):
         yield from _class_parts(item, packages)
-    elif isinstance(item, SimpleNamespace | BaseModel) or _is_users(type(item), packages):
+    elif isinstance(item, SimpleNamespace | Namespace | BaseModel) or _is_users(type(item), packages):
         slots = [getattr(item, name, None) for name in getattr(type(item), "__slots__", ()) if name[0] != "_"]
-        yield from (type(item), getattr(item, "__dict__", None), *slots)
+        yield from (
+            type(item),
+            getattr(item, "__dict__", None),
+            getattr(item, "__pydantic_private__", None),
+            *slots,
+        )
     elif callable(item) or isinstance(item, classmethod):
         yield getattr(item, "__wrapped__", None)
 
@@ -103,6 +112,11 @@ def _function_parts(function: FunctionType, packages: set[str]) -> Iterator[Any]
             found.append(cell.cell_contents)
         except ValueError:
             continue
+    # What it imports in its body. A module that is not loaded yet is known by its source.
+    for name in sorted(
+        {op.argval for code in codes for op in dis.get_instructions(code) if op.opname == "IMPORT_NAME"}
+    ):
+        yield _source_of(name, function.__globals__.get("__package__"))
     modules: list[ModuleType] = []
     for value in found:
         if not isinstance(value, ModuleType):
@@ -111,10 +125,17 @@ def _function_parts(function: FunctionType, packages: set[str]) -> Iterator[Any]
             modules.append(value)
             found += [vars(value)[name] for name in names if name in vars(value)]
     if "environ" in names or "getenv" in names:
-        texts = (
-            one for code in codes for one in code.co_consts if isinstance(one, str) and one.isidentifier()
-        )
-        yield from map(os.environ.get, texts)
+        texts = (*(one for code in codes for one in code.co_consts), *found)
+        yield from (os.environ.get(text) for text in texts if isinstance(text, str) and text.isidentifier())
+
+
+def _source_of(module: str, package: str | None) -> bytes | None:
+    for name in (f"{package}.{module}", module) if package else (module,):
+        with suppress(ImportError, ValueError, OSError):
+            spec = None if _is_library(name.partition(".")[0]) else find_spec(name)
+            if spec and spec.origin and "site-packages" not in spec.origin:
+                return Path(spec.origin).read_bytes()
+    return None
 
 
 def _class_parts(cls: type, packages: set[str]) -> Iterator[Any]:
@@ -131,7 +152,7 @@ def _class_parts(cls: type, packages: set[str]) -> Iterator[Any]:
     for base in cls.__mro__:
         if _is_users(base, packages):
             for name, value in list(vars(base).items()):
-                if not name.startswith(("__", "_abc_")) or name == "__call__":
+                if not name.startswith(("__", "_abc_")) or isinstance(value, FunctionType):
                     yield from (name, value)
 
 

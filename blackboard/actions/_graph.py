@@ -1,34 +1,40 @@
-"""An agent's steps as one checked graph."""
+"""An agent's steps as one graph."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-from pydantic import BaseModel
-
-from ..board import Approved, Authority, DefinitionError, Denied, Registry, digest, is_model
-from ._advice import spread, violations
-from ._declare import declared_name, read_spec
-from ._reach import before_effects
-from ._spec import Declaration, Kind, Param, Spec, all_params
-from ._ways_round import unconfirmed_effects_after, ways_round
+from ..board import Approved, Authority, Denied, Registry, digest, is_model
+from ._reach import before_effects, steering, unconfirmed_effects_after
+from ._spec import Kind, Param, Spec, all_params, marker
 
 PLAN_FLOOR = (Authority.MEMBER, 0.7)
 EFFECT_FLOOR = (Authority.OWNER, 0.9)
 
 
+@dataclass(frozen=True)
+class WayRound:
+    where: str
+    text: str
+    """It starts with the step's name, and ends with what to write instead."""
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.text}"
+
+
 class Graph:
     def __init__(
-        self, name: str, declarations: Sequence[Declaration], utility: bool, strict: bool = False
+        self, name: str, specs: dict[str, Spec], children: dict[str, "Graph"], utility: bool, strict: bool
     ) -> None:
-        """Raises `DefinitionError` with every mistake."""
         self.name = name
+        self.specs = specs
+        self.children = children
+        """By step, the graphs of the agents that it delegates to."""
         self.utility = utility
         self.strict = strict
-        self.specs: dict[str, Spec] = {}
         self.classes = Registry()
-        problems = list(self._read(declarations))
-        complete = not problems
+        self.ways_round: list[WayRound] = []
         for spec in self.specs.values():
             for earlier in set(spec.after) & self.specs.keys():
                 self.specs[earlier].followed = True
@@ -46,50 +52,29 @@ class Graph:
                 self.watchers[fact].append(spec)
         self.order = {name: n for n, name in enumerate(self.specs)}
         self.goals = [spec for spec in self.specs.values() if spec.role == "goal"]
-        self.advised = spread(self)[0]
+        self.advised = self.spread()[0]
 
-        problems += [*self._name_clashes(), *violations(self)]
-        self.ways_round = list(dict.fromkeys(ways_round(self))) if complete else []
-        if complete:
-            problems += self._unheard_denials()
-        if strict:
-            problems += map(str, self.ways_round)
-        if problems:
-            raise DefinitionError(dict.fromkeys(problems))
+    def spread(self, seeds: Iterable[str] = ()) -> tuple[dict[str, str], dict[str, str]]:
+        """The steps and the facts that may be advised, each with what advised it ("" at a source)."""
+        steps = {name: "" for name, spec in self.specs.items() if spec.takes_advice}
+        facts = dict.fromkeys(seeds, "")
+        todo = list(steps)
 
-    def _read(self, declarations: Sequence[Declaration]) -> Iterator[str]:
-        names = [(function, declared_name(d)) for d in declarations for function in (d.function, *d.replaces)]
-        first: dict[str, Declaration] = {}
-        for declaration in declarations:
-            name, mistakes = declared_name(declaration), list[str]()
-            if (earlier := first.setdefault(name, declaration)) is not declaration:
-                mistakes.append(f"the step at {earlier.where} has the same name. Rename one, or pass name=.")
-            elif spec := read_spec(declaration, names, mistakes):
-                self.specs[name] = spec
-            yield from (f"{declaration.where}: {name}: {mistake}" for mistake in mistakes)
+        def reach(fact: str) -> None:
+            for consumer in self.consumers.get(fact, ()):
+                if consumer.name not in steps:
+                    steps[consumer.name] = fact
+                    todo.append(consumer.name)
 
-    def _name_clashes(self) -> Iterator[str]:
-        seen: set[type] = set()
-        for spec in self.specs.values():
-            used = [param.cls for param in all_params(spec) if param.kind is not Kind.SERVICE]
-            used += [out.cls for outs in spec.outcomes for out in outs]
-            for cls in used:
-                if is_model(cls, BaseModel) and cls not in seen:
-                    seen.add(cls)
-                    yield from (f"{spec.where}: {spec.name}: {clash}" for clash in self.classes.add(cls))
-
-    def _unheard_denials(self) -> Iterator[str]:
-        possible = {
-            fact for spec in self.specs.values() if spec.name not in self.advised for fact in spec.denials
-        }
-        for spec in self.specs.values():
-            for param in all_params(spec):
-                if is_model(param.cls, Denied) and param.fact not in possible:
-                    yield (
-                        f"{spec.where}: {spec.name}: nothing can give it {param.fact}. A denial is heard only "
-                        "from a promotion or confirm= action that makes that type with no memory or advice "
-                        "behind it, since otherwise memory could open this route. Ask without memory, or drop it."
-                    )
+        for fact in facts:
+            reach(fact)
+        for name in todo:
+            spec = self.specs[name]
+            # `after=` carries no data, and an advised step either completes or ends the run.
+            for fact in () if spec.gated else sorted(spec.makes - {marker(name)} - facts.keys()):
+                facts[fact] = name
+                reach(fact)
+        return steps, facts
 
     def floor(self, promotion: Spec, feeds_effect: bool = False) -> tuple[Authority, float]:
         """`feeds_effect` says that this agent runs as a step whose result can lead to another's effect."""
@@ -107,32 +92,33 @@ class Graph:
 
     @cached_property
     def unconfirmed_effect_after(self) -> dict[str, str]:
-        return unconfirmed_effects_after(self)
+        return unconfirmed_effects_after(list(self.specs.values()), self.producers)
 
     @cached_property
-    def all_specs(self) -> list[Spec]:
-        """With those of the agents that it delegates to."""
-        inner = [one for spec in self.specs.values() if spec.child for one in spec.child.all_specs]
-        return [*self.specs.values(), *inner]
+    def steering(self) -> set[str]:
+        return steering(list(self.specs.values()), self.producers)
+
+    @cached_property
+    def family(self) -> list["Graph"]:
+        """This one, and those that it delegates to at any depth."""
+        return [self, *(inner for child in self.children.values() for inner in child.family)]
 
     @cached_property
     def services(self) -> dict[type, Spec]:
         """Each service that it needs, with a step that takes it."""
         found = {p.cls: spec for spec in self.specs.values() for p in spec.params if p.kind is Kind.SERVICE}
-        for spec in self.specs.values():
-            found |= spec.child.services if spec.child else {}
+        for child in self.children.values():
+            found |= child.services
         return found
 
     def delegate_named(self, name: str) -> "Graph | None":
         """This agent, or the one of that name which it delegates to at any depth."""
-        graphs = [self, *(spec.child for spec in self.all_specs if spec.child)]
-        return next((graph for graph in graphs if graph.name == name), None)
+        return next((graph for graph in self.family if graph.name == name), None)
 
     def first_with(self, expects: Sequence[Sequence[str]]) -> "Graph":
         """This agent, or else the first that it delegates to, that has the classes which a request expects."""
         names = {name.removeprefix("list[").removesuffix("]") for slots in expects for name in slots}
-        graphs = [self, *(spec.child for spec in self.all_specs if spec.child)]
-        return next((graph for graph in graphs if names <= graph.classes.keys()), self)
+        return next((graph for graph in self.family if names <= graph.classes.keys()), self)
 
     @cached_property
     def heard(self) -> set[str]:

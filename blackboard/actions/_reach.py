@@ -26,7 +26,7 @@ def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]
 
     todo = [maker for spec in effects for maker in makers(spec)]
     for spec in _with_an_effect_ahead(specs, effects, producers):
-        if spec.child and any(inner.role == "promotion" for inner in spec.child.all_specs):
+        if spec.delegate and spec.promotes:
             todo.append(spec)
         todo += makers(spec, only_deciding=not spec.branches)
     found: set[str] = set()
@@ -34,6 +34,35 @@ def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]
         if spec.name not in found:
             found.add(spec.name)
             todo += makers(spec)
+    return found
+
+
+def steering(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]) -> set[str]:
+    """The steps whose result can bear on which way a run goes, or on what an effect is given."""
+    todo = [spec for spec in specs if spec.branches or spec.acts or spec.gated or spec.each or spec.delegate]
+    for spec in specs:
+        todo += (one for f in spec.deciders for param in f.params for one in producers.get(param.fact, ()))
+    found: set[str] = set()
+    for spec in todo:
+        if spec.name not in found:
+            found.add(spec.name)
+            todo += (one for param in spec.params for one in producers.get(param.fact, ()))
+    return found
+
+
+def unconfirmed_effects_after(
+    specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]
+) -> dict[str, str]:
+    """For each step, an effect that waits for it and that no person confirms, if there is one."""
+    todo = [(spec, spec.name) for spec in specs if spec.acts_unconfirmed]
+    found: dict[str, str] = {}
+    for spec, effect in todo:
+        # A promotion's floor covers the advice behind its arguments. It never sees what it only runs after.
+        needed = map(marker, spec.after) if spec.role == "promotion" else spec.inputs
+        for earlier in (one for fact in needed for one in producers.get(fact, ())):
+            if earlier.name not in found and not earlier.confirm:
+                found[earlier.name] = effect
+                todo.append((earlier, effect))
     return found
 
 

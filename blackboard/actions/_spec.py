@@ -4,15 +4,12 @@ import enum
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from ..board import Authority, digest, fact, facts_of, stored_name
 from ._cells import Execution
-
-if TYPE_CHECKING:
-    from ._graph import Graph
 
 Role = Literal["action", "goal", "promotion"]
 
@@ -96,6 +93,16 @@ class Declaration:
     """The functions that earlier runs of its cell declared, which another step's `after=` may still name."""
 
 
+@dataclass(frozen=True)
+class Delegate:
+    """What a step that runs another agent takes over from that agent's steps."""
+
+    advised: bool
+    acts: bool
+    acts_unconfirmed: bool
+    promotes: bool
+
+
 @dataclass(eq=False)
 class Spec:
     name: str
@@ -123,7 +130,9 @@ class Spec:
     min_confidence: float | None = None
     critic: Function | None = None
     max_rounds: int = 1
-    child: "Graph | None" = field(default=None, repr=False)
+    delegate: Delegate | None = None
+    code: str = ""
+    """A fingerprint of the code that decides whom it asks, and about what."""
     followed: bool = False
     """Another step names it in `after=`."""
 
@@ -182,19 +191,43 @@ class Spec:
 
     @cached_property
     def takes_advice(self) -> bool:
-        return bool(self.advice or (self.child and self.child.advised))
+        return bool(self.advice or (self.delegate and self.delegate.advised))
 
     @cached_property
     def acts(self) -> bool:
         """It, or the agent that it runs, changes the outside world."""
-        return self.effect or bool(self.child and any(spec.acts for spec in self.child.specs.values()))
+        return self.effect or bool(self.delegate and self.delegate.acts)
+
+    @property
+    def expects(self) -> list[list[str]]:
+        """For each outcome, the types that someone must give who says that it happened."""
+        return [[fact(out.cls, many=out.many) for out in outputs] for outputs in self.outcomes]
 
     @cached_property
     def signature(self) -> str:
         """Changes when a step that is under way could not be taken up as it was left."""
         slots = [[out.slot for out in outs] for outs in self.outcomes]
-        kind = (self.role == "promotion", self.effect, bool(self.each), bool(self.critic), bool(self.child))
+        kind = (
+            self.role == "promotion",
+            self.effect,
+            bool(self.each),
+            bool(self.critic),
+            bool(self.delegate),
+        )
         return digest(sorted(self.required), slots, kind)[:8]
+
+    @cached_property
+    def acts_unconfirmed(self) -> bool:
+        return self.delegate.acts_unconfirmed if self.delegate else self.effect and not self.confirm
+
+    @cached_property
+    def promotes(self) -> bool:
+        return self.delegate.promotes if self.delegate else self.role == "promotion"
+
+    @cached_property
+    def overlaps(self) -> bool:
+        """Only a plain action may start before its turn: it changes nothing and cannot park the run."""
+        return not (self.acts or self.gated or self.each or self.waits or self.critic or self.delegate)
 
     @property
     def gated(self) -> bool:

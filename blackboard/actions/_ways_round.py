@@ -1,15 +1,10 @@
 """The ways round the gate that show in an agent's signatures. Each is an `AdviceWarning`, or an error if strict."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..board import USE_RECALL, Recall, Remembered, facts_of, nested_in
-from ._advice import spread
-from ._spec import Kind, Spec, all_params, marker
-
-if TYPE_CHECKING:
-    from ._graph import Graph
+from ._graph import Graph, WayRound
+from ._spec import Kind, Spec, all_params
 
 SKIPS_A_PERSON = (
     "is advised and can answer for itself instead of waiting, so memory could skip the person before {effect}. "
@@ -17,33 +12,23 @@ SKIPS_A_PERSON = (
 )
 
 
-@dataclass(frozen=True)
-class WayRound:
-    where: str
-    text: str
-    """It starts with the step's name, and ends with what to write instead."""
-
-    def __str__(self) -> str:
-        return f"{self.where}: {self.text}"
-
-
 def ways_round(
-    graph: "Graph", seeds: Iterable[str] = (), effect_outside: str | None = None
+    graph: Graph, seeds: Iterable[str] = (), effect_outside: str | None = None
 ) -> Iterator[WayRound]:
     """For a delegate's graph, `seeds` are its advised inputs, and `effect_outside` an effect that follows it."""
-    advised, facts = spread(graph, seeds)
+    advised, facts = graph.spread(seeds)
     for spec in graph.specs.values():
         effect = graph.unconfirmed_effect_after.get(spec.name, effect_outside)
         texts = list(_unmarked(graph, spec))
         if effect and spec.waits_optionally and spec.name in advised and not spec.gated:
             texts.append(SKIPS_A_PERSON.format(effect=effect))
         yield from (WayRound(spec.where, f"{spec.name} {text}.") for text in texts)
-        if spec.child:
+        if child := graph.children.get(spec.name):
             crossing = [f for param in spec.params if param.fact in facts for f in facts_of(param.cls)]
-            yield from ways_round(spec.child, crossing, effect)
+            yield from ways_round(child, crossing, effect)
 
 
-def _unmarked(graph: "Graph", spec: Spec) -> Iterator[str]:
+def _unmarked(graph: Graph, spec: Spec) -> Iterator[str]:
     for param in spec.params:
         if param.kind is Kind.SERVICE and (param.cls is Recall or hasattr(param.cls, "__is_memory__")):
             yield f"takes Injected[{param.cls.__name__}], and the gate cannot see what it reads. {USE_RECALL}"
@@ -52,21 +37,3 @@ def _unmarked(graph: "Graph", spec: Spec) -> Iterator[str]:
             for cls in nested_in(param.cls):
                 if issubclass(cls, Remembered):
                     yield f"takes {cls.__name__} inside the input {param.fact}, where it is not advice. {USE_RECALL}"
-
-
-def unconfirmed_effects_after(graph: "Graph") -> dict[str, str]:
-    """For each step, an effect that waits for it and that no person confirms, if there is one."""
-    todo = [(spec, spec.name) for spec in graph.specs.values() if _acts_unconfirmed(spec)]
-    found: dict[str, str] = {}
-    for spec, effect in todo:
-        # A promotion's floor covers the advice behind its arguments. It never sees what it only runs after.
-        needed = map(marker, spec.after) if spec.role == "promotion" else spec.inputs
-        for earlier in (one for fact in needed for one in graph.producers.get(fact, ())):
-            if earlier.name not in found and not earlier.confirm:
-                found[earlier.name] = effect
-                todo.append((earlier, effect))
-    return found
-
-
-def _acts_unconfirmed(spec: Spec) -> bool:
-    return any(one.effect and not one.confirm for one in (spec.child.all_specs if spec.child else [spec]))

@@ -1,7 +1,7 @@
 """A run's working memory: entries, what each was made from, and which are still live."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ._codec import Packed
@@ -19,7 +19,10 @@ class Entry:
     advised: bool = False
     memories: frozenset[str] = frozenset()
     """The advice behind it."""
-    grants: frozenset[str] = frozenset()
+    grants: int = 0
+    """The grants that it stands on, as bits. The run's state says which is which."""
+    node: str = ""
+    """The step on the entries that made it."""
     granted: bool = False
     """The gate made it, so it may be read as an `Approved` or `Denied` value. No name can say that."""
     grant: str | None = None
@@ -63,11 +66,10 @@ class Board:
                 parent.children.append(entry)
         return bool(replaced)
 
-    def withdraw(self, grants: Iterable[str]) -> None:
+    def withdraw(self, grants: int) -> None:
         """Make stale everything that stands on one of these grants."""
-        dead = set(grants)
         for entry in self.entries:
-            if not dead.isdisjoint(entry.grants):
+            if entry.grants & grants:
                 entry.live = False
 
     def _outdate(self, replaced: list[Entry]) -> None:

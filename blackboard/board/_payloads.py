@@ -47,14 +47,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def validated(cls: type[M], payload: object, *, from_text: bool = False) -> M:
-    """An instance of `cls`. With `from_text`, as on a command line, even a strict model takes "5" for 5."""
+def validated(cls: type[M], payload: object, *, from_text: bool = False, with_classes: bool = False) -> M:
+    """An instance of `cls`. With `from_text`, as on a command line, even a strict model takes "5" for 5.
+
+    A subclass can open a route, so a payload may name classes only `with_classes`, as an approver's correction does.
+    """
     if isinstance(payload, cls):
         return payload
     if isinstance(payload, BaseModel):
         raise InputError(f"Expected a {cls.__name__}, not a {type(payload).__name__}.")
     try:
-        return _validated(cls, payload, from_text, nested_in(cls))
+        return _validated(cls, payload, from_text, nested_in(cls) if with_classes else [])
     except RecursionError as error:
         raise InputError(f"That {cls.__name__} is nested too deeply. Flatten it.") from error
 
@@ -64,11 +67,11 @@ def explain_invalid(error: ValidationError) -> str:
 
 
 def _validated(cls: type[M], payload: Any, lax: bool, allowed: list[type[BaseModel]]) -> M:
-    if isinstance(payload, dict) and CLASS_KEY in payload:
+    if allowed and isinstance(payload, dict) and CLASS_KEY in payload:
         cls = _chosen(payload[CLASS_KEY], [cls])
         payload = {key: item for key, item in payload.items() if key != CLASS_KEY}
     was_json = _is_json(payload)
-    payload = _with_named_classes(payload, lax, allowed)
+    payload = _with_named_classes(payload, lax, allowed) if allowed else payload
     # JSON has no dates, so a strict model must take text for one even when parts were built beforehand.
     lax = lax or (was_json and not _is_json(payload))
     try:
@@ -171,7 +174,8 @@ def _refuse_misspelling(
     taken = {*filled, *(spellings[key] for key in given if key in spellings)}
     left_out = {key.casefold(): key for key, name in spellings.items() if name not in taken}
     for key in given:
-        if key not in spellings and (
-            near := difflib.get_close_matches(str(key).casefold(), left_out, 1, 0.75)
-        ):
-            raise InputError(f"{where} has no field {key!r}. Did you mean {left_out[near[0]]!r}?")
+        if key not in spellings and key != CLASS_KEY:
+            word = str(key).casefold()
+            swapped = [name for name in left_out if len(word) > 2 and sorted(name) == sorted(word)]
+            if near := swapped or difflib.get_close_matches(word, left_out, 1, 0.75):
+                raise InputError(f"{where} has no field {key!r}. Did you mean {left_out[near[0]]!r}?")

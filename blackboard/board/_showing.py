@@ -34,7 +34,9 @@ def spelt_out(value: Any) -> str:
 
 
 def _call(name: str, fields: Mapping[str, Any]) -> str:
-    return f"{name}({', '.join(f'{key}={spelt_out(item)}' for key, item in fields.items())})"
+    # The keys of a model that allows extra ones are anybody's text.
+    parts = (f"{key if key.isidentifier() else repr(key)}={spelt_out(item)}" for key, item in fields.items())
+    return f"{name}({', '.join(parts)})"
 
 
 def data_with_classes(packed: Packed, declared: str | None = None) -> Any:

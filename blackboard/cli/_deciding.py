@@ -8,6 +8,7 @@ import typer
 
 from ..governance import Request, scope_of
 from ..hosting import parse_json
+from ..runtime import host_of
 from ..store import Reach
 from ._shell import AnyScope, DryRun, Reason, Shell, command, duration
 
@@ -38,7 +39,7 @@ def describe_request(request: Request) -> str:
     ]
     if changes:
         lasting = (
-            f"in {request.holds_in} for {timedelta(seconds=request.holds_for)}"
+            f"in {request.holds_in} for {str(timedelta(seconds=request.holds_for)).removesuffix(', 0:00:00')}"
             if request.holds_for
             else "for this run"
         )
@@ -174,7 +175,7 @@ def revoke(
 ) -> None:
     """End a record or grant, and all that derives from it."""
     rt = shell.open()
-    by = shell.who(scope or (id and scope_of(rt._db, id)))
+    by = shell.who(scope or (id and scope_of(host_of(rt).db, id)))
     reach = rt.revoke(id, source=source, scope=scope, by=by, reason=reason, dry_run=dry_run)
     _reached(shell, reach, "Would revoke" if dry_run else "Revoked")
 

@@ -7,7 +7,7 @@ import typer
 
 from ..actions import dot, graph_of, mermaid
 from ..hosting import load_agent, plain
-from ..runtime import Preview, Route, Runtime, Status, inventory
+from ..runtime import Preview, Route, Runtime, Status, host_of, inventory
 from ..store import audit
 from ._deciding import RunId
 from ._running import Data, Goal, Settings, describe_result, read_inputs
@@ -98,7 +98,7 @@ def list_uses(shell: Shell, reference: AgentArgument, scope: AnyScope = None) ->
     """List each way in which retained state reaches an agent, and flag force that evidence does not justify."""
     checked = graph_of(load_agent(reference).agent)
     rt = shell.open() if shell.has_database else shell.closing.enter_context(Runtime())
-    with rt._db.read() as tx:
+    with host_of(rt).db.read() as tx:
         uses = inventory(tx, checked, scope)
     blocks = [
         "\n".join(f"{name.replace('_', ' '):>14}: {value}" for name, value in vars(use).items() if value)
@@ -148,7 +148,7 @@ def verify(
 @command(audit_app)
 def export(shell: Shell) -> None:
     """Print every event as JSON Lines, or with --json as one list."""
-    events = (event._asdict() for event in audit.events(shell.open()._db))
+    events = (event._asdict() for event in audit.events(host_of(shell.open()).db))
     if shell.as_json:
         shell.show(list(events), "")
     else:

@@ -14,7 +14,7 @@ from ..actions import Agent, graph_of
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError, MigrationError, printable
 from ..hosting import inputs_from, load_agent, parse_json, plain
 from ..memory import read_text
-from ..runtime import Budget, Event, Judged, Planned, Run, RunStarted, Runtime, Status, StepEnded
+from ..runtime import Budget, Event, Judged, Planned, Run, RunStarted, Runtime, Status, StepEnded, state_of
 from ._deciding import describe_request, how_to_answer
 from ._shell import AgentArgument, Scope, Shell, agent_named, command, note, pairs
 
@@ -139,7 +139,7 @@ def _conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run)
 def describe_result(run: Run) -> str:
     if run.status is not Status.DONE:
         return run.explain()
-    if any(entry.value is None for entry in run._state.result):
+    if any(entry.value is None for entry in state_of(run).result):
         return f"{run.id} is DONE. Its result was erased or purged."
     try:
         own_text = "__str__" in vars(type(run.result))

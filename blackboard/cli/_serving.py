@@ -11,8 +11,8 @@ import typer
 
 from ..board import DEFAULT_SCOPE, InputError, system_clock
 from ..hosting import Loaded, hash_token, load_agent
+from ..runtime import host_of
 from ..store import Database, copy_database
-from ._running import temporal_address
 from ._shell import AgentArgument, Scope, Shell, command, note
 
 app = typer.Typer()
@@ -28,11 +28,12 @@ def serve(
     host: str = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8400,
 ) -> None:
-    """Serve the review console and its API."""
+    """Serve the review console and its API. With no Temporal, also resume the agents' runs when they can go on."""
     from ..console import create_app
 
     loaded = shell.agents(references or ())
-    served = create_app(shell.open(loaded, create=True), shell.config, [one.agent for one in loaded])
+    agents = [one.agent for one in loaded]
+    served = create_app(shell.open(loaded, create=True), shell.config, agents, keep=not shell.config.temporal)
     import uvicorn
 
     note(f"The console is at http://{host}:{port}/")
@@ -46,20 +47,28 @@ def worker(
     references: Agents = None,
     slots: Annotated[int, typer.Option(min=1, help="Runs at once.")] = 16,
 ) -> None:
-    """Drive these agents' runs for Temporal."""
-    from ..integrations.temporal import work
-
+    """Resume these agents' runs whenever they can go on: through Temporal if one is configured, or else here."""
     loaded: list[Loaded] = shell.agents(references or ())
     if not loaded:
         raise InputError("A worker needs an agent. Name one, or list it under agents in blackboard.toml.")
-    address, rt = temporal_address(shell), shell.open(loaded, create=True)
+    rt, agents, address = (
+        shell.open(loaded, create=True),
+        [one.agent for one in loaded],
+        shell.config.temporal,
+    )
 
     async def main() -> None:
-        stop = asyncio.Event()
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        note(f"Working on {', '.join(one.agent.name for one in loaded)} for {address}")
-        await work(address, rt, [one.agent for one in loaded], slots=slots, until=stop)
+            before = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+            shell.closing.callback(signal.signal, number, before)
+        note(f"Working on {', '.join(agent.name for agent in agents)} for {address or 'this database'}")
+        if address:
+            from ..integrations.temporal import work
+
+            await work(address, rt, agents, slots=slots, until=stop)
+        else:
+            await rt.keep(agents, slots=slots, until=stop)
 
     asyncio.run(main())
 
@@ -92,7 +101,7 @@ def copy(
     shell: Shell, target: Annotated[str, typer.Argument(help="An empty database, such as a PostgreSQL URL.")]
 ) -> None:
     """Copy the database to another, audit chain intact. Stop whatever writes to it first."""
-    source, copied = shell.open()._db, Database(target, system_clock)
+    source, copied = host_of(shell.open()).db, Database(target, system_clock)
     shell.closing.callback(copied.close)
     head = copy_database(source, copied)
     shell.show({"head": head}, f"Copied to {copied.name}. The audit chain is intact. Head: {head}")

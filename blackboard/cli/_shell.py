@@ -22,7 +22,7 @@ from rich.text import Text
 from ..actions import Agent
 from ..board import Authority, InputError, Principal, printable
 from ..hosting import Config, Loaded, load_agent, load_config, plain
-from ..runtime import Runtime
+from ..runtime import Runtime, host_of
 
 AgentArgument = Annotated[
     str, typer.Argument(metavar="AGENT", help="A file, a folder with agent.py, or module:name.")
@@ -116,7 +116,7 @@ class Shell:
             self.database, llm=self.model or self.config.model, services=services, listeners=listeners
         )
         for one in loaded:
-            rt._graph(one.agent)
+            host_of(rt).graph(one.agent)
         return self.closing.enter_context(rt)
 
     def agents(self, given: Iterable[str | None] = ()) -> list[Loaded]:

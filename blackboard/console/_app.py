@@ -1,6 +1,8 @@
 """Put the console together."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -10,7 +12,7 @@ from starlette.exceptions import HTTPException
 from ..actions import Agent
 from ..board import AlreadyDecided, AuthorityError, BlackboardError, InputError, NotFound, printable
 from ..hosting import Config
-from ..runtime import Runtime
+from ..runtime import Runtime, host_of
 from . import _api, _pages
 from ._guard import Caller, Limits
 
@@ -23,17 +25,37 @@ _CODES = (
 )
 
 
-def create_app(rt: Runtime, config: Config, agents: Sequence[Agent] = ()) -> FastAPI:
-    """An ASGI application. It resumes the runs of `agents`, and draws their graphs."""
+def create_app(rt: Runtime, config: Config, agents: Sequence[Agent] = (), *, keep: bool = False) -> FastAPI:
+    """An ASGI application. It resumes the runs of `agents` that are answered through it, and draws their graphs.
+
+    With `keep=True` it also runs their keeper, `rt.keep`, for as long as it is served.
+    """
     if not any(account.token_sha256 for account in config.principals.values()):
         raise InputError(
             "Nobody could sign in. Run `blackboard token`, and put its token_sha256 line under "
             "[principals.NAME] in blackboard.toml."
         )
+
+    @asynccontextmanager
+    async def keeping(app: FastAPI) -> AsyncIterator[None]:
+        stop = asyncio.Event()
+        keeper = asyncio.create_task(rt.keep(agents, until=stop))
+        try:
+            yield
+        finally:
+            stop.set()
+            await keeper
+
     # The stock documentation pages load scripts from outside, so only the description is served.
-    app = FastAPI(title="typed-blackboard", docs_url=None, redoc_url=None, openapi_url=None)
+    app = FastAPI(
+        title="typed-blackboard",
+        docs_url=None,
+        redoc_url=None,
+        openapi_url=None,
+        lifespan=keeping if keep and agents else None,
+    )
     app.state.rt, app.state.config = rt, config
-    app.state.agents = {rt._graph(agent).name: agent for agent in agents}
+    app.state.agents = {host_of(rt).graph(agent).name: agent for agent in agents}
     app.add_middleware(Limits)
     app.include_router(_api.router)
     app.include_router(_pages.router)

@@ -12,7 +12,7 @@ from ..board import NotFound, Principal, Record, checked_scope, within
 from ..governance import Request, scope_of
 from ..hosting import Config
 from ..memory import by_id
-from ..runtime import Run, RunInfo, Runtime, Why
+from ..runtime import Run, RunInfo, Runtime, Why, host_of
 from ..store import Edge, Reach, ancestors, descendants, having
 
 _log = logging.getLogger("blackboard.console")
@@ -104,9 +104,9 @@ class Desk:
     def lineage(self, id: str) -> tuple[Record, list[Record], list[Record], list[str]]:
         """A record, what it rests on, and the records and grants that rest on it."""
         with _hidden(id):
-            self._require(self.reads(scope_of(self.rt._db, id)))
+            self._require(self.reads(scope_of(host_of(self.rt).db, id)))
             record = self.rt.memory.record(id)
-        with self.rt._db.read() as tx:
+        with host_of(self.rt).db.read() as tx:
             above, below = (
                 ancestors(tx, [id])[1:200],
                 descendants(tx, [id], [Edge.DERIVED, Edge.INFORMED])[1:200],
@@ -116,13 +116,13 @@ class Desk:
             record,
             related[0],
             related[1],
-            [g for g in having("grt_", below) if self.reads(scope_of(self.rt._db, g))],
+            [g for g in having("grt_", below) if self.reads(scope_of(host_of(self.rt).db, g))],
         )
 
     def revoke(self, id: str, reason: str, dry_run: bool) -> dict[str, int]:
         """Its reach as counts, since some of it may lie in other people's scopes."""
         with _hidden(id):
-            self._require(self.reads(scope := scope_of(self.rt._db, id)))
+            self._require(self.reads(scope := scope_of(host_of(self.rt).db, id)))
         reach: Reach = self.rt.revoke(id, by=self._acting(scope), reason=reason, dry_run=dry_run)
         return {name: len(ids) for name, ids in vars(reach).items()}
 

@@ -2,6 +2,7 @@
 
 from ._answers import answer, decide
 from ._gate import (
+    Floor,
     Offer,
     Ruling,
     checked,
@@ -11,7 +12,8 @@ from ._gate import (
     request_stands,
     rule_on,
 )
-from ._grants import Proposal, dead_grants, end_grant, find_grant, memories_behind
+from ._grants import Proposal, dead_grants, end_grant, ended_in_run, find_grant, memories_behind
+from ._path import ends_run, facts_made, failure_counts, may_overlap
 from ._requests import (
     Request,
     RequestKind,
@@ -24,10 +26,12 @@ from ._requests import (
     open_requests,
     state_of,
     terms_of,
+    value_request,
 )
 from ._undoing import erase, revoke, scope_of
 
 __all__ = [
+    "Floor",
     "Offer",
     "Proposal",
     "Request",
@@ -42,11 +46,16 @@ __all__ = [
     "decide",
     "describe",
     "end_grant",
+    "ended_in_run",
+    "ends_run",
     "erase",
+    "facts_made",
+    "failure_counts",
     "find",
     "find_grant",
     "grant_stands",
     "latest",
+    "may_overlap",
     "memories_behind",
     "offer_for",
     "old_request_stands",
@@ -57,4 +66,5 @@ __all__ = [
     "scope_of",
     "state_of",
     "terms_of",
+    "value_request",
 ]

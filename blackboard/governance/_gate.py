@@ -55,7 +55,6 @@ class Ruling:
     reason: str
     grant: str | None = None
     request: str | None = None
-    value: Packed | None = None
 
 
 def checked(
@@ -107,13 +106,14 @@ def offer_for(
         None, int(Authority.OWNER if weak else Authority.MEMBER), expects=[[offer.value["type"]]], agent=agent
     )
     causes = [f"{id} is under the floor" for id in weak[:1]]
-    if doubt:
-        causes.append(f"its memory is in doubt, since {doubt.reason}")
-        reviewer = max(row.authority for row in behind.values())
-        terms = replace(terms, min_authority=max(terms.min_authority, reviewer))
+    causes += [f"its memory is in doubt, since {doubt.reason}"] if doubt else []
     if isinstance(verdict, Escalate):
         offer = _escalated(tx, offer, verdict, terms, list(behind.values()))
         return replace(offer, reason=f"{offer.reason} ({causes[-1]})".strip()) if doubt else offer
+    if doubt:
+        terms = replace(
+            terms, min_authority=max(terms.min_authority, *(row.authority for row in behind.values()))
+        )
     revoked = was_revoked(tx, proposal.rule, proposal.memories)
     if revoked:
         causes.append("an earlier grant from this memory was revoked")
@@ -133,26 +133,23 @@ def _escalated(tx: Tx, offer: Offer, verdict: Escalate[Any], terms: Terms, behin
     scope = max((row.scope for row in behind), key=len, default=offer.run_scope)
     proposal = replace(offer.proposal, scope=scope, ttl=seconds(verdict.ttl, "ttl="))
 
-    def match(min_authority: int, *doubt: str) -> str:
-        who = _who(replace(terms, min_authority=min_authority))
-        value = essence(offer.value) | {"unset": []}
-        return digest(terms.agent, proposal.rule, scope, sorted(proposal.memories), value, who, *doubt)
-
+    value = essence(offer.value) | {"unset": []}
+    parts = (terms.agent, proposal.rule, scope, sorted(proposal.memories), value, _who(terms))
+    proposal = replace(proposal, standing=digest(*parts))
     if offer.doubt is None:
-        return replace(offer, proposal=replace(proposal, standing=match(terms.min_authority)))
+        return replace(offer, proposal=proposal)
     # A yes from before the doubt does not cover it.
-    covered = standing_grant(tx, replace(proposal, standing=match(int(Authority.MEMBER))))
-    proposal = replace(proposal, standing=match(terms.min_authority, offer.doubt))
-    return replace(offer, proposal=proposal, forced=covered is not None)
+    covered = standing_grant(tx, proposal) is not None
+    return replace(offer, proposal=replace(proposal, standing=digest(*parts, offer.doubt)), forced=covered)
 
 
 def rule_on(tx: Tx, offer: Offer, adds: Sequence[str]) -> Ruling:
     """Grant it, find a standing yes, or ask. `adds` are the actions that a grant would put in the plan."""
     proposal, value = offer.proposal, offer.value
     if offer.terms is None:
-        return Ruling(offer.reason, grant=write_grant(tx, proposal, value, offer.reason), value=value)
+        return Ruling(offer.reason, grant=write_grant(tx, proposal, value, offer.reason))
     if standing := standing_grant(tx, proposal):
-        return Ruling("an earlier yes still stands", grant=standing, value=value)
+        return Ruling("an earlier yes still stands", grant=standing)
     question = offer.reason or f"May {proposal.rule} grant this {value['type']}?"
     content = {"question": question, "value": value, "shown": offer.shown}
     terms = replace(offer.terms, adds=list(adds), proposal=asdict(proposal))
@@ -162,10 +159,27 @@ def rule_on(tx: Tx, offer: Offer, adds: Sequence[str]) -> Ruling:
     return Ruling(offer.reason, request=request)
 
 
-def request_stands(tx: Tx, id: str, offer: Offer) -> bool:
-    """An open request stands if the code would ask just that. A yes stands unless the code would now ask more."""
+def request_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
+    """An open request stands if the code would ask just that. A yes stands unless the code would now ask more.
+
+    `again` is what the rule proposed on a second try. A field that it fills otherwise each time has not changed.
+    """
     proposed = proposed_value(tx, id)
-    return proposed is not None and same_value(proposed, offer.value) and _terms_stand(tx, id, offer)
+    if proposed is None:
+        return False
+    value = offer.value if again is None else _without_chance(offer.value, again, proposed)
+    return same_value(proposed, value) and _terms_stand(tx, id, offer)
+
+
+def _without_chance(first: Packed, second: Packed, earlier: Packed) -> Packed:
+    """`first`, with the earlier value of each field in which it differs from `second`."""
+
+    def merged(one: Any, two: Any, old: Any) -> Any:
+        if all(isinstance(part, dict) for part in (one, two, old)) and one.keys() == two.keys() == old.keys():
+            return {key: merged(one[key], two[key], old[key]) for key in one}
+        return one if digest(one) == digest(two) else old
+
+    return {**first, "data": merged(first["data"], second["data"], earlier["data"])}
 
 
 def old_request_stands(tx: Tx, id: str, offer: Offer) -> bool:
@@ -194,9 +208,13 @@ def _who(terms: Terms) -> tuple[object, ...]:
     return terms.role, terms.min_authority, terms.quorum, terms.not_speaker
 
 
-def grant_stands(tx: Tx, id: str, offer: Offer) -> bool:
+def grant_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
     """For a grant that its run got without asking: by rule, or from a standing yes."""
     grant = find_grant(tx, id)
-    if grant.value is None or not same_value(grant.value, offer.value):
+    if grant.value is None:
+        return False
+    if not same_value(
+        grant.value, offer.value if again is None else _without_chance(offer.value, again, grant.value)
+    ):
         return False
     return offer.terms is None or id == standing_grant(tx, offer.proposal, id)

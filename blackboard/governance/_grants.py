@@ -15,6 +15,12 @@ G = grants.c
 _INSERT = grants.insert()
 _LIVE = (G.state == "live", or_(G.expires.is_(None), G.expires > bindparam("now")))
 _STILL_LIVE = select(G.id, G.candidate).where(G.id.in_(IDS), *_LIVE)
+_BY_ID = select(grants).where(G.id == bindparam("grant"))
+_OF_RUN = select(G.id).where(G.run_id == bindparam("run"))
+_ENDED = (
+    _OF_RUN.where(G.state.in_(["lapsed", "revoked", "erased"])),
+    _OF_RUN.where(G.state == "live", G.expires <= bindparam("now")),
+)
 _STANDING = select(grants).where(G.standing == bindparam("match"), *_LIVE).order_by(G.created.desc())
 
 
@@ -48,6 +54,14 @@ class Proposal:
 class Grant:
     value: Packed | None
     memories: list[str]
+    standing: bool
+    rule: str
+    reason: str
+    approvers: list[str | None]
+    """None stands for someone who was erased."""
+    skips: list[str]
+    expires: float | None
+    state: str
 
 
 def write_grant(
@@ -103,6 +117,11 @@ def dead_grants(tx: Tx, ids: Collection[str], view: View) -> list[str]:
     return sorted(set(ids) - {row.id for row in live if row.candidate is None or row.candidate in promotable})
 
 
+def ended_in_run(tx: Tx, run_id: str) -> list[str]:
+    """The grants of a run that have ended or expired, found without looking at the others."""
+    return [row.id for query in _ENDED for row in tx.all(query, run=run_id, now=tx.now)]
+
+
 def end_grant(tx: Tx, id: str) -> None:
     """The running code would not give it. A standing yes stays, for the code that would."""
     ending = grants.update().where(G.id == id, G.state == "live", G.standing.is_(None)).values(state="lapsed")
@@ -124,8 +143,19 @@ def standing_grant(tx: Tx, proposal: Proposal, only: str | None = None) -> str |
 
 
 def find_grant(tx: Tx, id: str) -> Grant:
-    [row] = tx.all(select(G.value, G.memories).where(G.id == id))
-    return Grant(row.value and json.loads(row.value), json.loads(row.memories))
+    [row] = tx.all(_BY_ID, grant=id)
+    expired = row.state == "live" and row.expires is not None and row.expires <= tx.now
+    return Grant(
+        value=row.value and json.loads(row.value),
+        memories=json.loads(row.memories),
+        standing=row.standing is not None,
+        rule=row.rule,
+        reason=row.reason,
+        approvers=json.loads(row.approvers),
+        skips=json.loads(row.skips),
+        expires=row.expires,
+        state="expired" if expired else row.state,
+    )
 
 
 def memories_behind(tx: Tx, ids: Collection[str]) -> tuple[list[str], list[str]]:

@@ -18,9 +18,9 @@ from ..board import (
     moment,
     to_json,
 )
-from ..memory import by_id, under
+from ..memory import by_id
 from ..store import AnyRow, Edge, Tx, ancestors, audit, having, link, new_id
-from ..store.tables import requests
+from ..store.tables import requests, under
 from ._grants import Proposal
 
 Q = requests.c
@@ -222,3 +222,11 @@ def close(tx: Tx, id: str, state: str) -> None:
     """End a request that nobody answered."""
     if tx.run(requests.update().where(Q.id == id, Q.state == "open").values(state=state)).rowcount:
         audit.log(tx, "request-closed", id, {"state": state})
+
+
+def value_request(tx: Tx, run_id: str, id: str | None) -> str | None:
+    """The run's request for a value with that id. With no id, its open one, or else its latest."""
+    asked = select(requests.c.id).where(requests.c.run_id == run_id, requests.c.kind == "value")
+    asked = asked if id is None else asked.where(requests.c.id == id)
+    row = tx.one(asked.order_by(requests.c.state != "open", requests.c.created.desc()))
+    return None if row is None else str(row.id)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from ..board import Authority, AuthorityError, NotFound, Principal, StoreError, label, to_json
-from ..memory import Cascade, cascade, load, salvage, under
+from ..memory import Cascade, cascade, load, salvage
 from ..store import (
     EVERYWHERE,
     IDS,
@@ -27,7 +27,7 @@ from ..store import (
     stop_runs,
     unlink,
 )
-from ..store.tables import grants, journal, records, requests, runs, vectors
+from ..store.tables import grants, journal, records, requests, runs, under, vectors
 
 
 def revoke(
@@ -82,7 +82,7 @@ def _permit(by: Principal, authority: int, own: bool, what: str) -> None:
     if by.authority < authority and not own:
         raise AuthorityError(
             f"{by.name} has {by.authority.name} authority, and it takes {Authority(authority).name}, or being "
-            f"the speaker, to {what}. Ask someone who has it."
+            f"the speaker, to {what}. Ask someone who has it, or revoke the observation that holds your own words."
         )
 
 
@@ -184,7 +184,8 @@ def _empty_requests(tx: Tx, ids: Collection[str], name: str) -> None:
             ]
         )
         emptied = requests.update().where(requests.c.id == row.id)
-        state = "withdrawn" if row.state == "open" else row.state
+        # Whether an effect happened is still worth knowing, and the question needs none of the erased words.
+        state = "withdrawn" if row.state == "open" and row.kind != "outcome" else row.state
         tx.run(emptied.values(content="{}", answer=None, votes=to_json(votes), state=state))
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..actions import Graph, Param
 from ..board import InputError, Record, parse_json, validated, with_binary_as_text
-from ..runtime import Run, Status
+from ..runtime import Run, Status, state_of
 
 
 def plain(value: Any) -> Any:
@@ -39,7 +39,7 @@ def plain(value: Any) -> Any:
 
 
 def _run(run: Run) -> dict[str, Any]:
-    stored = [entry.value for entry in run._state.result] if run.status is Status.DONE else []
+    stored = [entry.value for entry in state_of(run).result] if run.status is Status.DONE else []
     made = [
         [one["data"] for one in value] if isinstance(value, list) else value and value["data"]
         for value in stored

@@ -24,7 +24,7 @@ from ..board import (
     validated,
 )
 from ..hosting import inputs_from, plain
-from ..runtime import Run, Runtime
+from ..runtime import Run, Runtime, state_of
 
 with needs_extra("mcp"):
     from mcp import Client, types
@@ -73,8 +73,8 @@ def server(rt: Runtime, agent: Agent, *, scope: str = DEFAULT_SCOPE, caller: str
 
     async def resume(given: dict[str, Any]) -> str:
         run_id = validated(_Resume, given).run_id
-        run = await asyncio.to_thread(rt.get_run, run_id)
-        if run.scope != scope or (run._state.start.content or {}).get("by", [None]) != [
+        run = await rt.aget_run(run_id)
+        if run.scope != scope or (state_of(run).start.content or {}).get("by", [None]) != [
             by.name,
             by.authority,
             [],

@@ -7,12 +7,14 @@ from ._fork import Inherit, Receipt, Trait
 from ._kinds import Conversation, Decision, Episode, Preference, Skill, Summary
 from ._observing import Said
 from ._policies import Policies, Retrieval, Screening
-from ._reading import Reader, advice, by_id, candidates, in_force, own_turns
+from ._reading import Candidates, Reader, advice, by_id, count_by_authority, in_force, own_turns, said_before
 from ._router import Memory, cited_ids
-from ._rows import View, is_live, live_at, load, matching, under
-from ._writing import Claim, draft, remember, salvage
+from ._rows import View, is_live, load
+from ._writer import Writer
+from ._writing import Claim, remember, salvage
 
 __all__ = [
+    "Candidates",
     "Cascade",
     "Claim",
     "Conversation",
@@ -31,21 +33,19 @@ __all__ = [
     "Summary",
     "Trait",
     "View",
+    "Writer",
     "advice",
     "by_id",
-    "candidates",
     "cascade",
     "cited_ids",
+    "count_by_authority",
     "doubt_about",
-    "draft",
     "in_force",
     "is_live",
-    "live_at",
     "load",
-    "matching",
     "own_turns",
     "read_text",
     "remember",
+    "said_before",
     "salvage",
-    "under",
 ]

@@ -28,7 +28,6 @@ from ..board import (
     pack,
     rebuild_in,
     rebuilt,
-    resolve,
     same_value,
     stored_name,
     timestamp,
@@ -287,10 +286,13 @@ def _speaker(item: Item, by: Principal) -> Principal:
 
 def _memory(name: str, fields: dict[str, Any]) -> Remembered:
     """Memory is stored by name. Of several classes with this one, it takes the smallest that holds the fields."""
-    found = named(name, [Remembered]) or [resolve(name, Remembered)]
+    if not (found := named(name, [Remembered])):
+        raise InputError(f"no Remembered class {name} is loaded; import it, or name its agent with --agent")
     holding = [cls for cls in found if fields.keys() <= cls.model_fields.keys()] or found
     least = min(len(cls.model_fields) for cls in holding)
-    first, *others = [validated(cls, fields) for cls in holding if len(cls.model_fields) == least]
+    first, *others = [
+        validated(cls, fields, with_classes=True) for cls in holding if len(cls.model_fields) == least
+    ]
     if any(not same_value(pack(first), pack(other)) for other in others):
         raise InputError(f"several loaded classes are called {name}; give one `__stored_name__`")
     return first

@@ -6,9 +6,9 @@ from sqlalchemy import bindparam, select
 
 from ..board import visible_from
 from ..store import IDS, AnyRow, Edge, Tx, audit, link_each
-from ..store.tables import records
+from ..store.tables import records, under
 from ._ending import cascade, end_grants
-from ._rows import R, live_at, precedence, under
+from ._rows import R, live_at, precedence
 
 _RELATED = (
     select(records)

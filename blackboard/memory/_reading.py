@@ -1,10 +1,10 @@
 """Every read of memory. Each is audited, and a run's reads leave an edge to the step that they advised."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, or_, select, tuple_
 
 from ..board import (
     USE_RECALL,
@@ -16,13 +16,25 @@ from ..board import (
     count,
     prose,
     render,
+    visible_from,
     way_round,
 )
-from ..store import IDS, AnyRow, Database, Edge, Tx, audit, link
-from ..store.tables import records
+from ..store import IDS, AnyRow, Database, Edge, HasPool, Tx, ancestors, audit, having, link, twin
+from ..store.tables import records, under
 from ._kinds import Preference, Skill
 from ._policies import Policies, Retrieval
-from ._rows import Condition, R, View, as_of, load, matching, origin_of, ranked_against_rivals, record_of
+from ._rows import (
+    Condition,
+    R,
+    View,
+    as_of,
+    live_at,
+    load,
+    matching,
+    origin_of,
+    ranked_against_rivals,
+    record_of,
+)
 from ._search import rank
 
 READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
@@ -32,28 +44,47 @@ MAX_QUERY = 10_000
 _STRONGEST = (R.authority.desc(), R.confidence.desc(), R.seq.desc())
 
 
-def candidates(
-    tx: Tx,
-    view: View,
-    cls: type[Remembered],
-    floor: tuple[Authority, float],
-    key: str | None,
-    only: str | None = None,
-) -> list[Record]:
+@dataclass(frozen=True)
+class Candidates:
     """All that a rule may judge, strongest and newest first. There is no limit, so junk crowds out nothing."""
-    where = [
-        *view.sees(tx.now),
-        *matching({"type": cls, "min_authority": floor[0]}),
-        R.confidence >= floor[1],
-        *(column == wanted for column, wanted in ((R.key, key), (R.id, only)) if wanted is not None),
-    ]
-    rows = tx.all(select(records).where(*where).order_by(*_STRONGEST))
-    found = [record for record in ranked_against_rivals(tx, view, rows) if record.state == "live"]
-    if found:
-        audit.log(
-            tx, "read", view.step or "", {"as": "candidates", "records": [record.id for record in found]}
+
+    view: View
+    cls: type[Remembered]
+    floor: tuple[Authority, float]
+    key: str | None
+    records: Sequence[Record] = ()
+    """The page in hand."""
+    has_more: bool = True
+    after: tuple[int, float, int] | None = None
+    page_size: int = 4
+
+    def next_page(self, tx: Tx) -> "Candidates":
+        later = [tuple_(R.authority, R.confidence, R.seq) < self.after] if self.after else []
+        rows = self._rows(tx, self.page_size, *later)
+        return replace(
+            self,
+            records=self._in_force(tx, rows),
+            has_more=len(rows) == self.page_size,
+            after=(rows[-1].authority, rows[-1].confidence, rows[-1].seq) if rows else None,
+            page_size=min(4 * self.page_size, MAX_RESULTS),
         )
-    return found
+
+    def one(self, tx: Tx, id: str | None) -> Record | None:
+        """The memory with that id, if it is a candidate."""
+        return next(iter(self._in_force(tx, self._rows(tx, 1, R.id == id))), None)
+
+    def _rows(self, tx: Tx, limit: int, *more: Condition) -> Sequence[AnyRow]:
+        where = [*self.view.sees(tx.now), *matching({"type": self.cls, "min_authority": self.floor[0]})]
+        where += [R.confidence >= self.floor[1], *more, *([] if self.key is None else [R.key == self.key])]
+        return tx.all(select(records).where(*where).order_by(*_STRONGEST).limit(limit))
+
+    def _in_force(self, tx: Tx, rows: Sequence[AnyRow]) -> list[Record]:
+        found = [record for record in ranked_against_rivals(tx, self.view, rows) if record.state == "live"]
+        if found:
+            audit.log(
+                tx, "read", self.view.step or "", {"as": "candidates", "records": [one.id for one in found]}
+            )
+        return found
 
 
 def in_force(tx: Tx, view: View, ids: Collection[str]) -> set[str]:
@@ -78,6 +109,21 @@ def advice(tx: Tx, view: View, cls: type[Remembered]) -> list[Record]:
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
     rows = load(tx, ids)
     return [record_of(rows[id], tx.now) for id in ids if id in rows]
+
+
+def said_before(tx: Tx, id: str, at: float) -> list[Record]:
+    """The observations behind a memory that were there at that time, oldest first."""
+    earlier = select(R.id).where(R.id.in_(IDS), R.created <= at).order_by(R.seq)
+    return by_id(tx, [row.id for row in tx.among(earlier, having("obs_", ancestors(tx, [id])))])
+
+
+def count_by_authority(tx: Tx, filters: Filters, scope: str | None) -> dict[Authority, int]:
+    """The live records that the scope or one under it can see, strongest first."""
+    where = [live_at(tx.now), *matching(filters)]
+    if scope:
+        where.append(under(R.scope, scope) | R.scope.in_(visible_from(scope)))
+    rows = tx.all(select(R.authority, func.count()).where(*where).group_by(R.authority))
+    return {Authority(authority): n for authority, n in sorted(rows, reverse=True)}
 
 
 def _first(
@@ -122,7 +168,7 @@ def _query(text: str) -> str:
 
 
 @dataclass
-class Reader:
+class Reader(HasPool):
     """Reads from one place. An action's `Recall` is one of these."""
 
     __is_memory__ = True
@@ -133,6 +179,10 @@ class Reader:
     _models: Retrieval
     _thread: str | None = None
     _seen: dict[str, Record] = field(default_factory=dict)
+    """Gets each record that is read."""
+
+    def __post_init__(self) -> None:
+        self._pool = self._db.pool
 
     def search(self, query: str, *, limit: int = 10, **filters: Unpack[Filters]) -> list[Record]:
         query, limit, when = _query(query), checked_limit(limit), as_of(filters)
@@ -182,6 +232,12 @@ class Reader:
         with self._db.write(self._view.scope) as tx:
             rows = turns(tx, self._view, self._thread, 2 * checked_limit(limit) + 100)
             return self._note(tx, [record_of(row, tx.now) for row in _window(rows, limit)], "thread")
+
+    asearch = twin(search)
+    abrowse = twin(browse)
+    agrep = twin(grep)
+    aget = twin(get)
+    athread = twin(thread)
 
     def tools(self) -> list[Callable[..., Any]]:
         def search_memory(query: str) -> str:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import groupby
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Literal, Unpack
 
 from sqlalchemy import select
@@ -32,17 +31,18 @@ from ..board import (
     to_json,
     way_round,
 )
-from ..store import EVERYWHERE, IDS, AnyRow, Database, Edge, Tx, audit, below, link, new_id
-from ..store.tables import records
+from ..store import EVERYWHERE, IDS, AnyRow, Database, HasPool, Tx, audit, below, twin
+from ..store.tables import records, under
 from . import _fork, _writing
 from ._ending import expire
 from ._extraction import plain, proposals
 from ._files import Item, claimed, read_items, read_skills, write_records
 from ._kinds import Preference, Skill, Summary
 from ._observing import Said, observe
-from ._policies import Policies, Retrieval, Screening, retained
+from ._policies import Policies, Retrieval, retained
 from ._reading import READS_MEMORY, Reader, preferences
-from ._rows import R, View, is_live, live_at, load, ranked_against_rivals, record_of, require, under
+from ._rows import R, View, is_live, live_at, load, ranked_against_rivals, record_of, require
+from ._writer import Writer
 from ._writing import Claim
 
 Cited = Iterable[Record | Remembered | str]
@@ -50,13 +50,17 @@ _EVERYTHING = select(records).order_by(R.seq)
 Summarizer = Callable[[Sequence[Record]], str]
 
 
-class Memory:
-    """`rt.memory`: for the application around the agents. A step reads memory through `Recall` instead."""
+class Memory(HasPool):
+    """`rt.memory`: for the application around the agents. A step reads memory through `Recall` instead.
+
+    Each method has an async twin whose name starts with `a`, such as `asearch`.
+    """
 
     __is_memory__ = True
 
     def __init__(self, db: Database, policies: Policies, models: Retrieval, llm: Callable[[], LLM]) -> None:
-        self._db = db
+        self._db, self._pool = db, db.pool
+        self._writer = Writer(db, policies)
         self._policies = policies
         self._models = models
         self._llm = llm
@@ -112,7 +116,7 @@ class Memory:
         importance: float = 0.5,
     ) -> Record:
         """Store a memory, with the lowest authority in its evidence. With no evidence it is UNTRUSTED."""
-        return self._write(
+        return self._writer.write(
             Claim(value, cited_ids(evidence), scope, key, confidence, ttl, subject, importance)
         )
 
@@ -163,8 +167,8 @@ class Memory:
                 ceiling=Authority.AGENT,
                 notes={"quote": quote},
             )
-            if record is None and self._screen(claim) is None:
-                record = self._store(claim)
+            if record is None and self._writer.screen(claim) is None:
+                record = self._writer.store(claim)
             if record:
                 found[record.id] = record
         return list(found.values())
@@ -227,7 +231,7 @@ class Memory:
             raise InputError("There is nothing to summarize. Pass one or more live records.")
         instruction = "Summarize these records in a few sentences. Say who said what."
         text = using(cited) if using else self._llm().text(render(cited, tokens=100_000), system=instruction)
-        return self._write(
+        return self._writer.write(
             Claim(Summary(statement=text), [one.id for one in cited], key=key, ceiling=Authority.AGENT)
         )
 
@@ -315,11 +319,36 @@ class Memory:
         """Import each `SKILL.md` under a folder. A changed skill supersedes its earlier self."""
         return self._load(list(read_skills(Path(folder))), by, scope)
 
+    aobserve = twin(observe)
+    aobserve_many = twin(observe_many)
+    asay = twin(say)
+    aremember = twin(remember)
+    aconfirm = twin(confirm)
+    apending = twin(pending)
+    asearch = twin(search)
+    abrowse = twin(browse)
+    agrep = twin(grep)
+    aget = twin(get)
+    athread = twin(thread)
+    aprofile = twin(profile)
+    arecord = twin(record)
+    aeverything = twin(everything)
+    aforget = twin(forget)
+    afork = twin(fork)
+    areceipt = twin(receipt)
+    arescind = twin(rescind)
+    aexport = twin(export)
+    aload = twin(load)
+    aload_skills = twin(load_skills)
+    aextract = twin(extract, calls_a_model=True)
+    asummarize = twin(summarize, calls_a_model=True)
+    aregenerate = twin(regenerate, calls_a_model=True)
+
     def _load(self, items: Sequence[tuple[Item, Skill | None]], by: Principal, scope: str) -> list[Record]:
         principal(by)
         parsed = [claimed(item, skill, by, checked_scope(scope), self._db.now()) for item, skill in items]
         for (item, _), (_, claim) in zip(items, parsed, strict=True):
-            if claim and (reason := self._screen(claim)) is not None:
+            if claim and (reason := self._writer.screen(claim)) is not None:
                 raise AuthorityError(
                     f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
                 )
@@ -338,41 +367,6 @@ class Memory:
 
     def _reader(self, view: View, thread: str | None = None) -> Reader:
         return Reader(self._db, view, self._policies, self._models, thread)
-
-    def _write(self, claim: Claim) -> Record:
-        if (reason := self._screen(claim)) is not None:
-            raise AuthorityError(
-                f"The write filter rejected this memory: {reason}. Change it, or the policy."
-            )
-        return self._store(claim)
-
-    def _store(self, claim: Claim) -> Record:
-        with self._db.write(claim.lock) as tx:
-            return _writing.remember(tx, claim)
-
-    def _screen(self, claim: Claim) -> str | None:
-        """Settle the claim's scope and apply the write filter to it. Returns the reason if it is rejected."""
-        with self._db.read() as tx:
-            preview = record_of(SimpleNamespace(**_writing.draft(tx, claim)), tx.now)
-            claim.scope = preview.scope
-            claim.lock = _writing.lock_for(tx, claim)
-        if self._policies.write_filter is None:
-            return None
-        try:
-            decision = self._policies.write_filter(preview.value(type(claim.value)))
-        except Exception as error:
-            decision = Screening("reject", f"the filter raised {error!r}")
-        if not isinstance(decision, Screening):
-            decision = Screening("reject", f"the filter returned {decision!r} instead of a Screening")
-        if decision.outcome != "keep":
-            with self._db.write(claim.scope) as tx:
-                facts = {"outcome": decision.outcome, "evidence": [*claim.evidence, *claim.advice]}
-                event = new_id("filter")
-                audit.log(tx, "filter", event, facts, reason=decision.reason)
-                link(tx, [*claim.evidence, *claim.advice, *filter(None, [claim.run_id])], event, Edge.QUOTED)
-        claim.held = decision.outcome == "hold"
-        claim.ceiling = Authority.UNTRUSTED if decision.outcome == "demote" else claim.ceiling
-        return decision.reason if decision.outcome == "reject" else None
 
 
 def cited_ids(cited: Cited) -> list[str]:

@@ -219,11 +219,6 @@ def live_at(now: float | BindParameter[float]) -> Condition:
     return and_(R.state == "live", or_(R.expires.is_(None), R.expires > now))
 
 
-def under(column: Any, scope: str | BindParameter[str]) -> Condition:
-    """The scope and all narrower ones. "0" is the character after "/", so no pattern needs escaping."""
-    return or_(column == scope, and_(column >= scope + "/", column < scope + "0"))
-
-
 _RIVAL_COLUMNS = select(R.id, R.type, R.key, R.scope, R.authority, R.seq).where(
     R.type.in_(bindparam("types", expanding=True)), R.key.in_(IDS)
 )

@@ -1,6 +1,5 @@
 """The loop, the concrete Context, budgets, decisions and why."""
 
-from ._engine import Driver
 from ._events import (
     Event,
     Judged,
@@ -14,15 +13,14 @@ from ._events import (
     Token,
     Veto,
 )
-from ._inventory import inventory
 from ._outcomes import Budget, Status, Usage
 from ._oversight import RunInfo
 from ._planning import Route
-from ._preview import Preview
 from ._probing import effects_of, isolated
-from ._run import Run
-from ._runtime import Runtime
-from ._why import Why
+from ._run import Run, state_of
+from ._runtime import Runtime, host_of, resumption
+from .drivers import Driver, Stop, awaiting, due_runs
+from .reports import Preview, Why, inventory
 
 __all__ = [
     "Budget",
@@ -42,11 +40,17 @@ __all__ = [
     "Status",
     "StepEnded",
     "StepStarted",
+    "Stop",
     "Token",
     "Usage",
     "Veto",
     "Why",
+    "awaiting",
+    "due_runs",
     "effects_of",
+    "host_of",
     "inventory",
     "isolated",
+    "resumption",
+    "state_of",
 ]

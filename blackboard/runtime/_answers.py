@@ -19,11 +19,11 @@ from ..board import (
 )
 
 
-def instance_of(name: str, given: object, classes: Registry) -> BaseModel:
+def instance_of(name: str, given: object, classes: Registry, with_classes: bool = False) -> BaseModel:
     """An instance needs only to be of the expected type. Plain data needs the agent's class to check it."""
     if not isinstance(given, BaseModel):
         try:
-            return validated(resolve(name, *classes.values()), given)
+            return validated(resolve(name, *classes.values()), given, with_classes=with_classes)
         except MigrationError as error:
             raise InputError(
                 f"This runtime has not met the class {name}. Name its agent, with agent= or --agent."
@@ -35,7 +35,7 @@ def instance_of(name: str, given: object, classes: Registry) -> BaseModel:
 
 
 def correction(name: str, given: object, classes: Registry) -> BaseModel:
-    value = instance_of(name, given, classes)
+    value = instance_of(name, given, classes, with_classes=True)
     if not isinstance(value, Approved):
         raise InputError(
             f"This {type(value).__name__} is not an Approved class. Pass the promotion's own {name}."

@@ -2,13 +2,14 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
+from .. import governance
 from ..actions import Function, Kind, Output, Param, Spec
 from ..board import (
     AuthorityError,
@@ -22,6 +23,7 @@ from ..board import (
     Registry,
     Remembered,
     StepError,
+    digest,
     pack,
     unpack,
 )
@@ -33,7 +35,8 @@ class Call:
     node: str
     """Names this step on these entries, the same in every process."""
     entries: dict[str, Entry]
-    grants: frozenset[str]
+    grants: int
+    """Every grant behind it, as the bits that the run's state gives them."""
     memories: frozenset[str]
     """The advice behind its inputs."""
     advised: bool
@@ -47,6 +50,14 @@ class Call:
     """How many of those the journal already holds."""
     begun: bool = False
     confirmed: bool = False
+    watched: Sequence[Entry] = ()
+    """The entries with a grant behind them that its conditions or its cost looked at."""
+    probing: bool = False
+    """Its rule is run only to see what it would say now."""
+
+    @property
+    def governed(self) -> bool:
+        return bool(self.grants or self.advised)
 
     @property
     def inputs(self) -> dict[str, int]:
@@ -68,16 +79,36 @@ def bind(run_id: str, spec: Spec, board: Board) -> Call | None:
     if any(fact not in entries for fact in spec.required):
         return None
     # A grant that only satisfied a condition still enabled the step.
-    watched = [entry for f in spec.deciders for p in f.params if (entry := board.newest(p.fact))]
+    watched = [
+        entry for f in spec.deciders for p in f.params if (entry := board.newest(p.fact)) and entry.grants
+    ]
     ids = ",".join(str(entry.id) for entry in entries.values())
     node = f"{run_id}/{spec.name}/{hashlib.blake2b(ids.encode(), digest_size=6).hexdigest()}"
-    return call_on(spec, node, entries, frozenset().union(*(e.grants for e in (*entries.values(), *watched))))
+    grants = 0
+    for entry in (*entries.values(), *watched):
+        grants |= entry.grants
+    return call_on(spec, node, entries, grants, watched)
 
 
-def call_on(spec: Spec, node: str, entries: dict[str, Entry], grants: frozenset[str]) -> Call:
+def idempotency_key(node: str, item: int) -> str:
+    return digest(node, item)[:32]
+
+
+def call_on(
+    spec: Spec, node: str, entries: dict[str, Entry], grants: int, watched: Sequence[Entry] = ()
+) -> Call:
     advised = spec.takes_advice or any(entry.advised for entry in entries.values())
     memories = frozenset[str]().union(*(entry.memories for entry in entries.values()))
-    return Call(spec, node, entries, grants, memories, advised, any(e.from_thread for e in entries.values()))
+    return Call(
+        spec,
+        node,
+        entries,
+        grants,
+        memories,
+        advised,
+        any(e.from_thread for e in entries.values()),
+        watched=watched,
+    )
 
 
 def value_of(
@@ -153,13 +184,9 @@ def accept(spec: Spec, returned: Any, advised: bool, classes: Registry) -> Resul
         ]
     except (InputError, AuthorityError) as error:
         raise type(error)(f"{spec.name} returned a value that the board refuses. {error}") from error
-    return Result(outcome, values, [_facts(out, part, advised, classes) for out, part in pairs])
-
-
-def _facts(output: Output, value: Any, advised: bool, classes: Registry) -> tuple[str, ...]:
-    # Otherwise advice could open a route by choosing which subclass to return.
-    declared_only = advised or output.many or type(value) is output.cls
-    return output.facts if declared_only else classes.facts(type(value), output.name)
+    return Result(
+        outcome, values, [governance.facts_made(out, type(part), advised, classes) for out, part in pairs]
+    )
 
 
 def packed(value: BaseModel, classes: Registry) -> Packed:

@@ -4,7 +4,7 @@ from ..board import Authority
 from ..memory import Claim, Episode, remember
 from ..store import UNFINISHED, Tx
 from ._outcomes import Ending
-from ._state import State
+from .journal import State
 
 
 def write_episode(tx: Tx, run_id: str, agent: str, scope: str, ending: Ending, state: State) -> None:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, Literal
 
 from ._outcomes import Usage
-
-if TYPE_CHECKING:
-    from ._run import Run
+from ._run import Run
+from .journal.rows import Verdict
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,8 @@ class StepStarted(Event):
 
 @dataclass(frozen=True)
 class StepEnded(Event):
-    """`outcome` is done, failed, refused or waiting."""
-
     step: str
-    outcome: str
+    outcome: Literal["done", "failed", "refused", "waiting"]
     detail: str = ""
 
 
@@ -49,7 +46,7 @@ class Judged(Event):
 
     step: str
     memory: str | None
-    verdict: str
+    verdict: Verdict
     reason: str
 
 
@@ -87,7 +84,7 @@ class ModelOutput(Event):
 class RunEnded(Event):
     """The run finished or began to wait."""
 
-    run: "Run"
+    run: Run[Any]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..actions import Graph, all_params, violations, ways_round
 from ..board import MigrationError
 from ._calls import value_of
-from ._state import State
+from .journal import State, rows
 
 
 def check_fit(graph: Graph, state: State) -> None:
@@ -17,24 +17,22 @@ def check_fit(graph: Graph, state: State) -> None:
 
 
 def _changes(graph: Graph, state: State) -> Iterator[str]:
-    name = state.start.facts["goal"][0]
-    kept = [row.facts["step"] for row in state.rows if row.kind == "done" and "effect" in row.facts]
-    for step in filter(None, [*kept, name, state.open and state.open.facts["step"]]):
+    name, current = state.start.goal[0], state.open
+    kept = [made.row.step for made in state.made.values() if made.row.effect]
+    for step in filter(None, [*kept, name, current and current.row.step]):
         if step not in graph.specs:
             yield f'The step {step} is gone. If it was renamed, declare the new one with name="{step}".'
-    if state.open and (spec := graph.specs.get(state.open.facts["step"])):
-        asked = state.open.request.facts["kind"] if state.open.request else None
+    if current and (spec := graph.specs.get(current.row.step)):
         fits = {
             "promotion": spec.role == "promotion",
-            "confirm": spec.confirm,
-            "value": spec.waits,
-            None: True,
+            "confirm": bool(spec.confirm),
+            "value": bool(spec.waits),
         }
-        if not fits.get(asked, True) or state.open.facts["signature"] != spec.signature:
+        if (current.request and not fits[current.request.kind]) or current.row.signature != spec.signature:
             yield f"The step {spec.name} is under way, and its signature changed. Restore it, or cancel the run."
 
     wanted = {p.fact: p.cls for spec in graph.specs.values() for p in all_params(spec) if p.fact}
-    unused = {row.facts["slot"] for row in state.rows if row.kind == "input" and not row.facts.get("used")}
+    unused = {row.slot for row in state.rows if isinstance(row, rows.Input) and not row.used}
     for entry in state.board.entries:
         if not entry.live or entry.value is None:
             continue

@@ -1,18 +1,19 @@
 """What a runtime lends to each of its runs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
 
-from ..actions import Graph
+from ..actions import Agent, Graph, graph_of
 from ..board import InputError
 from ..llm import Models
-from ..memory import Memory
-from ..store import Database
+from ..memory import Policies, Retrieval, Writer
+from ..store import Database, Pool
 from ._events import Listener
 from ._outcomes import Budget
+from .drivers import Driver, Leases
 
 StuckHook = Callable[[str, Sequence[type[BaseModel]]], Iterable[BaseModel] | None]
 
@@ -20,13 +21,28 @@ StuckHook = Callable[[str, Sequence[type[BaseModel]]], Iterable[BaseModel] | Non
 @dataclass(frozen=True)
 class Host:
     db: Database
-    memory: Memory
+    writer: Writer
+    policies: Policies
+    retrieval: Retrieval
     models: Models
     services: Mapping[type, object]
     listeners: Sequence[Listener]
     concurrency: int
     budget: Budget
     on_stuck: StuckHook | None
+    leases: Leases
+    step_pool: Pool
+    """For the sync steps of runs whose callers do not block."""
+    graphs: dict[str, Graph] = field(default_factory=dict)
+    """The agents that the runtime has met, by name."""
+
+    def graph(self, agent: Agent) -> Graph:
+        graph = graph_of(agent)
+        self.graphs[graph.name] = graph
+        return graph
+
+    def async_driver(self) -> Driver:
+        return Driver(turns=self.db.pool, steps=self.step_pool)
 
     def service(self, cls: type) -> object:
         if cls in self.services:

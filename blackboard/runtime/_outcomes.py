@@ -3,6 +3,7 @@
 import enum
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -25,6 +26,17 @@ class Ending:
 
     status: Status
     reason: str = ""
+
+
+class Halted(Exception):
+    """The run must end here, whatever it was doing."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class NotStarted(Exception):
+    """A grant behind the step has ended, so its function was not called."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +86,7 @@ class Usage:
 class Meter:
     """What a run, and the runs that it started, have used of one budget."""
 
-    def __init__(self, limits: dict[str, float | None], elapsed: float) -> None:
+    def __init__(self, limits: Mapping[str, float | None], elapsed: float) -> None:
         self.limits = limits
         self.steps = 0
         self.usage = Usage()
@@ -94,6 +106,10 @@ class Meter:
     def spend(self, usage: Usage) -> None:
         with self._lock:
             self.usage += usage
+
+    def require(self, *kinds: str, before_more: bool = False) -> None:
+        if reason := self.spent(*kinds, before_more=before_more):
+            raise Halted(Ending(Status.STOPPED, reason))
 
     def spent(self, *kinds: str, before_more: bool = False) -> str | None:
         """A reason to stop, if one of these limits is passed, or is met and more is wanted."""

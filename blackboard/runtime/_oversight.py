@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import select
-
 from .. import governance
-from ..actions import Agent, Graph, graph_of
+from ..actions import Agent, graph_of
 from ..board import (
     Authority,
     InputError,
@@ -23,14 +21,13 @@ from ..board import (
     with_classes_of,
 )
 from ..governance import Request
-from ..memory import under
-from ..store import EVERYWHERE, UNFINISHED, Database, Reach, audit, prune_runs, stop_runs
-from ..store.tables import requests, runs
+from ..store import EVERYWHERE, UNFINISHED, Database, HasPool, Reach, audit, prune_runs, runs, stop_runs, twin
 from ._answers import correction, outcome_of, typed
-from ._journal import find_run
+from ._host import Host
 from ._outcomes import Status
 from ._run import Run, load_run
-from ._why import Why, why
+from .journal import wind_up_stopped_runs
+from .reports import Why, why
 
 
 @dataclass(frozen=True)
@@ -44,12 +41,13 @@ class RunInfo:
     parent: str | None
 
 
-class Oversight:
+class Oversight(HasPool):
     _db: Database
-    _graphs: dict[str, Graph]
+    _host: Host
 
     def pending(self, *, scope: str | None = None, run_id: str | None = None) -> list[Request]:
         """The open requests, oldest first, in a scope and under it."""
+        wind_up_stopped_runs(self._db)
         with self._db.read() as tx:
             rows = governance.open_requests(tx, scope and checked_scope(scope), run_id)
             return [governance.describe(tx, row) for row in rows]
@@ -150,27 +148,26 @@ class Oversight:
             AlreadyDecided: That question is closed.
         """
         with self._db.read() as tx:
-            run = find_run(tx, run_id)
-            asked = select(requests.c.id).where(requests.c.run_id == run_id, requests.c.kind == "value")
-            if request is not None:
-                asked = asked.where(requests.c.id == label(request, "request="))
-            row = tx.one(asked.order_by(requests.c.state != "open", requests.c.created.desc()))
-        if row is None:
+            run = runs.find(tx, run_id)
+            id = governance.value_request(
+                tx, run_id, None if request is None else label(request, "request=, an id,")
+            )
+        if id is None:
             where = "" if request is None else f" in {request}"
             raise InputError(
                 f"{run_id} is {run.status}, and has not asked for a value{where}. See what is pending."
             )
-        scope, terms, classes = self._asked(row.id, agent)
+        scope, terms, classes = self._asked(id, agent)
         given = {"values": [typed(terms.expects[0][0], value, classes)]}
         with self._db.write(scope) as tx:
-            governance.answer(tx, row.id, principal(by), "value", given)
-        return self.request(row.id)
+            governance.answer(tx, id, principal(by), "value", given)
+        return self.request(id)
 
-    def cancel(self, run_id: str, *, by: Principal | None = None, reason: str = "") -> Run:
+    def cancel(self, run_id: str, *, by: Principal | None = None, reason: str = "") -> Run[Any]:
         """Stop a run for good, with the steps and runs that it started."""
         actor = None if by is None else principal(by).name
         with self._db.write(EVERYWHERE) as tx:
-            if find_run(tx, run_id).status in UNFINISHED:
+            if runs.find(tx, run_id).status in UNFINISHED:
                 stop_runs(tx, [run_id], "it was cancelled")
                 audit.log(tx, "cancel", run_id, {}, actor=actor, reason=prose(reason, "A reason"))
         return self.get_run(run_id)
@@ -209,28 +206,31 @@ class Oversight:
         """Raise `AuditError` if the chain was altered. Keep the returned head elsewhere, and pass it next time."""
         return audit.verify(self._db, head)
 
-    def get_run(self, run_id: str) -> Run:
+    def get_run(self, run_id: str) -> Run[Any]:
         with self._db.read() as tx:
-            agent = find_run(tx, run_id).agent
-        return load_run(self._db, run_id, self._graphs.get(agent))
+            agent = runs.find(tx, run_id).agent
+        return load_run(self._db, run_id, self._host.graphs.get(agent))
 
     def runs(
-        self, *, scope: str | None = None, status: Status | None = None, limit: int = 100
+        self, *, scope: str | None = None, status: Status | None = None, limit: int | None = 100
     ) -> list[RunInfo]:
-        """The newest runs, in a scope and under it."""
-        where = [] if scope is None else [under(runs.c.scope, checked_scope(scope))]
-        where += [] if status is None else [runs.c.status == str(status)]
+        """The newest runs, in a scope and under it. `limit=None` lists them all."""
+        within, most = (
+            None if scope is None else checked_scope(scope),
+            None if limit is None else count(limit, "limit="),
+        )
         with self._db.read() as tx:
-            rows = tx.all(
-                select(runs).where(*where).order_by(runs.c.created.desc()).limit(count(limit, "limit="))
-            )
+            rows = runs.newest(tx, within, status and str(status), most)
         return [
             RunInfo(r.id, r.agent, r.scope, Status(r.status), r.reason or "", moment(r.created), r.parent)
             for r in rows
         ]
 
     def prune(self, older_than: timedelta, *, by: Principal) -> list[str]:
-        """Delete the journals of runs that ended that long ago. Their grants and audit events stay."""
+        """Delete the journals of runs that ended that long ago. Their grants and audit events stay.
+
+        A run stays too, for as long as the outcome of one of its effects is unknown.
+        """
         principal(by, at_least=Authority.OWNER, to="prune runs")
         age = 0 if older_than == timedelta(0) else seconds(older_than, "older_than") or 0
         with self._db.write(EVERYWHERE) as tx:
@@ -238,10 +238,24 @@ class Oversight:
             audit.log(tx, "prune", "", {"runs": ids}, actor=by.name)
         return ids
 
+    apending = twin(pending)
+    arequest = twin(request)
+    adecide = twin(decide)
+    aresolve = twin(resolve)
+    asend = twin(send)
+    acancel = twin(cancel)
+    arevoke = twin(revoke)
+    aerase = twin(erase)
+    awhy = twin(why)
+    averify = twin(verify)
+    aget_run = twin(get_run)
+    aruns = twin(runs)
+    aprune = twin(prune)
+
     def _asked(self, id: str, agent: Agent | None) -> tuple[str, governance.Terms, Registry]:
         with self._db.read() as tx:
             row = governance.find(tx, id)
-            graph = graph_of(agent) if agent else self._graphs.get(find_run(tx, row.run_id).agent)
+            graph = graph_of(agent) if agent else self._host.graphs.get(runs.find(tx, row.run_id).agent)
         terms = governance.terms_of(row)
         if graph is None:
             return row.scope, terms, Registry()

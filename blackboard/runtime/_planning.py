@@ -15,7 +15,7 @@ from ..actions import Function, Graph, Spec, all_params
 from ..board import DefinitionError, InputError, Report, StepError, fact, is_amount, is_model, watching
 from ..planner import GaveUp, Plan, Step, solve
 from ._calls import Call, arguments, bind
-from ._state import State
+from .journal import State
 
 DONE = ("done",)
 _FIRST_PLANS: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
@@ -117,7 +117,7 @@ class Planner:
         call = bind(self.run_id, spec, board)
         if call is None or self.state.has_made(call.node) or call.node in self.state.refused:
             return None
-        call.grants |= self.state.upon
+        call.grants |= self.state.grants.upon
         return call
 
     def still_holds(self) -> bool:

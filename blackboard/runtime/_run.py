@@ -1,25 +1,26 @@
 """A run as its caller sees it."""
 
 import re
-from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Generic, cast
 
 from pydantic import BaseModel
+from typing_extensions import TypeVar
 
 from ..actions import Graph, mermaid, notebook
 from ..board import Authority, Classes, Entry, StepError, class_of, fact, moment, printable, unpack
-from ..store import Database
+from ..store import Database, runs
 from ._calls import value_of
-from ._journal import find_run, read_state
 from ._outcomes import Ending, Status, Usage
-from ._state import Row, State
+from ._story import story
+from .journal import State, read_state, rows
 
 M = TypeVar("M", bound=BaseModel)
+T_co = TypeVar("T_co", covariant=True, default=Any)
 
 
-class Run:
-    """A snapshot. `rt.get_run(id)` takes a new one."""
+class Run(Generic[T_co]):
+    """A snapshot of a run. `rt.get_run(id)` takes a new one. With `goal=T`, its `result` is typed as `T`."""
 
     def __init__(
         self,
@@ -40,7 +41,7 @@ class Run:
         """The actions completed, in order. An `Each` action appears once per item."""
         self.usage: Usage = state.usage
         self.usage_by_step: dict[str, Usage] = dict(state.usage_by_step)
-        self.started: datetime = moment(state.start.at)
+        self.started: datetime = moment(state.times[0])
         made = state.result if self.status is Status.DONE else []
         self.advised: bool = any(entry.advised for entry in made)
         """Whether the result was made with advice. If so, memory could steer any code of yours that branches on it."""
@@ -53,18 +54,18 @@ class Run:
         self._error = error
 
     @property
-    def result(self) -> Any:
-        """The goal's value, or a tuple of them. None unless the run is done and its values are kept."""
+    def result(self) -> T_co:
+        """The goal's value, or a tuple of them. Check `status` first: it is None unless the run is done and kept."""
         made = self._state.result if self.status is Status.DONE else []
         values = [self._value(entry) for entry in made]
-        return tuple(values) if len(values) > 1 else values[0] if values else None
+        return cast(T_co, tuple(values) if len(values) > 1 else values[0] if values else None)
 
     @property
     def error(self) -> Exception | None:
         """Why it failed: the exception itself in the process where that happened, and its text elsewhere."""
-        failures = [row for row in self._state.rows if row.kind == "failed"]
+        failures = [row for row in self._state.rows if isinstance(row, rows.Failed)]
         if self.status is not Status.FAILED:
-            unknown = self._state.open and self._state.open.doubted
+            unknown = self._state.open and self._state.open.outcome_unknown
             return self._error if self.status is Status.WAITING and unknown else None
         return self._error or StepError((failures and failures[-1].content) or self.reason)
 
@@ -81,54 +82,12 @@ class Run:
     def explain(self) -> str:
         """What ran and why. If the run is not done, what is missing and what could have made it."""
         lines = [f"{self.agent} run {self.id} is {self.status.name}."]
-        lines += [f"  {line}" for row in self._state.rows for line in self._story(row)]
-        if self.status is Status.STOPPED and (last := self._state.open) and last.doubted:
-            lines.append(f"  {last.facts['step']} began, and its outcome is unknown")
+        lines += [f"  {line}" for line in story(self._state)]
+        if self.status is Status.STOPPED and (last := self._state.open) and last.outcome_unknown:
+            lines.append(f"  {last.row.step} began, and its outcome is unknown")
         if self.reason:
             lines += [f"Why {self.status.name}:", *(f"  {line}" for line in self.reason.splitlines())]
         return printable("\n".join(lines))
-
-    def _story(self, row: Row) -> Iterator[str]:
-        facts, step = row.facts, row.facts.get("step")
-        words = "(erased or purged)" if row.content is None else row.content
-        match row.kind:
-            case "plan":
-                names = [name for name, _ in facts["steps"]]
-                shown = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-                doubt = "" if facts["optimal"] else " (not proved cheapest)"
-                yield f"planned at cost {facts['cost']:g}{doubt}: {shown}"
-            case "done":
-                made = self._state.made[row.node]
-                users = dict.fromkeys(child.made_by for entry in made for child in entry.children)
-                purpose = ", the goal" if facts.get("final") else f" for {', '.join(users)}" if users else ""
-                notes = [f"{facts['items']} items"] if "items" in facts else []
-                notes += ["advised"] * facts.get("advised", False) + [
-                    f"on {id}" for id in facts.get("grants", ())
-                ]
-                if "round" in facts:
-                    notes.append(
-                        f"{'accepted' if facts['accepted'] else 'not accepted'} in round {facts['round'] // 2 + 1}"
-                    )
-                slots = ", ".join(entry.slot for entry in made) or "nothing"
-                yield f"{step} made {slots}{purpose}" + (f" ({'; '.join(notes)})" if notes else "")
-            case "verdict":
-                yield f"{step} {facts['verdict']} {facts['memory'] or 'its value'}{f': {words}' if words else ''}"
-            case "failed":
-                yield f"{step} failed: {words}"
-            case "refused":
-                reason = row.content["reason"] if row.content else words
-                what = "was denied" if facts["denied"] else "granted nothing"
-                yield f"{step} {what}: {reason}" if reason else f"{step} {what}"
-            case "asked" if facts["kind"] != "promotion":
-                yield f"{step} asked a person: {facts['request']}"
-            case "unremembered":
-                yield f"{step} could not write a memory: {facts['reason']}"
-            case "rejudged" if facts.get("stands") is False:
-                yield f"{step} was judged again, and would no longer give {facts['grant']}"
-            case "way_round":
-                yield f"warning: {facts['text']}"
-            case "lapsed":
-                yield f"{', '.join(facts['grants'])} ended, and what stood on it went stale"
 
     def _value(self, entry: Entry) -> Any:
         if not entry.value:
@@ -156,7 +115,12 @@ def _class_name(fact: str) -> str:
     return name[5:-1] if name.startswith("list[") else name
 
 
-def load_run(db: Database, run_id: str, graph: Graph | None) -> Run:
+def state_of(run: Run[Any]) -> State:
+    """For the rest of the package."""
+    return run._state
+
+
+def load_run(db: Database, run_id: str, graph: Graph | None) -> Run[Any]:
     with db.read() as tx:
-        row, state = find_run(tx, run_id), read_state(tx, run_id)
+        row, state = runs.find(tx, run_id), read_state(tx, run_id)
     return Run(run_id, row.agent, row.scope, Ending(Status(row.status), row.reason or ""), state, graph)

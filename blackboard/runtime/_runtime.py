@@ -1,39 +1,49 @@
 """`Runtime`: where agents run."""
 
 import asyncio
-import contextvars
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
-from ..actions import Agent, Graph, graph_of
+from ..actions import Agent
 from ..board import Clock, InputError, Principal, count, system_clock
-from ..llm import Models, Session
-from ..memory import Memory, Policies, Retrieval
-from ..store import Database
-from ._engine import Driver, Engine, resume
+from ..llm import Models
+from ..llm import Session as ModelSession
+from ..memory import Memory, Policies, Retrieval, Writer
+from ..store import Database, Pool, runs, twin
+from ..store.runs import StoredRun
 from ._events import Event, Listener
 from ._host import Host, StuckHook
-from ._journal import find_run
 from ._outcomes import Budget
 from ._oversight import Oversight
 from ._routing import Choice, route
 from ._run import Run
+from ._session import Session, resume
 from ._starting import Options, start
-from ._workers import spawn
+from .drivers import (
+    Driver,
+    Keeper,
+    Leases,
+    OnCancel,
+    Waiting,
+    awaiting,
+    awaiting_events,
+    blocking,
+    stop_for,
+    streaming,
+)
 
+T = TypeVar("T", bound=BaseModel)
 Input = BaseModel | Sequence[BaseModel]
+Goal = type[BaseModel] | Callable[..., Any] | str | None
+_STEP_THREADS = 24
 
 
 class RunOptions(TypedDict, total=False):
     scope: str
-    goal: type[BaseModel] | Callable[..., Any] | str | None
     by: Principal | None
     thread: str | None
     named: Mapping[str, Input]
@@ -43,7 +53,23 @@ class RunOptions(TypedDict, total=False):
 
 
 class Runtime(Oversight):
-    """`database` is a SQLite path or a PostgreSQL URL. With none, nothing is kept on disk."""
+    """Runs agents, and keeps their runs, their memory and the audit of both.
+
+    Each method that touches the store has an async twin whose name starts with `a`, such as `apending`.
+
+    Args:
+        database: A SQLite path or a PostgreSQL URL. With none, nothing is kept on disk.
+        llm: The model for `ctx.llm`: a name, a `Model`, a list of fallbacks, or a mapping of roles.
+        services: What `Injected` parameters get: instances, or a mapping from class to instance.
+        clock: Gives the time for expiry, deadlines and `ctx.now`.
+        concurrency: How many of one run's steps or items may be under way at once.
+        budget: The limits for a run that gives none of its own.
+        listeners: Called with each event of each run.
+        on_stuck: May supply inputs to a run that has no plan.
+        policies: The write filter, forced recall and retention.
+        retrieval: Models that improve memory search.
+        max_connections: The most connections that it opens to PostgreSQL. Work beyond that waits its turn.
+    """
 
     def __init__(
         self,
@@ -58,76 +84,158 @@ class Runtime(Oversight):
         on_stuck: StuckHook | None = None,
         policies: Policies | None = None,
         retrieval: Retrieval | None = None,
+        max_connections: int = 8,
     ) -> None:
         models, concurrency = Models(llm), count(concurrency, "concurrency=")
-        self._db = Database(database, clock)
-        self._graphs = {}
-        self.memory = Memory(
-            self._db, policies or Policies(), retrieval or Retrieval(), partial(Session, models)
-        )
-        given = (
-            services if isinstance(services, Mapping) else {type(service): service for service in services}
-        )
+        policies, retrieval = policies or Policies(), retrieval or Retrieval()
+        self._db = Database(database, clock, count(max_connections, "max_connections="))
+        self._pool = self._db.pool
+        self.memory = Memory(self._db, policies, retrieval, partial(ModelSession, models))
         self._host = Host(
-            self._db, self.memory, models, given, listeners, concurrency, budget or Budget(), on_stuck
+            db=self._db,
+            writer=Writer(self._db, policies),
+            policies=policies,
+            retrieval=retrieval,
+            models=models,
+            services=services if isinstance(services, Mapping) else {type(one): one for one in services},
+            listeners=listeners,
+            concurrency=concurrency,
+            budget=budget or Budget(),
+            on_stuck=on_stuck,
+            leases=Leases(self._db),
+            step_pool=Pool(max(_STEP_THREADS, concurrency)),
         )
 
-    def run(self, agent: Agent, *inputs: Input, **options: Unpack[RunOptions]) -> Run:
-        """Run until the agent is done, waits, or cannot go on."""
-        return self._run(agent, inputs, options, Driver())
+    @overload
+    def run(self, agent: Agent, *inputs: Input, goal: type[T], **options: Unpack[RunOptions]) -> Run[T]: ...
+    @overload
+    def run(
+        self, agent: Agent, *inputs: Input, goal: Goal = None, **options: Unpack[RunOptions]
+    ) -> Run[Any]: ...
+    def run(self, agent: Agent, *inputs: Input, goal: Goal = None, **options: Unpack[RunOptions]) -> Run[Any]:
+        """Run until the agent is done, waits, or cannot go on. `goal=T` also gives `run.result` that type.
 
-    async def arun(self, agent: Agent, *inputs: Input, **options: Unpack[RunOptions]) -> Run:
-        """Async steps run on the caller's loop. Cancelling the task cancels the run."""
-        return await _awaited(partial(self._run, agent, inputs, options), Driver())
+        Ctrl-C pauses the run, once any effect in flight has ended. `resume` carries it on.
+        """
+        driver = Driver()
+        return blocking(driver, self._new(agent, inputs, goal, options, driver))
 
-    def start(self, agent: Agent, *inputs: Input, **options: Unpack[RunOptions]) -> str:
-        """Store a run without taking a step, for any process to resume. Returns its id."""
-        return start(self._host, self._graph(agent), inputs, _options(options), held=False).run_id
+    @overload
+    async def arun(
+        self,
+        agent: Agent,
+        *inputs: Input,
+        goal: type[T],
+        on_cancel: OnCancel = "stop",
+        **options: Unpack[RunOptions],
+    ) -> Run[T]: ...
+    @overload
+    async def arun(
+        self,
+        agent: Agent,
+        *inputs: Input,
+        goal: Goal = None,
+        on_cancel: OnCancel = "stop",
+        **options: Unpack[RunOptions],
+    ) -> Run[Any]: ...
+    async def arun(
+        self,
+        agent: Agent,
+        *inputs: Input,
+        goal: Goal = None,
+        on_cancel: OnCancel = "stop",
+        **options: Unpack[RunOptions],
+    ) -> Run[Any]:
+        """`run`, without blocking the event loop. Async steps run on that loop, and a waiting run holds no thread.
 
-    def resume(self, agent: Agent, run_id: str) -> Run:
+        `on_cancel` says what becomes of the run if this call is cancelled: "stop" ends it for good, "pause" leaves it
+        to be resumed, and "detach" lets it go on. Ctrl-C always pauses. An effect in flight is never cut off.
+        """
+        driver = self._host.async_driver()
+        return await awaiting(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
+
+    def start(self, agent: Agent, *inputs: Input, goal: Goal = None, **options: Unpack[RunOptions]) -> str:
+        """Store a run without taking a step, for a keeper or any other process to resume. Returns its id."""
+        return start(self._host, self._host.graph(agent), inputs, _options(goal, options), held=False).run_id
+
+    def resume(self, agent: Agent, run_id: str) -> Run[Any]:
         """Carry a run on from its journal. If a live process is driving it, wait for that one first."""
-        return self._resume(agent, run_id, Driver())
+        driver = Driver()
+        return blocking(driver, resumption(self._host, agent, run_id, driver))
 
-    async def aresume(self, agent: Agent, run_id: str) -> Run:
-        return await _awaited(partial(self._resume, agent, run_id), Driver())
+    async def aresume(self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop") -> Run[Any]:
+        """`resume`, without blocking the event loop. `on_cancel` is as for `arun`."""
+        driver = self._host.async_driver()
+        return await awaiting(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
 
-    def stream(self, agent: Agent, *inputs: Input, **options: Unpack[RunOptions]) -> Iterator[Event]:
-        """Yield a run's events, ending with `RunEnded`. Closing the iterator early cancels the run."""
-        events: SimpleQueue[Event | None] = SimpleQueue()
-        driver = Driver([events.put], streaming=True)
-        future = _in_thread(partial(self._run, agent, inputs, options, driver))
-        future.add_done_callback(lambda _: events.put(None))
-        try:
-            yield from iter(events.get, None)
-        finally:
-            driver.cancelled = True
-            future.result()
+    def stream(
+        self,
+        agent: Agent,
+        *inputs: Input,
+        goal: Goal = None,
+        on_cancel: OnCancel = "stop",
+        **options: Unpack[RunOptions],
+    ) -> Iterator[Event]:
+        """Yield a run's events, ending with `RunEnded`. `on_cancel` applies if the iterator is closed early."""
+        driver = Driver()
+        return streaming(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
 
-    async def astream(
-        self, agent: Agent, *inputs: Input, **options: Unpack[RunOptions]
+    def astream(
+        self,
+        agent: Agent,
+        *inputs: Input,
+        goal: Goal = None,
+        on_cancel: OnCancel = "stop",
+        **options: Unpack[RunOptions],
     ) -> AsyncIterator[Event]:
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
+        """`stream`, for `async for`."""
+        driver = self._host.async_driver()
+        return awaiting_events(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
 
-        def forward(event: Event) -> None:
-            loop.call_soon_threadsafe(events.put_nowait, event)
+    def stream_resume(self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop") -> Iterator[Event]:
+        """`resume`, yielding the events from here on. A run that has already ended yields only `RunEnded`."""
+        driver = Driver()
+        return streaming(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
 
-        driver = Driver([forward], streaming=True)
-        task = asyncio.ensure_future(_awaited(partial(self._run, agent, inputs, options), driver))
-        task.add_done_callback(lambda _: events.put_nowait(None))
-        try:
-            while event := await events.get():
-                yield event
-        finally:
-            driver.cancelled = True
-            await task
+    def astream_resume(
+        self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop"
+    ) -> AsyncIterator[Event]:
+        """`stream_resume`, for `async for`."""
+        driver = self._host.async_driver()
+        return awaiting_events(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
+
+    async def keep(
+        self, agents: Sequence[Agent], *, slots: int = 64, until: asyncio.Event | None = None
+    ) -> None:
+        """Resume these agents' runs whenever they can go on: answered, timed out, started, or left by a dead process.
+
+        It leaves paused runs alone, and drives up to `slots` runs at once. It goes on until it is cancelled or `until`
+        is set. It then finishes the steps in hand, starts no more, and leaves their runs for the next keeper.
+        """
+        graphs = {
+            graph.name: graph
+            for graph in map(self._host.graph, [agents] if isinstance(agents, Agent) else agents)
+        }
+        if not graphs:
+            raise InputError("A keeper needs agents whose runs it can resume. Pass one or more.")
+
+        def take(run: StoredRun) -> tuple[Driver, Waiting[Any]]:
+            driver = self._host.async_driver()
+            return driver, resume(self._host, graphs[run.agent], run.id, driver, as_keeper=True)
+
+        await Keeper(self._db, graphs, count(slots, "slots="), take).keep(until or asyncio.Event())
 
     def route(self, request: str, agents: Sequence[Agent]) -> Choice | None:
         """Have the model pick an agent and goal. It sees the request and their descriptions, and no memory."""
-        return route(Session(self._host.models), request, agents)
+        return route(ModelSession(self._host.models), request, agents)
 
     def close(self) -> None:
+        """Close its connections. Runs that it is still driving meet a `StoreError`, and can be resumed."""
         self._db.close()
+
+    astart = twin(start)
+    aroute = twin(route, calls_a_model=True)
+    aclose = twin(close)
 
     def __enter__(self) -> Self:
         return self
@@ -135,56 +243,42 @@ class Runtime(Oversight):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _graph(self, agent: Agent) -> Graph:
-        graph = graph_of(agent)
-        self._graphs[graph.name] = graph
-        return graph
+    async def __aenter__(self) -> Self:
+        return self
 
-    def _run(self, agent: Agent, inputs: Sequence[Input], options: RunOptions, driver: Driver) -> Run:
-        graph = self._graph(agent)
-        journal = start(self._host, graph, inputs, _options(options), held=True)
-        return Engine(self._host, graph, journal, driver).drive()
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
 
-    def _resume(self, agent: Agent, run_id: str, driver: Driver) -> Run:
-        graph = self._graph(agent)
-        with self._db.read() as tx:
-            row = find_run(tx, run_id)
-        if row.parent:
-            raise InputError(f"{run_id} is a step of {row.parent}. Resume that run.")
-        if row.agent != graph.name:
-            raise InputError(f"{run_id} is a run of {row.agent!r}, not of {graph.name!r}. Pass that agent.")
-        return resume(self._host, graph, run_id, driver)
-
-
-def _options(given: RunOptions) -> Options:
-    if unknown := sorted(set(given) - RunOptions.__optional_keys__):
-        raise InputError(
-            f"A run has no option {unknown[0]}=. Choose from {', '.join(sorted(RunOptions.__optional_keys__))}."
+    def _new(
+        self, agent: Agent, inputs: Sequence[Input], goal: Goal, options: RunOptions, driver: Driver
+    ) -> Waiting[Run[Any]]:
+        graph = self._host.graph(agent)
+        journal = start(
+            self._host, graph, inputs, _options(goal, options), held=True, on_caller=driver.on_caller
         )
-    return Options(**given)
+        return (yield from Session(self._host, graph, journal, driver).drive())
 
 
-def _in_thread(work: Callable[[], Run]) -> Future[Run]:
-    future: Future[Run] = Future()
-    future.set_running_or_notify_cancel()
-
-    def job() -> Callable[[], None]:
-        try:
-            return partial(future.set_result, work())
-        except BaseException as error:
-            return partial(future.set_exception, error)
-
-    spawn(partial(contextvars.copy_context().run, job))
-    return future
+def host_of(rt: Runtime) -> Host:
+    """For the command line, the console and the integrations."""
+    return rt._host
 
 
-async def _awaited(work: Callable[[Driver], Run], driver: Driver) -> Run:
-    driver.loop = asyncio.get_running_loop()
-    future = asyncio.wrap_future(_in_thread(partial(work, driver)))
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        driver.cancelled = True
-        with suppress(Exception):
-            await future
-        raise
+def resumption(
+    host: Host, agent: Agent, run_id: str, driver: Driver, *, as_keeper: bool = False
+) -> Waiting[Run[Any]]:
+    graph = host.graph(agent)
+    with host.db.read() as tx:
+        stored = runs.find(tx, run_id)
+    if stored.parent:
+        raise InputError(f"{run_id} is a step of {stored.parent}. Resume that run.")
+    if stored.agent != graph.name:
+        raise InputError(f"{run_id} is a run of {stored.agent!r}, not of {graph.name!r}. Pass that agent.")
+    return (yield from resume(host, graph, run_id, driver, as_keeper=as_keeper))
+
+
+def _options(goal: Goal, given: RunOptions) -> Options:
+    if unknown := sorted(set(given) - RunOptions.__optional_keys__):
+        known = ", ".join(sorted({"goal", *RunOptions.__optional_keys__}))
+        raise InputError(f"A run has no option {unknown[0]}=. Choose from {known}.")
+    return Options(goal=goal, **given)

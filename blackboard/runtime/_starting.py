@@ -1,7 +1,9 @@
 """Check a run's inputs, and write its first rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,11 +25,11 @@ from ..board import (
 from ..memory import Conversation, View, own_turns
 from ..store import Edge, link, new_id, person
 from ._host import Host
-from ._journal import Journal
 from ._outcomes import Budget
 from ._planning import Target
-from ._state import Row
 from ._ways_round import memory_in_inputs, warn
+from .drivers import OnCaller
+from .journal import Journal, rows, thread_node
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +44,8 @@ class Options:
     episode: bool = False
 
 
-def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any], now: float) -> list[Row]:
-    rows: dict[str, Row] = {}
+def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[rows.Input]:
+    found: dict[str, rows.Input] = {}
     wanted = graph.consumers.keys() | graph.watchers.keys()
     for name, value in [*((None, one) for one in inputs), *named.items()]:
         many = isinstance(value, Sequence) and not isinstance(value, str | bytes)
@@ -61,14 +63,14 @@ def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any], no
             graph.classes.admit(type(item))
         cls = _common_class(graph, items, name)
         slot, holds = fact(cls, name, many), graph.classes.facts(cls, name, many)
-        if slot in rows:
+        if slot in found:
             raise InputError(
                 f'Two inputs are both a {slot}. Pass named={{"left": a, "right": b}}, or one list.'
             )
         packed = [pack(item) for item in items]
-        facts = {"slot": slot, "facts": holds, "used": not wanted.isdisjoint(holds), "from_thread": False}
-        rows[slot] = Row("input", now, "", facts, packed if many else packed[0])
-    return list(rows.values())
+        used, content = not wanted.isdisjoint(holds), packed if many else packed[0]
+        found[slot] = rows.Input(slot=slot, facts=holds, used=used, from_thread=False, content=content)
+    return list(found.values())
 
 
 def _common_class(graph: Graph, items: list[BaseModel], name: str | None) -> type[BaseModel]:
@@ -80,12 +82,15 @@ def _common_class(graph: Graph, items: list[BaseModel], name: str | None) -> typ
     return lists[0]  # type: ignore[no-any-return]
 
 
-def thread_node(run_id: str) -> str:
-    """The turns in a run's `Conversation` have an edge to this."""
-    return f"{run_id}/thread"
-
-
-def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, held: bool) -> Journal:
+def start(
+    host: Host,
+    graph: Graph,
+    inputs: Sequence[Any],
+    options: Options,
+    *,
+    held: bool,
+    on_caller: OnCaller = call,
+) -> Journal:
     scope, target, budget = (
         checked_scope(options.scope),
         Target.of(graph, options.goal),
@@ -97,27 +102,26 @@ def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, 
     limits = vars(budget) | {"steps": budget.steps or max(1000, 2 * len(graph.specs))}
     limits["seconds"] = seconds(budget.seconds, "seconds=")
     host.check_ready(graph, limits)
-    run_id, now = new_id("run"), host.db.now()
-    rows = input_rows(graph, inputs, options.named or {}, now)
+    run_id, given = new_id("run"), input_rows(graph, inputs, options.named or {})
     carried = list(dict.fromkeys(memory_in_inputs(graph, [*inputs, *(options.named or {}).values()])))
     if carried and graph.strict:
         raise AuthorityError(carried[0])
     for text in (*map(str, graph.ways_round), *carried):
-        warn(text)
+        on_caller(partial(warn, text))
     if target.fact and all(spec.role != "goal" for spec in graph.producers.get(target.fact, ())):
-        for row in rows:
-            row.facts["final"] = target.fact in row.facts["facts"]
-    facts = {"goal": [target.name, target.fact], "budget": limits, "episode": options.episode}
+        given = [replace(row, final=target.fact in row.facts) for row in given]
     private = {"by": by and [by.name, by.authority, sorted(by.roles)], "thread": options.thread}
+    first: list[rows.Row] = [
+        rows.Started(goal=[target.name, target.fact], budget=limits, episode=options.episode, content=private)
+    ]
     with host.db.write(scope if by else None) as tx:
         if by:
             link(tx, [person(by.name)], run_id, Edge.QUOTED)
         # An agent's own class of that name is not the thread.
         if by and options.thread and graph.classes.get(fact(Conversation), Conversation) is Conversation:
             said = own_turns(tx, View(scope, run_id, thread_node(run_id)), options.thread, by.name)
-            rows = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {}, now) + rows
-            rows[0].facts["from_thread"] = True
-        rows += [Row("way_round", now, "", {"text": text, "fatal": False}, None) for text in carried]
-        rows.insert(0, Row("start", now, "", facts, private))
+            [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
+            first.append(replace(thread, from_thread=True))
+        first += [*given, *(rows.WayRound(text=text, fatal=False) for text in carried)]
         columns = {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None}
-        return Journal.create(tx, host.db, run_id, rows, held=held, **columns)
+        return Journal.create(tx, host.db, run_id, first, held=held, **columns)

@@ -1,6 +1,6 @@
 """Transactions, the audit chain and lineage edges."""
 
-from . import audit
+from . import audit, census, journal, runs
 from ._cascade import (
     UNFINISHED,
     Reach,
@@ -14,7 +14,7 @@ from ._cascade import (
     with_children,
 )
 from ._copying import copy_database
-from ._database import EVERYWHERE, IDS, AnyRow, Database, Tx
+from ._database import EVERYWHERE, IDS, AnyRow, Database, Tx, Unreachable
 from ._lineage import (
     LATER,
     Edge,
@@ -28,27 +28,35 @@ from ._lineage import (
     person,
     unlink,
 )
+from ._pools import UNBOUNDED, HasPool, Job, Pool, twin
 from ._pruning import prune_runs
 
 __all__ = [
     "EVERYWHERE",
     "IDS",
     "LATER",
+    "UNBOUNDED",
     "UNFINISHED",
     "AnyRow",
     "Database",
     "Edge",
+    "HasPool",
+    "Job",
+    "Pool",
     "Reach",
     "Tx",
+    "Unreachable",
     "above",
     "ancestors",
     "audit",
     "below",
+    "census",
     "close_runs",
     "copy_database",
     "descendants",
     "fall",
     "having",
+    "journal",
     "link",
     "link_each",
     "new_id",
@@ -57,7 +65,9 @@ __all__ = [
     "prune_runs",
     "reach_of",
     "run_of",
+    "runs",
     "stop_runs",
+    "twin",
     "unlink",
     "with_children",
 ]

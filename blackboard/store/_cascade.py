@@ -46,7 +46,7 @@ def reach_of(tx: Tx, fallen: Collection[str], *, advice_too: bool = False, spare
     """The runs and requests that these records and grants take with them. `spare` is a run that is left out."""
     used = (Edge.ACTED, Edge.ENABLED, Edge.ADVISED) if advice_too else (Edge.ACTED, Edge.ENABLED)
     pending = select(requests.c.id, requests.c.run_id).where(
-        requests.c.id.in_(IDS), requests.c.state == "open"
+        requests.c.id.in_(IDS), requests.c.state == "open", requests.c.kind != "outcome"
     )
     asked = tx.among(pending, having("req_", fallen))
     touched = dict.fromkeys((row.run_id for row in asked), False)
@@ -83,8 +83,11 @@ def promoted_from(tx: Tx, memories: Collection[str], under: str | None, spare: s
     children = [edge.child for edge in below(tx, memories)]
     live = select(grants).where(grants.c.id.in_(IDS), grants.c.state == "live")
     found = [row for row in tx.among(live, having("grt_", children)) if row.candidate in memories]
-    for row in tx.among(select(requests).where(requests.c.id.in_(IDS), requests.c.state == "open"), children):
-        if (json.loads(row.terms)["proposal"] or {}).get("candidate") in memories:
+    # A standing yes may hold more widely than it is lost. What a run that loses it has asked goes all the same.
+    upon = [edge.child for edge in below(tx, [row.id for row in found]) if edge.kind == Edge.DERIVED]
+    asking = select(requests).where(requests.c.id.in_(IDS), requests.c.state == "open")
+    for row in tx.among(asking, {*having("req_", [*children, *upon])}):
+        if row.id in upon or (json.loads(row.terms)["proposal"] or {}).get("candidate") in memories:
             found.append(row)
     return [row.id for row in found if row.run_id != spare and (under is None or within(row.scope, under))]
 
@@ -105,7 +108,7 @@ def stop_runs(tx: Tx, ids: Collection[str], reason: str) -> None:
 
 
 _ASKED = requests.update().where(requests.c.run_id.in_(IDS))
-_WITHDRAW = _ASKED.where(requests.c.state == "open").values(state="withdrawn")
+_WITHDRAW = _ASKED.where(requests.c.state == "open", requests.c.kind != "outcome").values(state="withdrawn")
 _PURGED = select(runs.c.id).where(runs.c.id.in_(IDS), runs.c.purge)
 _CHILDREN = select(runs.c.id).where(runs.c.parent.in_(IDS))
 
@@ -116,7 +119,10 @@ def with_children(tx: Tx, ids: list[str]) -> list[str]:
 
 
 def close_runs(tx: Tx, ids: Collection[str]) -> None:
-    """Withdraw the open requests of runs that have ended, and drop their values if they asked for that."""
+    """Withdraw the open requests of runs that have ended, and drop their values if they asked for that.
+
+    A question about an effect's outcome stays open, since the effect may have happened whatever became of its run.
+    """
     tx.among(_WITHDRAW, ids)
     if purged := with_children(tx, [row.id for row in tx.among(_PURGED, ids)]):
         tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=None), purged)

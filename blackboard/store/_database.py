@@ -26,6 +26,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ..board import Clock, StoreError, needs_extra, timestamp
 from . import _sqlite
+from ._pools import Pool
 from ._schema import is_current, prepare, refuse_foreign_file
 from ._urls import shown, url_of
 
@@ -34,11 +35,16 @@ EVERYWHERE = "/"
 IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _BATCH = 500
 _LANES = 64
+_SQLITE_THREADS = 2
 _LOCK_SPACE = 0x626B6264
 _LOCK = text(
     f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, n) "
     "FROM generate_series(CAST(:first AS int), CAST(:last AS int)) AS n"
 )
+
+
+class Unreachable(StoreError):
+    """The server has gone, or the file is busy. Trying again may well work."""
 
 
 class Tx:
@@ -83,13 +89,15 @@ class Tx:
 
 
 class Database:
-    def __init__(self, where: str | os.PathLike[str] | None, clock: Clock) -> None:
+    def __init__(self, where: str | os.PathLike[str] | None, clock: Clock, max_connections: int = 8) -> None:
         self.clock = clock
         url = url_of(where)
         self.sqlite = url.get_backend_name() == "sqlite"
         self.name = shown(url)
         self.on_disk = url.database not in (None, "", ":memory:") or not self.sqlite
-        self._url, self._engine = url, None if self.sqlite else _postgres(url)
+        self._url, self._engine = url, None if self.sqlite else _postgres(url, max_connections)
+        # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
+        self.pool = Pool(_SQLITE_THREADS if self.sqlite else max(max_connections - 1, 1))
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._held: list[Connection] = []
@@ -183,7 +191,8 @@ class Database:
                 with self._engine.connect() as connection:
                     yield connection
         except (DBAPIError, sqlite3.Error) as error:
-            raise _explained(getattr(error, "orig", error), self.name) from error
+            cause = getattr(error, "orig", error)
+            raise (Unreachable if _may_pass(cause) else StoreError)(_explained(cause, self.name)) from error
 
 
 # Connections that came through a fork. Closing one would drop the parent's locks.
@@ -198,12 +207,33 @@ def _close(engine: Engine | None, held: list[Connection], pid: int) -> None:
             engine.dispose()
 
 
-def _postgres(url: URL) -> Engine:
+def _postgres(url: URL, max_connections: int) -> Engine:
     with needs_extra("postgres"):
-        return create_engine(url, pool_pre_ping=True, pool_size=8, max_overflow=-1, hide_parameters=True)
+        return create_engine(
+            url,
+            pool_pre_ping=True,
+            pool_size=max_connections,
+            max_overflow=0,
+            pool_timeout=None,
+            hide_parameters=True,
+            # Each statement must see what was committed while it waited for its lock, whatever the server's default.
+            isolation_level="READ COMMITTED",
+            # A pooler in transaction mode gives each transaction another session, which has prepared nothing.
+            connect_args={"prepare_threshold": None},
+        )
 
 
-def _explained(error: BaseException, name: str) -> StoreError:
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return "locked" in str(error)
+    # No code means no connection. The others: connection, rollback, too many clients, and shutdown.
+    code = getattr(error, "sqlstate", None)
+    return (
+        code.startswith(("08", "40", "53300", "57P")) if code else type(error).__name__ == "OperationalError"
+    )
+
+
+def _explained(error: BaseException, name: str) -> str:
     cause = str(error).strip()
     remedies = {
         "is full": "Free some space and try again; all that was committed is intact.",
@@ -218,4 +248,4 @@ def _explained(error: BaseException, name: str) -> StoreError:
     remedy = next(
         (r for sign, r in remedies.items() if sign in cause.lower()), "Check the database and retry."
     )
-    return StoreError(f"Cannot use the database {name}: {cause}. {remedy}")
+    return f"Cannot use the database {name}: {cause}. {remedy}"

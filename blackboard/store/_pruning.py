@@ -15,10 +15,13 @@ _RUN_ID = len("run_") + 16
 
 def prune_runs(tx: Tx, before: float) -> list[str]:
     ended = (runs.c.status.not_in(UNFINISHED), runs.c.updated <= before, runs.c.parent.is_(None))
-    ids = with_children(tx, [row.id for row in tx.all(select(runs.c.id).where(*ended))])
+    asking = select(requests.c.id).where(requests.c.run_id == runs.c.id, requests.c.state == "open").exists()
+    ids = with_children(tx, [row.id for row in tx.all(select(runs.c.id).where(*ended, ~asking))])
     asked = [row.id for row in tx.among(select(requests.c.id).where(requests.c.run_id.in_(IDS)), ids)]
-    _bypass(tx, [*ids, *asked])
-    unlink(tx, [*ids, *asked])
+    steps = select(edges.c.parent).where(func.substr(edges.c.parent, 1, _RUN_ID).in_(IDS)).distinct()
+    going = list({*ids, *asked, *(row.parent for row in tx.among(steps, ids))})
+    _bypass(tx, going)
+    unlink(tx, going)
     tx.among(edges.delete().where(func.substr(edges.c.child, 1, _RUN_ID).in_(IDS)), ids)
     for column in (journal.c.run_id, requests.c.run_id, runs.c.id):
         tx.among(column.table.delete().where(column.in_(IDS)), ids)
@@ -36,5 +39,12 @@ def _bypass(tx: Tx, going: list[str]) -> None:
     for event in tx.among(select(audit).where(audit.c.subject.in_(IDS), audit.c.content.is_not(None)), going):
         if any(json.loads(event.content).values()):
             staying[event.subject].append(event_node(event.lane, event.seq))
-    pairs = [(parent, kept) for parent, child, _ in above(tx, going) for kept in staying[child]]
+    gone, pairs = set(going), set[tuple[str, str]]()
+    for parent, child, _ in above(tx, going):
+        reached = [] if parent in gone else [child]
+        seen = set(reached)
+        for node in reached:
+            pairs.update((parent, kept) for kept in staying[node] if kept not in gone)
+            reached += (further := {kept for kept in staying[node] if kept in gone} - seen)
+            seen |= further
     link_each(tx, pairs, Edge.QUOTED)

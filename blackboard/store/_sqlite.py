@@ -15,9 +15,11 @@ from sqlalchemy import URL, Connection, Engine, create_engine
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 from sqlalchemy.pool import NullPool
 
-from ..board import to_json
+from ..board import StoreError, to_json
 
 BUSY_SECONDS = 120
+OLDEST = (3, 35)
+"""The first with `RETURNING`."""
 _DIALECT = SQLiteDialect(paramstyle="named")
 _LIST = re.compile(r"\(__\[POSTCOMPILE_(\w+)\]\)")
 _opening = threading.local()
@@ -32,6 +34,11 @@ def _engine() -> Engine:
 
 
 def connect(url: URL) -> Connection:
+    if sqlite3.sqlite_version_info < OLDEST:
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and {OLDEST[0]}.{OLDEST[1]} or later is needed. "
+            "Use a newer Python, or PostgreSQL."
+        )
     arguments, options = _engine().dialect.create_connect_args(url)
     options = {**options, "check_same_thread": False, "isolation_level": None, "timeout": BUSY_SECONDS}
     _opening.connect = partial(sqlite3.connect, *arguments, cached_statements=512, **options)

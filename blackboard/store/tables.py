@@ -4,8 +4,10 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    BindParameter,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     Index,
     Integer,
@@ -13,7 +15,10 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    and_,
     false,
+    or_,
+    true,
 )
 
 metadata = MetaData()
@@ -23,6 +28,11 @@ _Path = Text().with_variant(Text(collation="C"), "postgresql")
 
 def _required(name: str, kind: Any = Text) -> Column[Any]:
     return Column(name, kind, nullable=False)
+
+
+def under(column: Any, scope: str | BindParameter[str]) -> ColumnElement[bool]:
+    """The scope and all narrower ones. "0" is the character after "/", so no pattern needs escaping."""
+    return or_(column == scope, and_(column >= scope + "/", column < scope + "0"))
 
 
 records = Table(
@@ -109,7 +119,7 @@ grants = Table(
     _required("state"),
     Column("candidate", Text),
     Index("grants_by_standing", "standing"),
-    Index("grants_by_run", "run_id"),
+    Index("grants_by_run", "run_id", "state", "expires"),
 )
 
 requests = Table(
@@ -147,6 +157,7 @@ runs = Table(
     Column("leased_until", Double),
     _required("purge", Boolean),
     _required("erased", Boolean),
+    Column("kept", Boolean, nullable=False, server_default=true()),
     Index("runs_by_parent", "parent"),
     Index("runs_by_age", "created"),
     Index("runs_by_status", "status"),

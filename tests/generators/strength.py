@@ -82,6 +82,7 @@ class Strength(RuleBasedStateMachine):
         super().__init__()
         (self.full, full_clock), (self.clean, clean_clock) = empty_runtime("full"), empty_runtime("clean")
         self.clocks, self.handles, self.traits, self.serial = (full_clock, clean_clock), [], [], 0
+        self.tips = []
         self.comparable, self.changed, self.threshold = True, False, Authority.OWNER
 
     @initialize(
@@ -178,6 +179,7 @@ class Strength(RuleBasedStateMachine):
                 Note(statement=text), evidence=[said.ids[n]], key="tip", ttl=ttl
             ),
         )
+        self.tips.append(tip)
         self.run_step(both, self.unique(words), key, scope, Authority.UNTRUSTED, tip if cite else None)
         if confirm:
             self.confirm(0, max(self.threshold, Authority.MEMBER))
@@ -247,6 +249,16 @@ class Strength(RuleBasedStateMachine):
 
         if handle:
             self.apply(worlds, revoke)
+
+    @rule(n=PICK, words_too=st.booleans())
+    def the_weak_take_back_what_a_draft_rests_on(self, n, words_too):
+        tip = self.full.memory.record(self.tips[-1 - n % len(self.tips)].ids[0]) if self.comparable else None
+        if tip and tip.authority < self.threshold:
+            reach = self.full.revoke(
+                tip.provenance.evidence[0] if words_too else tip.id, by=speaker(tip.authority)
+            )
+            reached["revocations that left a stronger memory standing"] += bool(reach.reviews)
+            self.changed = True
 
     @rule(source=st.sampled_from(["web", "chat0"]))
     def the_weak_revoke_a_source(self, source):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from blackboard import governance
 from blackboard.actions import _advice
-from blackboard.runtime import _calls, _recording
 from tests.generators import path
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
@@ -46,8 +46,8 @@ def without(guard):
     return _advice, "GUARDS", [other for other in _advice.GUARDS if other is not guard]
 
 
-def undeclared(output, value, advised, classes, real=_calls._facts):
-    return real(output, value, False, classes)
+def undeclared(output, cls, advised, classes, real=governance.facts_made):
+    return real(output, cls, False, classes)
 
 
 @pytest.mark.slow
@@ -59,8 +59,8 @@ def undeclared(output, value, advised, classes, real=_calls._facts):
         (without(_advice._branches), "actions"),
         (without(_advice._fan_outs), "actions"),
         (without(_advice._effects), "effects"),
-        ((_calls, "_facts", undeclared), "actions"),
-        ((_recording, "_ends_run", lambda call, what: {}), "actions"),
+        ((governance, "facts_made", undeclared), "actions"),
+        ((governance, "ends_run", lambda *step, **how: None), "actions"),
     ],
     ids=["conditions", "costs", "branches", "fan-outs", "effects", "declared type", "ends the run"],
 )

@@ -117,7 +117,7 @@ def test_a_no_to_what_the_rule_would_have_asked_anyway_opens_the_other_route(rt)
     for terms in ({}, {"ttl": DAY}):
         agent = gated(lambda habit, a, terms=terms: Escalate(Pass(), to="lead", **terms))
         run = rt.run(agent, A())
-        assert rt.pending()[0].min_authority is Authority.OWNER and "in doubt" in rt.pending()[0].question
+        assert rt.pending()[0].min_authority is Authority.MEMBER and "in doubt" in rt.pending()[0].question
         assert answer(rt, agent, run, approve=False).actions == LONG
     answer(rt, agent, rt.run(agent, A()))
     assert rt.run(agent, A()).actions == SHORT

@@ -24,6 +24,9 @@ def api_breaks(old, new):
         f"{breakage.obj.path}: {breakage.kind.value}"
         for name in old
         for breakage in griffe.find_breaking_changes(parsed(name, old[name]), parsed(name, new[name]))
+        # The snapshot has "..." where it could not tell an option's default.
+        if breakage.kind is not griffe.BreakageKind.PARAMETER_CHANGED_DEFAULT
+        or breakage.old_value.default != "..."
     ]
 
 

@@ -1,4 +1,4 @@
-"""Doubts about a memory, episodes apart from users' classes of that name, and the memory that a grant promoted.
+"""Doubts, hidden episodes, the memory that a grant promoted, and whether a keeper may resume a run.
 
 The journal and the lineage also gain kinds of row, which the first release must not try to read.
 """
@@ -18,6 +18,11 @@ def upgrade() -> None:
     op.add_column("records", sa.Column("doubts", sa.Text()))
     op.add_column("records", sa.Column("hidden", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("grants", sa.Column("candidate", sa.Text()))
+    op.add_column("runs", sa.Column("kept", sa.Boolean(), nullable=False, server_default=sa.true()))
+    op.drop_index("grants_by_run", "grants")
+    op.create_index("grants_by_run", "grants", ["run_id", "state", "expires"])
+    # Nothing resumed an abandoned run by itself before, so nobody expects one to wake up now.
+    op.execute("UPDATE runs SET kept = FALSE WHERE status = 'running'")
     connection = op.get_bind()
     _hide_episodes(connection)
     _name_candidates(connection)

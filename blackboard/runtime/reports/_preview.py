@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ..actions import Graph, Spec
-from ..board import Entry, InputError, StepError, facts_of
-from ._planning import Broken, Planner, Route, Target
-from ._starting import input_rows
-from ._state import State
+from ...actions import Graph, Spec
+from ...board import Entry, InputError, StepError, facts_of
+from .._planning import Broken, Planner, Route, Target
+from .._starting import input_rows
+from ..journal import State
 from ._stuck import diagnose, reachable
 
 
@@ -22,8 +22,8 @@ class Preview:
         goal: object = None,
     ) -> None:
         self._graph, state = graph, State()
-        for row in input_rows(graph, inputs, named or {}, 0):
-            state.apply(row)
+        for row in input_rows(graph, inputs, named or {}):
+            state.apply(row, 0)
         for param in () if state.rows else graph.inputs:
             state.board.put([Entry(param.fact, facts_of(param.cls, param.slot, param.many), None)])
         self._planner = Planner("", graph, state, Target.of(graph, goal))

@@ -1,17 +1,12 @@
 """Every way in which retained state can reach an agent's behaviour."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import func, select
-
-from ..actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, Kind, Param, Spec
-from ..board import Authority, Filters, is_model, visible_from
-from ..memory import Conversation, Skill, live_at, matching, under
-from ..store import Tx
-from ..store.tables import audit, grants, records, vectors
+from ...actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, Kind, Param, Spec
+from ...board import Authority, Filters, is_model
+from ...memory import Conversation, Skill, count_by_authority
+from ...store import Tx, census
 
 _ENDS = "its expiry, or the revocation, supersession or erasure of it or its evidence"
 
@@ -31,17 +26,15 @@ class Use:
 
 def inventory(tx: Tx, graph: Graph, scope: str | None) -> list[Use]:
     found = [use for spec in graph.specs.values() for use in _of_step(tx, graph, spec, scope)]
-    if n := tx.run(select(func.count()).select_from(vectors)).scalar():
+    if n := census.vector_count(tx):
         stored, lineage = f"vectors ({n})", "computed from each record's text"
         review, ends = (
             "probe: search for what should and should not rank",
             "erasing the record, or another embedder",
         )
         found.append(Use(stored, "parametric", lineage, "search", "ranking", "advice", review, ends))
-    if exports := [
-        json.loads(row.facts) for row in tx.all(select(audit.c.facts).where(audit.c.subject == "export"))
-    ]:
-        weak = any(one["weakest"] is not None and one["weakest"] < Authority.MEMBER for one in exports)
+    if exports := census.weakest_exported(tx):
+        weak = any(least is not None and least < Authority.MEMBER for least in exports)
         flag = "it holds words that no member stands behind" if weak else None
         stored, lineage = (
             f"files outside the database ({len(exports)} exports)",
@@ -82,17 +75,13 @@ def _of_step(tx: Tx, graph: Graph, spec: Spec, scope: str | None) -> Iterator[Us
                 "read",
                 ends,
             )
-    for inner in spec.child.specs.values() if spec.child else ():
-        assert spec.child
-        yield from _of_step(tx, spec.child, inner, scope)
+    if child := graph.children.get(spec.name):
+        for inner in child.specs.values():
+            yield from _of_step(tx, child, inner, scope)
 
 
 def _held(tx: Tx, filters: Filters, scope: str | None) -> tuple[str, dict[Authority, int]]:
-    where = [live_at(tx.now), *matching(filters)]
-    if scope:
-        where.append(under(records.c.scope, scope) | records.c.scope.in_(visible_from(scope)))
-    rows = tx.all(select(records.c.authority, func.count()).where(*where).group_by(records.c.authority))
-    counts = {Authority(authority): n for authority, n in sorted(rows, reverse=True)}
+    counts = count_by_authority(tx, filters, scope)
     return ", ".join(f"{n} {authority.name}" for authority, n in counts.items()) or "none stored", counts
 
 
@@ -138,9 +127,7 @@ def _promotion(tx: Tx, graph: Graph, spec: Spec, param: Param, scope: str | None
         _ENDS,
         flag,
     )
-    where: list[Any] = [grants.c.rule == spec.name, grants.c.standing.is_not(None), grants.c.state == "live"]
-    where.append(grants.c.expires > tx.now)
-    if n := tx.run(select(func.count()).where(*where)).scalar():
+    if n := census.standing_grant_count(tx, spec.name):
         ends = "its ttl, or revoking it or its memory"
         yield Use(
             f"grants ({n} standing)",

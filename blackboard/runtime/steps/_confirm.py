@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 
-from ..actions import Kind, Param, fingerprint
-from ..board import (
+from ... import governance
+from ...actions import Kind, Param
+from ...board import (
     Classes,
     InputError,
     Packed,
@@ -18,15 +19,11 @@ from ..board import (
     spelt_out,
     stored_name,
 )
-from ..governance import Terms, find, terms_of
-from ._asking import parked, proposal_for, put_question, read_answer, withdraw
-from ._calls import Call, readable, value_of
-from ._outcomes import Ending
-from ._recording import begin, refuse
-from ._workers import NotStarted
-
-if TYPE_CHECKING:
-    from ._engine import Engine
+from ...store import Tx
+from .._calls import Call, readable, value_of
+from .._outcomes import Ending, NotStarted
+from ..journal import rows
+from ._interface import StepRuntime
 
 
 @dataclass
@@ -94,52 +91,45 @@ def apply_pins(call: Call, pins: dict[str, Any]) -> None:
         records[:] = [replace(one, packed=pins.get(one.id, one.packed)) for one in records]
 
 
-def confirmation_stands(engine: "Engine", call: Call) -> bool:
+def confirmation_stands(rt: StepRuntime, call: Call) -> bool:
     """Whether the running code would ask the same role about the same arguments."""
-    current = engine.state.open
-    assert current and current.confirmation
-    with engine.host.db.read() as tx:
-        row = find(tx, current.confirmation.facts["request"])
-    asked, now = json.loads(row.content).get("arguments"), arguments_shown(call, engine.graph.classes).data
-    return terms_of(row).role == call.spec.confirm and digest(asked) == digest(now)
+    asked = rt.state.current.confirmation
+    assert asked
+    row = rt.journal.read(lambda tx: governance.find(tx, asked.request))
+    then, now = json.loads(row.content).get("arguments"), arguments_shown(call, rt.graph.classes).data
+    return governance.terms_of(row).role == call.spec.confirm and digest(then) == digest(now)
 
 
-def confirm(engine: "Engine", call: Call) -> Ending | None:
+def confirm(rt: StepRuntime, call: Call) -> Ending | None:
     """One move towards a person's yes to the exact arguments. The loop comes back for the next."""
-    current = engine.state.open
-    if current and call.confirmed:
-        withdraw(engine, call, None, current.confirmed, grant=None)
+    current = rt.state.open
+    if current and current.confirmation and call.confirmed:
+        rt.recorder.withdraw(call, current.confirmation, unconfirmed=True)
         return None
     if not (current and current.request):
-        _ask(engine, call)
-        return parked(engine)
-    answer = read_answer(engine)
+        rt.recorder.transaction(call, lambda tx: _ask(rt, tx, call))
+        return rt.parked()
+    answer = rt.recorder.answer_to(current.request)
     if answer.state in ("denied", "expired"):
-        refuse(engine, call, answer.reason, denied=True, by=answer.by)
-    elif answer.state == "withdrawn" or not confirmation_stands(engine, call):
-        withdraw(engine, call, answer.request)
-    elif (
-        current.code != _conditions(call) and not current.items and engine.planner.false_condition(call.spec)
-    ):
+        rt.refuse(call, answer.reason, denied=True, by=answer.by)
+    elif answer.state == "withdrawn" or not confirmation_stands(rt, call):
+        rt.recorder.withdraw(call, current.request)
+    elif current.code != call.spec.code and not current.items and rt.planner.false_condition(call.spec):
         raise NotStarted
     elif answer.state == "open":
-        return parked(engine)
+        return rt.parked()
     else:
-        engine.journal.append("answered", call.node, answer.given)
+        rt.journal.append(rows.Answered(node=call.node, grant=answer.given["grant"]))
     return None
 
 
-def _conditions(call: Call) -> str:
-    return fingerprint(condition.call for condition in call.spec.when)
-
-
-def _ask(engine: "Engine", call: Call) -> None:
-    with engine.journal.writing(audited=True) as tx:
-        begin(engine, tx, call)
-        current, shown = engine.state.open, arguments_shown(call, engine.graph.classes)
-        earlier = (current and current.confirmation and current.confirmation.content) or {}
-        proposal = replace(proposal_for(engine, call, call.behind, []), confirmation=True)
-        terms = Terms(call.spec.confirm, adds=[call.spec.name], proposal=asdict(proposal))
-        content = {"question": f"May {call.spec.name} run with these arguments?", **shown.content}
-        pins = (earlier | shown.pins) or None
-        put_question(engine, tx, call, "confirm", terms, content, pins=pins, code=_conditions(call))
+def _ask(rt: StepRuntime, tx: Tx, call: Call) -> None:
+    rt.recorder.begin(tx, call)
+    current, shown = rt.state.open, arguments_shown(call, rt.graph.classes)
+    earlier = (current and current.confirmation and current.confirmation.content) or {}
+    proposal = replace(rt.recorder.proposal(call, call.behind), confirmation=True)
+    terms = governance.Terms(call.spec.confirm, adds=[call.spec.name], proposal=asdict(proposal))
+    words = {"question": f"May {call.spec.name} run with these arguments?", **shown.content}
+    rt.recorder.ask(
+        tx, call, "confirm", terms, words, content=(earlier | shown.pins) or None, code=call.spec.code
+    )

@@ -1,19 +1,18 @@
 """For each step of a run, the grants and memories behind it, as they stood then."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select
+from ...board import Authority, Record, moment, printable
+from ...governance import find_grant
+from ...memory import by_id, said_before
+from ...store import Tx, runs, with_children
+from ..journal import State, read_state, rows
 
-from ..board import Authority, Record, moment, printable
-from ..memory import by_id
-from ..store import IDS, Tx, ancestors, having, with_children
-from ..store.tables import grants, records, runs
-from ._journal import find_run, read_state
-from ._state import State
+_Last = rows.Done | rows.Failed | rows.Refused | rows.Opened
+"""The last that a journal says of a step."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class Why:
 
 
 def why(tx: Tx, run_id: str) -> Why:
-    run = find_run(tx, run_id)
+    run = runs.find(tx, run_id)
     states = [read_state(tx, id) for id in with_children(tx, [run_id])]
     warnings = dict.fromkeys(text for state in states for text in state.ways_round)
     return Why(run_id, run.agent, run.status, tuple(_steps(tx, states[0], "")), tuple(warnings))
@@ -133,51 +132,53 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
     stood: dict[str, Any] = {}
     used: dict[str, GrantUse] = {}
     judged: dict[str, tuple[Basis, str]] = {}
-    rows = list(state.rows)
+
+    def reasons(row: _Last, at: float) -> Iterator[StepReason]:
+        if (child := getattr(row, "child", None)) and runs.exists(tx, child):
+            yield from _steps(tx, read_state(tx, child), f"{prefix}{row.step}/")
+        grants = () if isinstance(row, rows.Failed) else row.grants
+        for id in grants:
+            used[id] = used.get(id) or _grant(tx, id, stood, getattr(row, "skips", None), at)
+        advice = tuple(_basis(tx, id, then, at) for id, then in getattr(row, "read", {}).items())
+        behind = tuple(used[id] for id in grants)
+        yield StepReason(prefix + row.step, _outcome(row), moment(at), behind, advice, tuple(judged.values()))
+        judged.clear()
+
+    for row, at in zip(state.rows, state.times, strict=True):
+        stood |= getattr(row, "read", {})
+        if isinstance(row, rows.Judged) and row.memory:
+            stood[row.memory] = row.stood
+            judged.pop(row.memory, None)
+            if row.verdict != "granted":
+                reason = row.verdict + (f": {row.content}" if row.content else "")
+                judged[row.memory] = (_basis(tx, row.memory, row.stood, at), reason)
+        elif isinstance(row, rows.Done | rows.Failed | rows.Refused):
+            yield from reasons(row, at)
     if state.open:
-        rows.append(rows[-1]._replace(kind="unfinished", facts=state.open.facts))
-    for row in rows:
-        facts = row.facts
-        stood |= facts.get("read", {})
-        if row.kind == "verdict" and facts["memory"]:
-            stood[facts["memory"]] = facts["stood"]
-            judged.pop(facts["memory"], None)
-            if facts["verdict"] != "granted":
-                reason = facts["verdict"] + (f": {row.content}" if row.content else "")
-                judged[facts["memory"]] = (_basis(tx, facts["memory"], facts["stood"], row.at), reason)
-        if row.kind not in ("done", "failed", "refused", "unfinished"):
-            continue
-        if "child" in facts and tx.one(select(runs.c.id).where(runs.c.id == facts["child"])):
-            yield from _steps(tx, read_state(tx, facts["child"]), f"{prefix}{facts['step']}/")
-        for id in facts.get("grants", ()):
-            used[id] = used.get(id) or _grant(tx, id, stood, facts.get("skips"), row.at)
-        advice = tuple(_basis(tx, id, then, row.at) for id, then in facts.get("read", {}).items())
-        behind = tuple(used[id] for id in facts.get("grants", ()))
-        outcome = {"refused": "denied" if facts.get("denied") else "granted nothing"}.get(row.kind, row.kind)
-        yield StepReason(
-            prefix + facts["step"],
-            "granted" if "grant" in facts else outcome,
-            moment(row.at),
-            behind,
-            advice,
-            tuple(judged.values()),
-        )
-        judged = {}
+        yield from reasons(state.open.row, state.times[-1])
+
+
+def _outcome(row: _Last) -> str:
+    match row:
+        case rows.Done():
+            return "granted" if row.grant else "done"
+        case rows.Refused():
+            return "denied" if row.denied else "granted nothing"
+    return "failed" if isinstance(row, rows.Failed) else "unfinished"
 
 
 def _grant(tx: Tx, id: str, stood: dict[str, Any], skips: Sequence[str] | None, at: float) -> GrantUse:
-    [row] = tx.all(select(grants).where(grants.c.id == id))
-    expired = row.state == "live" and row.expires is not None and row.expires <= tx.now
+    grant = find_grant(tx, id)
     return GrantUse(
         id=id,
-        rule=row.rule,
-        value=row.value and json.loads(row.value)["data"],
-        reason=row.reason,
-        approvers=tuple(name or "an erased person" for name in json.loads(row.approvers)),
-        memories=tuple(_basis(tx, memory, stood.get(memory), at) for memory in json.loads(row.memories)),
-        removed=tuple(json.loads(row.skips) if skips is None else skips),
-        expiry=row.expires and moment(row.expires),
-        now="expired" if expired else row.state,
+        rule=grant.rule,
+        value=grant.value and grant.value["data"],
+        reason=grant.reason,
+        approvers=tuple(name or "an erased person" for name in grant.approvers),
+        memories=tuple(_basis(tx, memory, stood.get(memory), at) for memory in grant.memories),
+        removed=tuple(grant.skips if skips is None else skips),
+        expiry=None if grant.expires is None else moment(grant.expires),
+        now=grant.state,
     )
 
 
@@ -186,11 +187,8 @@ def _basis(tx: Tx, id: str, then: Sequence[Any] | None, at: float) -> Basis:
         return Basis(id, None, None, None, (), "erased")
     [record] = found
     authority, confidence = then or (record.authority, record.confidence)
-    earlier = (
-        select(records.c.id).where(records.c.id.in_(IDS), records.c.created <= at).order_by(records.c.seq)
-    )
-    said = by_id(tx, [row.id for row in tx.among(earlier, having("obs_", ancestors(tx, [id])))])
-    return Basis(id, record.text, Authority(authority), confidence, tuple(map(_words, said)), record.state)
+    evidence = tuple(map(_words, said_before(tx, id, at)))
+    return Basis(id, record.text, Authority(authority), confidence, evidence, record.state)
 
 
 def _words(said: Record) -> Words:

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Hashable, Iterator
 
-from ..actions import Spec
-from ._calls import bind
-from ._planning import Planner
+from ...actions import Spec
+from .._calls import bind
+from .._planning import Planner
 
 _MAX_LINES = 30
 
@@ -66,11 +66,11 @@ def _blocked(planner: Planner, spec: Spec) -> str | None:
     if spec.name in state.failed:
         return "failed"
     if call and call.node in state.refused:
-        return "was denied" if state.refused[call.node].facts["denied"] else "granted nothing"
+        return "was denied" if state.refused[call.node].denied else "granted nothing"
     if condition := planner.false_condition(spec):
         return f"is barred by its condition {condition.name}, and nothing left can change that"
     if call and state.has_made(call.node):
-        made = state.made[call.node]
+        made = state.made[call.node].entries
         slots = ", ".join(entry.slot + ("" if entry.live else " (now stale)") for entry in made) or "nothing"
         return f"already ran on these inputs, and made {slots}"
     return f"has run as often as it may (max_runs={spec.max_runs})" if planner.set_aside(spec) else None

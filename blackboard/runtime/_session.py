@@ -1,0 +1,216 @@
+"""One process's turn with a run: from taking its lease, through the loop, to giving the lease up."""
+
+import time
+from functools import partial
+from typing import Any
+
+from ..actions import Graph
+from ..board import AuthorityError, Report, StoreError, watching, way_round
+from ..store import UNFINISHED, Tx, Unreachable
+from ._episodes import write_episode
+from ._events import Event, RunEnded, RunStarted, StepEnded
+from ._fitting import check_fit
+from ._host import Host
+from ._outcomes import Ending, Halted, Meter, Status
+from ._planning import Planner, Target
+from ._run import Run, load_run
+from ._ways_round import warn
+from .drivers import Driver, Stop, Tasks, Waiting
+from .journal import Fenced, Journal, Recorder, ask_about_unknown_outcomes, persistently, rows
+from .loop import Loop
+from .steps import StepRuntime
+
+_GRACE_SECONDS = 60
+_ASK_AGAIN_SECONDS = 0.05
+
+
+def resume(
+    host: Host,
+    graph: Graph,
+    run_id: str,
+    driver: Driver,
+    parent: "Session | None" = None,
+    *,
+    as_keeper: bool = False,
+) -> Waiting[Run[Any]]:
+    """If a live process holds the run, wait for that one first. A keeper does not, and leaves a paused run alone."""
+    acquire = partial(Journal.acquire, host.db, run_id, if_kept=as_keeper)
+    while isinstance(journal := persistently(acquire) if parent else acquire(), Status):
+        if journal not in UNFINISHED or as_keeper or driver.stop:
+            run = load_run(host.db, run_id, graph)
+            for listener in () if parent else driver.listeners:
+                listener(RunEnded(run_id, run))
+            return run
+        driver.wake_at(time.monotonic() + _ASK_AGAIN_SECONDS)
+        yield
+    try:
+        check_fit(graph, journal.state)
+        host.check_ready(graph, journal.state.start.budget)
+        for way in () if parent else graph.ways_round:
+            driver.on_caller(partial(warn, str(way)))
+    except BaseException:
+        journal.release()
+        raise
+    return (yield from Session(host, graph, journal, driver, parent).drive(resuming=True))
+
+
+class Session:
+    def __init__(
+        self, host: Host, graph: Graph, journal: Journal, driver: Driver, parent: "Session | None" = None
+    ) -> None:
+        self.host, self.graph, self.journal, self.driver, self.parent = host, graph, journal, driver, parent
+        self.strict: bool = graph.strict or bool(parent and parent.strict)
+        self.error: Exception | None = None
+        self._changed_elsewhere = False
+        state, outer = journal.state, parent.rt if parent else None
+        meter = outer.meter if outer else Meter(state.start.budget, state.elapsed)
+        meter.steps += state.steps
+        meter.spend(state.usage)
+        root_id = outer.root_id if outer else journal.run_id
+        self.rt: StepRuntime = StepRuntime(
+            host=host,
+            graph=graph,
+            state=state,
+            planner=Planner(journal.run_id, graph, state, Target(*state.start.goal), self._watch),
+            journal=journal,
+            recorder=Recorder(journal, graph, root_id, meter, host.writer),
+            tasks=Tasks(driver, self._check),
+            meter=meter,
+            root_id=root_id,
+            feeds_effect=bool(
+                outer and (outer.feeds_effect or outer.state.current.row.step in outer.graph.before_effects)
+            ),
+            streaming=bool(driver.listeners),
+            emit=self._emit,
+            emit_from_step=self._tell_listeners,
+            on_caller=driver.on_caller,
+            watch=self._watch,
+            note_error=partial(setattr, self, "error"),
+            run_child=lambda child, run_id: resume(host, child, run_id, driver, self),
+        )
+
+    def drive(self, resuming: bool = False) -> Waiting[Run[Any]]:
+        journal, run_id = self.journal, self.journal.run_id
+        self.host.leases.hold(journal, self._on_change_elsewhere)
+        try:
+            ending = self._finish((yield from self._loop(resuming)))
+        except Fenced:
+            ending = None
+        except BaseException as error:
+            journal.release(paused=isinstance(error, KeyboardInterrupt) or self.driver.stop is Stop.PAUSE)
+            if type(error) in (StoreError, Unreachable) and not self.parent:
+                raise StoreError(
+                    f"{error} Then resume {run_id}, which goes on from its last recorded step."
+                ) from error
+            raise
+        finally:
+            self.host.leases.drop(journal)
+        if ending is None:
+            return (yield from resume(self.host, self.graph, run_id, self.driver, self.parent))
+        if ending.status is Status.STOPPED:
+            run = load_run(self.host.db, run_id, self.graph)
+        else:
+            run = Run(run_id, self.graph.name, journal.scope, ending, journal.state, self.graph, self.error)
+        self._emit(RunEnded(run_id, run))
+        if not self.parent and run.advised:
+            way_round(
+                "runs an agent whose result is advised. Use agent.delegate(), so that the advice is marked"
+            )
+        return run
+
+    def _loop(self, resuming: bool) -> Waiting[Ending]:
+        tasks = self.rt.tasks
+        try:
+            self._emit(
+                RunStarted(
+                    self.journal.run_id, self.graph.name, self.parent.journal.run_id if self.parent else None
+                )
+            )
+            if resuming:
+                self.journal.mark_running()
+            for way in () if self.parent else self.graph.ways_round:
+                self.note_way_round(way.text, fatal=False)
+            ending = yield from Loop(self.rt).run(None if self.parent else self.driver.max_steps)
+            if ending.status is Status.WAITING and self.driver.stop is Stop.CANCEL:
+                ending = Ending(Status.STOPPED, "it was cancelled")
+        except Halted as halt:
+            ending = halt.ending
+        except (Exception, KeyboardInterrupt):
+            yield from tasks.let_effects_end()
+            raise
+        finally:
+            tasks.cancel_all()
+        tasks.drain()
+        return ending
+
+    def _finish(self, ending: Ending) -> Ending:
+        journal, state = self.journal, self.journal.state
+        if state.open and ending.status is Status.WAITING:
+            self._emit(StepEnded(journal.run_id, state.open.row.step, "waiting", ending.reason))
+
+        def also(tx: Tx, final: Ending) -> None:
+            if final.status not in UNFINISHED:
+                ask_about_unknown_outcomes(tx, journal.run_id, state)
+            if state.start.episode and not journal.redacted:
+                write_episode(tx, journal.run_id, self.graph.name, journal.scope, final, state)
+
+        paused = ending.status is Status.RUNNING and self.driver.stop is Stop.PAUSE
+        return journal.finish(ending, also if state.open or state.start.episode else None, paused=paused)
+
+    def _on_change_elsewhere(self) -> None:
+        self._changed_elsewhere = True
+        self.driver.wake()
+
+    def _check(self) -> float:
+        """Raise `Halted` if the run must end and nothing is in flight that it must see out. Else when to look again."""
+        tasks, meter, stop = self.rt.tasks, self.rt.meter, self.driver.stop
+        if self._changed_elsewhere:
+            self._changed_elsewhere = False
+            self.journal.refresh()
+        late = meter.spent("seconds")
+        if not (stop or late or self.journal.stopped):
+            return time.monotonic() + meter.seconds_left
+        reason = "it was cancelled" if stop is Stop.CANCEL else late
+        ending = self.journal.stopped or (
+            Ending(Status.STOPPED, reason) if reason else Ending(Status.RUNNING)
+        )
+        leaving = stop is Stop.LEAVE and ending.status is Status.RUNNING
+        tasks.closing, tasks.unwanted = True, ending.status is Status.STOPPED
+        if meter.seconds_left < -_GRACE_SECONDS or not any(
+            leaving or task.spec.effect for task in tasks.in_flight
+        ):
+            raise Halted(ending)
+        return time.monotonic() + meter.seconds_left + _GRACE_SECONDS
+
+    def _emit(self, event: Event) -> None:
+        if self.host.listeners:
+            self.driver.on_caller(partial(_tell, self.host.listeners, event))
+        for listener in self.driver.listeners:
+            listener(event)
+
+    def _tell_listeners(self, event: Event) -> list[object]:
+        return _tell([*self.host.listeners, *self.driver.listeners], event)
+
+    def _watch(self, step: str, fatal: bool = True) -> Report:
+        def report(what: str) -> None:
+            text = f"{step} {what}."
+            self.rt.tasks.post(partial(self.note_way_round, text, fatal and self.strict))
+            if self.strict:
+                self.error = AuthorityError(text)
+                raise self.error
+            warn(text)
+
+        return report
+
+    def note_way_round(self, text: str, fatal: bool) -> None:
+        if fatal or text not in self.journal.state.ways_round:
+            self.journal.append(rows.WayRound(text=text, fatal=fatal), even_if_stopped=True)
+        if fatal and self.parent:
+            self.parent.error = self.error
+            self.parent.note_way_round(text, fatal)
+
+
+def _tell(listeners: Any, event: Event) -> list[object]:
+    # A listener belongs to the application, even when a step's model call sets it off.
+    with watching(None):
+        return [listener(event) for listener in listeners]

@@ -1,0 +1,27 @@
+"""A run's rows, the state that they fold into, and the transactions that write them."""
+
+from . import rows
+from ._holders import LEASE_SECONDS, is_held
+from ._journal import Fenced, Journal, persistently, read_state
+from ._recorder import Answer, Recorder, describe_error, thread_node
+from ._state import Granted, OpenStep, State
+from ._unknown import ask_about_unknown_outcomes, wind_up_stopped_runs
+
+__all__ = [
+    "LEASE_SECONDS",
+    "Answer",
+    "Fenced",
+    "Granted",
+    "Journal",
+    "OpenStep",
+    "Recorder",
+    "State",
+    "ask_about_unknown_outcomes",
+    "describe_error",
+    "is_held",
+    "persistently",
+    "read_state",
+    "rows",
+    "thread_node",
+    "wind_up_stopped_runs",
+]

@@ -1,0 +1,184 @@
+"""One run's journal, as the process that holds its lease reads and writes it."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ...board import StoreError
+from ...store import EVERYWHERE, UNFINISHED, Database, Tx, Unreachable, close_runs, journal, runs, stop_runs
+from .._outcomes import Ending, Halted, Status
+from ._holders import LEASE_SECONDS, is_held, lease
+from ._state import State
+from .rows import Row, decode, encode
+
+T = TypeVar("T")
+# A full disk or a corrupt file seldom mends itself, and whoever waits should hear of it.
+_BRIEFLY = 1.0
+
+
+class Fenced(Exception):
+    """Another process has taken the run over."""
+
+
+def read_state(tx: Tx, run_id: str) -> State:
+    state = State()
+    for stored in journal.read(tx, run_id):
+        try:
+            state.apply(decode(stored), stored.at)
+        except (ValueError, LookupError, TypeError, AssertionError) as error:
+            raise StoreError(
+                f"Row {stored.seq} of {run_id}'s journal is corrupt. Restore it from a backup."
+            ) from error
+    return state
+
+
+def persistently(attempt: Callable[[], T]) -> T:
+    """Try again after a store error, for as long as a lease lasts."""
+    first, pause = None, 0.02
+    while True:
+        try:
+            return attempt()
+        except StoreError as error:
+            first = first or time.monotonic()
+            if time.monotonic() - first > (LEASE_SECONDS if isinstance(error, Unreachable) else _BRIEFLY):
+                raise
+        time.sleep(pause)
+        pause = min(2 * pause, 0.5)
+
+
+class Journal:
+    def __init__(self, db: Database, run_id: str, scope: str, epoch: int, state: State) -> None:
+        self.db = db
+        self.run_id = run_id
+        self.scope = scope
+        self.epoch = epoch
+        self.state = state
+        self.stopped: Ending | None = None
+        self.redacted = False
+        """Its values were erased or purged, so no more may be written."""
+        self._pending: list[Row] = []
+
+    @classmethod
+    def create(
+        cls, tx: Tx, db: Database, run_id: str, first: Sequence[Row], *, held: bool, **columns: Any
+    ) -> "Journal":
+        runs.create(tx, run_id, **(lease(db) if held else {}), **columns)
+        journal.append(tx, [encode(row, run_id, seq, tx.now) for seq, row in enumerate(first)])
+        made = cls(db, run_id, columns["scope"], 1, State())
+        for row in first:
+            made.state.apply(row, tx.now)
+        return made
+
+    @classmethod
+    def acquire(cls, db: Database, run_id: str, *, if_kept: bool = False) -> "Journal | Status":
+        """Take the lease. Returns the run's status instead if it has ended, or if a live process holds it."""
+        with db.write(None) as tx:
+            run = runs.find(tx, run_id)
+            if run.status not in UNFINISHED or is_held(run) or (if_kept and not run.kept):
+                return Status(run.status)
+            if not runs.update(tx, run_id, run.epoch, epoch=run.epoch + 1, **lease(db)):
+                return Status(run.status)
+            return cls(db, run_id, run.scope, run.epoch + 1, read_state(tx, run_id))
+
+    def read(self, query: Callable[[Tx], T]) -> T:
+        def attempt() -> T:
+            with self.db.read() as tx:
+                return query(tx)
+
+        return persistently(attempt)
+
+    def write(
+        self,
+        change: Callable[[Tx], T],
+        *,
+        audited: bool = False,
+        even_if_stopped: bool = False,
+        everywhere: bool = False,
+    ) -> T:
+        """A transaction that only the lease's holder can commit. The rows added in it are folded in afterwards.
+
+        After a store error `change` is called again, unless its rows turn out to have been committed.
+        """
+        lock = EVERYWHERE if everywhere else self.scope if audited else None
+        sent: list[tuple[T, float]] = []
+
+        def attempt() -> tuple[T, float]:
+            with self.db.write(lock) as tx:
+                self._renew(tx)
+                if sent and self._pending and journal.has(tx, self.run_id, len(self.state.rows)):
+                    return sent[-1]
+                if self.stopped and not even_if_stopped:
+                    raise Halted(self.stopped)
+                self._pending = []
+                result, first = change(tx), len(self.state.rows)
+                journal.append(
+                    tx, [encode(row, self.run_id, n, tx.now) for n, row in enumerate(self._pending, first)]
+                )
+                sent.append((result, tx.now))
+            return sent[-1]
+
+        result, at = persistently(attempt)
+        for row in self._pending:
+            self.state.apply(row, at)
+        return result
+
+    def add(self, row: Row) -> None:
+        """Inside `write`."""
+        self._pending.append(replace(row, content=None) if self.redacted else row)
+
+    def append(self, row: Row, *, even_if_stopped: bool = False) -> None:
+        """A row by itself."""
+        seq, now = len(self.state.rows), self.db.now()
+        try:
+            written = journal.append_if_held(self.db, encode(row, self.run_id, seq, now), self.epoch)
+        except StoreError:
+            written = self.write(lambda tx: journal.has(tx, self.run_id, seq), even_if_stopped=True)
+        if written:
+            self.state.apply(row, now)
+        else:
+            self.write(lambda tx: self.add(row), even_if_stopped=even_if_stopped)
+
+    def refresh(self) -> None:
+        """Learn whether someone has stopped the run, or taken it."""
+        self.write(lambda tx: None, even_if_stopped=True)
+
+    def mark_running(self) -> None:
+        self.write(
+            lambda tx: runs.update(tx, self.run_id, self.epoch, status="running", reason=None, kept=True)
+        )
+
+    def finish(
+        self, ending: Ending, also: Callable[[Tx, Ending], None] | None = None, *, paused: bool = False
+    ) -> Ending:
+        """Give up the lease. A stop by someone else stands over any other ending."""
+
+        def change(tx: Tx) -> Ending:
+            final = self.stopped or ending
+            if also:
+                also(tx, final)
+            changes = {"status": final.status.value, "reason": final.reason, "kept": not paused}
+            runs.update(tx, self.run_id, self.epoch, holder=None, **changes)
+            if final.status not in UNFINISHED:
+                self.stop_children(tx)
+                close_runs(tx, [self.run_id])
+            return final
+
+        return self.write(change, audited=also is not None, even_if_stopped=True)
+
+    def stop_children(self, tx: Tx) -> None:
+        stop_runs(tx, runs.children(tx, [self.run_id]), "the run that started it ended")
+
+    def release(self, *, paused: bool = False) -> None:
+        """After an error. If this fails too, the lease runs out by itself."""
+        with suppress(StoreError), self.db.write(None) as tx:
+            runs.update(tx, self.run_id, self.epoch, leased_until=0, **({"kept": False} if paused else {}))
+
+    def _renew(self, tx: Tx) -> None:
+        standing = runs.renew(tx, self.run_id, self.epoch, time.time() + LEASE_SECONDS)
+        if standing is None:
+            raise Fenced
+        if standing.status == "stopped":
+            self.stopped = Ending(Status.STOPPED, standing.reason or "")
+            self.redacted = standing.redacted

@@ -1,0 +1,333 @@
+"""The transactions with which a step starts, asks and ends."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ... import governance
+from ...actions import Graph, Kind
+from ...board import printable
+from ...governance import Proposal, RequestKind, Terms
+from ...memory import Claim, View, Writer, advice
+from ...store import EVERYWHERE, Edge, Tx, above, audit, link, person
+from .._calls import Call, Result
+from .._outcomes import Meter, NotStarted
+from . import rows
+from ._grants import NEAREST
+from ._journal import Journal, persistently
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Answer:
+    request: str
+    state: str
+    role: str | None
+    given: dict[str, Any]
+    by: str | None
+    reason: str
+
+
+def thread_node(run_id: str) -> str:
+    """The turns in a run's `Conversation` have an edge to this."""
+    return f"{run_id}/thread"
+
+
+def describe_error(error: BaseException) -> str:
+    return printable(f"{type(error).__name__}: {error}"[:5000])
+
+
+class Recorder:
+    def __init__(self, journal: Journal, graph: Graph, root_id: str, meter: Meter, memory: Writer) -> None:
+        self.journal = journal
+        self._state = journal.state
+        self._graph = graph
+        self._root_id = root_id
+        self._meter = meter
+        self._memory = memory
+
+    def view(self, call: Call | None = None) -> View:
+        return View(self.journal.scope, self._root_id, call.node if call else None)
+
+    def transaction(
+        self, call: Call, change: Callable[[Tx], T], *, audited: bool = True, **options: bool
+    ) -> T:
+        """Like `Journal.write`. An attempt that is rolled back leaves the call as it was."""
+        before = vars(call) | {"read": dict(call.read)}
+
+        def attempt(tx: Tx) -> T:
+            vars(call).update(before, read=dict(before["read"]))
+            return change(tx)
+
+        return self.journal.write(attempt, audited=audited, **options)
+
+    def nearest_grants(self, call: Call) -> list[str]:
+        """All the grants behind a step, or in a long run the newest of them and those that it is given."""
+        if not call.grants:
+            return []
+        given = (entry.grant for entry in (*call.entries.values(), *call.watched) if entry.grant)
+        return sorted({*self._state.grants.ids(call.grants, NEAREST), *given})
+
+    def sources(self, call: Call) -> list[str]:
+        """Where the words in a step's arguments may come from. Its own node leads to any that are further back."""
+        further = [call.node] if call.grants.bit_count() > NEAREST else []
+        return [*call.behind, *self.nearest_grants(call), *further]
+
+    def dead_grants(self, tx: Tx, bits: int) -> list[str]:
+        """Those that this run may no longer stand on."""
+        known = self._state.grants
+        looked_at = {*known.ids(bits, NEAREST), *known.ids(bits & ~known.own)}
+        dead = {*governance.dead_grants(tx, looked_at, self.view()), *known.ids(bits & known.disowned)}
+        if len(looked_at) < bits.bit_count():
+            dead.update(known.among(governance.ended_in_run(tx, self._root_id), bits))
+        return sorted(dead)
+
+    def require_grants(self, tx: Tx, call: Call) -> None:
+        if call.grants and self.dead_grants(tx, call.grants):
+            raise NotStarted
+
+    def begin(self, tx: Tx, call: Call, *, acting: bool = False) -> None:
+        """Check that every grant behind the step is live and record its use, in the caller's one transaction."""
+        self.require_grants(tx, call)
+        if call.grants:
+            nearest, known = self.nearest_grants(call), self._state.grants
+            used = {*nearest, *known.ids(call.grants & ~known.acted)} if acting else nearest
+            link(tx, used, call.node, Edge.ACTED if acting else Edge.ENABLED)
+            audit.log(tx, "use", call.node, {"grants": nearest})
+        if call.grants.bit_count() > NEAREST:
+            link(
+                tx,
+                {one.node for one in call.entries.values() if one.grants and one.node},
+                call.node,
+                Edge.QUOTED,
+            )
+        if call.advice is None:
+            pushed = (param for param in call.spec.advice if param.kind is Kind.ADVICE)
+            call.advice = {param.key: advice(tx, self.view(call), param.cls) for param in pushed}
+            call.note(record for records in call.advice.values() for record in records)
+        if not call.begun:
+            link(tx, call.memories, call.node, Edge.ADVISED)
+        call.begun = True
+
+    def on_entries(self, call: Call) -> dict[str, Any]:
+        """What every row that opens or closes a step says of it."""
+        watched = [entry.id for entry in call.watched]
+        grants = self.nearest_grants(call)
+        return {
+            "node": call.node,
+            "step": call.spec.name,
+            "inputs": call.inputs,
+            "watched": watched,
+            "grants": grants,
+        }
+
+    def hold_open(self, call: Call, **more: Any) -> None:
+        """Inside a transaction: pin the step to its entries and advice, so that any process takes it up as it was."""
+        if self._state.open is None:
+            spec = call.spec
+            read = {key: [record.id for record in records] for key, records in (call.advice or {}).items()}
+            more |= {"role": spec.confirm, "expects": spec.expects} if spec.effect else {}
+            opened = rows.Opened(
+                advice=read, read=dict(call.read), signature=spec.signature, **self.on_entries(call), **more
+            )
+            self.journal.add(opened)
+
+    def open(self, call: Call) -> None:
+        def change(tx: Tx) -> None:
+            self.begin(tx, call)
+            self.hold_open(call)
+
+        self.transaction(call, change, audited=call.governed)
+
+    def start(self, call: Call, item: int) -> None:
+        """Before each attempt at a step's function. An effect's intent is on record before it is called."""
+        spec = call.spec
+
+        def change(tx: Tx) -> None:
+            self.begin(tx, call, acting=spec.effect)
+            if spec.effect:
+                self.hold_open(call)
+                self.journal.add(
+                    rows.Began(node=call.node, step=spec.name, item=item, grants=self.nearest_grants(call))
+                )
+
+        if spec.effect or call.grants or (call.advised and not call.begun):
+            self.transaction(call, change, audited=call.governed)
+
+    def remembering(
+        self,
+        call: Call,
+        claims: Sequence[Claim],
+        change: Callable[[Tx], T],
+        *,
+        audited: bool = False,
+        even_if_stopped: bool = False,
+    ) -> T:
+        """A transaction that also writes what the step asked to remember. A memory that is refused fails no step."""
+        kept, refusals = self._screened(call, claims)
+
+        def both(tx: Tx) -> T:
+            if not self.journal.stopped:
+                for reason in (*refusals, *self._memory.write_all(tx, kept)):
+                    self.journal.add(rows.Unremembered(node=call.node, step=call.spec.name, reason=reason))
+            return change(tx)
+
+        everywhere = any(claim.lock == EVERYWHERE for claim in kept)
+        return self.transaction(
+            call, both, audited=audited or bool(kept), even_if_stopped=even_if_stopped, everywhere=everywhere
+        )
+
+    def _screened(self, call: Call, claims: Sequence[Claim]) -> tuple[list[Claim], list[str]]:
+        """A step's memories, tied to all the memory behind it, and why any were refused."""
+        if not claims:
+            return [], []
+
+        def behind(tx: Tx) -> tuple[list[str], list[str], list[str]]:
+            turns = above(tx, [thread_node(self._root_id)] if call.from_thread else [])
+            promoted, earlier = governance.memories_behind(tx, self._state.grants.ids(call.grants))
+            return promoted, earlier, sorted(edge.parent for edge in turns)
+
+        promoted, earlier, turns = self.journal.read(behind)
+        for claim in claims:
+            claim.evidence, claim.as_read = [*claim.evidence, *promoted, *turns], turns
+            claim.advice = [*call.behind, *earlier]
+        return persistently(lambda: self._memory.screen_all(claims))
+
+    def keep(
+        self, call: Call, row: rows.Row, claims: Sequence[Claim] = (), *, even_if_stopped: bool = False
+    ) -> None:
+        """A result, or a part of one, with what the step asked to remember."""
+        if claims:
+            self.remembering(call, claims, lambda tx: self.journal.add(row), even_if_stopped=even_if_stopped)
+        else:
+            self.journal.append(row, even_if_stopped=even_if_stopped)
+
+    def done(self, call: Call, result: Result, final: bool, **more: Any) -> rows.Done:
+        spec = call.spec
+        pairs = list(zip(spec.results[result.outcome], result.facts, strict=True))
+        return rows.Done(
+            outcome=result.outcome,
+            elapsed=round(self._meter.elapsed, 3),
+            out=[[out.slot, facts] for out, facts in pairs],
+            advised=call.advised and not spec.gated,
+            read=call.read,
+            promotion=spec.role == "promotion",
+            effect=spec.acts,
+            followed=spec.followed,
+            surprise=any(facts != out.facts for out, facts in pairs),
+            final=final,
+            # Items and rounds are in the journal already.
+            content=None if "items" in more or "round" in more else result.values,
+            **self.on_entries(call) | more,
+        )
+
+    def fail(self, call: Call, error: Exception, **more: Any) -> None:
+        spec, current = call.spec, self._state.open
+        fatal = governance.ends_run(spec, "failed", advised=call.advised, confirmed=call.confirmed)
+        if spec.effect and current and (done := len(current.items)):
+            more |= {
+                "items": done,
+                "fatal": f"{spec.name} failed after {done} items, which another route could repeat",
+            }
+        elapsed, text = round(self._meter.elapsed, 3), describe_error(error)
+        facts: dict[str, Any] = {"fatal": fatal} | more
+        self.journal.append(
+            rows.Failed(
+                node=call.node, step=spec.name, read=call.read, elapsed=elapsed, content=text, **facts
+            )
+        )
+
+    def refuse(self, call: Call, reason: str, *, denied: bool, by: str | None, forced: bool) -> None:
+        """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
+        what = "was denied" if denied else "granted nothing"
+        fatal = governance.ends_run(call.spec, what, advised=call.advised, forced=forced)
+        denials = (
+            [fact for fact in call.spec.denials if fact in self._graph.heard] if denied and not fatal else []
+        )
+
+        def change(tx: Tx) -> None:
+            # The words of a denial are its author's. On the board, they can reach anything in the run.
+            link(tx, [person(by)] if by else [], self._root_id if denials else call.node, Edge.QUOTED)
+            link(tx, [*call.behind, *self.nearest_grants(call)], call.node, Edge.QUOTED)
+            words = {"by": by, "reason": reason}
+            self.journal.add(
+                rows.Refused(
+                    denied=denied, fatal=fatal, denials=denials, content=words, **self.on_entries(call)
+                )
+            )
+
+        self.transaction(call, change)
+
+    def proposal(
+        self, call: Call, memories: Sequence[str], skips: Sequence[str] = (), *, asking: bool = True
+    ) -> Proposal:
+        """A request names every grant behind it, so that it is withdrawn the moment that one ends."""
+        upon = self._state.grants.ids(call.grants) if asking else self.sources(call)[len(call.behind) :]
+        return Proposal(
+            self._root_id, call.node, call.spec.name, self.journal.scope, memories, sorted(upon), skips
+        )
+
+    def ask(
+        self,
+        tx: Tx,
+        call: Call,
+        kind: RequestKind,
+        terms: Terms,
+        words: dict[str, Any],
+        timeout: float | None = None,
+        **more: Any,
+    ) -> None:
+        terms = replace(terms, agent=self._graph.name)
+        id = governance.ask(
+            tx, kind, self._root_id, self.journal.scope, call.spec.name, terms, words, timeout
+        )
+        self.note_request(tx, call, id, kind, **more)
+
+    def note_request(self, tx: Tx, call: Call, id: str, kind: RequestKind, **more: Any) -> None:
+        self.hold_open(call)
+        link(tx, self.sources(call), id, Edge.QUOTED)
+        elapsed = round(self._meter.elapsed, 3)
+        self.journal.add(
+            rows.Asked(node=call.node, step=call.spec.name, request=id, kind=kind, elapsed=elapsed, **more)
+        )
+
+    def answer_to(self, asked: rows.Asked) -> Answer:
+        def read(tx: Tx) -> Answer:
+            row = governance.latest(tx, asked.request)
+            state, role = governance.state_of(row, tx.now), governance.terms_of(row).role
+            if state == "expired":
+                governance.close(tx, row.id, "expired")
+                return Answer(row.id, state, role, {}, None, "nobody answered in time")
+            if state in ("approved", "answered") and row.answer is None:
+                state = "withdrawn"
+            last = next(reversed(json.loads(row.votes)), {"by": None, "reason": ""})
+            return Answer(
+                row.id, state, role, json.loads(row.answer or "{}"), last["by"], last["reason"] or ""
+            )
+
+        return self.journal.write(read, audited=True)
+
+    def withdraw(self, call: Call, asked: rows.Asked, **more: Any) -> None:
+        """The step no longer waits for this request, and makes no use of its answer."""
+
+        def change(tx: Tx) -> None:
+            row = governance.latest(tx, asked.request)
+            governance.close(tx, row.id, "withdrawn")
+            grant, known = json.loads(row.answer or "{}").get("grant"), self._state.grants
+            if grant and not known.among([grant], known.acted):
+                governance.end_grant(tx, grant)
+            self.journal.add(rows.Answered(node=call.node, **more))
+
+        self.journal.write(change, audited=True)
+
+    def drop_open_step(self) -> None:
+        def change(tx: Tx) -> None:
+            self.journal.stop_children(tx)
+            for request in governance.open_requests(tx, run_id=self._root_id):
+                if request.kind != "outcome":
+                    governance.close(tx, request.id, "withdrawn")
+            self.journal.add(rows.Dropped())
+
+        self.journal.write(change, audited=True)

@@ -1,0 +1,323 @@
+"""A run's state is the fold of its journal. The live loop and a resumption both build it here."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, assert_never
+
+from ...actions import marker
+from ...board import Board, Entry
+from .._outcomes import Ending, Status, Usage
+from . import rows
+from ._grants import GrantBits
+
+
+@dataclass
+class OpenStep:
+    """A step that has left rows in the journal and has not ended. It is taken up before any other."""
+
+    row: rows.Opened
+    request: rows.Asked | None = None
+    """What it waits for, unless that is word of an effect's outcome."""
+    code: str | None = None
+    """The fingerprint of the code that asked it, or was last found to agree with it."""
+    confirmation: rows.Asked | None = None
+    confirmed: str | None = None
+    """The grant that a person's confirmation wrote."""
+    verdicts: list[rows.Judged] = field(default_factory=list)
+    outcome_unknown: set[int] = field(default_factory=set)
+    """The items whose effect began and has no known outcome. A step that does not fan out is item 0."""
+    outcome_requests: dict[int, rows.Asked] = field(default_factory=dict)
+    items: dict[int, rows.Item] = field(default_factory=dict)
+    rounds: list[rows.Round] = field(default_factory=list)
+
+
+@dataclass
+class Granted:
+    """How a step came by a grant, for judging it again."""
+
+    done: rows.Done
+    asked: rows.Asked | None = None
+    memory: str | None = None
+    code: str | None = None
+    judged_at: float = 0
+
+
+@dataclass(frozen=True)
+class Made:
+    row: rows.Done
+    entries: list[Entry]
+    grants: int
+
+
+class State:
+    def __init__(self) -> None:
+        self.rows: list[rows.Row] = []
+        self.times: list[float] = []
+        self.start = rows.Started(goal=(None, None), budget={}, episode=False)
+        self.board = Board()
+        self.plan: deque[Sequence[Any]] = deque()
+        self.shape = ""
+        self.open: OpenStep | None = None
+        self.ending: Ending | None = None
+        self.result: list[Entry] = []
+        self.fresh: list[Entry] = []
+        """What the last step made."""
+        self.made: dict[str, Made] = {}
+        self.refused: dict[str, rows.Refused] = {}
+        self.failed: dict[str, rows.Failed] = {}
+        self.runs: Counter[str] = Counter()
+        self.actions: list[str] = []
+        self.grants = GrantBits()
+        self.granted: dict[str, Granted] = {}
+        self.called_a_model: set[str] = set()
+        self.authority_read: dict[str, int] = {}
+        """For each record that advised a step, its lowest authority when read."""
+        self.ways_round: list[str] = []
+        self.steps = 0
+        self.elapsed = 0.0
+        self.usage = Usage()
+        self.usage_by_step: dict[str, Usage] = {}
+        self._redo: set[str] = set()
+        self._judged_at = 0.0
+
+    def has_made(self, node: str) -> bool:
+        """Whether the step has run on those entries, and is not to run again since a grant was judged again."""
+        return node in self.made and node not in self._redo
+
+    def grants_behind(self, row: rows.Opened | rows.Done | rows.Refused) -> int:
+        bits = self.grants.upon | self.grants.bits(row.grants)
+        for id in (*row.inputs.values(), *row.watched):
+            bits |= self.board.entries[id].grants
+        return bits
+
+    def apply(self, row: rows.Row, at: float) -> None:
+        self.rows.append(row)
+        self.times.append(at)
+        match row:
+            case rows.Done():
+                self._done(row)
+            case rows.Started():
+                self.start = row
+                self.grants.upon = self.grants.held = self.grants.bits(row.grants)
+            case rows.Input():
+                self._input(row)
+            case rows.Planned():
+                self.plan, self.shape, self.fresh = deque(row.steps), row.shape, []
+            case rows.Opened():
+                self.open = OpenStep(row)
+                self.grants.acted |= self.grants_behind(row) if row.acted else 0
+            case rows.Dropped():
+                self.open = None
+                self.plan.clear()
+            case rows.Asked():
+                self._asked(row)
+            case rows.Answered():
+                self._answered(row)
+            case rows.Judged():
+                self.current.verdicts.append(row)
+                self._judged_at = self._judged_at if self.current.request else at
+            case rows.Rejudged():
+                self._rejudged(row)
+            case rows.Began():
+                self.current.outcome_unknown.add(row.item)
+                self.grants.acted |= self.grants.bits(row.grants) | self.grants_behind(self.current.row)
+            case rows.Item():
+                self._settle(row.item)
+                self.current.items[row.item] = row
+            case rows.Round():
+                self.current.rounds.append(row)
+            case rows.ModelCall():
+                self.called_a_model.add(row.node)
+                self._spend(row.step, row.usage)
+            case rows.Lapsed():
+                self._lapsed(row)
+            case rows.WayRound():
+                self.ways_round.append(row.text)
+                self.ending = Ending(Status.FAILED, row.text) if row.fatal else self.ending
+            case rows.Unremembered():
+                pass
+            case rows.Failed():
+                self._failed(row)
+            case rows.Refused():
+                self._refused(row)
+            case _:
+                assert_never(row)
+
+    @property
+    def current(self) -> OpenStep:
+        assert self.open, "the journal opens a step before it says more about it"
+        return self.open
+
+    @property
+    def judged_at(self) -> float:
+        """When the open promotion's rule last gave a verdict."""
+        return self._judged_at
+
+    def _input(self, row: rows.Input) -> None:
+        # The first format did not mark the thread's entry.
+        threaded = row.slot == "Conversation" and bool((self.start.content or {}).get("thread"))
+        entry = Entry(
+            row.slot,
+            row.facts,
+            row.content,
+            advised=row.advised,
+            memories=frozenset(row.memories),
+            grants=self.grants.bits(row.grants),
+            node=row.node,
+            granted=row.granted,
+            from_thread=threaded if row.from_thread is None else row.from_thread,
+        )
+        self.board.put([entry])
+        self.authority_read |= row.authorities
+        self.grants.held |= entry.grants
+        if row.final:
+            self.result, self.ending = [entry], Ending(Status.DONE)
+
+    def _asked(self, row: rows.Asked) -> None:
+        current, self.elapsed = self.current, row.elapsed
+        if row.kind == "outcome":
+            current.request, current.outcome_requests[row.item or 0] = None, row
+        else:
+            current.request, current.code = row, row.code
+        if row.kind == "confirm":
+            current.confirmation = row
+
+    def _answered(self, row: rows.Answered) -> None:
+        current = self.current
+        current.request = None
+        current.confirmed = None if row.unconfirmed else row.grant or current.confirmed
+        if row.again:
+            current.verdicts = [one for one in current.verdicts if one.memory not in row.again]
+        if row.item is not None:
+            self._settle(row.item)
+
+    def _settle(self, item: int) -> None:
+        self.current.outcome_unknown.discard(item)
+        self.current.outcome_requests.pop(item, None)
+
+    def _rejudged(self, row: rows.Rejudged) -> None:
+        if row.grant is None:
+            self.current.code = row.code
+        elif row.stands:
+            self.granted[row.grant].code = row.code
+        else:
+            self.grants.disowned |= self.grants.bits([row.grant])
+
+    def _lapsed(self, row: rows.Lapsed) -> None:
+        dead, again = self.grants.bits(row.grants), self.grants.bits(row.again)
+        self.board.withdraw(dead)
+        self.grants.held &= ~dead
+        self.plan.clear()
+        for node, made in self.made.items():
+            if made.grants & again and not made.row.effect and self.has_made(node):
+                self._redo.add(node)
+                self.runs[made.row.step] -= 1
+
+    def _done(self, row: rows.Done) -> None:
+        parents = [self.board.entries[id] for id in row.inputs.values()]
+        grants, values = self.grants_behind(row), self._values(row)
+        memories = frozenset(row.read).union(*(p.memories for p in parents)) if row.advised else frozenset()
+        from_thread = any(parent.from_thread for parent in parents)
+        made = [
+            Entry(
+                slot,
+                facts,
+                values and values[n],
+                row.step,
+                parents,
+                row.advised,
+                memories,
+                grants,
+                row.node,
+                granted=row.grant is not None,
+                grant=row.grant,
+                from_thread=from_thread,
+            )
+            for n, (slot, facts) in enumerate(row.out)
+        ]
+        if row.followed:
+            ran = Entry(
+                marker(row.step),
+                [marker(row.step)],
+                None,
+                row.step,
+                parents,
+                grants=grants,
+                lasting=row.effect,
+            )
+        replaced = self.board.put([*made, ran] if row.followed else made)
+        if grants:
+            self._note_grants(row, grants)
+        self._redo.discard(row.node)
+        self.made[row.node], self.fresh = Made(row, made, grants), made
+        self.runs[row.step] += 1
+        if not row.promotion:
+            self.actions += [row.step] * (1 if row.items is None else row.items)
+            self.result = made or self.result
+        if row.final and not self.ending:
+            self.result, self.ending = made, Ending(Status.DONE)
+        hoped_for = bool(self.plan) and tuple(self.plan[0]) == (row.step, row.outcome)
+        self._ended(row, as_planned=hoped_for and not replaced and not row.surprise)
+
+    def _values(self, row: rows.Done) -> Any:
+        if row.items is not None:
+            parts = [self.current.items[n].content for n in range(row.items)]
+            return None if None in parts else [[value for part in parts for value in part]]
+        return row.content if row.round is None else self.current.rounds[row.round].content
+
+    def _note_grants(self, row: rows.Done, grants: int) -> None:
+        if row.child:
+            from_inside = grants & ~self.grants.held
+            self.granted |= {id: Granted(row) for id in self.grants.ids(from_inside)}
+        elif row.grant:
+            memory, bit = self.current.verdicts[-1].memory, self.grants.bits([row.grant])
+            self.granted[row.grant] = Granted(row, self.current.request, memory, row.code, self._judged_at)
+            self.grants.disowned &= ~bit
+            self.grants.own |= bit if row.own else 0
+        elif self.open and self.open.confirmed:
+            self.granted[self.open.confirmed] = Granted(row, self.open.confirmation)
+            self.grants.own |= self.grants.bits([self.open.confirmed])
+        self.grants.held |= grants
+
+    def _failed(self, row: rows.Failed) -> None:
+        self.failed[row.step] = row
+        self.actions += [row.step] * (row.items or 0)
+        if row.fatal:
+            self.ending = Ending(Status.FAILED, row.fatal)
+        self._ended(row)
+
+    def _refused(self, row: rows.Refused) -> None:
+        self.refused[row.node] = row
+        if row.fatal:
+            self.ending = Ending(Status.STOPPED, row.fatal)
+        elif row.denials:
+            parents = [self.board.entries[id] for id in row.inputs.values()]
+            value: Any = row.content and {"type": row.denials[0], "data": {"step": row.step, **row.content}}
+            entry = Entry(row.denials[0], row.denials, value, row.step, parents, node=row.node, granted=True)
+            entry.grants, entry.from_thread = self.grants_behind(row), any(p.from_thread for p in parents)
+            self.board.put([entry])
+        self._close()
+
+    def _ended(self, row: rows.Done | rows.Failed, as_planned: bool = False) -> None:
+        self.elapsed = row.elapsed or self.elapsed
+        for id, (authority, _) in row.read.items():
+            self.authority_read[id] = min(int(authority), self.authority_read.get(id, int(authority)))
+        if row.child:
+            self.steps += row.inner_steps
+            self._spend(row.step, row.usage or ())
+            self.grants.acted |= self.grants.bits(row.acted) if isinstance(row, rows.Done) else 0
+        self._close(as_planned)
+
+    def _spend(self, step: str, usage: Iterable[Any]) -> None:
+        spent = Usage(*usage)
+        self.usage += spent
+        self.usage_by_step[step] = self.usage_by_step.get(step, Usage()) + spent
+
+    def _close(self, as_planned: bool = False) -> None:
+        self.steps += 1
+        self.open = None
+        if as_planned:
+            self.plan.popleft()
+        else:
+            self.plan.clear()

@@ -1,0 +1,278 @@
+"""The kinds of row in a run's journal.
+
+A row's `content` holds values and words, and is None once erased or purged. Its other fields are its facts: names,
+ids and numbers. A fact that has its default is not stored.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeAlias, dataclass_transform
+
+from ...board import to_json
+from ...governance import RequestKind
+from ...store.journal import StoredRow
+
+Read: TypeAlias = Mapping[str, Sequence[float]]
+"""By record, its authority and confidence when a step read it."""
+Verdict: TypeAlias = Literal["granted", "rejected", "escalated", "denied"]
+
+_CLASSES: dict[str, Any] = {}
+_KINDS: dict[type, str] = {}
+_DEFAULTS: dict[type, dict[str, Any]] = {}
+
+
+class _Empty(dict[str, Any]):
+    """A default for a mapping, which no row ever changes."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+
+_NONE = _Empty()
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class _Row:
+    def __init_subclass__(cls, stored_as: str = "") -> None:
+        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+        if stored_as:
+            _CLASSES[stored_as], _KINDS[cls] = cls, stored_as
+            facts = (one for one in fields(cls) if one.name not in ("node", "content"))  # type: ignore[arg-type]
+            _DEFAULTS[cls] = {one.name: one.default for one in facts}
+
+
+class _Base(_Row):
+    node: str = ""
+    """The step, on its entries, that the row is about. Erasure blanks a journal by node."""
+    content: Any = None
+
+
+class Started(_Base, stored_as="start"):
+    """Its content says who asked, and in which thread."""
+
+    goal: Sequence[str | None]
+    budget: Mapping[str, float | None]
+    episode: bool
+    grants: Sequence[str] = ()
+    """For a delegate's run, those behind the step that started it."""
+
+
+class Input(_Base, stored_as="input"):
+    slot: str
+    facts: Sequence[str]
+    used: bool = False
+    final: bool = False
+    """It is the value that the run was asked for."""
+    advised: bool = False
+    memories: Sequence[str] = ()
+    authorities: Mapping[str, int] = _NONE
+    grants: Sequence[str] = ()
+    granted: bool = False
+    from_thread: bool | None = None
+
+
+class Planned(_Base, stored_as="plan"):
+    steps: Sequence[Sequence[Any]]
+    cost: float
+    optimal: bool
+    shape: str
+
+
+class _OnEntries(_Base):
+    step: str
+    inputs: Mapping[str, int]
+    watched: Sequence[int] = ()
+    """The entries with a grant behind them that its conditions or its cost looked at."""
+    grants: Sequence[str] = ()
+    """The nearest grants behind it. The others are behind its inputs and its watched entries."""
+
+
+class Opened(_OnEntries, stored_as="open"):
+    """Pins a step to its entries and advice, so that any process takes it up as it was."""
+
+    advice: Mapping[str, Sequence[str]]
+    read: Read
+    signature: str
+    child: str | None = None
+    acted: Sequence[str] = ()
+    role: str | None = None
+    expects: Sequence[Sequence[str]] = ()
+    """With `role`, what it takes to ask about an effect's outcome where the agent is not loaded."""
+
+
+class Dropped(_Base, stored_as="dropped"):
+    """The open step did not start after all."""
+
+
+class Asked(_Base, stored_as="asked"):
+    """For a confirmation, its content holds any argument that the person saw otherwise than it is stored."""
+
+    step: str
+    request: str
+    kind: RequestKind
+    elapsed: float
+    item: int | None = None
+    read: Read = _NONE
+    memory: str | None = None
+    offer: str = ""
+    skips: Sequence[str] = ()
+    forced: bool = False
+    code: str | None = None
+
+
+class Answered(_Base, stored_as="answered"):
+    """The open step no longer waits. With `item`, that effect is known not to be under way."""
+
+    grant: str | None = None
+    item: int | None = None
+    unconfirmed: bool = False
+    again: Sequence[str | None] = ()
+    """The memories that its rule is to judge afresh."""
+
+
+class Judged(_Base, stored_as="verdict"):
+    """Its content is the reason."""
+
+    step: str
+    memory: str | None
+    verdict: Verdict
+    stood: Sequence[float] | None = None
+    denied: str | None = None
+
+
+class Rejudged(_Base, stored_as="rejudged"):
+    """Changed code has looked again at a grant, or with none at the open request."""
+
+    step: str
+    code: str | None
+    grant: str | None = None
+    stands: bool = True
+
+
+class Began(_Base, stored_as="began"):
+    """An effect is about to be called."""
+
+    step: str
+    item: int
+    grants: Sequence[str]
+
+
+class Item(_Base, stored_as="item"):
+    item: int
+    read: Read = _NONE
+
+
+class Round(_Base, stored_as="round"):
+    accepted: bool
+    read: Read = _NONE
+
+
+class ModelCall(_Base, stored_as="call"):
+    step: str
+    model: str
+    usage: Sequence[Any]
+
+
+class Lapsed(_Base, stored_as="lapsed"):
+    grants: Sequence[str]
+    again: Sequence[str] = ()
+    """Those whose steps may run once more on the same entries."""
+
+
+class WayRound(_Base, stored_as="way_round"):
+    text: str
+    fatal: bool
+
+
+class Unremembered(_Base, stored_as="unremembered"):
+    step: str
+    reason: str
+
+
+class _Ended(_Base):
+    """`child` and what follows it sum up a delegate's run."""
+
+    step: str
+    elapsed: float = 0
+    read: Read = _NONE
+    items: int | None = None
+    child: str | None = None
+    inner_steps: int = 0
+    usage: Sequence[Any] | None = None
+    acted: Sequence[str] = ()
+
+
+class Done(_Ended, _OnEntries, stored_as="done"):
+    """Its content is the values, unless items or rounds hold them."""
+
+    outcome: int
+    out: Sequence[Sequence[Any]]
+    """For each value, its slot and the facts that it makes true."""
+    advised: bool = False
+    promotion: bool = False
+    effect: bool = False
+    followed: bool = False
+    surprise: bool = False
+    final: bool = False
+    round: int | None = None
+    accepted: bool | None = None
+    grant: str | None = None
+    own: bool = False
+    """Its grant was made for this run alone."""
+    skips: Sequence[str] | None = None
+    code: str | None = None
+
+
+class Failed(_Ended, stored_as="failed"):
+    """Its content is the error."""
+
+    fatal: str | None = None
+
+
+class Refused(_OnEntries, stored_as="refused"):
+    """Its content says who refused, and why."""
+
+    denied: bool
+    fatal: str | None = None
+    denials: Sequence[str] = ()
+
+
+Row: TypeAlias = (
+    Started
+    | Input
+    | Planned
+    | Opened
+    | Dropped
+    | Asked
+    | Answered
+    | Judged
+    | Rejudged
+    | Began
+    | Item
+    | Round
+    | ModelCall
+    | Lapsed
+    | WayRound
+    | Unremembered
+    | Done
+    | Failed
+    | Refused
+)
+
+
+def encode(row: Row, run_id: str, seq: int, at: float) -> StoredRow:
+    given = vars(row)
+    facts = {
+        name: value
+        for name, default in _DEFAULTS[type(row)].items()
+        if (value := given[name]) != default and (value or default not in ((), _NONE))
+    }
+    content = None if row.content is None else to_json(row.content)
+    return StoredRow(run_id, seq, _KINDS[type(row)], at, row.node, to_json(facts), content)
+
+
+def decode(stored: StoredRow) -> Row:
+    content = stored.content and json.loads(stored.content)
+    row: Row = _CLASSES[stored.kind](node=stored.node, content=content, **json.loads(stored.facts))
+    return row

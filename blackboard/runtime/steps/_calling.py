@@ -1,0 +1,90 @@
+"""Call a step's function: bind its arguments, start it, and take what it made."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from ...actions import Function, Kind, Param
+from ...board import BlackboardError, NotPerformed
+from ...memory import Claim
+from .._calls import Call, Result, accept, arguments, readable
+from .._outcomes import NotStarted
+from .._ways_round import watched
+from ..drivers import Attempt, Skipped, Task
+from ..journal import rows
+from ._context import StepContext, recall_for
+from ._interface import StepRuntime
+
+
+def start(
+    rt: StepRuntime,
+    call: Call,
+    function: Function | None = None,
+    item: int = 0,
+    extra: Callable[[Param], Any] | None = None,
+    as_of: datetime | None = None,
+) -> Task:
+    """`extra` supplies a candidate, a draft or a critique. `as_of` stands in for the clock."""
+    spec, function = call.spec, function or call.spec.body
+
+    def prepare(attempt: Attempt) -> Callable[[], Any]:
+        context = StepContext(rt, call, attempt, item, as_of)
+
+        def supply(param: Param) -> Any:
+            match param.kind:
+                case Kind.CONTEXT:
+                    return context
+                case Kind.SERVICE:
+                    return rt.host.service(param.cls)
+                case Kind.RECALL:
+                    return recall_for(rt, call, attempt)
+                case Kind.ADVICE:
+                    values = (readable(record, param) for record in (call.advice or {})[param.key])
+                    return [value for value in values if value is not None]
+            return extra and extra(param)
+
+        rt.recorder.start(call, item)
+        bound = partial(function.call, **arguments(function, call.entries, rt.graph.classes, supply, item))
+        return watched(bound, rt.watch(spec.name, not spec.effect))
+
+    unknown = bool(spec.effect and rt.state.open and item in rt.state.open.outcome_unknown)
+    return rt.tasks.start(Task(spec, prepare, function.is_async, call.advised, outcome_unknown=unknown))
+
+
+def gather(call: Call, task: Task) -> list[Claim]:
+    """Note what the finished task recalled, and return what it asked to remember."""
+    attempt: Attempt = task.attempt
+    call.note(list(attempt.recalled.values()))
+    return attempt.claims
+
+
+def result_of(rt: StepRuntime, call: Call, task: Task) -> Result | Exception:
+    try:
+        return task.error or accept(
+            call.spec, task.value, call.advised and not call.spec.gated, rt.graph.classes
+        )
+    except BlackboardError as error:
+        return error
+
+
+def outcome_is_unknown(rt: StepRuntime, call: Call, task: Task, error: Exception, item: int = 0) -> bool:
+    """Only an effect that never started, or said every time that it did nothing, is known not to have happened."""
+    if not call.spec.effect:
+        return False
+    if task.outcome_unknown or not isinstance(error, NotPerformed | NotStarted | Skipped):
+        return True
+    if rt.state.open and item in rt.state.open.outcome_unknown:
+        rt.journal.append(rows.Answered(node=call.node, item=item), even_if_stopped=True)
+    return False
+
+
+def raise_unless_it_ran(error: Exception | None) -> None:
+    if isinstance(error, NotStarted | Skipped):
+        raise error
+
+
+def newly_read(call: Call) -> rows.Read:
+    fresh = {id: call.read[id] for id in list(call.read)[call.journalled :]}
+    call.journalled = len(call.read)
+    return fresh

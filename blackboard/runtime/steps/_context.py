@@ -1,0 +1,159 @@
+"""The concrete `Context`, and the metering of its model calls."""
+
+import time
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+
+from ...board import (
+    LLM,
+    Authority,
+    InputError,
+    ModelError,
+    ModelRefused,
+    Principal,
+    Record,
+    Remembered,
+    moment,
+)
+from ...llm import Exchange, Session
+from ...memory import Claim, Reader, cited_ids
+from .._calls import Call, idempotency_key
+from .._events import Event, ModelInput, ModelOutput, Token, Veto
+from .._outcomes import Usage
+from ..drivers import Attempt
+from ..journal import rows
+from ._interface import StepRuntime
+
+
+class StepContext:
+    def __init__(
+        self, rt: StepRuntime, call: Call, attempt: Attempt, item: int, as_of: datetime | None
+    ) -> None:
+        self._rt = rt
+        self._call = call
+        self._attempt = attempt
+        self._item = item
+        self._as_of = as_of
+
+    @property
+    def run_id(self) -> str:
+        return self._rt.run_id
+
+    @property
+    def scope(self) -> str:
+        return self._rt.journal.scope
+
+    @property
+    def principal(self) -> Principal | None:
+        return self._rt.principal
+
+    @property
+    def idempotency_key(self) -> str:
+        return idempotency_key(self._call.node, self._item)
+
+    @property
+    def now(self) -> datetime:
+        return self._as_of or moment(self._rt.host.db.now())
+
+    @property
+    def cancelled(self) -> bool:
+        return self._attempt.cancelled or self._rt.tasks.unwanted
+
+    @cached_property
+    def llm(self) -> LLM:
+        return Session(self._rt.host.models, _Watch(self._rt, self._call, self._attempt))
+
+    def remember(
+        self,
+        value: Remembered,
+        *,
+        key: str | None = None,
+        confidence: float = 1.0,
+        ttl: timedelta | None = None,
+        subject: str | None = None,
+        evidence: Iterable[Record | Remembered | str] = (),
+    ) -> None:
+        if self._call.spec.role == "promotion":
+            raise InputError(
+                "A promotion judges memory and does not write it. Call ctx.remember() in an action."
+            )
+        copy = value.model_copy(deep=True) if isinstance(value, Remembered) else value
+        self._attempt.claims.append(
+            Claim(
+                copy,
+                cited_ids(evidence),
+                self.scope,
+                key,
+                confidence,
+                ttl,
+                subject,
+                ceiling=Authority.AGENT,
+                run_id=self._rt.root_id,
+                step=f"{self._rt.graph.name}/{self._call.spec.name}",
+            )
+        )
+
+
+def recall_for(rt: StepRuntime, call: Call, attempt: Attempt) -> Reader:
+    host, thread = rt.host, (rt.state.start.content or {}).get("thread")
+    return Reader(host.db, rt.recorder.view(call), host.policies, host.retrieval, thread, attempt.recalled)
+
+
+class _Watch:
+    """Holds a step's model calls to the budget, the timeout and the listeners, and has them journalled."""
+
+    def __init__(self, rt: StepRuntime, call: Call, attempt: Attempt) -> None:
+        self._rt = rt
+        self._call = call
+        self._attempt = attempt
+        self.streaming = rt.streaming
+        self.retried_elsewhere = call.spec.retry > 0
+
+    def seconds_left(self) -> float:
+        deadline = self._attempt.deadline
+        return min(self._rt.meter.seconds_left, deadline - time.monotonic() if deadline else float("inf"))
+
+    def sending(self, provider: str, model: str, text: str) -> None:
+        rt = self._rt
+        if self._attempt.cancelled or rt.tasks.unwanted:
+            raise ModelError(f"{self._call.spec.name} was cancelled, so its model call was not made.")
+        if reason := rt.meter.spent("tokens", "dollars", before_more=True):
+            rt.meter.refused = reason
+            raise ModelError(f"The run made no more model calls: {reason}.")
+        self._ask(ModelInput(rt.run_id, self._call.spec.name, provider, model, text))
+
+    def token(self, text: str) -> None:
+        self._rt.emit_from_step(Token(self._rt.run_id, self._call.spec.name, text))
+
+    def received(self, done: Exchange) -> None:
+        rt, usage = self._rt, Usage(1, done.input_tokens, done.output_tokens, done.dollars)
+        rt.meter.spend(usage)
+        call = self._call
+        # A rule's prompt may quote its candidate, which no edge ties to this step.
+        words = None if call.spec.candidate or call.probing else {"sent": done.sent, "reply": done.reply}
+        row = rows.ModelCall(
+            node=call.node,
+            step=call.spec.name,
+            model=done.model,
+            usage=list(vars(usage).values()),
+            content=words,
+        )
+        rt.tasks.post(partial(rt.journal.append, row, even_if_stopped=True))
+        self._ask(
+            ModelOutput(
+                rt.run_id,
+                self._call.spec.name,
+                done.provider,
+                done.model,
+                done.reply,
+                usage,
+                done.seconds,
+            )
+        )
+
+    def _ask(self, event: Event) -> None:
+        if veto := next(
+            (answer for answer in self._rt.emit_from_step(event) if isinstance(answer, Veto)), None
+        ):
+            raise ModelRefused(f"A listener vetoed this {type(event).__name__}: {veto.reason}")

@@ -1,0 +1,44 @@
+"""`Each`: an action that is called once for each item of a list."""
+
+from collections import deque
+
+from ...actions import Param
+from .._calls import Call, Result
+from .._outcomes import Ending
+from ..drivers import Skipped, Task, Waiting
+from ._calling import gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
+from ._interface import StepRuntime
+from ._outcome import ask_about_outcomes, keep_item
+
+
+def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
+    total = len(call.entries[each.fact].value or ())
+    rt.recorder.open(call)
+    current = rt.state.current
+    todo = deque(n for n in range(total) if n not in current.items)
+    running: dict[Task, int] = {}
+    errors: dict[int, Exception] = {}
+    while running or (todo and not errors):
+        while todo and not errors and len(running) < rt.host.concurrency:
+            item = todo.popleft()
+            running[task := start(rt, call, item=item)] = item
+            if task.finished:
+                break
+        yield from rt.tasks.wait(lambda: any(task.finished for task in running))
+        for task in [task for task in running if task.finished]:
+            item, claims, result = running.pop(task), gather(call, task), result_of(rt, call, task)
+            if isinstance(result, Result):
+                keep_item(rt, call, item, result, claims)
+            else:
+                errors[item] = result
+                outcome_is_unknown(rt, call, task, result, item)
+    if any(isinstance(error, Skipped) for error in errors.values()):
+        raise Skipped
+    if current.outcome_unknown:
+        return ask_about_outcomes(rt, call, errors)
+    if errors:
+        raise_unless_it_ran(errors[min(errors)])
+        rt.fail(call, errors[min(errors)])
+    else:
+        rt.commit(call, Result(0, [], [out.facts for out in call.spec.results[0]]), items=total)
+    return None

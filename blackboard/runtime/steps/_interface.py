@@ -1,0 +1,83 @@
+"""What a kind of step may use. It never sees the loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...actions import Graph
+from ...board import Authority, Principal, Report
+from ...governance import Floor
+from ...memory import Claim
+from .._calls import Call, Result
+from .._events import Event, StepEnded
+from .._host import Host
+from .._outcomes import Ending, Meter, Status
+from .._planning import Planner
+from .._run import Run
+from ..drivers import OnCaller, Tasks, Waiting
+from ..journal import Journal, Recorder, State, describe_error, rows
+
+
+@dataclass(frozen=True)
+class StepRuntime:
+    host: Host
+    graph: Graph
+    state: State
+    planner: Planner
+    journal: Journal
+    recorder: Recorder
+    tasks: Tasks
+    meter: Meter
+    root_id: str
+    feeds_effect: bool
+    """The run is a step of another, and can lead to an effect there."""
+    streaming: bool
+    emit: Callable[[Event], object]
+    emit_from_step: Callable[[Event], list[object]]
+    """For a step's own thread. Returns what the listeners did."""
+    on_caller: OnCaller
+    watch: Callable[[str, bool], Report]
+    """Given a step, and whether a strict run must fail: what to tell when its code goes round the gate."""
+    note_error: Callable[[Exception], None]
+    run_child: Callable[[Graph, str], Waiting[Run[Any]]]
+
+    @property
+    def run_id(self) -> str:
+        return self.journal.run_id
+
+    @property
+    def principal(self) -> Principal | None:
+        who = (self.state.start.content or {}).get("by")
+        return Principal(who[0], Authority(who[1]), who[2]) if who else None
+
+    def floor(self, call: Call) -> Floor:
+        return self.graph.floor(call.spec, self.feeds_effect)
+
+    def done(self, call: Call, result: Result, **more: Any) -> rows.Done:
+        final = self.planner.finishes(
+            call.spec, result.outcome, [fact for facts in result.facts for fact in facts]
+        )
+        return self.recorder.done(call, result, final, **more)
+
+    def commit(self, call: Call, result: Result, claims: Sequence[Claim] = (), **more: Any) -> None:
+        """An effect's result is kept even if the run was stopped meanwhile, since it happened."""
+        self.recorder.keep(call, self.done(call, result, **more), claims, even_if_stopped=call.spec.acts)
+        self.emit(StepEnded(self.run_id, call.spec.name, "done"))
+
+    def fail(self, call: Call, error: Exception, **more: Any) -> None:
+        self.meter.require("tokens", "dollars", "seconds")
+        self.recorder.fail(call, error, **more)
+        self.note_error(error)
+        self.emit(StepEnded(self.run_id, call.spec.name, "failed", describe_error(error)))
+
+    def refuse(
+        self, call: Call, reason: str, *, denied: bool, by: str | None = None, forced: bool = False
+    ) -> None:
+        self.recorder.refuse(call, reason, denied=denied, by=by, forced=forced)
+        self.emit(StepEnded(self.run_id, call.spec.name, "refused", reason))
+
+    def parked(self, request: str | None = None) -> Ending:
+        current = self.state.current
+        asked = current.request or next(iter(current.outcome_requests.values()))
+        what = {"outcome": "word of its outcome", "value": "a value"}.get(asked.kind, "a decision")
+        return Ending(Status.WAITING, f"{asked.step} waits for {what}: {request or asked.request}")

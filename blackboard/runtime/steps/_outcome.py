@@ -1,0 +1,79 @@
+"""An effect whose outcome is unknown: ask a person what became of it, and take their word."""
+
+from collections.abc import Mapping, Sequence
+
+from ... import governance
+from ...board import NotPerformed
+from ...memory import Claim
+from ...store import Tx
+from .._calls import Call, Result, idempotency_key
+from .._outcomes import Ending, NotStarted
+from ..journal import describe_error, rows
+from ._calling import newly_read
+from ._confirm import arguments_shown
+from ._interface import StepRuntime
+
+
+def ask_about_outcomes(rt: StepRuntime, call: Call, causes: Mapping[int, Exception | str]) -> Ending:
+    """Ask at once about every item that nobody was asked about, and again about each that has a cause here."""
+    spec, current = call.spec, rt.state.current
+    items = sorted(n for n in current.outcome_unknown if n in causes or n not in current.outcome_requests)
+    errors = [causes[n] for n in items if n in causes]
+    if error := next(
+        (one for one in errors if isinstance(one, Exception) and not isinstance(one, NotStarted)), None
+    ):
+        rt.note_error(error)
+
+    def ask(tx: Tx) -> None:
+        for item in items:
+            if earlier := current.outcome_requests.get(item):
+                governance.close(tx, earlier.request, "withdrawn")
+            key = idempotency_key(call.node, item)
+            cause = _in_words(causes.get(item, "its result was never recorded"))
+            question = f"Did {spec.name} (key {key}) happen? Its outcome is unknown: {cause}"
+            words = {"question": question, **arguments_shown(call, rt.graph.classes, item).content}
+            rt.recorder.ask(
+                tx, call, "outcome", governance.Terms(spec.confirm, expects=spec.expects), words, item=item
+            )
+
+    rt.recorder.transaction(call, ask)
+    return rt.parked()
+
+
+def _in_words(cause: Exception | str) -> str:
+    if isinstance(cause, NotStarted):
+        return "a grant behind it ended before it could be retried"
+    return cause if isinstance(cause, str) else describe_error(cause)
+
+
+def take_outcomes(rt: StepRuntime, call: Call) -> Ending | None:
+    spec, current = call.spec, rt.state.current
+    answers = {item: rt.recorder.answer_to(asked) for item, asked in current.outcome_requests.items()}
+    again = {
+        n: "the earlier request was withdrawn"
+        for n, a in answers.items()
+        if a.state not in ("open", "answered")
+    }
+    again |= {n: "another role must now say" for n, answer in answers.items() if answer.role != spec.confirm}
+    if again or current.outcome_unknown - answers.keys():
+        return ask_about_outcomes(rt, call, again)
+    if waiting := [answer.request for answer in answers.values() if answer.state == "open"]:
+        return rt.parked(waiting[0])
+    for item, answer in answers.items():
+        if answer.given["happened"]:
+            outcome = answer.given["outcome"]
+            result = Result(outcome, answer.given["values"], [out.facts for out in spec.outcomes[outcome]])
+            keep_item(rt, call, item, result, ()) if spec.each else rt.commit(call, result)
+    missed = {item: answer.given["retry"] for item, answer in answers.items() if not answer.given["happened"]}
+    if not all(missed.values()):
+        rt.fail(call, NotPerformed(f"A person said that {spec.name} did not happen."))
+        return None
+    for item in missed:
+        rt.journal.append(rows.Answered(node=call.node, item=item))
+    return None
+
+
+def keep_item(rt: StepRuntime, call: Call, item: int, result: Result, claims: Sequence[Claim]) -> None:
+    values = [one for value in result.values for one in (value if isinstance(value, list) else [value])]
+    row = rows.Item(node=call.node, item=item, read=newly_read(call), content=values)
+    rt.recorder.keep(call, row, claims, even_if_stopped=call.spec.effect)

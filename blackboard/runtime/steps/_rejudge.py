@@ -1,0 +1,167 @@
+"""After a resumption: would the running code still ask that request, or give that grant?
+
+A fingerprint says whether a rule's code has changed, but cannot see everything that a rule reads. So before a yes or
+a grant is used, a rule that can safely be repeated is run again in any case, with the clock as it was.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ... import governance
+from ...actions import Kind
+from ...board import Packed, Reject, moment, pack
+from ...memory import Candidates, doubt_about, load
+from ...store import Tx
+from .._calls import Call, call_on
+from .._planning import Planner, Target
+from ..drivers import Waiting
+from ..journal import Answer, Granted, read_state, rows
+from ._interface import StepRuntime
+from ._rule import Yes, code_of, key_for, mark_of, offer_for, run_rule, verdict_from
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    """A verdict from before, and what came of it."""
+
+    memory: str | None
+    code: str | None
+    at: float
+    asked: rows.Asked | None
+    grant: str | None
+    used: bool = False
+    """An effect has stood on its grant."""
+
+
+def request_stands(rt: StepRuntime, call: Call, asked: rows.Asked, answer: Answer) -> Waiting[bool]:
+    earlier = _Earlier(
+        asked.memory, rt.state.current.code, rt.state.judged_at, asked, answer.given.get("grant")
+    )
+    stands, code = yield from _stands(rt, call, earlier)
+    if stands and code != earlier.code:
+        rt.journal.append(rows.Rejudged(node=call.node, step=call.spec.name, code=code))
+    return stands
+
+
+def judge_again(rt: StepRuntime, grants: Iterable[str]) -> Waiting[None]:
+    """Disown each of these grants that the running code would not give."""
+    for grant in grants:
+        granted, known = rt.state.granted[grant], rt.state.grants
+        stands, code = yield from _grant_stands(
+            rt, grant, granted, used=bool(known.among([grant], known.acted))
+        )
+        if not stands or code != granted.code:
+            row = rows.Rejudged(
+                node=granted.done.node, step=granted.done.step, grant=grant, stands=stands, code=code
+            )
+            rt.journal.write(partial(_record, rt, row), audited=True)
+
+
+def _record(rt: StepRuntime, row: rows.Rejudged, tx: Tx) -> None:
+    if row.grant and not row.stands:
+        governance.end_grant(tx, row.grant)
+    rt.journal.add(row)
+
+
+def _grant_stands(
+    rt: StepRuntime, grant: str, granted: Granted, used: bool
+) -> Waiting[tuple[bool, str | None]]:
+    done, spec = granted.done, rt.graph.specs.get(granted.done.step)
+    if spec is None:
+        return False, None
+    if done.child:
+        if not (inner := _inside(rt, done.step, done.child)) or grant not in inner.state.granted:
+            return False, None
+        within = inner.state.granted[grant]
+        return (
+            yield from _grant_stands(inner, grant, replace(within, code=granted.code or within.code), used)
+        )
+    if done.grant is None:
+        # A confirmed step has run, on the arguments that were shown. Only who had to agree can still differ.
+        assert granted.asked
+        return spec.confirm in (None, rt.recorder.answer_to(granted.asked).role), None
+    entries = {fact: rt.state.board.entries[id] for fact, id in done.inputs.items()}
+    if spec.role != "promotion" or not entries.keys() >= set(spec.required):
+        return False, None
+    earlier = _Earlier(granted.memory, granted.code, granted.judged_at, granted.asked, grant, used)
+    return (yield from _stands(rt, call_on(spec, done.node, entries, 0), earlier))
+
+
+def _inside(rt: StepRuntime, step: str, child_id: str) -> StepRuntime | None:
+    """A delegate's finished run, seen through today's code. Whatever is recorded goes to this run's journal."""
+    if not (graph := rt.graph.children.get(step)):
+        return None
+    state = rt.journal.read(partial(read_state, run_id=child_id))
+    planner = Planner(child_id, graph, state, Target(*state.start.goal))
+    feeds_effect = rt.feeds_effect or step in rt.graph.before_effects
+    return replace(rt, graph=graph, state=state, planner=planner, feeds_effect=feeds_effect)
+
+
+def _stands(rt: StepRuntime, call: Call, earlier: _Earlier) -> Waiting[tuple[bool, str]]:
+    def doubt(tx: Tx) -> str | None:
+        behind = load(tx, sorted({*call.behind, *filter(None, [earlier.memory])}))
+        found = doubt_about(tx, behind.values(), rt.journal.scope)
+        return found.cause if found else None
+
+    code = code_of(rt, call, rt.journal.read(doubt))
+    changed = code.partition(":")[0] != (earlier.code or "").partition(":")[0]
+    repeatable = call.node not in rt.state.called_a_model and all(
+        p.kind is not Kind.SERVICE for p in call.spec.params
+    )
+    if not changed and (earlier.used or (code == earlier.code and not (repeatable and earlier.grant))):
+        return True, earlier.code or code
+    # Nothing is granted here, so no grant is used and no advice is read.
+    probe = replace(call, grants=0, advice={}, begun=True, probing=True)
+    return (yield from _would_be_given(rt, probe, earlier, changed)), code
+
+
+def _would_be_given(rt: StepRuntime, call: Call, earlier: _Earlier, changed: bool) -> Waiting[bool]:
+    spec, record = call.spec, None
+    if (spec.candidate is None) != (earlier.memory is None) or (changed and rt.planner.false_condition(spec)):
+        return False
+    if spec.candidate:
+        try:
+            wanted = Candidates(rt.recorder.view(call), spec.candidate.cls, rt.floor(call), key_for(rt, call))
+        except Exception:
+            return False
+        if not (record := rt.journal.write(partial(wanted.one, id=earlier.memory), audited=True)):
+            # Its grant has ended, if it has one. Only changed code is a reason to start afresh.
+            return not changed and not rt.journal.read(partial(_is_live, rt, earlier.grant))
+    as_of, verdicts = None if changed else moment(earlier.at), list[Yes | Reject]()
+    # A rule may answer otherwise each time. A second try tells that from a change.
+    for _ in range(2):
+        returned = yield from run_rule(rt, call, record, as_of)
+        if isinstance(returned, Exception) and not changed:
+            return True
+        if isinstance(verdict := verdict_from(rt, call, returned), Reject):
+            if changed or verdicts:
+                return not changed and not isinstance(verdicts[0], Reject)
+        elif verdicts and isinstance(verdicts[0], Reject):
+            return True
+        else:
+            first = (
+                pack(verdicts[0].value, granted=True)
+                if verdicts and not isinstance(verdicts[0], Reject)
+                else None
+            )
+            if rt.journal.write(partial(_matches, rt, call, verdict, earlier, first), audited=True):
+                return True
+        verdicts.append(verdict)
+    return False
+
+
+def _is_live(rt: StepRuntime, grant: str | None, tx: Tx) -> bool:
+    return grant is not None and not governance.dead_grants(tx, [grant], rt.recorder.view())
+
+
+def _matches(
+    rt: StepRuntime, call: Call, verdict: Yes, earlier: _Earlier, other_try: Packed | None, tx: Tx
+) -> bool:
+    if not (offer := offer_for(rt, tx, call, verdict, earlier.memory)):
+        return False
+    if earlier.asked is None:
+        return earlier.grant is not None and governance.grant_stands(tx, earlier.grant, offer, other_try)
+    if earlier.asked.code is None and mark_of(call, offer.value) == earlier.asked.offer:
+        return governance.old_request_stands(tx, earlier.asked.request, offer)
+    return governance.request_stands(tx, earlier.asked.request, offer, other_try)

@@ -1,0 +1,62 @@
+"""Put one memory before a promotion's rule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from ... import governance
+from ...board import Escalate, Packed, Promote, Record, Reject, StepError, digest, label, watching
+from ...governance import Offer
+from ...store import Tx
+from .._calls import Call, arguments, readable
+from ..drivers import Waiting
+from ._calling import raise_unless_it_ran, start
+from ._interface import StepRuntime
+
+Yes: TypeAlias = Promote[Any] | Escalate[Any]
+
+
+def key_for(rt: StepRuntime, call: Call) -> str | None:
+    if not (function := call.spec.key):
+        return None
+    with watching(rt.watch(call.spec.name, True)):
+        return label(function.call(**arguments(function, call.entries, rt.graph.classes)), "A key")
+
+
+def run_rule(
+    rt: StepRuntime, call: Call, record: Record | None, as_of: datetime | None = None
+) -> Waiting[object]:
+    """What the rule returned or raised."""
+    memory = record and call.spec.candidate and readable(record, call.spec.candidate)
+    if record and memory is None:
+        return StepError("the memory no longer fits its class")
+    task = yield from rt.tasks.wait_for(start(rt, call, extra=lambda _: memory, as_of=as_of))
+    raise_unless_it_ran(task.error)
+    rt.meter.require("tokens", "dollars", "seconds")
+    return task.error or task.value
+
+
+def verdict_from(rt: StepRuntime, call: Call, returned: object) -> Yes | Reject:
+    return governance.checked(returned, call.spec.outcomes[0][0].cls, rt.graph.classes)
+
+
+def offer_for(
+    rt: StepRuntime, tx: Tx, call: Call, verdict: Yes, memory: str | None, skips: Sequence[str] = ()
+) -> Offer | None:
+    memories = sorted({*call.behind, *filter(None, [memory])})
+    proposal = rt.recorder.proposal(call, memories, skips, asking=isinstance(verdict, Escalate))
+    return governance.offer_for(
+        tx, verdict, replace(proposal, candidate=memory), rt.graph.name, rt.floor(call)
+    )
+
+
+def mark_of(call: Call, value: Packed) -> str:
+    """Tells whether a step offers the same value twice, and is too short to give the value away."""
+    return digest(call.node, {name: part for name, part in value.items() if name != "homes"})[:8]
+
+
+def code_of(rt: StepRuntime, call: Call, doubt: str | None) -> str:
+    """Changes with the rule's code, classes or floor; and after the colon, with a doubt about its memory."""
+    authority, confidence = rt.floor(call)
+    return f"{call.spec.code}/{authority:d}/{confidence:g}:{doubt or ''}"

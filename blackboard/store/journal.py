@@ -1,0 +1,49 @@
+"""The `journal` table: each run's rows, in order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from ._database import Database, Tx
+from .tables import journal, runs
+
+
+class StoredRow(NamedTuple):
+    """`facts` holds names, ids and numbers. `content` holds values and words, and can be erased. Both are JSON."""
+
+    run_id: str
+    seq: int
+    kind: str
+    at: float
+    node: str
+    facts: str
+    content: str | None
+
+
+_INSERT = journal.insert()
+_ROWS = select(journal).where(journal.c.run_id == bindparam("run")).order_by(journal.c.seq)
+_ONE = select(journal.c.seq).where(journal.c.run_id == bindparam("run"), journal.c.seq == bindparam("at"))
+_IF_HELD = select(*(bindparam(column.name, type_=column.type) for column in journal.c)).where(
+    runs.c.id == bindparam("run_id"), runs.c.epoch == bindparam("fence"), runs.c.status == "running"
+)
+_APPEND_IF_HELD = _INSERT.from_select(list(journal.c), _IF_HELD.with_for_update()).execution_options(
+    preserve_rowcount=True
+)
+
+
+def read(tx: Tx, run_id: str) -> list[StoredRow]:
+    return [StoredRow(*row) for row in tx.all(_ROWS, run=run_id)]
+
+
+def has(tx: Tx, run_id: str, seq: int) -> bool:
+    return tx.one(_ONE, run=run_id, at=seq) is not None
+
+
+def append(tx: Tx, rows: Sequence[StoredRow]) -> None:
+    tx.many(_INSERT, [row._asdict() for row in rows])
+
+
+def append_if_held(db: Database, row: StoredRow, fence: int) -> bool:
+    """The common commit, as one statement. False if the run was stopped, or another process has taken it."""
+    return bool(db.write_one(_APPEND_IF_HELD, {**row._asdict(), "fence": fence}))

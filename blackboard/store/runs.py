@@ -1,0 +1,120 @@
+"""The `runs` table: each run's status, and the lease under which one process drives it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from ..board import NotFound, label
+from ._database import IDS, Tx
+from .tables import requests, runs, under
+
+R = runs.c
+_INSERT = runs.insert()
+_BY_ID = select(runs).where(R.id == bindparam("run"))
+_UPDATE = runs.update().where(R.id == bindparam("run"), R.epoch == bindparam("fence"))
+_RENEW = _UPDATE.returning(R.status, R.reason, R.erased, R.purge)
+_STANDING = select(R.id, R.epoch, R.status).where(R.id.in_(IDS))
+_EXTEND = runs.update().where(R.id.in_(IDS), R.leased_until > 0)
+_CHILDREN = select(R.id).where(R.parent.in_(IDS))
+_ASKING = select(requests.c.id).where(requests.c.run_id == R.id, requests.c.state == "open")
+_KEPT = select(runs).where(R.agent.in_(IDS), R.parent.is_(None), R.kept).order_by(R.updated)
+_DUE = (
+    _KEPT.where(R.status == "running"),
+    _KEPT.where(
+        R.status == "waiting",
+        ~_ASKING.exists() | _ASKING.where(requests.c.deadline <= bindparam("now")).exists(),
+    ),
+)
+_LEFT_STOPPED = select(runs).where(R.status == "stopped", R.holder.is_not(None))
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: str
+    agent: str
+    scope: str
+    parent: str | None
+    status: str
+    reason: str | None
+    created: float
+    updated: float
+    epoch: int
+    """Rises each time that a process takes the run, so that the one before can write no more."""
+    holder: str | None
+    """The process that took it last. None once that one has brought it to an end, or to a wait."""
+    leased_until: float | None
+    purge: bool
+    erased: bool
+    kept: bool
+    """Whether a keeper may resume it without being asked."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: str
+    reason: str | None
+    redacted: bool
+
+
+def create(tx: Tx, id: str, **columns: Any) -> None:
+    times = {"created": tx.now, "updated": tx.now}
+    tx.run(_INSERT, id=id, status="running", epoch=1, erased=False, kept=True, **times, **columns)
+
+
+def find(tx: Tx, id: str) -> StoredRun:
+    row = tx.one(_BY_ID, run=label(id, "A run's id"))
+    if row is None:
+        raise NotFound(f"There is no run {id!r} in this database. List the runs to find its id.")
+    return StoredRun(**row._asdict())
+
+
+def exists(tx: Tx, id: str) -> bool:
+    return tx.one(_BY_ID, run=id) is not None
+
+
+def update(tx: Tx, id: str, fence: int, **changes: Any) -> bool:
+    """False if another process has taken the run since the epoch `fence`."""
+    return bool(tx.run(_UPDATE, run=id, fence=fence, **changes).rowcount)
+
+
+def renew(tx: Tx, id: str, fence: int, until: float) -> Standing | None:
+    """Locks the row until the transaction ends. None if another process has taken the run."""
+    row = tx.one(_RENEW, run=id, fence=fence, leased_until=until, updated=tx.now)
+    return None if row is None else Standing(row.status, row.reason, bool(row.erased or row.purge))
+
+
+def running_at(tx: Tx, ids: Collection[str]) -> dict[str, tuple[int, bool]]:
+    """Each run's epoch, and whether someone has stopped it."""
+    return {row.id: (row.epoch, row.status == "stopped") for row in tx.among(_STANDING, ids)}
+
+
+def extend_leases(tx: Tx, ids: Collection[str], until: float) -> None:
+    tx.among(_EXTEND, sorted(ids), leased_until=until)
+
+
+def children(tx: Tx, ids: Collection[str]) -> list[str]:
+    return [row.id for row in tx.among(_CHILDREN, ids)]
+
+
+def newest(tx: Tx, scope: str | None, status: str | None, limit: int | None) -> list[StoredRun]:
+    where = [under(R.scope, scope)] if scope else []
+    where += [R.status == status] if status else []
+    query = select(runs).where(*where).order_by(R.created.desc()).limit(limit)
+    return [StoredRun(**row._asdict()) for row in tx.all(query)]
+
+
+def due(tx: Tx, agents: Collection[str]) -> list[StoredRun]:
+    """The kept runs that wait for nothing any more, or that say that they are running. Longest idle first."""
+    return [StoredRun(**row._asdict()) for query in _DUE for row in tx.among(query, agents, now=tx.now)]
+
+
+def left_stopped(tx: Tx) -> list[StoredRun]:
+    """The runs that were stopped, and that no process has wound up."""
+    return [StoredRun(**row._asdict()) for row in tx.all(_LEFT_STOPPED)]
+
+
+def stopped_since(tx: Tx, agents: Collection[str], since: float) -> list[StoredRun]:
+    query = select(runs).where(R.agent.in_(IDS), R.parent.is_(None), R.status == "stopped", R.updated > since)
+    return [StoredRun(**row._asdict()) for row in tx.among(query, agents)]
