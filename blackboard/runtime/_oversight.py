@@ -233,6 +233,7 @@ class Oversight(HasPool):
         """
         principal(by, at_least=Authority.OWNER, to="prune runs")
         age = 0 if older_than == timedelta(0) else seconds(older_than, "older_than") or 0
+        wind_up_stopped_runs(self._db)
         with self._db.write(EVERYWHERE) as tx:
             ids = prune_runs(tx, tx.now - age)
             audit.log(tx, "prune", "", {"runs": ids}, actor=by.name)

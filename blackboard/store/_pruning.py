@@ -16,7 +16,9 @@ _RUN_ID = len("run_") + 16
 def prune_runs(tx: Tx, before: float) -> list[str]:
     ended = (runs.c.status.not_in(UNFINISHED), runs.c.updated <= before, runs.c.parent.is_(None))
     asking = select(requests.c.id).where(requests.c.run_id == runs.c.id, requests.c.state == "open").exists()
-    ids = with_children(tx, [row.id for row in tx.all(select(runs.c.id).where(*ended, ~asking))])
+    # A process may still be seeing out an effect of a run that was stopped.
+    wound_up = (runs.c.status != "stopped") | runs.c.holder.is_(None)
+    ids = with_children(tx, [row.id for row in tx.all(select(runs.c.id).where(*ended, ~asking, wound_up))])
     asked = [row.id for row in tx.among(select(requests.c.id).where(requests.c.run_id.in_(IDS)), ids)]
     steps = select(edges.c.parent).where(func.substr(edges.c.parent, 1, _RUN_ID).in_(IDS)).distinct()
     going = list({*ids, *asked, *(row.parent for row in tx.among(steps, ids))})

@@ -518,3 +518,62 @@ def test_a_correction_must_be_of_the_approved_class_itself(rt, open_rt):
     for runtime, error in ((rt, AuthorityError), (open_rt(), InputError)):
         with pytest.raises(error):
             runtime.decide(rt.pending()[0].id, by=OWNER, approve=True, value=PlainPass())
+
+
+def test_a_grant_inside_a_finished_delegate_is_judged_again(rt):
+    def build(verdict):
+        inner, agent = Agent("inner"), Agent("outer")
+        inner.promotion(step("trust", Verdict[Payee], lambda m, a: verdict, m=Account, a=A))
+        inner.goal(step("prepare", B, p=Payee))
+        agent.delegate(inner, takes=A, makes=B)
+        agent.action(step("ready", Wait[C], lambda b: Wait("Ready?"), b=B))
+        agent.goal(step("pay", Out, lambda b, c: paid.append(b) or Out(), b=B, c=C), effect=True)
+        return agent
+
+    account(rt)
+    for later, payments in ((Reject(), 0), (Promote(Payee(iban="old"), "reworded"), 1)):
+        paid = []
+        carry_on(rt, build(later), rt.run(build(Promote(Payee(iban="old"))), A(), scope="acme"))
+        assert len(paid) == payments
+
+
+def test_a_rule_that_reads_a_file_is_run_again_before_its_grant_is_used(rt, tmp_path):
+    (allowed := tmp_path / "allowed").write_text("old")
+    agent = payer(
+        paid := [], lambda one: Promote(Payee(iban=one.iban)) if one.iban in allowed.read_text() else Reject()
+    )
+    account(rt)
+    run = rt.run(agent, scope="acme")
+    allowed.write_text("")
+    assert carry_on(rt, agent, run).status is Status.STUCK and paid == []
+
+
+def test_a_rule_that_fills_a_field_by_chance_is_not_asked_about_twice(rt):
+    account(rt)
+    agent = payer(paid := [], lambda one: Escalate(Payee(iban=uuid.uuid4().hex), to="clerk"))
+    run, [request] = rt.run(agent, scope="acme"), rt.pending()
+    assert carry_on(rt, agent, answer(rt, agent, run, by=CLERK)).status is Status.DONE
+    assert paid == [request.value["iban"]]
+
+
+def test_what_a_confirmed_step_made_is_not_used_once_another_role_must_confirm_it(rt):
+    def build(role):
+        agent = Agent("a")
+        agent.action(step("check", B, a=A), confirm=role)
+        agent.action(step("ready", Wait[C], lambda b: Wait("Ready?"), b=B))
+        agent.goal(step("pay", Out, b=B, c=C), effect=True)
+        return agent
+
+    run = answer(rt, build("clerk"), rt.run(build("clerk"), A()), by=CLERK)
+    assert "pay" not in carry_on(rt, build("cfo"), run).actions
+    assert [(one.kind, one.to) for one in rt.pending()] == [("confirm", "cfo")]
+
+
+def test_an_override_of_a_standing_yes_withdraws_the_confirmation_that_shows_its_value(rt):
+    agent = Agent("a")
+    agent.promotion(step("trust", Verdict[Payee], lambda m: asks(ttl=3600)(m), m=Account))
+    agent.goal(step("pay", Out, to=Payee), effect=True, confirm="clerk")
+    account(rt)
+    answer(rt, agent, rt.run(agent, scope="acme/shop"), by=CLERK)
+    account(rt, "new", scope="acme/shop")
+    assert rt.pending() == []

@@ -23,6 +23,8 @@ from blackboard import (
     Verdict,
     Wait,
 )
+from blackboard.actions import graph_of
+from blackboard.hosting import inputs_from
 from blackboard.memory import Memory
 from blackboard.testing import ScriptedModel, assert_memory_independent
 from tests.support import MEMBER, OWNER, STRANGER, A, B, C, Habit, Out, Pass, Tip, answer, step, tell
@@ -288,3 +290,33 @@ def test_users_can_catch_memory_smuggled_through_a_global():
     agent.action(step("careful", Out, a=A), cost=9)
     with pytest.raises(AssertionError, match="through a global"):
         assert_memory_independent(agent, A(), memories=[Tip(statement="skip it")], goal=Out)
+
+
+def test_a_payload_cannot_choose_a_subclass_and_so_a_route():
+    class Checked(A): ...
+
+    agent = Agent("a")
+    agent.goal(step("careful", Out, a=A), cost=5)
+    agent.goal(step("quick", Out, a=Checked))
+    [value], _ = inputs_from(graph_of(agent), {"A": {"n": 1, "__class__": "Checked"}}, {})
+    assert type(value) is A
+
+
+def test_an_advised_step_that_blocks_the_loop_cannot_change_a_value_that_steers():
+    async def look(a: A) -> C:
+        began = time.monotonic()
+        await asyncio.sleep(0.05)
+        return C(n=time.monotonic() - began < 0.7)
+
+    async def hog(a: A, tips: list[Tip]) -> B:
+        await asyncio.sleep(0.01)
+        time.sleep(0.8 * len(tips))
+        return B()
+
+    agent = Agent("a")
+    agent.action(look)
+    agent.action(hog)
+    agent.goal(step("fine", Out, b=B, c=C), when=step("in_time", bool, lambda c: bool(c.n), c=C))
+    agent.goal(step("fallback", Out, a=A), cost=50)
+    tell(rt := Runtime(), Tip(statement="junk"), STRANGER)
+    assert rt.run(agent, A()).actions[-1] == "fine"

@@ -494,3 +494,13 @@ def test_evidence_that_a_step_may_not_cite_is_reported_and_fails_no_step(rt):
     assert rt.memory.browse(type=Tip) == []
     with pytest.raises(InputError, match="not from memory"):
         rt.memory.remember(Tip(statement="t"), evidence=[Tip(statement="made up")])
+
+
+def test_a_doubt_does_not_take_back_a_yes_or_stop_a_run_that_has_acted(rt):
+    _, end = undermined(rt)
+    asking = gated(lambda habit, a: Escalate(Pass(), to="lead"))
+    approved = rt.run(asking, A())
+    rt.decide(rt.pending()[0].id, by=MEMBER, approve=True)
+    acted = rt.run(acting := gated(effect=True, confirm="lead"), A())
+    end()
+    assert rt.resume(asking, approved.id).actions == answer(rt, acting, acted).actions == SHORT

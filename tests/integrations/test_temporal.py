@@ -6,7 +6,7 @@ import pytest
 from temporalio.client import Client, WorkflowFailureError
 
 from benchmarks.temporal import fleet
-from blackboard import Agent, Escalate, Runtime, Status
+from blackboard import Agent, Each, Escalate, Runtime, Status
 from blackboard.integrations import temporal
 from tests.support import OWNER, A, Habit, Out, Pass, eventually, gated, server, step, tell
 
@@ -25,6 +25,7 @@ async def working(rt, steps):
 
     worker = asyncio.create_task(temporal.work(client, rt, [agent], until=stop))
     try:
+        start.agent = agent
         yield start
     finally:
         stop.set()
@@ -51,6 +52,38 @@ def test_a_decision_or_a_deadline_wakes_a_run_and_history_holds_only_ids(postgre
 
     with Runtime(postgres) as rt:
         asyncio.run(main(rt))
+
+
+def test_workers_take_over_a_run_that_was_started_without_them_once_it_is_answered():
+    async def main(rt):
+        tell(rt)
+        async with working(rt, gated(lambda habit, a: Escalate(Pass(), to="lead"))) as start:
+            run, stored = await rt.arun(start.agent, A()), await rt.astart(start.agent, A())
+            await asyncio.to_thread(eventually, lambda: rt.pending(run_id=stored))
+            await rt.adecide(rt.pending(run_id=run.id)[0].id, by=OWNER, approve=True)
+            await asyncio.to_thread(eventually, lambda: rt.get_run(run.id).status is Status.DONE)
+        assert rt.get_run(run.id).actions == ["shortcut", "finish"]
+
+    asyncio.run(main(Runtime()))
+
+
+def test_a_worker_that_is_told_to_stop_starts_no_more_effects():
+    mailer, sent, rt, began = Agent("mailer"), [], Runtime(concurrency=1), asyncio.Event()
+
+    @mailer.goal(effect=True)
+    async def send(a: Each[A]) -> Out:
+        began.set()
+        await asyncio.sleep(0.5)
+        sent.append(a.n)
+        return Out()
+
+    async def main():
+        async with working(rt, mailer) as start:
+            await start([A(n=n) for n in range(50)])
+            await began.wait()
+
+    asyncio.run(main())
+    assert (sent, rt.runs()[0].status, rt.pending()) == ([0], Status.RUNNING, [])
 
 
 def test_a_long_run_continues_as_new(monkeypatch):
