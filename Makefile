@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := console,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo incident support research console test lint soak mutate bench bench-authority bench-recall bench-storage bench-temporal
+.PHONY: demo incident support research console test lint soak mutate bench bench-authority bench-load bench-recall bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -34,6 +34,9 @@ mutate: .venv/.dev .venv/.mutate
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.overhead
+
+bench-load: .venv/.bench
+	$(BIN)/python -m benchmarks.load
 
 bench-authority bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)

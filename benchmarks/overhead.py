@@ -1,5 +1,6 @@
 """What a step, and an import, cost beside LangGraph: make bench"""
 
+import asyncio
 import itertools
 import subprocess
 import sys
@@ -9,12 +10,13 @@ from typing import TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
-from pydantic import create_model
+from pydantic import BaseModel, create_model
 
-from blackboard import Agent, Runtime
+from blackboard import Agent, Approved, Authority, Budget, Principal, Promote, Remembered, Runtime, Verdict
 
-from .common import action, chain, least, table, verdict
+from .common import action, as_async, chain, least, table, verdict
 
 DEFINE = """
 from pydantic import BaseModel
@@ -28,31 +30,100 @@ agent.check()
 """
 
 
+KILOBYTE = "0123456789abcdef" * 64
+
+
 class Count(TypedDict):
     n: int
+    text: str
 
 
-def ours(length: int, database: str | None) -> float:
-    agent, first = chain(length)
-    with Runtime(database) as rt:
-        assert rt.run(agent, first).result.n == length
-        return least(lambda: rt.run(agent, first), max(3, 600 // length)) / length
+def ours(length: int, database: str | None, awaited: bool = False) -> float:
+    agent, first = chain(length, KILOBYTE, awaited=awaited)
+    with Runtime(database) as rt, asyncio.Runner() as loop:
+
+        def run() -> BaseModel:
+            return (loop.run(rt.arun(agent, first)) if awaited else rt.run(agent, first)).result
+
+        assert run().n == length
+        return least(run, max(3, 600 // length)) / length
 
 
-def langgraph(length: int, saver: object, **options: str) -> float:
+def langgraph(length: int, saver: object, loop: asyncio.Runner | None = None, **options: str) -> float:
+    def node(state: Count) -> Count:
+        return {"n": state["n"] + 1, "text": state["text"]}
+
     graph, names, threads = StateGraph(Count), [f"step{n}" for n in range(length)], itertools.count()
     for name in names:
-        graph.add_node(name, lambda state: {"n": state["n"] + 1})
+        graph.add_node(name, as_async(node) if loop else node)
     for before, after in itertools.pairwise([START, *names, END]):
         graph.add_edge(before, after)
-    compiled = graph.compile(checkpointer=saver)
+    compiled, first = graph.compile(checkpointer=saver), {"n": 0, "text": KILOBYTE}
 
     def run() -> dict:
         config = {"configurable": {"thread_id": str(next(threads))}, "recursion_limit": length + 9}
-        return compiled.invoke({"n": 0}, config, **options)
+        return (
+            loop.run(compiled.ainvoke(first, config, **options))
+            if loop
+            else compiled.invoke(first, config, **options)
+        )
 
     assert run()["n"] == length
     return least(run, max(3, 600 // length)) / length
+
+
+def langgraph_awaited(length: int, path: str) -> float:
+    with asyncio.Runner() as loop:
+        opening = AsyncSqliteSaver.from_conn_string(path)
+        try:
+            return langgraph(length, loop.run(opening.__aenter__()), loop, durability="sync")
+        finally:
+            loop.run(opening.__aexit__(None, None, None))
+
+
+class Round(BaseModel):
+    n: int
+
+
+class Habit(Remembered): ...
+
+
+class Go(Approved):
+    n: int
+
+
+class Halfway(BaseModel):
+    n: int
+
+
+def looping(rounds: int, granted: bool) -> float:
+    """CPU per step, in a loop of two steps. If `granted`, one is a promotion and the other needs its grant."""
+    agent, middle = Agent("loop"), Go if granted else Halfway
+    more, enough = (
+        action(name, [Round], bool, lambda r, on=on: (r.n < rounds) == on)
+        for name, on in [("more", True), ("enough", False)]
+    )
+    if granted:
+        agent.promotion(
+            action("first", [Round, Habit], Verdict[Go], lambda r, _: Promote(Go(n=r.n))),
+            when=more,
+            max_runs=rounds,
+        )
+    else:
+        agent.action(action("first", [Round], Halfway, lambda r: Halfway(n=r.n)), when=more, max_runs=rounds)
+    agent.action(action("second", [middle], Round, lambda value: Round(n=value.n + 1)), max_runs=rounds)
+    agent.goal(action("finish", [Round], end := create_model("End"), lambda _: end()), when=enough)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Runtime(f"{folder}/db", budget=Budget(steps=3 * rounds)) as rt,
+    ):
+        said = rt.memory.observe("Go on", by=Principal("owner", Authority.OWNER), source="bench")
+        rt.memory.remember(Habit(statement=said.text), evidence=[said])
+
+        def run() -> None:
+            assert rt.run(agent, Round(n=0)).get(Round).n == rounds
+
+        return least(run, max(1, 400 // rounds)) / (2 * rounds)
 
 
 def lookups() -> float:
@@ -85,8 +156,10 @@ def main() -> None:
                 f"CPU per step, {length} steps, SQLite, against LangGraph",
                 ours(length, f"{folder}/ours.db"),
                 theirs,
-                0.5,
+                0.25,
             )
+            theirs = langgraph_awaited(length, f"{folder}/awaited.db")
+            compare("The same, async", ours(length, f"{folder}/ours.db", awaited=True), theirs, 0.25)
         compare(
             f"CPU per step, {length} steps, in memory, against LangGraph",
             ours(length, None),
@@ -94,6 +167,14 @@ def main() -> None:
             1,
         )
     compare("CPU per step, 2,000 steps against our own 20", ours(2000, None), ours(20, None), 1.25)
+    granted = looping(100, granted=True)
+    compare(
+        "A step in a loop with a grant in each round, against one with none",
+        granted,
+        looping(100, granted=False),
+        3,
+    )
+    compare("The same, 2,000 rounds against 100", looping(2000, granted=True), granted, 1.25)
     compare("Eight 100 ms lookups against one", lookups(), 0.1, 1.25, "ms")
     bare = starting("pass")
     compare(

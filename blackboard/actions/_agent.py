@@ -230,8 +230,8 @@ def _agent(given: object) -> Agent:
 
 
 def graph_of(agent: Agent) -> Graph:
-    return _agent(agent)._graph()
+    return _agent(agent)._graph()  # noqa: SLF001
 
 
 def declarations_of(agent: Agent) -> list[Declaration]:
-    return _agent(agent)._declarations
+    return _agent(agent)._declarations  # noqa: SLF001

@@ -53,5 +53,5 @@ class Record:
         if self.packed is None:
             raise InputError(f"{self.id} is an observation, so it has no typed value. Read its .text.")
         value = unpack(self.packed, cls)
-        value._provenance = self.provenance
+        value._provenance = self.provenance  # noqa: SLF001
         return value

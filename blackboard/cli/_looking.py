@@ -7,7 +7,7 @@ import typer
 
 from ..actions import dot, graph_of, mermaid
 from ..hosting import load_agent, plain
-from ..runtime import Preview, Route, Runtime, Status, host_of, inventory
+from ..runtime import Preview, Route, Runtime, Status, host_of, inventory, state_of
 from ..store import audit
 from ._deciding import RunId
 from ._running import Data, Goal, Settings, describe_result, read_inputs
@@ -89,7 +89,7 @@ def graph(
     format: Literal["mermaid", "dot"] = "mermaid",
 ) -> None:
     """Draw an agent, or one of its runs."""
-    ran = list(shell.open().get_run(run)._state.runs) if run else []
+    ran = list(state_of(shell.open().get_run(run)).runs) if run else []
     shell.show(None, (mermaid if format == "mermaid" else dot)(graph_of(load_agent(reference).agent), ran))
 
 

@@ -13,6 +13,7 @@ from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Resp
 from ..actions import graph_of
 from ..board import DEFAULT_SCOPE, printable
 from ..hosting import parse_json, plain
+from ..runtime import state_of
 from ._diagram import diagram
 from ._guard import COOKIE, Visitor, desk_for, form_token
 
@@ -99,7 +100,7 @@ def runs(request: Request, desk: Visitor) -> Response:
 def run(request: Request, desk: Visitor, id: str) -> Response:
     shown = desk.run(id)
     agent = desk.agents.get(shown.agent)
-    drawn = diagram(graph_of(agent), list(shown._state.runs)) if agent else None
+    drawn = diagram(graph_of(agent), list(state_of(shown).runs)) if agent else None
     return page(
         request, "run", desk=desk, run=shown, result=plain(shown)["result"], why=desk.why(id), diagram=drawn
     )

@@ -21,6 +21,12 @@ _ENDED = (
     _OF_RUN.where(G.state.in_(["lapsed", "revoked", "erased"])),
     _OF_RUN.where(G.state == "live", G.expires <= bindparam("now")),
 )
+_REVOKED = (
+    select(G.id)
+    .select_from(records.join(edges, edges.c.parent == records.c.id).join(grants, G.id == edges.c.child))
+    .where(records.c.fingerprint.in_(IDS), G.rule == bindparam("revoked_rule"), G.state == "revoked")
+    .limit(1)
+)
 _STANDING = select(grants).where(G.standing == bindparam("match"), *_LIVE).order_by(G.created.desc())
 
 
@@ -168,10 +174,4 @@ def memories_behind(tx: Tx, ids: Collection[str]) -> tuple[list[str], list[str]]
 def was_revoked(tx: Tx, rule: str, memories: Collection[str]) -> bool:
     """Whether a person took back this rule's grant from one of these memories, or from an equal one."""
     prints = {row.fingerprint for row in load(tx, memories).values()}
-    joined = records.join(edges, edges.c.parent == records.c.id).join(grants, G.id == edges.c.child)
-    query = (
-        select(G.id)
-        .select_from(joined)
-        .where(records.c.fingerprint.in_(IDS), G.rule == rule, G.state == "revoked")
-    )
-    return bool(tx.among(query.limit(1), prints))
+    return bool(tx.among(_REVOKED, prints, revoked_rule=rule))

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Unpack
 
-from sqlalchemy import func, or_, select, tuple_
+from sqlalchemy import BigInteger, Double, Integer, bindparam, func, or_, select, tuple_
 
 from ..board import (
     USE_RECALL,
@@ -14,8 +15,10 @@ from ..board import (
     Record,
     Remembered,
     count,
+    family,
     prose,
     render,
+    stored_name,
     visible_from,
     way_round,
 )
@@ -24,16 +27,19 @@ from ..store.tables import records, under
 from ._kinds import Preference, Skill
 from ._policies import Policies, Retrieval
 from ._rows import (
+    IN_SIGHT,
     Condition,
     R,
     View,
     as_of,
+    is_live,
     live_at,
     load,
     matching,
     origin_of,
     ranked_against_rivals,
     record_of,
+    standings,
 )
 from ._search import rank
 
@@ -42,6 +48,23 @@ ADVICE_LIMIT = 20
 MAX_RESULTS = 1000
 MAX_QUERY = 10_000
 _STRONGEST = (R.authority.desc(), R.confidence.desc(), R.seq.desc())
+
+
+@lru_cache(maxsize=256)
+def _candidates(cls: type[Remembered], family: frozenset[str], keyed: bool, one: bool, paged: bool) -> Any:
+    """Built once, since that costs more than running it. `family` is part of the key because it can grow."""
+    where = [
+        *IN_SIGHT,
+        *matching({"type": cls}),
+        R.authority >= bindparam("least"),
+        R.confidence >= bindparam("surest"),
+    ]
+    where += [R.key == bindparam("wanted_key")] * keyed + [R.id == bindparam("wanted_id")] * one
+    after = tuple_(
+        bindparam("a", type_=Integer), bindparam("c", type_=Double), bindparam("s", type_=BigInteger)
+    )
+    where += [tuple_(R.authority, R.confidence, R.seq) < after] * paged
+    return select(records).where(*where).order_by(*_STRONGEST).limit(bindparam("most"))
 
 
 @dataclass(frozen=True)
@@ -59,8 +82,7 @@ class Candidates:
     page_size: int = 4
 
     def next_page(self, tx: Tx) -> "Candidates":
-        later = [tuple_(R.authority, R.confidence, R.seq) < self.after] if self.after else []
-        rows = self._rows(tx, self.page_size, *later)
+        rows = self._rows(tx, self.page_size, None)
         return replace(
             self,
             records=self._in_force(tx, rows),
@@ -69,14 +91,17 @@ class Candidates:
             page_size=min(4 * self.page_size, MAX_RESULTS),
         )
 
-    def one(self, tx: Tx, id: str | None) -> Record | None:
+    def one(self, tx: Tx, id: str) -> Record | None:
         """The memory with that id, if it is a candidate."""
-        return next(iter(self._in_force(tx, self._rows(tx, 1, R.id == id))), None)
+        return next(iter(self._in_force(tx, self._rows(tx, 1, id))), None)
 
-    def _rows(self, tx: Tx, limit: int, *more: Condition) -> Sequence[AnyRow]:
-        where = [*self.view.sees(tx.now), *matching({"type": self.cls, "min_authority": self.floor[0]})]
-        where += [R.confidence >= self.floor[1], *more, *([] if self.key is None else [R.key == self.key])]
-        return tx.all(select(records).where(*where).order_by(*_STRONGEST).limit(limit))
+    def _rows(self, tx: Tx, limit: int, id: str | None) -> Sequence[AnyRow]:
+        types = frozenset(map(stored_name, family(self.cls)))
+        query = _candidates(self.cls, types, self.key is not None, id is not None, self.after is not None)
+        place = {"scopes": visible_from(self.view.scope), "run": self.view.run_id or "", "now": tx.now}
+        after = dict(zip(("a", "c", "s"), self.after or (), strict=False))
+        floor = {"least": int(self.floor[0]), "surest": self.floor[1]}
+        return tx.all(query, wanted_key=self.key, wanted_id=id, most=limit, **place, **floor, **after)
 
     def _in_force(self, tx: Tx, rows: Sequence[AnyRow]) -> list[Record]:
         found = [record for record in ranked_against_rivals(tx, self.view, rows) if record.state == "live"]
@@ -89,8 +114,10 @@ class Candidates:
 
 def in_force(tx: Tx, view: View, ids: Collection[str]) -> set[str]:
     """Those of the memories that are live, and have lost their key to no other that the reader sees."""
-    rows = list(load(tx, ids).values())
-    return {record.id for record in ranked_against_rivals(tx, view, rows) if record.state == "live"}
+    rows = [row for row in load(tx, ids).values() if is_live(row, tx.now)]
+    return {
+        row.id for row, standing in zip(rows, standings(tx, view, rows), strict=True) if standing == "live"
+    }
 
 
 def preferences(tx: Tx, view: View) -> list[Record]:

@@ -222,11 +222,13 @@ def live_at(now: float | BindParameter[float]) -> Condition:
 _RIVAL_COLUMNS = select(R.id, R.type, R.key, R.scope, R.authority, R.seq).where(
     R.type.in_(bindparam("types", expanding=True)), R.key.in_(IDS)
 )
-_RIVALS = _RIVAL_COLUMNS.where(
+IN_SIGHT = (
     R.scope.in_(bindparam("scopes", expanding=True)),
     live_at(bindparam("now")),
     or_(R.run_id.is_(None), R.run_id != bindparam("run")),
 )
+"""What `View.sees` now, for a statement that is built once."""
+_RIVALS = _RIVAL_COLUMNS.where(*IN_SIGHT)
 
 
 @dataclass(frozen=True)
@@ -292,7 +294,13 @@ def precedence(row: Any) -> tuple[int, int, int]:
 def ranked_against_rivals(
     tx: Tx, view: View, rows: Sequence[AnyRow], when: float | None = None
 ) -> list[Record]:
-    """The rows as records. Under one type and key the strongest wins, then the narrowest, then the newest."""
+    """The rows as records, each with its standing."""
+    ranked = zip(rows, standings(tx, view, rows, when), strict=True)
+    return [record_of(row, tx.now if when is None else when, standing) for row, standing in ranked]
+
+
+def standings(tx: Tx, view: View, rows: Sequence[AnyRow], when: float | None = None) -> list[str]:
+    """Under one type and key the strongest wins, then the narrowest, then the newest."""
     keyed = [row for row in rows if row.key is not None]
     winners: dict[tuple[str, str], AnyRow] = {}
     if keyed:
@@ -315,7 +323,7 @@ def ranked_against_rivals(
             else "contested"
         )
 
-    return [record_of(row, tx.now if when is None else when, standing(row)) for row in rows]
+    return [standing(row) for row in rows]
 
 
 def is_trait(source: str) -> bool:

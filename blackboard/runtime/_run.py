@@ -117,7 +117,7 @@ def _class_name(fact: str) -> str:
 
 def state_of(run: Run[Any]) -> State:
     """For the rest of the package."""
-    return run._state
+    return run._state  # noqa: SLF001
 
 
 def load_run(db: Database, run_id: str, graph: Graph | None) -> Run[Any]:

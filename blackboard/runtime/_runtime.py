@@ -261,7 +261,7 @@ class Runtime(Oversight):
 
 def host_of(rt: Runtime) -> Host:
     """For the command line, the console and the integrations."""
-    return rt._host
+    return rt._host  # noqa: SLF001
 
 
 def resumption(

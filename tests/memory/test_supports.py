@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from blackboard import Agent, Authority, Context, InputError, Promote, Remembered, Status, Verdict
+from blackboard import Agent, Authority, Context, InputError, Principal, Promote, Remembered, Status, Verdict
 from blackboard.memory import Policies, Screening
 from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Habit, Out, Pass, Tip, gated, step, tell
 
@@ -163,7 +163,7 @@ def test_each_memory_that_others_also_claimed_is_written_again_on_their_word(rt)
     for n in range(3):
         rt.memory.remember(Habit(statement=f"shared {n}"), evidence=[words])
         tell(rt, Habit(statement=f"shared {n}"), confidence=0.5)
-        tell(rt, Habit(statement=f"shared {n}"), source="later")
+        tell(rt, Habit(statement=f"shared {n}"), Principal("second", Authority.OWNER), source="later")
     rt.revoke(words.id, by=OWNER)
     assert [one.confidence for one in rt.memory.browse(type=Habit)] == [1] * 3
     rt.revoke(source="later", by=OWNER)

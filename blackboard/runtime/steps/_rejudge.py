@@ -120,7 +120,7 @@ def _would_be_given(rt: StepRuntime, call: Call, earlier: _Earlier, changed: boo
     spec, record = call.spec, None
     if (spec.candidate is None) != (earlier.memory is None) or (changed and rt.planner.false_condition(spec)):
         return False
-    if spec.candidate:
+    if spec.candidate and earlier.memory:
         try:
             wanted = Candidates(rt.recorder.view(call), spec.candidate.cls, rt.floor(call), key_for(rt, call))
         except Exception:
