@@ -44,7 +44,7 @@ class Call:
     """The run's `Conversation` is behind its inputs."""
     advice: dict[str, list[Record]] | None = None
     """By parameter, once it has been read."""
-    read: dict[str, list[float]] = field(default_factory=dict)
+    read: dict[str, Sequence[float]] = field(default_factory=dict)
     """The authority and confidence, as they were then, of each record that it read itself."""
     journalled: int = 0
     """How many of those the journal already holds."""
