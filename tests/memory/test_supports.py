@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from blackboard import Agent, Authority, Context, InputError, Principal, Promote, Remembered, Status, Verdict
-from blackboard.memory import Policies, Screening
+from blackboard.memory import Policies, Screening, _writing
+from blackboard.store import EVERYWHERE, below
 from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Habit, Out, Pass, Tip, gated, step, tell
 
 
@@ -179,3 +180,54 @@ def test_a_held_memory_that_is_written_again_is_still_held_even_if_it_was_once_c
     assert rt.memory.browse(type=Habit) == []
     rt.revoke(source="first", by=OWNER)
     assert rt.memory.browse(type=Habit) == []
+
+
+@pytest.mark.parametrize(("also_cites", "settled"), [(BOT, True), (STRANGER, False)])
+def test_an_echo_changes_nothing_and_settles_a_doubt_only_at_the_memorys_own_authority(
+    rt, also_cites, settled
+):
+    first = learn(rt, "first")
+    tell(rt, Tip(statement="junk"), STRANGER)
+    learn(rt, "weakened")
+    echo = rt.memory.remember(Habit(statement="first"), key="k", evidence=[first, said(rt, also_cites)])
+    assert (echo.id, rt.memory.pending() == []) == (first.id, settled)
+
+
+def test_a_claim_made_at_the_moment_that_its_twin_expires_is_a_new_memory(rt, clock):
+    first = tell(rt, ttl=timedelta(seconds=1))
+    clock.advance(seconds=1)
+    assert tell(rt).id != first.id and state(rt, first) == "expired"
+
+
+def test_a_claim_contradicts_the_other_value_under_its_key(rt):
+    stronger, weaker = tell(rt, Habit(statement="a"), key="k"), tell(rt, Habit(statement="b"), BOT, key="k")
+    with rt._db.read() as tx:
+        assert (weaker.id, stronger.id, "contradicts") in [tuple(edge) for edge in below(tx, [weaker.id])]
+
+
+def test_what_a_step_remembers_is_nobodys_own_words(rt):
+    agent, words = Agent("a"), said(rt, STRANGER)
+    agent.goal(
+        step(
+            "note", Out, lambda ctx: ctx.remember(Tip(statement="t"), evidence=[words]) or Out(), ctx=Context
+        )
+    )
+    rt.run(agent)
+    assert rt.memory.browse(type=Tip, speaker="stranger") == [] != rt.memory.browse(type=Tip)
+
+
+def test_only_a_keyed_write_in_a_forked_tenant_locks_every_tenant(rt):
+    def lock(scope, key):
+        with rt._db.read() as tx:
+            # SQLite has one lock in any case, so this asks what a server would do.
+            tx.sqlite = False
+            return _writing.lock_for(tx, _writing.Claim(Tip(statement="t"), scope=scope, key=key))
+
+    tell(rt, scope="abc/one")
+    rt.memory.fork("abc/one", "heir", by=OWNER)
+    assert lock("abc/two", "k") == EVERYWHERE
+    assert [lock(*one) for one in [("abc/two", None), ("abd", "k"), ("a_c", "k")]] == [
+        "abc/two",
+        "abd",
+        "a_c",
+    ]
