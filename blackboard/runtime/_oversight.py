@@ -112,12 +112,16 @@ class Oversight(HasPool):
         reason: str = "",
         agent: Agent | None = None,
     ) -> Request:
-        """Say what became of an effect. If it did not happen it is tried again, or with `retry=False` it fails."""
+        """Say what became of an effect. If it did not happen it is tried again, or with `retry=False` it fails.
+
+        `result` is what the effect would have returned. It may be left out if the run has been stopped.
+        """
         _yes_or_no(happened, "happened=")
         scope, terms, classes = self._asked(id, agent)
         given: dict[str, Any] = {"happened": happened, "retry": _yes_or_no(retry, "retry=")}
         if happened and not terms.proposal:
-            given |= outcome_of(terms.expects, result, classes)
+            if result is not None or self.get_run(self.request(id).run_id).status is not Status.STOPPED:
+                given |= outcome_of(terms.expects, result, classes)
         elif result is not None:
             raise InputError("Only an effect that happened has a result. Drop result=.")
         with self._db.write(scope) as tx:

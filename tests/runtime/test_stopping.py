@@ -151,7 +151,7 @@ def test_an_unknown_outcome_stays_pending_once_its_run_is_stopped(rt, asked_firs
     assert rt.cancel(rt.runs()[0].id).status is Status.STOPPED
     assert rt.prune(timedelta(0), by=OWNER) == []
     [request] = rt.pending()
-    rt.resolve(request.id, by=OWNER, happened=True, result=Out())
+    rt.resolve(request.id, by=OWNER, happened=True, result=Out() if asked_first else None)
     assert rt.pending() == [] and len(rt.prune(timedelta(0), by=OWNER)) == 1
 
 
