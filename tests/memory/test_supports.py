@@ -1,12 +1,13 @@
 """A memory that several things stand behind, and the doubts that weaker ones can raise."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from blackboard import Agent, Authority, Context, InputError, Principal, Promote, Remembered, Status, Verdict
 from blackboard.memory import Policies, Screening, _writing
 from blackboard.store import EVERYWHERE, below
+from blackboard.store.tables import records
 from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Habit, Out, Pass, Tip, gated, step, tell
 
 
@@ -231,3 +232,54 @@ def test_only_a_keyed_write_in_a_forked_tenant_locks_every_tenant(rt):
         "abd",
         "a_c",
     ]
+
+
+@pytest.mark.parametrize("differs", ["scope", "key", "subject"])
+def test_the_same_words_under_another_scope_key_or_subject_are_another_memory(rt, differs):
+    first, second = (tell(rt, **{differs: name}) for name in ("one", "two"))
+    assert (getattr(first, differs), getattr(second, differs)) == ("one", "two")
+
+
+@pytest.mark.parametrize("label", ["key", "subject"])
+def test_a_key_or_a_subject_must_be_a_label(rt, label):
+    with pytest.raises(InputError, match=label):
+        tell(rt, **{label: "two\nlines"})
+
+
+def test_a_memory_has_the_speaker_and_the_time_of_its_evidence_and_a_steps_has_its_own_time(rt, clock):
+    agent, words = Agent("a"), said(rt, MEMBER)
+    agent.goal(
+        step(
+            "note", Out, lambda ctx: ctx.remember(Tip(statement="t"), evidence=[words]) or Out(), ctx=Context
+        )
+    )
+    clock.advance(days=1)
+    memory = rt.memory.remember(Habit(statement="s"), evidence=[words])
+    rt.run(agent)
+    assert (memory.at, rt.memory.browse(type=Tip)[0].at) == (words.at, clock())
+    assert [one.id for one in rt.memory.browse(type=Habit, speaker="member")] == [memory.id]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"scope": "b"},
+        {"source": "b"},
+        {"text": "b"},
+        {"by": Principal("b", Authority.OWNER)},
+        {"by": Principal("owner")},
+        {"at": datetime(2020, 1, 2, tzinfo=UTC)},
+    ],
+    ids=["scope", "source", "text", "speaker", "authority", "time"],
+)
+def test_dated_words_are_one_observation_only_if_everything_about_them_is_the_same(rt, other):
+    when = {"at": datetime(2020, 1, 1, tzinfo=UTC)}
+    first = said(rt, **when)
+    assert said(rt, **when).id == first.id != said(rt, **when | other).id
+
+
+def test_turns_are_numbered_within_a_source_and_scope(rt):
+    for source, scope in [("a", "one"), ("b", "one"), ("a", "two"), ("a", "one"), ("a", "one")]:
+        said(rt, source=source, scope=scope)
+    with rt._db.read() as tx:
+        assert [row.turn for row in tx.all(records.select().order_by(records.c.seq))] == [1, 1, 1, 2, 3]
