@@ -4,6 +4,7 @@ The model knows which claims are in force, which code is running, and what each 
 It never reads the store's grants.
 """
 
+import itertools
 import json
 import tempfile
 from contextlib import suppress
@@ -172,6 +173,7 @@ class Grants(RuleBasedStateMachine):
         super().__init__()
         self.rt, self.clock = empty_runtime("grants", services=(BANK,))
         BANK.machine, self.code = self, Code()
+        self.origins = (f"old{n}" for n in itertools.count())
         self.claims, self.runs, self.seen, self.yeses, self.payments, self.paid = [], [], {}, [], [], False
 
     @initialize(changes=st.lists(CHANGES, max_size=2), moves=st.integers(0, 3))
@@ -217,7 +219,10 @@ class Grants(RuleBasedStateMachine):
                 (path := Path(folder, f"{n}.jsonl")).write_text(json.dumps(line))
                 [record], ttl = memory.load(path, by=by, scope=scope), None
         else:
-            said = memory.observe("x", by=by, source="chat", scope=f"old{n}" if how == "fork" else scope)
+            # A fork that inherits nothing leaves its claim behind, so each needs an origin of its own.
+            said = memory.observe(
+                "x", by=by, source="chat", scope=next(self.origins) if how == "fork" else scope
+            )
             record = memory.remember(Supplier(statement="x", claim=n), evidence=[said], key="k", ttl=ttl)
         if how == "fork":
             if not (traits := memory.fork(record.scope, scope, by=ROOT).traits):
