@@ -124,7 +124,8 @@ class Memory(HasPool):
         """A person vouches for a memory, which then has their authority. It then stands on their word.
 
         If weaker evidence under it is revoked or expires later, it stays in force. Confirming also releases a held
-        memory, and settles a review. It takes `MEMBER` authority, and changes nothing about a stronger live memory.
+        memory, and settles a review. It takes `MEMBER` authority, and changes nothing about a stronger memory.
+        If that one is held, it stays so, and a copy with the confirmer's authority is released and returned.
         """
         principal(by, at_least=Authority.MEMBER, to="confirm a memory")
         with self._db.write(EVERYWHERE) as tx:

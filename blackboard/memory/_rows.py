@@ -91,7 +91,7 @@ def origin_of(row: Any) -> tuple[list[Support], dict[str, Any]]:
 
 def weighed(supports: Sequence[Support], notes: dict[str, Any]) -> dict[str, Any]:
     """The columns that follow from the supports. Only the strongest count, so weak ones add nothing."""
-    strongest = _strongest(supports, notes)
+    strongest = _strongest(supports)
     # It lasts until the latest time at which the supports still standing are as sure as the first was.
     ends = sorted({support.expires for support in strongest}, key=lambda end: -(end or math.inf))
     end = next(
@@ -126,10 +126,8 @@ def _stored(support: Support) -> dict[str, Any]:
     return {name: value for name, value in vars(support).items() if value or name not in _SELDOM_SET}
 
 
-def _strongest(supports: Sequence[Support], notes: dict[str, Any]) -> list[Support]:
-    """A memory that was held is in force on the word of whoever released it, so it has no more authority than they."""
-    releases = [support for support in supports if support.confirms] if notes.get("was_held") else []
-    top = max(support.authority for support in releases or supports)
+def _strongest(supports: Sequence[Support]) -> list[Support]:
+    top = max(support.authority for support in supports)
     return [support for support in supports if support.authority == top]
 
 
@@ -150,7 +148,7 @@ def record_of(row: Any, now: float, standing: str = "live") -> Record:
         # A look back in time does not see the supports that came later.
         earlier = weighed(then, notes) | ({"state": "held"} if is_held(then, notes) else {})
         supports, row = then, SimpleNamespace(**row._asdict() | earlier)
-    strongest = _lasting(_strongest(supports, notes), row.expires)
+    strongest = _lasting(_strongest(supports), row.expires)
     expiry = None if row.expires is None else moment(row.expires)
     provenance = Provenance(
         id=row.id,

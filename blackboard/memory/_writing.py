@@ -210,6 +210,8 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
     if state == "live" and by.authority < row.authority:
         return record_of(row, tx.now)
     [vouched] = observe(tx, [Said("Confirmed.", by, f"confirmation:{id}", row.scope, importance=0)])
+    if by.authority < row.authority:
+        return _released_copy(tx, row, by, vouched)
     supports, notes = origin_of(row)
     evidence, end = [*supports[0].evidence, vouched.id], _end_once_confirmed(tx, row, supports[0], by)
     support = Support(
@@ -220,6 +222,29 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
     audit.log(tx, "confirm", id, {"authority": int(by.authority), "was": row.authority}, actor=by.name)
     row = require(tx, id)
     return record_of(row, tx.now, settle_key(tx, row))
+
+
+def _released_copy(tx: Tx, row: AnyRow, by: Principal, vouched: Record) -> Record:
+    """A held memory is not a weaker person's to change. What they release is a copy, with their own authority."""
+    fingerprint = digest(row.id, by.authority)[:32]
+    if twins := [twin for twin in tx.among(TWINS, [fingerprint]) if is_live(twin, tx.now)]:
+        return record_of(twins[0], tx.now, settle_key(tx, twins[0]))
+    (first, *_), notes = origin_of(row)
+    evidence, speakers = [row.id, vouched.id], [*dict.fromkeys([*first.speakers, by.name])]
+    support = Support(
+        int(by.authority), 1.0, row.expires, evidence, speakers, first.sources, sorted(by.roles), tx.now
+    )
+    copy = {name: value for name, value in row._asdict().items() if name != "seq"}
+    copy |= weighed([support], {name: note for name, note in notes.items() if name != "was_held"})
+    copy |= {
+        "id": new_id("mem"),
+        "created": tx.now,
+        "state": "live",
+        "doubts": None,
+        "fingerprint": fingerprint,
+    }
+    audit.log(tx, "confirm", copy["id"], {"authority": int(by.authority), "copy_of": row.id}, actor=by.name)
+    return insert(tx, copy, support)
 
 
 def _end_once_confirmed(tx: Tx, row: AnyRow, first: Support, by: Principal) -> float | None:

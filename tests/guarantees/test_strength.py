@@ -206,10 +206,18 @@ def test_releasing_a_held_memory_gives_it_no_more_authority_than_the_releaser_ha
     rt = open_rt(policies=Policies(write_filter=lambda value: Screening("hold" if value.n else "keep")))
     standing, held = (tell(rt, Habit(statement="s", n=n), key="k") for n in (0, 1))
     assert rt.memory.pending() == [held]
-    assert rt.memory.confirm(held.id, by=MEMBER).state == "contested"
-    assert (now(rt, standing), now(rt, held)[1]) == (("live", Authority.OWNER), Authority.MEMBER)
+    copy = rt.memory.confirm(held.id, by=MEMBER)
+    assert (copy.state, copy.authority, rt.memory.confirm(held.id, by=MEMBER).id) == (
+        "contested",
+        Authority.MEMBER,
+        copy.id,
+    )
+    assert (now(rt, standing), rt.memory.pending()) == (("live", Authority.OWNER), [held])
     rt.revoke(source=f"confirmation:{held.id}", by=MEMBER)
-    assert now(rt, held)[0] == "held"
+    assert (now(rt, copy)[0], now(rt, held)) == ("revoked", ("held", Authority.OWNER))
+    copy = rt.memory.confirm(held.id, by=MEMBER)
+    rt.revoke(held.id, by=OWNER)
+    assert now(rt, copy)[0] == "revoked"
 
 
 @pytest.mark.parametrize("source", ["web", "chat"])

@@ -175,7 +175,7 @@ def test_each_memory_that_others_also_claimed_is_written_again_on_their_word(rt)
 def test_a_held_memory_that_is_written_again_is_still_held_even_if_it_was_once_confirmed(open_rt):
     rt = open_rt(policies=Policies(write_filter=lambda value: Screening("hold", "look first")))
     memory = tell(rt, by=OWNER, source="first")
-    rt.memory.confirm(memory.id, by=MEMBER)
+    rt.memory.confirm(memory.id, by=OWNER)
     tell(rt, by=OWNER, source="second")
     rt.revoke(source=f"confirmation:{memory.id}", by=OWNER)
     assert rt.memory.browse(type=Habit) == []
