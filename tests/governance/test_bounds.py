@@ -19,7 +19,7 @@ from blackboard import (
     Verdict,
     Wait,
 )
-from blackboard.governance import find, scope_of
+from blackboard.governance import end_grant, find, scope_of
 from blackboard.store import audit
 from blackboard.store.tables import metadata
 from tests.support import (
@@ -339,3 +339,42 @@ def test_a_memory_from_an_erased_run_is_not_written_again_on_someone_elses_word(
     tell(rt, Tip(statement="two"), BOT)
     rt.erase("other", by=OWNER)
     assert [one.text for one in rt.memory.browse(type=Tip)] == ["two"]
+
+
+def test_a_revoked_grant_stays_revoked_when_changed_code_lets_go_of_it(rt):
+    tell(rt)
+    run = rt.run(pausing())
+    rt.revoke(grant := grant_of(rt, run).id, by=OWNER)
+    with rt._db.write("default") as tx:
+        end_grant(tx, grant)
+    assert grant_of(rt, run).now == "revoked"
+
+
+def test_a_speaker_who_has_lost_authority_may_revoke_only_what_is_theirs_alone(rt):
+    demoted, second = Principal("owner"), Principal("second", Authority.OWNER)
+    alone, shared = tell(rt, Habit(statement="alone")), tell(rt)
+    tell(rt, by=second)
+    with pytest.raises(AuthorityError):
+        rt.revoke(shared.id, by=demoted)
+    assert rt.revoke(alone.id, by=demoted).records == (alone.id,)
+
+
+def test_a_standing_yes_from_before_a_doubt_does_not_cover_it_and_one_from_after_does(rt):
+    memory = rt.memory.confirm(tell(rt, by=STRANGER).id, by=OWNER)
+    answer(rt, agent := asking(ttl=DAY), rt.run(agent, A()))
+    rt.revoke(memory.provenance.evidence[0], by=STRANGER)
+    run = rt.run(agent, A())
+    assert run.status is Status.WAITING
+    answer(rt, agent, run)
+    assert rt.run(agent, A()).status is Status.DONE
+
+
+def test_a_standing_yes_from_the_first_format_learns_its_memory_and_so_ends_on_an_override(rt):
+    agent = pausing(lambda habit: Escalate(Pass(), to="lead", ttl=DAY))
+    tell(rt, scope="acme", key="k")
+    answer(rt, agent, rt.run(agent, scope="acme"))
+    with rt._db.write(None) as tx:
+        tx.run(metadata.tables["grants"].update().values(candidate=None))
+    run = rt.run(agent, scope="acme/shop")
+    tell(rt, Habit(statement="narrower"), scope="acme/shop", key="k")
+    assert "finish" not in rt.resume(agent, run.id).actions and " ended, and " in rt.get_run(run.id).explain()

@@ -6,7 +6,7 @@ import pytest
 
 from blackboard import Agent, Authority, Context, InputError, Principal, Promote, Remembered, Status, Verdict
 from blackboard.memory import Policies, Screening, _writing
-from blackboard.store import EVERYWHERE, below
+from blackboard.store import EVERYWHERE, audit, below
 from blackboard.store.tables import records
 from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Habit, Out, Pass, Tip, gated, step, tell
 
@@ -283,3 +283,38 @@ def test_turns_are_numbered_within_a_source_and_scope(rt):
         said(rt, source=source, scope=scope)
     with rt._db.read() as tx:
         assert [row.turn for row in tx.all(records.select().order_by(records.c.seq))] == [1, 1, 1, 2, 3]
+
+
+def test_a_claim_on_evidence_that_is_known_or_that_rests_on_the_memory_is_no_new_support(rt):
+    words = said(rt)
+    memory = rt.memory.remember(Habit(statement="s"), evidence=[words])
+    built = rt.memory.remember(Tip(statement="built"), evidence=[memory])
+    for evidence in (words, built):
+        rt.memory.remember(Habit(statement="s"), evidence=[evidence])
+    assert "reinforce" not in [event.kind for event in audit.events(rt._db)]
+
+
+def test_confirming_a_memory_that_cites_its_rival_does_not_end_it(rt):
+    rival = tell(rt, by=MEMBER, key="k")
+    weak = rt.memory.remember(Habit(statement="new"), evidence=[rival, said(rt, BOT)], key="k")
+    assert rt.memory.confirm(weak.id, by=MEMBER).state == state(rt, weak) == "live"
+
+
+def test_an_observation_keeps_its_speakers_roles(rt):
+    assert tell(rt).provenance.roles == {"lead"}
+
+
+def test_a_runs_update_spares_its_own_memories_and_ends_the_others_that_cite_the_old_claim(rt):
+    old, agent = tell(rt, by=BOT, key="k"), Agent("a")
+
+    def update(ctx):
+        for n in range(12):
+            ctx.remember(Tip(statement=f"own {n}"), evidence=[old])
+        ctx.remember(Habit(statement="new"), key="k")
+        return Out()
+
+    agent.goal(step("update", Out, update, ctx=Context))
+    for n in range(12):
+        rt.memory.remember(Tip(statement=f"other {n}"), evidence=[old])
+    rt.run(agent)
+    assert {one.text.split()[0] for one in rt.memory.browse(type=Tip)} == {"own"}
