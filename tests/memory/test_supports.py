@@ -318,3 +318,11 @@ def test_a_runs_update_spares_its_own_memories_and_ends_the_others_that_cite_the
         rt.memory.remember(Tip(statement=f"other {n}"), evidence=[old])
     rt.run(agent)
     assert {one.text.split()[0] for one in rt.memory.browse(type=Tip)} == {"own"}
+
+
+def test_a_released_memory_that_is_written_again_without_its_release_is_held_again(open_rt):
+    rt = open_rt(policies=Policies(write_filter=lambda value: Screening("hold", "look first")))
+    rt.memory.confirm(tell(rt, source="first").id, by=OWNER)
+    tell(rt, source="second")
+    rt.revoke(source="first", by=OWNER)
+    assert [one.source for one in rt.memory.pending()] == ["second"]
