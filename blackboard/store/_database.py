@@ -101,7 +101,7 @@ class Database:
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._held: list[Connection] = []
-        self.close = weakref.finalize(self, _close, self._engine, self._held, self._pid)
+        self.close = weakref.finalize(self, _close, self._engine, self._held, self._lock, self._pid)
         try:
             with self.read() as tx:
                 ready = is_current(tx.connection, self.name)
@@ -169,10 +169,13 @@ class Database:
             yield Tx(connection, lane, self.now(), None)
             connection.commit()
 
-    @contextmanager
-    def _connection(self) -> Iterator[Connection]:
+    def _require_open(self) -> None:
         if not self.close.alive:
             raise StoreError("This Runtime is closed. Make a new one.")
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        self._require_open()
         if self._pid != os.getpid() and self.on_disk:
             _INHERITED.append(self._held.copy())
             self._held.clear()
@@ -182,14 +185,22 @@ class Database:
         try:
             if self._engine is None:
                 with self._lock:
+                    self._require_open()
                     if not self._held or self._held[0].invalidated:
                         self._held[:] = [_sqlite.connect(self._url)]
                         refuse_foreign_file(_sqlite.driver_of(self._held[0]), self.name)
                         _sqlite.configure(_sqlite.driver_of(self._held[0]))
                     yield self._held[0]
             else:
-                with self._engine.connect() as connection:
-                    yield connection
+                pool = self._engine.pool
+                try:
+                    with self._engine.connect() as connection:
+                        yield connection
+                finally:
+                    # Closing misses a connection that another thread is using, such as the one that renews leases.
+                    if not self.close.alive:
+                        pool.dispose()
+                        self._engine.pool.dispose()
         except (DBAPIError, sqlite3.Error) as error:
             cause = getattr(error, "orig", error)
             raise (Unreachable if _may_pass(cause) else StoreError)(_explained(cause, self.name)) from error
@@ -199,8 +210,11 @@ class Database:
 _INHERITED: list[list[Connection]] = []
 
 
-def _close(engine: Engine | None, held: list[Connection], pid: int) -> None:
+def _close(engine: Engine | None, held: list[Connection], lock: "threading.Lock", pid: int) -> None:
     if pid == os.getpid():
+        # Let a transaction on another thread end first, unless it is stuck.
+        if lock.acquire(timeout=5):
+            lock.release()
         for connection in held:
             connection.close()
         if engine:

@@ -123,6 +123,7 @@ def looping(rounds):
     return agent
 
 
+@pytest.mark.slow
 def test_a_loop_with_a_promotion_in_each_round_grows_linearly_and_any_of_its_grants_can_stop_it():
     def size(rounds):
         tell(rt := Runtime())

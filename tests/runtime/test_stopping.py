@@ -55,7 +55,7 @@ def settled(rt, mode):
     return run
 
 
-@pytest.mark.parametrize("sync", [False, True])
+@pytest.mark.parametrize("sync", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("mode", AFTER)
 def test_cancelling_arun_lets_the_effect_end(rt, mode, sync):
     began, log = threading.Event(), []
@@ -95,7 +95,7 @@ def test_an_async_stream_whose_consumer_goes_away_lets_the_effect_end(rt):
     assert log == ["refunded"] and rt.get_run(rt.runs()[0].id).actions == ["refund"] and rt.pending() == []
 
 
-@pytest.mark.parametrize("sync", [False, True])
+@pytest.mark.parametrize("sync", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "call",
     [

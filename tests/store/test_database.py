@@ -1,6 +1,8 @@
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
@@ -13,7 +15,7 @@ from blackboard.memory import Said
 from blackboard.store import copy_database
 from blackboard.store._schema import REVISIONS, VERSION, migrate
 from blackboard.store._urls import url_of
-from tests.support import OWNER, A, B, Tip, answer, free_port, gated, step, tell
+from tests.support import OWNER, A, B, Tip, answer, at_once, free_port, gated, step, tell
 
 
 def shape(url):
@@ -153,3 +155,18 @@ def test_superseding_across_a_fork_waits_for_the_other_tenants_lock(postgres):
             superseding = pool.submit(rt.memory.remember, Tip(statement="new"), evidence=[said], key="k")
             assert not wait([superseding], timeout=0.5).done
         assert superseding.result().state == "live"
+
+
+def test_closing_waits_for_a_connection_that_another_thread_is_using_and_leaves_none_open(rt):
+    inside, drivers = threading.Event(), []
+
+    def use():
+        with rt._db.read() as tx:
+            drivers.append(tx.connection.connection.driver_connection)
+            inside.set()
+            time.sleep(0.2)
+            return tx.connection.exec_driver_sql("SELECT 1").scalar()
+
+    assert at_once(use, lambda: inside.wait() and rt.close()) == [1, None]
+    with pytest.raises(Exception, match="closed"):
+        drivers[0].execute("SELECT 1")
