@@ -36,6 +36,7 @@ from tests.support import (
     Tip,
     answer,
     gated,
+    raises,
     step,
     tell,
 )
@@ -378,3 +379,31 @@ def test_a_standing_yes_from_the_first_format_learns_its_memory_and_so_ends_on_a
     run = rt.run(agent, scope="acme/shop")
     tell(rt, Habit(statement="narrower"), scope="acme/shop", key="k")
     assert "finish" not in rt.resume(agent, run.id).actions and " ended, and " in rt.get_run(run.id).explain()
+
+
+def test_erasing_a_confirmer_ends_what_a_step_wrote_on_the_advice_that_they_alone_stood_behind(rt):
+    agent = Agent("a")
+    body = lambda tips, ctx: ctx.remember(Habit(statement="learnt")) or Out()  # noqa: E731
+    agent.goal(step("learn", Out, body, tips=list[Tip], ctx=Context))
+    tip = rt.memory.confirm(tell(rt, Tip(statement="t"), STRANGER).id, by=OTHER)
+    rt.revoke(tip.provenance.evidence[0], by=STRANGER)
+    rt.run(agent)
+    rt.erase("other", by=OWNER)
+    assert rt.memory.browse(type=Habit) == []
+
+
+def test_an_open_question_about_an_effect_outlasts_an_erasure_without_the_words(rt):
+    agent = Agent("a")
+    agent.goal(step("act", Out, raises(TimeoutError()), a=A), effect=True)
+    rt.run(agent, A(text="secret"), by=OTHER)
+    rt.erase("other", by=OWNER)
+    assert [one.kind for one in rt.pending()] == ["outcome"] and "secret" not in dump(rt)
+
+
+def test_erasure_takes_the_voters_reasons_from_a_request_that_is_still_open(rt):
+    tell(rt, by=OTHER)
+    rt.run(asking(quorum=2), A())
+    request = rt.decide(rt.pending()[0].id, by=OWNER, approve=True, reason="secret")
+    rt.erase("other", by=OWNER)
+    with rt._db.read() as tx:
+        assert (find(tx, request.id).state, "secret" in repr(find(tx, request.id))) == ("withdrawn", False)

@@ -577,3 +577,33 @@ def test_an_override_of_a_standing_yes_withdraws_the_confirmation_that_shows_its
     answer(rt, agent, rt.run(agent, scope="acme/shop"), by=CLERK)
     account(rt, "new", scope="acme/shop")
     assert rt.pending() == []
+
+
+@pytest.mark.parametrize(
+    ("later", "paid"),
+    [
+        (["raise", "same"], True),
+        (["reject", "same"], True),
+        (["raise", "raise", "raise"], False),
+        (["reject", "other", "other", "reject"], False),
+        (["other", "reject", "reject", "reject"], False),
+    ],
+)
+def test_an_unchanged_rules_grant_stands_only_if_the_rule_gives_it_again(rt, tmp_path, later, paid):
+    script, agent = tmp_path / "answers", Agent("a")
+    script.write_text(" ".join(["same", *later]))
+
+    @agent.promotion
+    def vet(habit: Habit) -> Verdict[Payee]:
+        word, _, rest = script.read_text().partition(" ")
+        script.write_text(rest)
+        if word == "raise":
+            raise OSError("the list of accounts is gone")
+        return Reject("no") if word == "reject" else Promote(Payee(iban=word))
+
+    agent.action(step("pause", Wait[C], lambda to: Wait("Ready?"), to=Payee))
+    agent.goal(step("pay", Out, to=Payee, c=C), effect=True)
+    tell(rt)
+    run = rt.run(agent)
+    rt.send(run.id, C(), by=OWNER)
+    assert ("pay" in rt.resume(agent, run.id).actions) is paid

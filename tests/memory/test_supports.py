@@ -1,5 +1,6 @@
 """A memory that several things stand behind, and the doubts that weaker ones can raise."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -326,3 +327,34 @@ def test_a_released_memory_that_is_written_again_without_its_release_is_held_aga
     tell(rt, source="second")
     rt.revoke(source="first", by=OWNER)
     assert [one.source for one in rt.memory.pending()] == ["second"]
+
+
+@pytest.mark.parametrize(("by_a_run", "doubted"), [(True, True), (False, False)])
+def test_any_step_may_have_written_a_runs_memory_in_the_first_format(rt, by_a_run, doubted):
+    old = learn(rt, "old") if by_a_run else tell(rt, Habit(statement="old"), BOT, key="k")
+    with rt._db.write(EVERYWHERE) as tx:
+        [row] = tx.all(records.select().where(records.c.id == old.id))
+        origin = {name: note for name, note in json.loads(row.origin).items() if name != "steps"}
+        tx.run(records.update().where(records.c.id == old.id).values(origin=json.dumps(origin)))
+    tell(rt, Tip(statement="junk"), STRANGER)
+    learn(rt, "weakened")
+    assert bool(rt.memory.record(old.id).review) is doubted
+
+
+def test_a_memory_that_loses_its_confirmation_with_its_evidence_takes_only_what_is_no_stronger(rt):
+    words = said(rt, STRANGER)
+    memory = rt.memory.confirm(rt.memory.remember(Tip(statement="t"), evidence=[words]).id, by=MEMBER)
+    made = rt.memory.confirm(rt.memory.remember(Habit(statement="h"), evidence=[memory]).id, by=OWNER)
+    rt.revoke(words.id, by=STRANGER)
+    rt.revoke(source=f"confirmation:{memory.id}", by=MEMBER)
+    assert (state(rt, memory), state(rt, made)) == ("revoked", "live")
+
+
+def test_a_confirmation_rests_on_the_confirmers_word_and_not_on_the_evidence_that_it_lists(rt):
+    words = said(rt, STRANGER)
+    memory = rt.memory.confirm(rt.memory.remember(Tip(statement="t"), evidence=[words]).id, by=MEMBER)
+    rt.memory.confirm(memory.id, by=OWNER)
+    rt.revoke(words.id, by=STRANGER)
+    [_, owners] = rt.memory.browse(source=f"confirmation:{memory.id}")[::-1]
+    rt.revoke(owners.id, by=OWNER)
+    assert (state(rt, memory), rt.memory.record(memory.id).authority) == ("live", Authority.MEMBER)

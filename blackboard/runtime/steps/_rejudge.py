@@ -128,26 +128,18 @@ def _would_be_given(rt: StepRuntime, call: Call, earlier: _Earlier, changed: boo
         if not (record := rt.journal.write(partial(wanted.one, id=earlier.memory), audited=True)):
             # Its grant has ended, if it has one. Only changed code is a reason to start afresh.
             return not changed and not rt.journal.read(partial(_is_live, rt, earlier.grant))
-    as_of, verdicts = None if changed else moment(earlier.at), list[Yes | Reject]()
-    # A rule may answer otherwise each time. A second try tells that from a change.
-    for _ in range(2):
-        returned = yield from run_rule(rt, call, record, as_of)
-        if isinstance(returned, Exception) and not changed:
+    as_of, rejections, earlier_try = None if changed else moment(earlier.at), 0, None
+    # A rule may answer otherwise each time. A second answer of the same kind tells that from a change.
+    while rejections < (1 if changed else 2):
+        verdict = verdict_from(rt, call, (yield from run_rule(rt, call, record, as_of)))
+        if isinstance(verdict, Reject):
+            rejections += 1
+        elif rt.journal.write(partial(_matches, rt, call, verdict, earlier, earlier_try), audited=True):
             return True
-        if isinstance(verdict := verdict_from(rt, call, returned), Reject):
-            if changed or verdicts:
-                return not changed and not isinstance(verdicts[0], Reject)
-        elif verdicts and isinstance(verdicts[0], Reject):
-            return True
+        elif earlier_try:
+            return False
         else:
-            first = (
-                pack(verdicts[0].value, granted=True)
-                if verdicts and not isinstance(verdicts[0], Reject)
-                else None
-            )
-            if rt.journal.write(partial(_matches, rt, call, verdict, earlier, first), audited=True):
-                return True
-        verdicts.append(verdict)
+            earlier_try = pack(verdict.value, granted=True)
     return False
 
 
