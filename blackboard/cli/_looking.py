@@ -148,7 +148,7 @@ def verify(
 @command(audit_app)
 def export(shell: Shell) -> None:
     """Print every event as JSON Lines, or with --json as one list."""
-    events = (event._asdict() for event in audit.events(host_of(shell.open()).db))
+    events = (vars(event) for event in audit.events(host_of(shell.open()).db))
     if shell.as_json:
         shell.show(list(events), "")
     else:

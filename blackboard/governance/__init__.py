@@ -1,36 +1,25 @@
-"""The gate, grants, requests, revocation and erasure."""
+"""The gate: each clause of Path, Binding and Consent that applies while a run is going is one function here."""
 
+from ..store.requests import RequestKind
 from ._answers import answer, decide
-from ._gate import (
-    Floor,
-    Offer,
-    Ruling,
-    checked,
+from ._binding import (
+    confirmation_stands,
     grant_stands,
-    offer_for,
+    must_judge_again,
     old_request_stands,
     request_stands,
-    rule_on,
+    rule_changed,
+    rule_version,
+    value_of,
 )
-from ._grants import Proposal, dead_grants, end_grant, ended_in_run, find_grant, memories_behind
+from ._gate import Floor, Offer, Ruling, checked, offer_for, rule_on
+from ._grants import Proposal, dead_grants, end_grant, memories_behind
 from ._path import ends_run, facts_made, failure_counts, may_overlap
-from ._requests import (
-    Request,
-    RequestKind,
-    Terms,
-    ask,
-    close,
-    describe,
-    find,
-    latest,
-    open_requests,
-    state_of,
-    terms_of,
-    value_request,
-)
+from ._requests import Answer, Request, Terms, answer_to, ask, close, describe, latest, terms_of
 from ._undoing import erase, revoke, scope_of
 
 __all__ = [
+    "Answer",
     "Floor",
     "Offer",
     "Proposal",
@@ -39,32 +28,32 @@ __all__ = [
     "Ruling",
     "Terms",
     "answer",
+    "answer_to",
     "ask",
     "checked",
     "close",
+    "confirmation_stands",
     "dead_grants",
     "decide",
     "describe",
     "end_grant",
-    "ended_in_run",
     "ends_run",
     "erase",
     "facts_made",
     "failure_counts",
-    "find",
-    "find_grant",
     "grant_stands",
     "latest",
     "may_overlap",
     "memories_behind",
+    "must_judge_again",
     "offer_for",
     "old_request_stands",
-    "open_requests",
     "request_stands",
     "revoke",
+    "rule_changed",
     "rule_on",
+    "rule_version",
     "scope_of",
-    "state_of",
     "terms_of",
-    "value_request",
+    "value_of",
 ]

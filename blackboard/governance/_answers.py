@@ -1,12 +1,10 @@
 """Answers to requests. Each counts only for what its giver was shown."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel
-from sqlalchemy import bindparam
 
 from ..board import (
     AlreadyDecided,
@@ -18,19 +16,16 @@ from ..board import (
     principal,
     same_value,
     spelt_out,
-    to_json,
 )
 from ..memory import by_id
-from ..store import AnyRow, Edge, Tx, audit, link, person
-from ..store.tables import requests
+from ..store import Edge, Tx, audit, link, person, requests
+from ..store.requests import RequestKind, StoredRequest, Vote
 from ._grants import Proposal, write_grant
-from ._requests import Q, RequestKind, Terms, ask, find, state_of, terms_of
-
-_UPDATE = requests.update().where(Q.id == bindparam("request"))
+from ._requests import Terms, ask, terms_of
 
 
-def _admit(tx: Tx, row: AnyRow, by: Principal, kinds: tuple[str, ...]) -> Terms:
-    terms, votes = terms_of(row), json.loads(row.votes)
+def _admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> Terms:
+    terms, votes = terms_of(row), row.votes
     if row.kind not in kinds:
         verb = {"outcome": "resolve", "value": "send"}.get(row.kind, "decide, approve or deny")
         raise InputError(
@@ -46,7 +41,7 @@ def _admit(tx: Tx, row: AnyRow, by: Principal, kinds: tuple[str, ...]) -> Terms:
             f"{row.id} was corrected by {votes[-1]['by']}, so an answer to it no longer counts. "
             f"Read {terms.replaced_by}, which asks about the new value, and answer that."
         )
-    if (state := state_of(row, tx.now)) != "open":
+    if (state := row.state_at(tx.now)) != "open":
         who = f" by {votes[-1]['by']}" if votes and state not in ("expired", "withdrawn") else ""
         raise AlreadyDecided(
             f"{row.id} was already {state}{who}, and that stands. Resume the run to see what follows."
@@ -58,29 +53,23 @@ def _admit(tx: Tx, row: AnyRow, by: Principal, kinds: tuple[str, ...]) -> Terms:
     return terms
 
 
-def _vote(
-    tx: Tx, row: AnyRow, by: Principal, approve: bool, reason: str, **more: bool
-) -> list[dict[str, Any]]:
+def _vote(tx: Tx, row: StoredRequest, by: Principal, approve: bool, reason: str, **more: bool) -> list[Vote]:
     facts = {"approve": approve, "authority": int(by.authority), **more}
     audit.log(tx, "decide", row.id, facts, actor=by.name, reason=reason)
     link(tx, [person(by.name)], row.id, Edge.QUOTED)
-    votes = [*json.loads(row.votes), {"by": by.name, "reason": reason, **facts}]
-    _update(tx, row.id, votes=to_json(votes))
+    votes = [*row.votes, cast(Vote, {"by": by.name, "reason": reason, **facts})]
+    requests.update(tx, row.id, votes=votes)
     return votes
-
-
-def _update(tx: Tx, id: str, **changes: str) -> None:
-    tx.run(_UPDATE, request=id, **changes)
 
 
 def decide(
     tx: Tx, id: str, by: Principal, approve: bool, reason: str, correction: BaseModel | None, once: bool
 ) -> str:
     """Returns the id of the request that holds this answer: a new one, if others must agree to a correction."""
-    row = find(tx, id)
+    row = requests.find(tx, id)
     terms = _admit(tx, row, by, ("promotion", "confirm"))
     assert terms.proposal
-    proposal, value = Proposal(**terms.proposal), json.loads(row.content).get("value")
+    proposal, value = Proposal(**terms.proposal), row.content.get("value")
     if approve and terms.not_speaker and any(by.name in one.speakers for one in by_id(tx, proposal.memories)):
         raise AuthorityError(
             f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
@@ -88,29 +77,29 @@ def decide(
     if correction is not None:
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)
         proposed, value = value, pack(correction, granted=True)
-        if terms.quorum > 1 and not same_value(value, proposed):
+        if terms.quorum > 1 and not (proposed and same_value(value, proposed)):
             return _reopen(tx, row, by, reason, correction)
     # A value that an approver gives holds for this run alone, since no rule will propose it again.
     votes = _vote(tx, row, by, approve, reason, once=once or correction is not None)
     if not approve:
-        _update(tx, id, state="denied")
+        requests.update(tx, id, state="denied")
     elif len(votes) >= terms.quorum:
         if any(vote.get("once") for vote in votes):
             proposal = _for_one_run(proposal, row)
         names, authority = [vote["by"] for vote in votes], Authority(min(vote["authority"] for vote in votes))
         grant = write_grant(tx, proposal, value, reason, names, authority)
         link(tx, map(person, names), grant, Edge.DERIVED)
-        _update(tx, id, state="approved", answer=to_json({"grant": grant}))
+        requests.update(tx, id, state="approved", answer={"grant": grant})
     return id
 
 
-def _for_one_run(proposal: Proposal, row: AnyRow) -> Proposal:
+def _for_one_run(proposal: Proposal, row: StoredRequest) -> Proposal:
     return replace(proposal, standing=None, ttl=None, scope=row.scope)
 
 
-def _reopen(tx: Tx, row: AnyRow, by: Principal, reason: str, correction: BaseModel) -> str:
+def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: BaseModel) -> str:
     """Close a request, and ask about the corrected value. The corrector's is the only approval that carries over."""
-    terms, asked = terms_of(row), json.loads(row.content)
+    terms, asked = terms_of(row), row.content
     assert terms.proposal
     first_question = asked.get("first_question", asked["question"])
     content = {
@@ -132,8 +121,8 @@ def _reopen(tx: Tx, row: AnyRow, by: Principal, reason: str, correction: BaseMod
         row.deadline and row.deadline - tx.now,
     )
     _vote(tx, row, by, False, reason, corrects=True)
-    _update(tx, row.id, state="corrected", terms=to_json(asdict(replace(terms, replaced_by=id))))
-    _vote(tx, find(tx, id), by, True, reason)
+    requests.update(tx, row.id, state="corrected", terms=asdict(replace(terms, replaced_by=id)))
+    _vote(tx, requests.find(tx, id), by, True, reason)
     return id
 
 
@@ -141,9 +130,9 @@ def answer(
     tx: Tx, id: str, by: Principal, kind: RequestKind, given: Mapping[str, Any], reason: str = ""
 ) -> None:
     """Deliver a value, or say what became of an effect."""
-    row = find(tx, id)
+    row = requests.find(tx, id)
     _admit(tx, row, by, (kind,))
     _vote(tx, row, by, given.get("happened", True), reason)
-    _update(tx, id, state="answered", answer=to_json(given))
+    requests.update(tx, id, state="answered", answer=dict(given))
     if given.get("values"):
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)

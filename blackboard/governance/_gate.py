@@ -1,4 +1,4 @@
-"""From a rule's verdict to a grant, a request or nothing; and whether an earlier one would still be given."""
+"""From a rule's verdict to a grant, a request or nothing."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -19,14 +19,14 @@ from ..board import (
     essence,
     pack,
     printable,
-    same_value,
     seconds,
     spelt_out,
 )
-from ..memory import View, doubt_about, in_force, is_live, load
-from ..store import AnyRow, Tx
-from ._grants import Proposal, find_grant, standing_grant, was_revoked, write_grant
-from ._requests import Terms, ask, find, latest, proposed_value, terms_of
+from ..memory import View, doubt_about, in_force, is_live
+from ..store import Tx, grants, records
+from ..store.records import StoredRecord
+from ._grants import Proposal, standing_grant, write_grant
+from ._requests import Terms, ask
 
 Floor = tuple[Authority, float]
 
@@ -58,7 +58,7 @@ class Ruling:
 
 
 def checked(
-    verdict: object, grants: type[BaseModel], classes: Registry
+    verdict: object, granted: type[BaseModel], classes: Registry
 ) -> Promote[Any] | Escalate[Any] | Reject:
     """The verdict if it is one that the rule declared, and otherwise a rejection."""
     if isinstance(verdict, BaseException):
@@ -67,8 +67,8 @@ def checked(
         return verdict
     if not isinstance(verdict, Promote | Escalate):
         return Reject(f"the rule returned a {type(verdict).__name__} instead of Promote, Reject or Escalate")
-    if not isinstance(verdict.value, grants):
-        return Reject(f"the rule offered a {type(verdict.value).__name__} instead of a {grants.__name__}")
+    if not isinstance(verdict.value, granted):
+        return Reject(f"the rule offered a {type(verdict.value).__name__} instead of a {granted.__name__}")
     try:
         classes.admit(type(verdict.value))
         pack(verdict.value, granted=True)
@@ -81,7 +81,7 @@ def offer_for(
     tx: Tx, verdict: Promote[Any] | Escalate[Any], proposal: Proposal, agent: str, floor: Floor
 ) -> Offer | None:
     """Apply what the rule cannot waive: the floor, doubts and earlier revocations. None if its memory has ended."""
-    behind, view = load(tx, proposal.memories), View(proposal.scope, proposal.run_id)
+    behind, view = records.load(tx, proposal.memories), View(proposal.scope, proposal.run_id)
     if len(behind) < len(proposal.memories) or (
         proposal.candidate and not in_force(tx, view, [proposal.candidate])
     ):
@@ -114,7 +114,7 @@ def offer_for(
         terms = replace(
             terms, min_authority=max(terms.min_authority, *(row.authority for row in behind.values()))
         )
-    revoked = was_revoked(tx, proposal.rule, proposal.memories)
+    revoked = grants.any_revoked(tx, proposal.rule, {row.fingerprint for row in behind.values()})
     if revoked:
         causes.append("an earlier grant from this memory was revoked")
         terms = replace(terms, min_authority=int(Authority.OWNER))
@@ -125,7 +125,9 @@ def offer_for(
     return replace(offer, terms=terms, reason=reason, forced=not revoked)
 
 
-def _escalated(tx: Tx, offer: Offer, verdict: Escalate[Any], terms: Terms, behind: Sequence[AnyRow]) -> Offer:
+def _escalated(
+    tx: Tx, offer: Offer, verdict: Escalate[Any], terms: Terms, behind: Sequence[StoredRecord]
+) -> Offer:
     terms = replace(terms, role=verdict.to, quorum=verdict.quorum, not_speaker=verdict.not_speaker)
     offer = replace(offer, terms=terms, timeout=seconds(verdict.timeout, "timeout="))
     if verdict.ttl is None:
@@ -134,7 +136,7 @@ def _escalated(tx: Tx, offer: Offer, verdict: Escalate[Any], terms: Terms, behin
     proposal = replace(offer.proposal, scope=scope, ttl=seconds(verdict.ttl, "ttl="))
 
     value = essence(offer.value) | {"unset": []}
-    parts = (terms.agent, proposal.rule, scope, sorted(proposal.memories), value, _who(terms))
+    parts = (terms.agent, proposal.rule, scope, sorted(proposal.memories), value, terms.who)
     proposal = replace(proposal, standing=digest(*parts))
     if offer.doubt is None:
         return replace(offer, proposal=proposal)
@@ -157,64 +159,3 @@ def rule_on(tx: Tx, offer: Offer, adds: Sequence[str]) -> Ruling:
         tx, "promotion", proposal.run_id, offer.run_scope, proposal.rule, terms, content, offer.timeout
     )
     return Ruling(offer.reason, request=request)
-
-
-def request_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
-    """An open request stands if the code would ask just that. A yes stands unless the code would now ask more.
-
-    `again` is what the rule proposed on a second try. A field that it fills otherwise each time has not changed.
-    """
-    proposed = proposed_value(tx, id)
-    if proposed is None:
-        return False
-    value = offer.value if again is None else _without_chance(offer.value, again, proposed)
-    return same_value(proposed, value) and _terms_stand(tx, id, offer)
-
-
-def _without_chance(first: Packed, second: Packed, earlier: Packed) -> Packed:
-    """`first`, with the earlier value of each field in which it differs from `second`."""
-
-    def merged(one: Any, two: Any, old: Any) -> Any:
-        if all(isinstance(part, dict) for part in (one, two, old)) and one.keys() == two.keys() == old.keys():
-            return {key: merged(one[key], two[key], old[key]) for key in one}
-        return one if digest(one) == digest(two) else old
-
-    return {**first, "data": merged(first["data"], second["data"], earlier["data"])}
-
-
-def old_request_stands(tx: Tx, id: str, offer: Offer) -> bool:
-    """The same, for a request in the first format whose rule is known to propose what it did then.
-
-    A correction rewrote such a request in place, so a second approver may have agreed to a value they never saw.
-    """
-    alone = terms_of(find(tx, id)).quorum == 1
-    return _terms_stand(tx, id, offer) if alone else request_stands(tx, id, offer)
-
-
-def _terms_stand(tx: Tx, id: str, offer: Offer) -> bool:
-    asked, now = terms_of(find(tx, id)), offer.terms
-    assert asked.proposal
-    if latest(tx, id).state == "open":
-        return now is not None and _who(asked) == _who(now) and asked.proposal["ttl"] == offer.proposal.ttl
-    return now is None or (
-        now.role in (None, asked.role)
-        and now.min_authority <= asked.min_authority
-        and now.quorum <= asked.quorum
-        and now.not_speaker <= asked.not_speaker
-    )
-
-
-def _who(terms: Terms) -> tuple[object, ...]:
-    return terms.role, terms.min_authority, terms.quorum, terms.not_speaker
-
-
-def grant_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
-    """For a grant that its run got without asking: by rule, or from a standing yes."""
-    grant = find_grant(tx, id)
-    if grant.value is None:
-        return False
-    if not same_value(
-        grant.value, offer.value if again is None else _without_chance(offer.value, again, grant.value)
-    ):
-        return False
-    return offer.terms is None or id == standing_grant(tx, offer.proposal, id)

@@ -4,30 +4,18 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal
-
-from sqlalchemy import bindparam, or_, select
+from typing import Any
 
 from ..board import (
     Authority,
-    NotFound,
-    Packed,
     Record,
     data_with_classes,
-    label,
     moment,
-    to_json,
 )
 from ..memory import by_id
-from ..store import AnyRow, Edge, Tx, ancestors, audit, having, link, new_id
-from ..store.tables import requests, under
+from ..store import Edge, Tx, ancestors, audit, having, link, new_id, requests
+from ..store.requests import RequestKind, RequestState, StoredRequest
 from ._grants import Proposal
-
-Q = requests.c
-_INSERT, _BY_ID = requests.insert(), select(requests).where(Q.id == bindparam("id"))
-_OPEN = select(requests).where(Q.state == "open", or_(Q.deadline.is_(None), Q.deadline > bindparam("now")))
-_OPEN = _OPEN.order_by(Q.created, Q.id)
-RequestKind = Literal["promotion", "confirm", "outcome", "value"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +34,22 @@ class Terms:
     """Whose classes an answer must fit. It differs from the run's when a delegate asks."""
     replaces: str | None = None
     replaced_by: str | None = None
+
+    @property
+    def who(self) -> tuple[object, ...]:
+        return self.role, self.min_authority, self.quorum, self.not_speaker
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Where a request stands, for the step that waits on it. `request` is the last of any corrections."""
+
+    request: str
+    state: RequestState
+    role: str | None
+    given: dict[str, Any]
+    by: str | None
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -83,8 +87,7 @@ class Request:
     """Where a yes applies, and for how many seconds. None means for this run alone."""
     created: datetime
     deadline: datetime | None
-    state: str
-    """One of open, approved, denied, answered, corrected, expired and withdrawn."""
+    state: RequestState
     shown: str = ""
     """`value` as text for a person, with the name of every class in it."""
     corrected_by: str | None = None
@@ -105,22 +108,11 @@ def ask(
     timeout: float | None = None,
 ) -> str:
     id, deadline = new_id("req"), timeout and tx.now + timeout
-    row = {
-        "run_id": run_id,
-        "scope": scope,
-        "kind": kind,
-        "step": step,
-        "created": tx.now,
-        "deadline": deadline,
-    }
-    tx.run(
-        _INSERT,
-        id=id,
-        terms=to_json(vars(terms)),
-        content=to_json(content),
-        state="open",
-        votes="[]",
-        **row,
+    requests.create(
+        tx,
+        StoredRequest(
+            id, run_id, scope, kind, step, vars(terms), dict(content), tx.now, deadline, "open", [], None
+        ),
     )
     if terms.proposal:
         proposal = Proposal(**terms.proposal)
@@ -135,38 +127,20 @@ def ask(
     return id
 
 
-def find(tx: Tx, id: str) -> AnyRow:
-    row = tx.one(_BY_ID, id=label(id, "A request's id"))
-    if row is None:
-        raise NotFound(f"There is no request {id!r}. List the pending ones to find its id.")
-    return row
-
-
-def open_requests(tx: Tx, scope: str | None = None, run_id: str | None = None) -> list[AnyRow]:
-    query = _OPEN.where(under(Q.scope, scope)) if scope else _OPEN
-    return list(tx.all(query.where(Q.run_id == run_id) if run_id else query, now=tx.now))
-
-
-def latest(tx: Tx, id: str) -> AnyRow:
+def latest(tx: Tx, id: str) -> StoredRequest:
     """The request, or the one that has taken its place after corrections."""
-    row = find(tx, id)
+    row = requests.find(tx, id)
     while successor := terms_of(row).replaced_by:
-        row = find(tx, successor)
+        row = requests.find(tx, successor)
     return row
 
 
-def proposed_value(tx: Tx, id: str) -> Packed | None:
-    """What the rule proposed. None once it is erased."""
-    value: Packed | None = json.loads(find(tx, id).content).get("value")
-    return value
+def terms_of(row: StoredRequest) -> Terms:
+    return Terms(**row.terms)
 
 
-def terms_of(row: AnyRow) -> Terms:
-    return Terms(**json.loads(row.terms))
-
-
-def describe(tx: Tx, row: AnyRow) -> Request:
-    terms, content = terms_of(row), json.loads(row.content)
+def describe(tx: Tx, row: StoredRequest) -> Request:
+    terms, content = terms_of(row), row.content
     proposal = terms.proposal or {}
     cited = proposal.get("memories", [])
     value = data_with_classes(content["value"]) if "value" in content else content.get("arguments")
@@ -182,7 +156,7 @@ def describe(tx: Tx, row: AnyRow) -> Request:
         to=terms.role,
         min_authority=Authority(terms.min_authority),
         quorum=terms.quorum,
-        approvals=tuple(vote["by"] for vote in json.loads(row.votes) if vote["approve"]),
+        approvals=tuple(vote["by"] for vote in row.votes if vote["approve"]),
         memories=tuple(by_id(tx, cited)),
         evidence=tuple(by_id(tx, having("obs_", ancestors(tx, cited)))),
         skips=tuple(proposal.get("skips", ())),
@@ -190,8 +164,8 @@ def describe(tx: Tx, row: AnyRow) -> Request:
         holds_in=proposal.get("scope", row.scope),
         holds_for=proposal.get("ttl"),
         created=moment(row.created),
-        deadline=row.deadline and moment(row.deadline),
-        state=state_of(row, tx.now),
+        deadline=None if row.deadline is None else moment(row.deadline),
+        state=row.state_at(tx.now),
         shown=content.get("shown", "" if value is None else json.dumps(value, ensure_ascii=False)),
         corrected_by=content.get("corrected_by"),
         replaces=terms.replaces,
@@ -210,23 +184,20 @@ def _reach_of_a_yes(proposal: Mapping[str, Any]) -> str:
     )
 
 
-def state_of(row: AnyRow, now: float) -> str:
-    return (
-        "expired"
-        if row.state == "open" and row.deadline is not None and row.deadline <= now
-        else str(row.state)
-    )
-
-
-def close(tx: Tx, id: str, state: str) -> None:
+def close(tx: Tx, id: str, state: RequestState) -> None:
     """End a request that nobody answered."""
-    if tx.run(requests.update().where(Q.id == id, Q.state == "open").values(state=state)).rowcount:
+    if requests.close(tx, id, state):
         audit.log(tx, "request-closed", id, {"state": state})
 
 
-def value_request(tx: Tx, run_id: str, id: str | None) -> str | None:
-    """The run's request for a value with that id. With no id, its open one, or else its latest."""
-    asked = select(requests.c.id).where(requests.c.run_id == run_id, requests.c.kind == "value")
-    asked = asked if id is None else asked.where(requests.c.id == id)
-    row = tx.one(asked.order_by(requests.c.state != "open", requests.c.created.desc()))
-    return None if row is None else str(row.id)
+def answer_to(tx: Tx, id: str) -> Answer:
+    row = latest(tx, id)
+    state, role = row.state_at(tx.now), terms_of(row).role
+    if state == "expired":
+        close(tx, row.id, "expired")
+        return Answer(row.id, state, role, {}, None, "nobody answered in time")
+    if state in ("approved", "answered") and row.answer is None:
+        # It was erased.
+        state = "withdrawn"
+    by, reason = (row.votes[-1]["by"], row.votes[-1]["reason"] or "") if row.votes else (None, "")
+    return Answer(row.id, state, role, row.answer or {}, by, reason)

@@ -9,7 +9,9 @@ from ._observing import Said
 from ._policies import Policies, Retrieval, Screening
 from ._reading import Candidates, Reader, advice, by_id, count_by_authority, in_force, own_turns, said_before
 from ._router import Memory, cited_ids
-from ._rows import View, is_live, load
+from ._rows import View, is_live
+from ._search import count_vectors
+from ._supports import rename_speaker
 from ._writer import Writer
 from ._writing import Claim, remember, salvage
 
@@ -39,13 +41,14 @@ __all__ = [
     "cascade",
     "cited_ids",
     "count_by_authority",
+    "count_vectors",
     "doubt_about",
     "in_force",
     "is_live",
-    "load",
     "own_turns",
     "read_text",
     "remember",
+    "rename_speaker",
     "said_before",
     "salvage",
 ]

@@ -7,22 +7,19 @@ Something weaker cannot end a stronger memory. It can give a reason to look at i
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any
-
-from sqlalchemy import select
 
 from ..board import to_json, visible_from, within
-from ..store import AnyRow, Tx, audit, having
-from ..store.tables import records
-from ._rows import UPDATE, Doubt, R, doubts_of, live_at, load, origin_of
+from ..store import Tx, audit, having, records
+from ..store.records import StoredRecord, Where
+from ._rows import Doubt, doubts_of, origin_of
 
 
-def _set(tx: Tx, row: AnyRow, doubts: list[Doubt]) -> None:
+def _set(tx: Tx, row: StoredRecord, doubts: list[Doubt]) -> None:
     stored = to_json([vars(doubt) for doubt in doubts]) if doubts else None
-    tx.run(UPDATE, record=row.id, doubts=stored)
+    records.update(tx, [row.id], doubts=stored)
 
 
-def _raise_doubt(tx: Tx, row: AnyRow, doubt: Doubt) -> None:
+def _raise_doubt(tx: Tx, row: StoredRecord, doubt: Doubt) -> None:
     """One of each kind and scope is enough, however often it comes up."""
     if all((known.kind, known.scope) != (doubt.kind, doubt.scope) for known in doubts_of(row)):
         _set(tx, row, [*doubts_of(row), doubt])
@@ -30,35 +27,27 @@ def _raise_doubt(tx: Tx, row: AnyRow, doubt: Doubt) -> None:
 
 
 def ask_for_review(tx: Tx, causes: Mapping[str, str]) -> None:
-    for row in load(tx, causes).values():
+    for row in records.load(tx, causes).values():
         _raise_doubt(tx, row, Doubt("review", causes[row.id], row.scope))
 
 
-def outdate_earlier_claims(tx: Tx, new: Any, step: str, unadvised: int) -> None:
+def outdate_earlier_claims(tx: Tx, new: StoredRecord, step: str, unadvised: int) -> None:
     """`new` would have replaced these, had its step's advice not taken its authority below `unadvised`."""
-    query = select(records).where(
-        R.scope.in_(visible_from(new.scope)),
-        R.type == new.type,
-        R.key == new.key,
-        R.value != new.value,
-        R.authority > new.authority,
-        R.authority <= unadvised,
-        live_at(tx.now),
-    )
-    for row in tx.all(query):
+    rivals = Where(scopes=visible_from(new.scope), type=new.type, key=new.key, live_at=tx.now)
+    for row in records.find(tx, rivals, {"min_authority": new.authority + 1, "max_authority": unadvised}):
         # The first format did not say which step wrote a memory, so any may have.
-        if step in origin_of(row)[1].get("steps", [step] if row.run_id else []):
+        if row.value != new.value and step in origin_of(row)[1].get("steps", [step] if row.run_id else []):
             _raise_doubt(tx, row, Doubt("outdated", new.id, new.scope))
 
 
-def said_again(tx: Tx, row: AnyRow) -> None:
+def said_again(tx: Tx, row: StoredRecord) -> None:
     """The claim was repeated at its full authority, so it is the latest word in its scope again."""
     if row.doubts:
         kept = [d for d in doubts_of(row) if (d.kind, d.scope) != ("outdated", row.scope)]
         _set(tx, row, kept)
 
 
-def doubt_about(tx: Tx, rows: Collection[AnyRow], scope: str) -> Doubt | None:
+def doubt_about(tx: Tx, rows: Collection[StoredRecord], scope: str) -> Doubt | None:
     """A doubt that a run in this scope must heed, about one of these memories or one that it was made from."""
     for row in rows:
         for doubt in doubts_of(row):
@@ -67,13 +56,13 @@ def doubt_about(tx: Tx, rows: Collection[AnyRow], scope: str) -> Doubt | None:
     seen = {row.id for row in rows}
     while cited := {id for row in rows for id in _made_from(row)} - seen:
         seen |= cited
-        rows = load(tx, sorted(cited)).values()
+        rows = records.load(tx, sorted(cited)).values()
         for row in rows:
             if row.doubts and row.ended is None:
                 return doubts_of(row)[0]
     return None
 
 
-def _made_from(row: AnyRow) -> list[str]:
+def _made_from(row: StoredRecord) -> list[str]:
     supports, _ = origin_of(row)
     return [] if any(support.confirms for support in supports) else having("mem_", supports[0].cited)

@@ -4,16 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import select
-
 from ..board import Authority
-from ..store import IDS, Edge, Reach, Tx, below, descendants, fall, having, promoted_from, reach_of
-from ..store.tables import records
+from ..store import Edge, Reach, Tx, below, descendants, end_reached, having, promoted_from, reach_of, records
 from ._doubts import ask_for_review
-from ._rows import R, load
 from ._supports import authority_if_groundless, weaken
-
-_STANDING = select(R.id, R.authority, R.ended, R.run_id).where(R.id.in_(IDS))
 
 
 @dataclass(frozen=True)
@@ -29,7 +23,7 @@ class Cascade:
         return replace(reach, reviews=tuple(self.reviews))
 
     def carry_out(self, tx: Tx, reach: Reach, reason: str) -> None:
-        fall(tx, reach, reason)
+        end_reached(tx, reach, reason)
         weaken(tx, reach.records, self.revoked)
         ask_for_review(tx, self.reviews)
 
@@ -60,7 +54,7 @@ def cascade(
         edges.sort(key=lambda edge: (frontier[edge.parent], edge.parent))
         strongest = {child: parent for parent, child, kind in edges if kind in follows}
         falling = {id: 0 for id in strongest if not id.startswith("mem_")}
-        for row in tx.among(_STANDING, having("mem_", strongest)):
+        for row in records.briefs_among(tx, "id", having("mem_", strongest)):
             if run_id and row.run_id == run_id:
                 continue
             if row.authority <= frontier[strongest[row.id]]:
@@ -69,9 +63,9 @@ def cascade(
                 reviews[row.id] = strongest[row.id]
             elif row.authority <= by:
                 marked[row.id] = None
-        for row in load(tx, {child for _, child, kind in edges if kind == Edge.SUPPORTS}).values():
-            if (left := authority_if_groundless(tx, row, ended)) is not None:
-                falling.setdefault(row.id, left)
+        for memory in records.load(tx, {child for _, child, kind in edges if kind == Edge.SUPPORTS}).values():
+            if (left := authority_if_groundless(tx, memory, ended)) is not None:
+                falling.setdefault(memory.id, left)
         frontier = dict(sorted(falling.items()))
         ended.update(dict.fromkeys(frontier))
     return Cascade(
@@ -83,9 +77,8 @@ def expire(tx: Tx, rows: Collection[Any]) -> None:
     """End records now. What cites a memory among them as evidence expires with it; an observation just fades."""
     ids = [row.id for row in rows]
     reach = cascade(tx, [row for row in rows if row.id.startswith("mem_")], revoked=False).reach(tx)
-    lasting = records.update().where(R.id.in_(IDS), R.expires.is_(None) | (R.expires > tx.now))
-    tx.among(lasting.values(expires=tx.now), {*ids, *reach.records})
-    fall(tx, replace(reach, records=()), "a memory that it relied on was forgotten")
+    records.expire(tx, {*ids, *reach.records})
+    end_reached(tx, replace(reach, records=()), "a memory that it relied on was forgotten")
 
 
 def end_grants(
@@ -93,5 +86,5 @@ def end_grants(
 ) -> Reach:
     """End the grants and requests that promoted these memories, in and `under` a scope, apart from a run's own."""
     reach = reach_of(tx, descendants(tx, promoted_from(tx, memories, under, run_id), [Edge.DERIVED]))
-    fall(tx, reach, reason)
+    end_reached(tx, reach, reason)
     return reach

@@ -6,40 +6,34 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import select
-
 from ..board import (
     Authority,
     InputError,
-    NotFound,
     Principal,
     Record,
     Remembered,
     checked_scope,
     digest,
-    label,
     moment,
     principal,
     prose,
     to_json,
     within,
 )
-from ..store import EVERYWHERE, Database, Tx, audit, new_id
-from ..store.tables import forks, records
+from ..store import EVERYWHERE, Database, Tx, audit, forks, new_id, records
+from ..store.records import StoredRecord
 from ._ending import end_grants
 from ._rows import (
-    R,
     Support,
     View,
     is_live,
     is_trait,
-    live_at,
-    load,
     matching,
     origin_of,
     ranked_against_rivals,
     require,
     union,
+    unstored_copy,
     weighed,
 )
 from ._supports import reinforce
@@ -120,12 +114,7 @@ def fork(
         }
     chosen = [(scope, record, how) for scope, record in offered.values() if (how := choose(record))]
     with db.write(EVERYWHERE) as tx:
-        earlier = tx.one(
-            select(forks)
-            .where(forks.c.successor.in_(sources) | forks.c.predecessors.in_([to_json(sources)]))
-            .order_by(forks.c.created)
-        )
-        id, rows = new_id("fork"), load(tx, [record.id for _, record, _ in chosen])
+        id, rows = new_id("fork"), records.load(tx, [record.id for _, record, _ in chosen])
         traits = [
             [
                 _copy(tx, rows[record.id], id, scope, successor, how),
@@ -138,20 +127,18 @@ def fork(
             for scope, record, how in chosen
             if record.id in rows and is_live(rows[record.id], tx.now)
         ]
-        lineage = earlier.lineage if earlier else new_id("line")
+        lineage = forks.lineage_of(tx, sources) or new_id("line")
+        forks.create(tx, forks.StoredFork(id, lineage, successor, sources, traits, tx.now))
         row = {"predecessors": to_json(sources), "successor": successor, "traits": to_json(traits)}
-        tx.run(forks.insert(), id=id, lineage=lineage, created=tx.now, **row)
         audit.log(tx, "fork", id, {"lineage": lineage, "receipt": digest(row)}, actor=by.name)
         return receipt(tx, id)
 
 
 def _offered(tx: Tx, scope: str, successor: str) -> list[Record]:
     view = View(scope)
-    rows = tx.all(
-        select(records).where(*view.sees(tx.now), *matching({}), R.type.is_not(None)).order_by(R.seq)
-    )
-    amended: dict[tuple[str, str], int] = {}
-    for own in tx.all(select(records).where(R.scope == successor, R.key.is_not(None), live_at(tx.now))):
+    rows = records.find(tx, view.sees(tx.now), matching({}), {"memories": True})
+    amended: dict[tuple[str | None, str | None], int] = {}
+    for own in records.find(tx, {"scope": successor, "keyed": True, "live_at": tx.now}):
         if not is_trait(own.source):
             amended[own.type, own.key] = max(own.authority, amended.get((own.type, own.key), 0))
     # The successor's own claim under a key keeps a trait out only if it could have superseded it.
@@ -163,7 +150,7 @@ def _offered(tx: Tx, scope: str, successor: str) -> list[Record]:
     return [record for record in ranked_against_rivals(tx, view, unseen) if record.state == "live"]
 
 
-def _copy(tx: Tx, row: Any, fork_id: str, predecessor: str, successor: str, how: Inherit) -> str:
+def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: str, how: Inherit) -> str:
     supports, notes = origin_of(row)
     # Reworded text is nobody's statement until a person confirms it.
     authority = row.authority if how.mode == "verbatim" else min(row.authority, int(Authority.AGENT))
@@ -171,42 +158,33 @@ def _copy(tx: Tx, row: Any, fork_id: str, predecessor: str, successor: str, how:
     support = Support(authority, row.confidence, row.expires, [row.id], speakers, [fork_id], since=tx.now)
     if supports[0].cut_short:
         support = replace(support, cut_short=True, own_end=supports[0].own_end)
-    new = {name: value for name, value in row._asdict().items() if name != "seq"}
-    if how.mode != "verbatim":
-        value: Any = (
-            json.loads(row.value) if how.mode == "paraphrased" else {"type": Remembered.__name__, "data": {}}
-        )
+    value: Any = json.loads(row.value or "{}")
+    if how.statement is not None:
+        value = value if how.mode == "paraphrased" else {"type": Remembered.__name__, "data": {}}
         value["data"]["statement"] = how.statement
-        new |= {"type": value["type"], "text": how.statement, "value": to_json(value)}
-    new |= {
-        "id": new_id("mem"),
-        "scope": successor,
-        "source": fork_id,
-        "created": tx.now,
-        "run_id": None,
-        "doubts": None,
-    }
-    new |= {"fingerprint": digest(successor, row.key, row.subject, json.loads(new["value"]), authority)[:32]}
+        row = replace(row, type=value["type"], text=how.statement, value=to_json(value))
     homes = {"homes": notes["homes"]} if "homes" in notes and how.mode != "intent" else {}
-    new |= weighed([support], {"inherited_from": predecessor, **homes}) | indexed(new["text"], successor)
-    if twin := tx.one(
-        select(records).where(R.fingerprint == new["fingerprint"], live_at(tx.now)).order_by(R.seq)
-    ):
-        return reinforce(tx, twin, support).id
+    new = unstored_copy(
+        row,
+        scope=successor,
+        source=fork_id,
+        created=tx.now,
+        run_id=None,
+        fingerprint=digest(successor, row.key, row.subject, value, authority)[:32],
+        **weighed([support], {"inherited_from": predecessor, **homes}),
+        **indexed(row.text, successor),
+    )
+    if twins := records.among(tx, "fingerprint", [new.fingerprint], {"live_at": tx.now}):
+        return reinforce(tx, twins[0], support).id
     return insert(tx, new, support).id
 
 
 def receipt(tx: Tx, id: str) -> Receipt:
-    row = tx.one(select(forks).where(forks.c.id == label(id, "A fork's id")))
-    if row is None:
-        raise NotFound(f"There is no fork {id!r}. Use the id from its receipt.")
+    row = forks.find(tx, id)
     traits = tuple(
-        Trait(id, origin, scope, moment(at), kind, mode)
-        for id, origin, scope, at, kind, mode in json.loads(row.traits)
+        Trait(id, origin, scope, moment(at), kind, mode) for id, origin, scope, at, kind, mode in row.traits
     )
-    return Receipt(
-        row.id, row.lineage, tuple(json.loads(row.predecessors)), row.successor, moment(row.created), traits
-    )
+    return Receipt(row.id, row.lineage, tuple(row.predecessors), row.successor, moment(row.created), traits)
 
 
 def rescind(db: Database, id: str, by: Principal, reason: str) -> None:
@@ -217,6 +195,6 @@ def rescind(db: Database, id: str, by: Principal, reason: str) -> None:
         row = require(tx, id)
         if not is_trait(row.source) or row.ended is not None:
             raise InputError(f"{id} is not a standing inherited trait. Revoke it instead.")
-        tx.run(records.update().where(R.id == id).values(state="rescinded", ended=tx.now))
+        records.end(tx, [id], "rescinded")
         reach = end_grants(tx, [id], f"{id}, which it relied on, was rescinded")
         audit.log(tx, "rescind", id, vars(reach), actor=by.name, reason=reason)

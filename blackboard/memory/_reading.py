@@ -2,10 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any, Unpack
-
-from sqlalchemy import BigInteger, Double, Integer, bindparam, func, or_, select, tuple_
 
 from ..board import (
     USE_RECALL,
@@ -15,31 +12,23 @@ from ..board import (
     Record,
     Remembered,
     count,
-    family,
     prose,
     render,
-    stored_name,
-    visible_from,
     way_round,
 )
-from ..store import IDS, AnyRow, Database, Edge, HasPool, Tx, ancestors, audit, having, link, twin
-from ..store.tables import records, under
+from ..store import Database, Edge, HasPool, Tx, ancestors, audit, having, link, records, twin
+from ..store.records import Order, StoredRecord, Where
 from ._kinds import Preference, Skill
 from ._policies import Policies, Retrieval
 from ._rows import (
-    IN_SIGHT,
-    Condition,
-    R,
     View,
     as_of,
     is_live,
-    live_at,
-    load,
+    key_states,
     matching,
     origin_of,
     ranked_against_rivals,
     record_of,
-    standings,
 )
 from ._search import rank
 
@@ -47,24 +36,6 @@ READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RE
 ADVICE_LIMIT = 20
 MAX_RESULTS = 1000
 MAX_QUERY = 10_000
-_STRONGEST = (R.authority.desc(), R.confidence.desc(), R.seq.desc())
-
-
-@lru_cache(maxsize=256)
-def _candidates(cls: type[Remembered], family: frozenset[str], keyed: bool, one: bool, paged: bool) -> Any:
-    """Built once, since that costs more than running it. `family` is part of the key because it can grow."""
-    where = [
-        *IN_SIGHT,
-        *matching({"type": cls}),
-        R.authority >= bindparam("least"),
-        R.confidence >= bindparam("surest"),
-    ]
-    where += [R.key == bindparam("wanted_key")] * keyed + [R.id == bindparam("wanted_id")] * one
-    after = tuple_(
-        bindparam("a", type_=Integer), bindparam("c", type_=Double), bindparam("s", type_=BigInteger)
-    )
-    where += [tuple_(R.authority, R.confidence, R.seq) < after] * paged
-    return select(records).where(*where).order_by(*_STRONGEST).limit(bindparam("most"))
 
 
 @dataclass(frozen=True)
@@ -78,7 +49,7 @@ class Candidates:
     records: Sequence[Record] = ()
     """The page in hand."""
     has_more: bool = True
-    after: tuple[int, float, int] | None = None
+    after: tuple[int, float, float] | None = None
     page_size: int = 4
 
     def next_page(self, tx: Tx) -> "Candidates":
@@ -95,15 +66,13 @@ class Candidates:
         """The memory with that id, if it is a candidate."""
         return next(iter(self._in_force(tx, self._rows(tx, 1, id))), None)
 
-    def _rows(self, tx: Tx, limit: int, id: str | None) -> Sequence[AnyRow]:
-        types = frozenset(map(stored_name, family(self.cls)))
-        query = _candidates(self.cls, types, self.key is not None, id is not None, self.after is not None)
-        place = {"scopes": visible_from(self.view.scope), "run": self.view.run_id or "", "now": tx.now}
-        after = dict(zip(("a", "c", "s"), self.after or (), strict=False))
-        floor = {"least": int(self.floor[0]), "surest": self.floor[1]}
-        return tx.all(query, wanted_key=self.key, wanted_id=id, most=limit, **place, **floor, **after)
+    def _rows(self, tx: Tx, limit: int, id: str | None) -> Sequence[StoredRecord]:
+        floor = Where(min_authority=int(self.floor[0]), min_confidence=self.floor[1])
+        wanted = Where(key=self.key, id=id, weaker_than=self.after)
+        where = self.view.sees(tx.now), matching({"type": self.cls}), floor, wanted
+        return records.find(tx, *where, order="strongest", limit=limit)
 
-    def _in_force(self, tx: Tx, rows: Sequence[AnyRow]) -> list[Record]:
+    def _in_force(self, tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
         found = [record for record in ranked_against_rivals(tx, self.view, rows) if record.state == "live"]
         if found:
             audit.log(
@@ -114,56 +83,59 @@ class Candidates:
 
 def in_force(tx: Tx, view: View, ids: Collection[str]) -> set[str]:
     """Those of the memories that are live, and have lost their key to no other that the reader sees."""
-    rows = [row for row in load(tx, ids).values() if is_live(row, tx.now)]
-    return {
-        row.id for row, standing in zip(rows, standings(tx, view, rows), strict=True) if standing == "live"
-    }
+    rows = [row for row in records.load(tx, ids).values() if is_live(row, tx.now)]
+    return {row.id for row, state in zip(rows, key_states(tx, view, rows), strict=True) if state == "live"}
 
 
 def preferences(tx: Tx, view: View) -> list[Record]:
     """The one in force under each key, newest first. There is no limit, so junk crowds out nothing."""
-    query = select(records).where(*view.sees(tx.now), *matching({"type": Preference}), R.key.is_not(None))
-    found = ranked_against_rivals(tx, view, tx.all(query.order_by(R.seq.desc())))
+    rows = records.find(
+        tx, view.sees(tx.now), matching({"type": Preference}), {"keyed": True}, order="newest"
+    )
+    found = ranked_against_rivals(tx, view, rows)
     return _noted(tx, view, [record for record in found if record.state == "live"], "profile")
 
 
 def advice(tx: Tx, view: View, cls: type[Remembered]) -> list[Record]:
-    query = select(records).where(*view.sees(tx.now), *matching({"type": cls}))
-    query = query.order_by(R.authority.desc(), R.importance.desc(), R.seq.desc())
-    return _noted(tx, view, _first(tx, view, query, ADVICE_LIMIT, None, ("live",)), "advice")
+    where = [view.sees(tx.now), matching({"type": cls})]
+    return _noted(
+        tx, view, _first(tx, view, where, "most important", ADVICE_LIMIT, None, ("live",)), "advice"
+    )
 
 
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
-    rows = load(tx, ids)
+    rows = records.load(tx, ids)
     return [record_of(rows[id], tx.now) for id in ids if id in rows]
 
 
 def said_before(tx: Tx, id: str, at: float) -> list[Record]:
     """The observations behind a memory that were there at that time, oldest first."""
-    earlier = select(R.id).where(R.id.in_(IDS), R.created <= at).order_by(R.seq)
-    return by_id(tx, [row.id for row in tx.among(earlier, having("obs_", ancestors(tx, [id])))])
+    earlier = records.among(tx, "id", having("obs_", ancestors(tx, [id])), {"created_by": at})
+    return [record_of(row, tx.now) for row in earlier]
 
 
 def count_by_authority(tx: Tx, filters: Filters, scope: str | None) -> dict[Authority, int]:
     """The live records that the scope or one under it can see, strongest first."""
-    where = [live_at(tx.now), *matching(filters)]
-    if scope:
-        where.append(under(R.scope, scope) | R.scope.in_(visible_from(scope)))
-    rows = tx.all(select(R.authority, func.count()).where(*where).group_by(R.authority))
-    return {Authority(authority): n for authority, n in sorted(rows, reverse=True)}
+    counts = records.count_by_authority(
+        tx, matching(filters), {"live_at": tx.now, "related_to": scope or None}
+    )
+    return {Authority(authority): n for authority, n in sorted(counts.items(), reverse=True)}
 
 
 def _first(
     tx: Tx,
     view: View,
-    query: Any,
+    where: Sequence[Where],
+    order: Order,
     limit: int,
     when: float | None,
     states: Sequence[str] = ("live", "contested"),
 ) -> list[Record]:
     found: list[Record] = []
     offset = 0
-    while len(found) < limit and (rows := tx.all(query.limit(limit + 100).offset(offset))):
+    while len(found) < limit and (
+        rows := records.find(tx, *where, order=order, limit=limit + 100, offset=offset)
+    ):
         found += [record for record in ranked_against_rivals(tx, view, rows, when) if record.state in states]
         offset += len(rows)
     return found[:limit]
@@ -213,20 +185,20 @@ class Reader(HasPool):
 
     def search(self, query: str, *, limit: int = 10, **filters: Unpack[Filters]) -> list[Record]:
         query, limit, when = _query(query), checked_limit(limit), as_of(filters)
-        where = [*self._view.sees(self._db.now(), when), *matching(filters)]
+        where = [self._view.sees(self._db.now(), when), matching(filters)]
         least = int(filters.get("min_authority") or 0)
         order = rank(self._db, query, self._view.scope, where, limit, self._policies, self._models, least)
         forced = self._policies.forced and self._policies.forced(query)
         with self._db.write(self._view.scope) as tx:
             found: list[Record] = []
             if forced:
-                leading = select(records).where(*where, *matching(forced)).order_by(*_STRONGEST)
-                found = _first(tx, self._view, leading, max(limit // 2, 1), when, ("live",))
+                leading = [*where, matching(forced)]
+                found = _first(tx, self._view, leading, "strongest", max(limit // 2, 1), when, ("live",))
             order = [id for id in order if all(id != record.id for record in found)]
             while order and len(found) < limit:
                 page, order = order[: 2 * limit], order[2 * limit :]
                 # Ranking ran outside this transaction, so what was revoked meanwhile is dropped here.
-                rows = {row.id: row for row in tx.among(select(records).where(R.id.in_(IDS), *where), page)}
+                rows = {row.id: row for row in records.among(tx, "id", page, *where)}
                 ranked = ranked_against_rivals(tx, self._view, [rows[id] for id in page if id in rows], when)
                 found += [
                     record for state in ("live", "contested") for record in ranked if record.state == state
@@ -239,18 +211,12 @@ class Reader(HasPool):
 
     def grep(self, text: str, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
         """The newest records that hold exactly this text."""
-        position = func.instr if self._db.sqlite else func.strpos
-        return self._newest(
-            [position(R.text, _query(text)) > 0, *matching(filters)], limit, as_of(filters), "grep"
-        )
+        return self._newest(matching(filters) | {"holding_text": _query(text)}, limit, as_of(filters), "grep")
 
     def get(self, path: str) -> Record | None:
         """By id, or by `scope/Type/key`."""
         path = _query(path)
-        full = R.scope + "/" + func.coalesce(R.type, "Observation") + "/" + func.coalesce(R.key, R.id)
-        found = self._newest(
-            [or_(R.id == path, full == path) if "/" in path else R.id == path], 1, None, "get"
-        )
+        found = self._newest({"path": path} if "/" in path else {"id": path}, 1, None, "get")
         return found[0] if found else None
 
     def thread(self, *, limit: int = 20) -> list[Record]:
@@ -282,13 +248,11 @@ class Reader(HasPool):
 
         return [search_memory, list_skills, read_memory]
 
-    def _newest(self, where: list[Condition], limit: int, when: float | None, how: str) -> list[Record]:
+    def _newest(self, where: Where, limit: int, when: float | None, how: str) -> list[Record]:
         with self._db.write(self._view.scope) as tx:
-            query = select(records).where(*self._view.sees(tx.now, when), *where)
-            order = (R.authority.desc(), R.seq.desc()) if how == "get" else (R.seq.desc(),)
-            return self._note(
-                tx, _first(tx, self._view, query.order_by(*order), checked_limit(limit), when), how
-            )
+            seen = [self._view.sees(tx.now, when), where]
+            order: Order = "most authority" if how == "get" else "newest"
+            return self._note(tx, _first(tx, self._view, seen, order, checked_limit(limit), when), how)
 
     def _note(self, tx: Tx, found: list[Record], how: str) -> list[Record]:
         if self._view.step is None:
@@ -297,20 +261,18 @@ class Reader(HasPool):
         return _noted(tx, self._view, found, how)
 
 
-def turns(tx: Tx, view: View, thread: str, limit: int, *where: Condition) -> list[AnyRow]:
-    query = select(records).where(
-        *view.sees(tx.now), R.source == f"thread:{thread}", R.type.is_(None), *where
-    )
-    return list(reversed(tx.all(query.order_by(R.seq.desc()).limit(limit))))
+def turns(tx: Tx, view: View, thread: str, limit: int, *where: Where) -> list[StoredRecord]:
+    in_thread = Where(source=f"thread:{thread}", observations=True)
+    return records.find(tx, view.sees(tx.now), in_thread, *where, order="newest", limit=limit)[::-1]
 
 
 def own_turns(tx: Tx, view: View, thread: str, speaker: str) -> list[Record]:
-    rows = turns(tx, view, thread, 5 * ADVICE_LIMIT, R.speaker == speaker, R.origin.contains('"role":"user"'))
+    rows = turns(tx, view, thread, 5 * ADVICE_LIMIT, {"speaker": speaker, "said_by_a_user": True})
     found = [record for row in rows if (record := record_of(row, tx.now)).role == "user"]
     return _noted(tx, view, found, "own turns")
 
 
-def _window(rows: list[AnyRow], limit: int) -> list[AnyRow]:
+def _window(rows: list[StoredRecord], limit: int) -> list[StoredRecord]:
     """The last turns, starting late enough that no tool call is cut from its result."""
     calls = [origin_of(row)[1].get("call") for row in rows]
     last = {call: n for n, call in enumerate(calls) if call}

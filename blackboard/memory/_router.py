@@ -8,8 +8,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal, Unpack
 
-from sqlalchemy import select
-
 from ..board import (
     DEFAULT_SCOPE,
     LLM,
@@ -31,8 +29,8 @@ from ..board import (
     to_json,
     way_round,
 )
-from ..store import EVERYWHERE, IDS, AnyRow, Database, HasPool, Tx, audit, below, twin
-from ..store.tables import records, under
+from ..store import EVERYWHERE, Database, HasPool, Tx, audit, below, records, twin
+from ..store.records import StoredRecord, Where
 from . import _fork, _writing
 from ._ending import expire
 from ._extraction import plain, proposals
@@ -41,12 +39,11 @@ from ._kinds import Preference, Skill, Summary
 from ._observing import Said, observe
 from ._policies import Policies, Retrieval, retained
 from ._reading import READS_MEMORY, Reader, preferences
-from ._rows import R, View, is_live, live_at, load, ranked_against_rivals, record_of, require
+from ._rows import View, is_live, ranked_against_rivals, record_of, require
 from ._writer import Writer
 from ._writing import Claim
 
 Cited = Iterable[Record | Remembered | str]
-_EVERYTHING = select(records).order_by(R.seq)
 Summarizer = Callable[[Sequence[Record]], str]
 
 
@@ -137,11 +134,9 @@ class Memory(HasPool):
         One is either `held` by the write filter, or in force with a `review` that says what happened to it. Answer
         with `confirm`, by someone who has the memory's authority, or with `rt.revoke`.
         """
-        where = [] if scope is None else [under(R.scope, checked_scope(scope))]
-        with self._db.write(scope or EVERYWHERE) as tx:
-            waiting = (R.state == "held") | ((R.state == "live") & R.doubts.is_not(None))
-            lasting = R.expires.is_(None) | (R.expires > tx.now)
-            return _audited(tx, tx.all(select(records).where(waiting, lasting, *where).order_by(R.seq)))
+        under = None if scope is None else checked_scope(scope)
+        with self._db.write(under or EVERYWHERE) as tx:
+            return _audited(tx, records.find(tx, {"waiting": True, "unexpired_at": tx.now, "under": under}))
 
     def extract(
         self, observation: Record | str, cls: type[Remembered], *, ttl: timedelta | None = None
@@ -219,9 +214,9 @@ class Memory(HasPool):
 
     def everything(self, *, scope: str | None = None) -> list[Record]:
         """All records in a scope and the narrower ones, in whatever state, oldest first."""
-        query = _EVERYTHING if scope is None else _EVERYTHING.where(under(R.scope, checked_scope(scope)))
-        with self._db.write(scope or EVERYWHERE) as tx:
-            return _audited(tx, tx.all(query))
+        under = None if scope is None else checked_scope(scope)
+        with self._db.write(under or EVERYWHERE) as tx:
+            return _audited(tx, records.find(tx, {"under": under}))
 
     def summarize(
         self, originals: Cited, *, key: str | None = None, using: Summarizer | None = None
@@ -243,19 +238,18 @@ class Memory(HasPool):
             raise InputError(f"{id} is not a summary. Pass the id of one.")
         current: list[str] = []
         with self._db.read() as tx:
-            for row in load(tx, old.provenance.evidence).values():
+            for row in records.load(tx, old.provenance.evidence).values():
                 if is_live(row, tx.now):
                     current.append(row.id)
                 elif row.key is not None:
-                    heirs = select(R.id).where(
-                        R.scope == row.scope, R.type == row.type, R.key == row.key, live_at(tx.now)
+                    heirs = Where(
+                        scope=row.scope,
+                        type=row.type,
+                        key=row.key,
+                        min_authority=row.authority,
+                        live_at=tx.now,
                     )
-                    current += [
-                        heir.id
-                        for heir in tx.all(
-                            heirs.where(R.authority >= row.authority).order_by(R.authority.desc()).limit(1)
-                        )
-                    ]
+                    current += [heir.id for heir in records.find(tx, heirs, order="most authority", limit=1)]
         return self.summarize(current, key=old.key, using=using)
 
     def forget(self, *, scope: str, by: Principal, below: float = 0.05) -> list[str]:
@@ -263,14 +257,14 @@ class Memory(HasPool):
         principal(by, at_least=Authority.MEMBER, to="forget records")
         below, mine = (
             share(below, "below="),
-            (under(R.scope, checked_scope(scope)), R.authority <= int(by.authority)),
+            Where(under=checked_scope(scope), max_authority=int(by.authority)),
         )
         with self._db.read() as tx:
-            rows, now = tx.all(select(R.id, R.type, R.at, R.hidden).where(*mine, live_at(tx.now))), tx.now
+            rows, now = records.briefs(tx, mine, {"live_at": tx.now}), tx.now
         faded = [row.id for row in rows if retained(self._policies, row, now) < below]
         with self._db.write(EVERYWHERE) as tx:
             # One may have been confirmed meanwhile.
-            rows = tx.among(select(R.id, R.authority).where(R.id.in_(IDS), *mine).order_by(R.seq), faded)
+            rows = sorted(records.briefs_among(tx, "id", faded, mine), key=lambda row: row.seq)
             expire(tx, rows)
             audit.log(tx, "forget", "", {"records": [row.id for row in rows]}, actor=by.name)
         return [row.id for row in rows]
@@ -359,7 +353,7 @@ class Memory(HasPool):
                 if claim:
                     claim.evidence = [found[n].id]
                     # Writing it again would undo whatever has revoked or superseded it since.
-                    made = load(tx, [edge.child for edge in below(tx, claim.evidence)]).values()
+                    made = records.load(tx, [edge.child for edge in below(tx, claim.evidence)]).values()
                     known = [
                         row for row in made if (row.value, row.key) == (to_json(claim.packed), claim.key)
                     ]
@@ -389,7 +383,7 @@ def cited_ids(cited: Cited) -> list[str]:
     return ids
 
 
-def _audited(tx: Tx, rows: Sequence[AnyRow]) -> list[Record]:
+def _audited(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
     way_round(READS_MEMORY)
     found: dict[str, Record] = {}
     for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):

@@ -4,11 +4,8 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from types import SimpleNamespace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
-
-from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, or_, select
 
 from ..board import (
     Authority,
@@ -28,15 +25,11 @@ from ..board import (
     to_json,
     visible_from,
 )
-from ..store import IDS, AnyRow, Tx
-from ..store.tables import records
+from ..store import Tx, new_id, records
+from ..store.records import Brief, StoredRecord, Where
 from ._kinds import Episode
 
-R = records.c
-Condition = ColumnElement[bool]
 _SELDOM_SET = ("advice", "cut_short", "own_end")
-_BY_ID = select(records).where(R.id.in_(IDS))
-UPDATE = records.update().where(R.id == bindparam("record"))
 
 
 @dataclass(frozen=True)
@@ -80,11 +73,11 @@ class Doubt:
         return f"the step that wrote it has since said otherwise in {self.cause}, after reading weaker advice"
 
 
-def doubts_of(row: Any) -> list[Doubt]:
+def doubts_of(row: StoredRecord) -> list[Doubt]:
     return [Doubt(**doubt) for doubt in json.loads(row.doubts)] if row.doubts else []
 
 
-def origin_of(row: Any) -> tuple[list[Support], dict[str, Any]]:
+def origin_of(row: StoredRecord) -> tuple[list[Support], dict[str, Any]]:
     notes = json.loads(row.origin)
     return [Support(**support) for support in notes.pop("supports")], notes
 
@@ -142,12 +135,12 @@ def _independent(supports: Sequence[Support]) -> list[Support]:
     return kept
 
 
-def record_of(row: Any, now: float, standing: str = "live") -> Record:
+def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
     supports, notes = origin_of(row)
     if len(then := [supports[0], *(one for one in supports[1:] if one.since <= now)]) < len(supports):
         # A look back in time does not see the supports that came later.
-        earlier = weighed(then, notes) | ({"state": "held"} if is_held(then, notes) else {})
-        supports, row = then, SimpleNamespace(**row._asdict() | earlier)
+        earlier: dict[str, Any] = weighed(then, notes) | ({"state": "held"} if is_held(then, notes) else {})
+        supports, row = then, replace(row, **earlier)
     strongest = _lasting(_strongest(supports), row.expires)
     expiry = None if row.expires is None else moment(row.expires)
     provenance = Provenance(
@@ -169,8 +162,9 @@ def record_of(row: Any, now: float, standing: str = "live") -> Record:
         if row.ended is not None and row.ended <= now
         else "held"
         if row.state == "held"
-        else standing
+        else key_state
     )
+    homes = {"homes": notes["homes"]} if "homes" in notes else {}
     return Record(
         id=row.id,
         text=row.text,
@@ -180,7 +174,7 @@ def record_of(row: Any, now: float, standing: str = "live") -> Record:
         confidence=row.confidence,
         at=moment(row.at),
         expiry=expiry,
-        state="expired" if state == standing and row.expires is not None and row.expires <= now else state,  # type: ignore[arg-type]
+        state="expired" if state == key_state and row.expires is not None and row.expires <= now else state,  # type: ignore[arg-type]
         type=row.type,
         key=row.key,
         subject=row.subject,
@@ -188,7 +182,7 @@ def record_of(row: Any, now: float, standing: str = "live") -> Record:
         role=notes.get("role"),
         inherited_from=notes.get("inherited_from"),
         provenance=provenance,
-        packed=row.value and json.loads(row.value) | ({"homes": notes["homes"]} if "homes" in notes else {}),
+        packed=json.loads(row.value) | homes if row.value else None,
         review=next((doubt.reason for doubt in doubts_of(row)), None),
     )
 
@@ -197,36 +191,16 @@ def union(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(item for group in groups for item in group))
 
 
-def load(tx: Tx, ids: Iterable[str]) -> dict[str, AnyRow]:
-    return {row.id: row for row in tx.among(_BY_ID, ids)}
-
-
-def require(tx: Tx, id: str) -> AnyRow:
-    if not (found := load(tx, [label(id, "An id")])):
+def require(tx: Tx, id: str) -> StoredRecord:
+    if not (found := records.load(tx, [label(id, "An id")])):
         raise NotFound(
             f"There is no observation or memory {id!r}; it may have been erased. List them to find its id."
         )
     return found[id]
 
 
-def is_live(row: AnyRow, now: float) -> bool:
-    return bool(row.state == "live" and (row.expires is None or row.expires > now))
-
-
-def live_at(now: float | BindParameter[float]) -> Condition:
-    return and_(R.state == "live", or_(R.expires.is_(None), R.expires > now))
-
-
-_RIVAL_COLUMNS = select(R.id, R.type, R.key, R.scope, R.authority, R.seq).where(
-    R.type.in_(bindparam("types", expanding=True)), R.key.in_(IDS)
-)
-IN_SIGHT = (
-    R.scope.in_(bindparam("scopes", expanding=True)),
-    live_at(bindparam("now")),
-    or_(R.run_id.is_(None), R.run_id != bindparam("run")),
-)
-"""What `View.sees` now, for a statement that is built once."""
-_RIVALS = _RIVAL_COLUMNS.where(*IN_SIGHT)
+def is_live(row: StoredRecord, now: float) -> bool:
+    return row.state == "live" and (row.expires is None or row.expires > now)
 
 
 @dataclass(frozen=True)
@@ -237,91 +211,85 @@ class View:
     run_id: str | None = None
     step: str | None = None
 
-    def sees(self, now: float, as_of: float | None = None) -> list[Condition]:
-        conditions: list[Condition] = [R.scope.in_(visible_from(self.scope))]
-        if self.run_id:
-            conditions += [or_(R.run_id.is_(None), R.run_id != self.run_id), R.state != "revoked"]
-        if as_of is None:
-            return [*conditions, live_at(now)]
-        lasting = [or_(end.is_(None), end > as_of) for end in (R.ended, R.expires)]
-        return [*conditions, R.state != "held", R.created <= as_of, *lasting]
+    def sees(self, now: float, as_of: float | None = None) -> Where:
+        live_at = now if as_of is None else None
+        return Where(
+            scopes=visible_from(self.scope),
+            seen_by_run=self.run_id or None,
+            live_at=live_at,
+            was_live_at=as_of,
+        )
 
 
-def matching(filters: Filters) -> list[Condition]:
+def matching(filters: Filters) -> Where:
     if unknown := sorted(set(filters) - Filters.__optional_keys__):
         raise InputError(
             f"There is no filter {unknown[0]}=. Choose from {', '.join(sorted(Filters.__optional_keys__))}."
         )
     given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
-    conditions = [
-        R[name] == label(given[name], f"{name}=")
-        for name in ("subject", "speaker", "source")
-        if name in given
-    ]
+    for name in given.keys() & {"subject", "speaker", "source"}:
+        label(given[name], f"{name}=")
+    where = Where(subject=given.get("subject"), speaker=given.get("speaker"), source=given.get("source"))
     if "since" in given:
-        conditions.append(R.at >= timestamp(given["since"], "since="))
+        where["since"] = timestamp(given["since"], "since=")
     if "until" in given:
-        conditions.append(R.at <= timestamp(given["until"], "until="))
+        where["until"] = timestamp(given["until"], "until=")
     if "min_authority" in given:
         if not isinstance(given["min_authority"], Authority):
             raise InputError("min_authority= takes an authority, such as Authority.MEMBER.")
-        conditions.append(R.authority >= int(given["min_authority"]))
+        where["min_authority"] = int(given["min_authority"])
     if "min_importance" in given:
-        conditions.append(R.importance >= share(given["min_importance"], "min_importance="))
-    return [*conditions, _of_type(given.get("type"))]
+        where["min_importance"] = share(given["min_importance"], "min_importance=")
+    return where | _of_type(given.get("type"))
 
 
-def _of_type(wanted: object) -> Condition:
+def _of_type(wanted: object) -> Where:
     """The episodes that runs write are `hidden` from all who do not ask for them."""
     if wanted is None:
-        return ~R.hidden
+        return Where(unhidden=True)
     if is_model(wanted, Remembered):
-        names = R.type.in_(sorted({stored_name(cls) for cls in family(wanted)}))
-        return names & (R.hidden | (R.type != "Episode")) if wanted is Episode else names & ~R.hidden
-    return R.type.is_(None) if wanted == "Observation" else R.type == label(wanted, "type=")
+        names = sorted({stored_name(cls) for cls in family(wanted)})
+        return Where(types=names, no_namesake_of_episode=wanted is Episode, unhidden=wanted is not Episode)
+    return Where(observations=True) if wanted == "Observation" else Where(type=label(wanted, "type="))
 
 
 def as_of(filters: Filters) -> float | None:
     return None if filters.get("as_of") is None else timestamp(filters["as_of"], "as_of=")
 
 
-def precedence(row: Any) -> tuple[int, int, int]:
+def precedence(row: StoredRecord | Brief) -> tuple[int, int, float]:
     return row.authority, len(row.scope), row.seq
 
 
 def ranked_against_rivals(
-    tx: Tx, view: View, rows: Sequence[AnyRow], when: float | None = None
+    tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | None = None
 ) -> list[Record]:
-    """The rows as records, each with its standing."""
-    ranked = zip(rows, standings(tx, view, rows, when), strict=True)
-    return [record_of(row, tx.now if when is None else when, standing) for row, standing in ranked]
+    """The rows as records, each marked if it has lost its key."""
+    ranked = zip(rows, key_states(tx, view, rows, when), strict=True)
+    return [record_of(row, tx.now if when is None else when, key_state) for row, key_state in ranked]
 
 
-def standings(tx: Tx, view: View, rows: Sequence[AnyRow], when: float | None = None) -> list[str]:
+def key_states(tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | None = None) -> list[str]:
     """Under one type and key the strongest wins, then the narrowest, then the newest."""
-    keyed = [row for row in rows if row.key is not None]
-    winners: dict[tuple[str, str], AnyRow] = {}
-    if keyed:
-        query = _RIVALS if when is None else _RIVAL_COLUMNS.where(*view.sees(tx.now, when))
-        place = (
-            {"scopes": visible_from(view.scope), "now": tx.now, "run": view.run_id or ""}
-            if when is None
-            else {}
-        )
-        found = tx.among(query, {row.key for row in keyed}, types=list({row.type for row in keyed}), **place)
-        winners = {(r.type, r.key): r for r in sorted(found, key=precedence)}
+    keys, types = (
+        {row.key for row in rows if row.key is not None},
+        list({row.type for row in rows if row.type}),
+    )
+    rivals = records.briefs_among(tx, "key", keys, view.sees(tx.now, when), {"types": types}) if keys else []
+    winners = {(rival.type, rival.key): rival for rival in sorted(rivals, key=precedence)}
 
-    def standing(row: AnyRow) -> str:
+    def key_state(row: StoredRecord) -> str:
         winner = winners.get((row.type, row.key), row)
-        return (
-            "live"
-            if winner.id == row.id
-            else "overridden"
-            if len(winner.scope) > len(row.scope)
-            else "contested"
-        )
+        if winner.id == row.id:
+            return "live"
+        return "overridden" if len(winner.scope) > len(row.scope) else "contested"
 
-    return [standing(row) for row in rows]
+    return [key_state(row) for row in rows]
+
+
+def unstored_copy(row: StoredRecord, **changes: Any) -> StoredRecord:
+    """A new memory that is like `row`, apart from these columns."""
+    return replace(row, seq=math.inf, id=new_id("mem"), doubts=None, **changes)
 
 
 def is_trait(source: str) -> bool:

@@ -1,4 +1,4 @@
-"""Ranking: BM25 over the full-text index, then optional embeddings and a reranker."""
+"""The search index: BM25 over the full-text index, then optional embeddings and a reranker. It owns `vectors`."""
 
 import math
 import re
@@ -12,9 +12,9 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from ..board import moment, needs_extra, visible_from
 from ..store import IDS, AnyRow, Database, Tx
+from ..store.records import Condition, R, Where, conditions
 from ..store.tables import records, vectors
 from ._policies import Policies, Retrieval, retained
-from ._rows import Condition, R
 from ._terms import prefix, query_terms, terms
 
 _COLUMNS = (R.id, R.seq, R.type, R.scope, R.source, R.turn, R.speaker, R.at, R.importance, R.length, R.hidden)
@@ -39,7 +39,7 @@ def rank(
     db: Database,
     query: str,
     scope: str,
-    where: Sequence[Condition],
+    where: Sequence[Where],
     limit: int,
     policies: Policies,
     models: Retrieval,
@@ -71,16 +71,15 @@ def rank(
     return order
 
 
-def _lexical(
-    tx: Tx, asked: list[str], scope: str, where: Sequence[Condition], limit: int, least: int
-) -> Scored:
+def _lexical(tx: Tx, asked: list[str], scope: str, where: Sequence[Where], limit: int, least: int) -> Scored:
     scopes = visible_from(scope)
     wanted = {prefix(one) + term: term for one in scopes for term in asked}
-    rows = tx.all(select(*_COLUMNS, R.terms).where(_contains(tx, list(wanted)), *where))
+    narrowed, values = conditions(tx, *where)
+    rows = tx.all(select(*_COLUMNS, R.terms).where(_contains(tx, list(wanted)), *narrowed), **values)
     if not rows:
         return {}
-    counted = where if least else [R.scope.in_(scopes)]
-    total, mean = tx.all(select(func.count(), func.avg(R.length)).where(*counted))[0]
+    counted = narrowed if least else [R.scope.in_(scopes)]
+    total, mean = tx.all(select(func.count(), func.avg(R.length)).where(*counted), **values)[0]
     turns_at = _turns_at(tx, {row.source for row in rows if row.turn}, scopes, least) if least else {}
     rows = _renumbered(rows, turns_at)
     counts = {row.id: Counter(wanted[term] for term in row.terms.split() if term in wanted) for row in rows}
@@ -119,10 +118,12 @@ def _lexical(
         places = set(sorted(turns, key=lambda place: (-score(place), place))[: 4 * max(limit, _POOL)])
         if least:
             ids = [id for id, place in turns_at.items() if place in places]
-            near = _renumbered(tx.among(select(*_COLUMNS).where(R.id.in_(IDS), *where), ids), turns_at)
+            near = _renumbered(
+                tx.among(select(*_COLUMNS).where(R.id.in_(IDS), *narrowed), ids, **values), turns_at
+            )
         else:
             around_them = (R.source.in_({p[0] for p in places}), R.turn.in_({p[2] for p in places}))
-            near = tx.all(select(*_COLUMNS).where(*around_them, *where))
+            near = tx.all(select(*_COLUMNS).where(*around_them, *narrowed), **values)
         found |= {row.id: row for row in near if _place(row) in places}
     return {id: (score(_place(row), row.length), row) for id, row in found.items()}
 
@@ -188,7 +189,7 @@ def _texts(db: Database, ids: list[str]) -> dict[str, str]:
     return {row.id: f"{row.speaker}: {row.text}" if row.speaker else row.text for row in rows}
 
 
-def _dense(db: Database, query: str, where: Sequence[Condition], models: Retrieval) -> Scored:
+def _dense(db: Database, query: str, where: Sequence[Where], models: Retrieval) -> Scored:
     """Compares the query with every record that passes the filters, embedding each on first need."""
     with needs_extra("embeddings"):
         import numpy
@@ -196,7 +197,8 @@ def _dense(db: Database, query: str, where: Sequence[Condition], models: Retriev
     assert models.embed
     joined = records.outerjoin(vectors, (vectors.c.id == R.id) & (vectors.c.model == models.name))
     with db.read() as tx:
-        rows = tx.all(select(*_COLUMNS, vectors.c.vector).select_from(joined).where(*where))
+        narrowed, values = conditions(tx, *where)
+        rows = tx.all(select(*_COLUMNS, vectors.c.vector).select_from(joined).where(*narrowed), **values)
     stored = {row.id: row.vector for row in rows if row.vector}
     if texts := _texts(db, [row.id for row in rows if not row.vector]):
         made = numpy.asarray(models.embed(list(texts.values())), dtype="<f4")
@@ -214,3 +216,7 @@ def _dense(db: Database, query: str, where: Sequence[Condition], models: Retriev
     return {
         rows[n].id: (float(scores[n]), rows[n]) for n in numpy.argsort(-scores, kind="stable")[: 4 * _POOL]
     }
+
+
+def count_vectors(tx: Tx) -> int:
+    return int(tx.run(select(func.count()).select_from(vectors)).scalar() or 0)

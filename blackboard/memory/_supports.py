@@ -1,17 +1,18 @@
 """A memory's later supports: the same claim made again, and a person's confirmation."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
-from ..board import Record
-from ..store import LATER, AnyRow, Edge, Tx, ancestors, audit, below, link
-from ..store.tables import edges
-from ._rows import UPDATE, Support, is_held, load, origin_of, record_of, require, union, weighed
+from ..board import Record, to_json
+from ..store import LATER, Edge, Tx, ancestors, audit, below, link, records, unlink_from
+from ..store.records import StoredRecord
+from ._rows import Support, is_held, origin_of, record_of, require, union, weighed
 
 _MAX_SUPPORTS = 50
 
 
-def reinforce(tx: Tx, row: AnyRow, support: Support) -> Record:
+def reinforce(tx: Tx, row: StoredRecord, support: Support) -> Record:
     supports, notes = origin_of(row)
     known = {id for one in supports for id in one.evidence}
     # A claim that rests on this very record is an echo, and would make a cycle.
@@ -26,9 +27,9 @@ def reinforce(tx: Tx, row: AnyRow, support: Support) -> Record:
     return record_of(require(tx, row.id), tx.now)
 
 
-def add_support(tx: Tx, row: AnyRow, support: Support, notes: dict[str, Any], **more: Any) -> None:
+def add_support(tx: Tx, row: StoredRecord, support: Support, notes: dict[str, Any], **more: Any) -> None:
     supports, _ = origin_of(row)
-    tx.run(UPDATE, record=row.id, **weighed([*supports, support], notes), **more)
+    records.update(tx, [row.id], **weighed([*supports, support], notes), **more)
     link_later(tx, row.id, supports[0], [support])
 
 
@@ -54,12 +55,12 @@ def _without(supports: Sequence[Support], gone: Collection[str], advice_too: boo
     return [first, *(one for one in later if not any(id in gone for id in _rests_on(one, advice_too)))]
 
 
-def authority_if_groundless(tx: Tx, row: AnyRow, gone: Collection[str]) -> int | None:
+def authority_if_groundless(tx: Tx, row: StoredRecord, gone: Collection[str]) -> int | None:
     """A memory may outlast its evidence, and then lose with `gone` the confirmation that let it. What is left then."""
     supports, notes = origin_of(row)
     left: int = weighed(_without(supports, gone, False), notes)["authority"]
     if left < row.authority:
-        for one in load(tx, supports[0].evidence).values():
+        for one in records.load(tx, supports[0].evidence).values():
             replaced = one.state == "superseded" and one.id in supports[0].cited
             if one.authority >= left and (replaced or one.state == "revoked" or one.id in gone):
                 return left
@@ -70,7 +71,7 @@ def weaken(tx: Tx, fallen: Collection[str], advice_too: bool) -> None:
     """Take from each memory the later supports that rested on fallen records."""
     gone = set(fallen)
     supported = {edge.child for edge in below(tx, gone) if edge.kind in LATER}
-    for row in load(tx, supported - gone).values():
+    for row in records.load(tx, supported - gone).values():
         supports, notes = origin_of(row)
         left = _without(supports, gone, advice_too)
         changes = weighed(left, notes)
@@ -78,6 +79,18 @@ def weaken(tx: Tx, fallen: Collection[str], advice_too: bool) -> None:
             changes["state"] = "held"
         if row.expires is not None and row.expires <= tx.now:
             changes["expires"] = row.expires
-        tx.run(UPDATE, record=row.id, **changes)
+        records.update(tx, [row.id], **changes)
         lost = set(union(one.evidence for one in supports)) - set(union(one.evidence for one in left))
-        tx.run(edges.delete().where(edges.c.child == row.id, edges.c.parent.in_(lost)))
+        unlink_from(tx, lost, row.id)
+
+
+def rename_speaker(tx: Tx, name: str, instead: str) -> None:
+    """After an erasure. A memory that holds none of someone's words may still name them as one who agreed."""
+    for row in records.find(tx, {"origin_holding": to_json(name)}):
+        supports, notes = origin_of(row)
+        renamed = [
+            replace(one, speakers=[instead if speaker == name else speaker for speaker in one.speakers])
+            for one in supports
+        ]
+        speaker = instead if row.speaker == name else row.speaker
+        records.update(tx, [row.id], origin=weighed(renamed, notes)["origin"], speaker=speaker)

@@ -1,7 +1,6 @@
 """The way into memory for a claim: past the write filter, and then to the store."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 
 from ..board import Authority, AuthorityError, InputError, Record
 from ..store import Database, Edge, Tx, audit, link, new_id
@@ -33,7 +32,7 @@ class Writer:
     def screen(self, claim: Claim) -> str | None:
         """Settle the claim's scope and apply the write filter to it. Returns the reason if it is rejected."""
         with self._db.read() as tx:
-            preview = record_of(SimpleNamespace(**_writing.draft(tx, claim)), tx.now)
+            preview = record_of(_writing.draft(tx, claim), tx.now)
             claim.scope = preview.scope
             claim.lock = _writing.lock_for(tx, claim)
         if self._policies.write_filter is None:

@@ -3,10 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
-
-from sqlalchemy import select
 
 from ..board import (
     DEFAULT_SCOPE,
@@ -28,19 +25,24 @@ from ..board import (
     to_json,
     within,
 )
-from ..store import (
-    EVERYWHERE,
-    AnyRow,
-    Tx,
-    audit,
-    new_id,
-)
-from ..store.tables import forks, records
+from ..store import EVERYWHERE, Tx, audit, forks, new_id, records
+from ..store.records import StoredRecord
 from ._doubts import outdate_earlier_claims, said_again
 from ._keys import settle_key
 from ._kinds import Episode
-from ._observing import INSERT, TWINS, Said, logged, observe, optional_labels
-from ._rows import R, Support, is_held, is_live, is_trait, load, origin_of, record_of, require, union, weighed
+from ._observing import Said, logged, observe, optional_labels, twins
+from ._rows import (
+    Support,
+    is_held,
+    is_live,
+    is_trait,
+    origin_of,
+    record_of,
+    require,
+    union,
+    unstored_copy,
+    weighed,
+)
 from ._supports import add_support, link_first, link_later, reinforce
 from ._terms import indexed
 
@@ -92,10 +94,13 @@ class Claim:
             checked_scope(self.scope)
 
 
-def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
+def draft(tx: Tx, claim: Claim) -> StoredRecord:
     """The row that a claim would be, going by its evidence as stored and not as the caller holds it."""
     ids = list(dict.fromkeys([*claim.evidence, *claim.advice]))
-    found, advice = load(tx, ids), [id for id in dict.fromkeys(claim.advice) if id not in claim.evidence]
+    found, advice = (
+        records.load(tx, ids),
+        [id for id in dict.fromkeys(claim.advice) if id not in claim.evidence],
+    )
     cited = [found.get(id) or require(tx, id) for id in ids]
     for row in cited:
         if not is_live(row, tx.now) and row.id not in advice and row.id not in claim.as_read:
@@ -129,29 +134,30 @@ def draft(tx: Tx, claim: Claim) -> dict[str, Any]:
     notes = {"inherited_from": predecessor, "homes": claim.homes, "steps": claim.step and [claim.step]}
     kind, text = stored_name(type(claim.value)), claim.value.statement
     details = [one for name, one in vars(claim.value).items() if isinstance(one, str) and name != "statement"]
-    return {
-        "id": new_id("mem"),
-        "type": kind,
-        "scope": scope,
-        "key": claim.key,
-        "subject": claim.subject,
-        "text": text,
-        "value": to_json(claim.packed),
-        "importance": claim.importance,
-        "run_id": claim.run_id,
-        "source": claim.run_id or next((one for one in support.sources if not is_trait(one)), "host"),
-        "speaker": None if claim.run_id else next(iter(support.speakers), None),
-        "at": tx.now if claim.run_id else max((row.at for row in cited), default=tx.now),
-        "created": tx.now,
-        "turn": None,
-        "ended": None,
-        "doubts": None,
-        "hidden": type(claim.value) is Episode,
-        "state": "held" if claim.held else "live",
-        "fingerprint": digest(scope, claim.key, claim.subject, claim.packed, support.authority)[:32],
+    return StoredRecord(
+        seq=math.inf,
+        id=new_id("mem"),
+        type=kind,
+        scope=scope,
+        key=claim.key,
+        subject=claim.subject,
+        text=text,
+        value=to_json(claim.packed),
+        importance=claim.importance,
+        run_id=claim.run_id,
+        source=claim.run_id or next((one for one in support.sources if not is_trait(one)), "host"),
+        speaker=None if claim.run_id else next(iter(support.speakers), None),
+        at=tx.now if claim.run_id else max((row.at for row in cited), default=tx.now),
+        created=tx.now,
+        turn=None,
+        ended=None,
+        doubts=None,
+        hidden=type(claim.value) is Episode,
+        state="held" if claim.held else "live",
+        fingerprint=digest(scope, claim.key, claim.subject, claim.packed, support.authority)[:32],
         **weighed([support], {name: note for name, note in notes.items() if note} | claim.notes),
         **indexed(" ".join([text, *details]), scope),
-    }
+    )
 
 
 def _earliest(ends: Iterable[float | None]) -> float | None:
@@ -159,10 +165,9 @@ def _earliest(ends: Iterable[float | None]) -> float | None:
 
 
 def remember(tx: Tx, claim: Claim) -> Record:
-    row = draft(tx, claim)
-    new = SimpleNamespace(**row)
+    new = draft(tx, claim)
     [support], _ = origin_of(new)
-    behind = load(tx, support.evidence)
+    behind = records.load(tx, support.evidence)
     if claim.step and claim.key and not claim.held:
         limits = [claim.ceiling, *(behind[id].authority for id in support.cited)]
         outdate_earlier_claims(tx, new, claim.step, int(min(limit for limit in limits if limit is not None)))
@@ -172,31 +177,29 @@ def remember(tx: Tx, claim: Claim) -> Record:
             return record_of(
                 _repeated(tx, echoed, claim) if echoed.authority == new.authority else echoed, tx.now
             )
-    for twin in tx.among(TWINS, [new.fingerprint]):
+    for twin in twins(tx, [new.fingerprint]):
         # A twin that was confirmed since is stronger, and a weaker claim must change nothing about it.
         if (twin.expires is None or twin.expires > tx.now) and twin.authority == new.authority:
             return reinforce(tx, _repeated(tx, twin, claim), support)
-    return insert(tx, row, support)
+    return insert(tx, new, support)
 
 
-def _repeated(tx: Tx, row: AnyRow, claim: Claim) -> AnyRow:
+def _repeated(tx: Tx, row: StoredRecord, claim: Claim) -> StoredRecord:
     """Note that a stored memory was claimed again at its own authority, and by which step."""
     said_again(tx, row)
     supports, notes = origin_of(row)
     if claim.step and claim.step not in notes.get("steps", ()):
         notes["steps"] = [*notes.get("steps", ()), claim.step]
-        tx.run(records.update().where(R.id == row.id).values(origin=weighed(supports, notes)["origin"]))
+        records.update(tx, [row.id], origin=weighed(supports, notes)["origin"])
     return require(tx, row.id)
 
 
-def insert(tx: Tx, row: dict[str, Any], first: Support) -> Record:
-    # It gets its number from the database, after every other record.
-    new = SimpleNamespace(**row, seq=math.inf)
-    standing = settle_key(tx, new) if new.state == "live" else "live"
-    tx.run(INSERT, **row)
+def insert(tx: Tx, new: StoredRecord, first: Support) -> Record:
+    key_state = settle_key(tx, new) if new.state == "live" else "live"
+    records.insert(tx, [new])
     link_first(tx, new.id, first)
-    audit.log_each(tx, "remember", [logged(row)])
-    return record_of(new, tx.now, standing)
+    audit.log_each(tx, "remember", [logged(new)])
+    return record_of(new, tx.now, key_state)
 
 
 def confirm(tx: Tx, id: str, by: Principal) -> Record:
@@ -224,66 +227,57 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
     return record_of(row, tx.now, settle_key(tx, row))
 
 
-def _released_copy(tx: Tx, row: AnyRow, by: Principal, vouched: Record) -> Record:
+def _released_copy(tx: Tx, row: StoredRecord, by: Principal, vouched: Record) -> Record:
     """A held memory is not a weaker person's to change. What they release is a copy, with their own authority."""
     fingerprint = digest(row.id, by.authority)[:32]
-    if twins := [twin for twin in tx.among(TWINS, [fingerprint]) if is_live(twin, tx.now)]:
-        return record_of(twins[0], tx.now, settle_key(tx, twins[0]))
+    for twin in twins(tx, [fingerprint]):
+        if is_live(twin, tx.now):
+            return record_of(twin, tx.now, settle_key(tx, twin))
     (first, *_), notes = origin_of(row)
     evidence, speakers = [row.id, vouched.id], [*dict.fromkeys([*first.speakers, by.name])]
     support = Support(
         int(by.authority), 1.0, row.expires, evidence, speakers, first.sources, sorted(by.roles), tx.now
     )
-    copy = {name: value for name, value in row._asdict().items() if name != "seq"}
-    copy |= weighed([support], {name: note for name, note in notes.items() if name != "was_held"})
-    copy |= {
-        "id": new_id("mem"),
-        "created": tx.now,
-        "state": "live",
-        "doubts": None,
-        "fingerprint": fingerprint,
-    }
-    audit.log(tx, "confirm", copy["id"], {"authority": int(by.authority), "copy_of": row.id}, actor=by.name)
+    notes.pop("was_held", None)
+    copy = unstored_copy(
+        row, created=tx.now, state="live", fingerprint=fingerprint, **weighed([support], notes)
+    )
+    audit.log(tx, "confirm", copy.id, {"authority": int(by.authority), "copy_of": row.id}, actor=by.name)
     return insert(tx, copy, support)
 
 
-def _end_once_confirmed(tx: Tx, row: AnyRow, first: Support, by: Principal) -> float | None:
+def _end_once_confirmed(tx: Tx, row: StoredRecord, first: Support, by: Principal) -> float | None:
     """It keeps its own `ttl=`, and no longer expires with evidence that is weaker than the confirmer."""
     expires: float | None = row.expires
     if expires is None or not first.cut_short:
         return expires
-    strong = [one.expires for one in load(tx, first.cited).values() if one.authority >= by.authority]
+    strong = [one.expires for one in records.load(tx, first.cited).values() if one.authority >= by.authority]
     end = _earliest([first.own_end, *strong])
     return end and max(end, expires)
 
 
-def salvage(tx: Tx, fallen: Sequence[AnyRow]) -> None:
+def salvage(tx: Tx, fallen: Sequence[StoredRecord]) -> None:
     """Write again each fallen memory that someone else also claimed, on that evidence alone."""
     for row in fallen:
         supports, notes = origin_of(row)
         if len(supports) < 2 or not is_live(row, tx.now):
             continue
-        found = load(tx, union(support.evidence for support in supports))
+        found = records.load(tx, union(support.evidence for support in supports))
         if left := [support for support in supports if _stands(support, found, tx.now)]:
             notes.pop("quote", None)
-            again = {name: value for name, value in row._asdict().items() if name != "seq"} | weighed(
-                left, notes
+            again = unstored_copy(
+                row,
+                created=tx.now,
+                state="held" if is_held(left, notes) else "live",
+                speaker=next(iter(left[0].speakers), None),
+                source=next(iter(left[0].sources), row.source),
+                **weighed(left, notes),
             )
-            again |= {
-                "id": new_id("mem"),
-                "created": tx.now,
-                "doubts": None,
-                "state": "held" if is_held(left, notes) else "live",
-            }
-            again |= {
-                "speaker": next(iter(left[0].speakers), None),
-                "source": next(iter(left[0].sources), row.source),
-            }
             insert(tx, again, left[0])
-            link_later(tx, again["id"], left[0], left[1:])
+            link_later(tx, again.id, left[0], left[1:])
 
 
-def _stands(support: Support, found: Mapping[str, AnyRow], now: float) -> bool:
+def _stands(support: Support, found: Mapping[str, StoredRecord], now: float) -> bool:
     unrevoked = all(id in found and found[id].state != "revoked" for id in support.evidence)
     return unrevoked and all(is_live(found[id], now) for id in support.cited)
 
@@ -291,6 +285,5 @@ def _stands(support: Support, found: Mapping[str, AnyRow], now: float) -> bool:
 def lock_for(tx: Tx, claim: Claim) -> str:
     """Superseding can cascade through a fork into another tenant, and must then hold that one's lock too."""
     assert claim.scope
-    tenant = to_json(claim.scope.partition("/")[0])[:-1]
-    forked = select(forks.c.id).where(forks.c.predecessors.contains(tenant, autoescape=True)).limit(1)
-    return EVERYWHERE if claim.key and not tx.sqlite and tx.one(forked) else claim.scope
+    forked = claim.key and not tx.sqlite and forks.any_out_of(tx, claim.scope.partition("/")[0])
+    return EVERYWHERE if forked else claim.scope

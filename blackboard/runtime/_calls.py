@@ -4,7 +4,6 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -25,8 +24,8 @@ from ..board import (
     StepError,
     digest,
     pack,
-    unpack,
 )
+from ..governance import value_of
 
 
 @dataclass(eq=False)
@@ -109,21 +108,6 @@ def call_on(
         any(e.from_thread for e in entries.values()),
         watched=watched,
     )
-
-
-def value_of(
-    entry: Entry, cls: type[BaseModel], known: Classes | None = None, item: int | None = None
-) -> Any:
-    """A fresh copy each time, so that no step can change the board by mutating an argument.
-
-    Every argument is bound here, and only an entry that the gate made can come back as an `Approved` value.
-    """
-    if entry.value is None:
-        raise MigrationError(f"This run's {entry.slot} was erased or purged. Start a new run.")
-    read = partial(unpack, base=cls, known=known, granted=entry.granted)
-    if not isinstance(entry.value, list):
-        return read(entry.value)
-    return [read(one) for one in entry.value] if item is None else read(entry.value[item])
 
 
 def readable(record: Record, param: Param) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..actions import Graph, all_params, violations, ways_round
 from ..board import MigrationError
-from ._calls import value_of
+from ..governance import value_of
 from .journal import State, rows
 
 

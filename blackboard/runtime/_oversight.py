@@ -21,7 +21,19 @@ from ..board import (
     with_classes_of,
 )
 from ..governance import Request
-from ..store import EVERYWHERE, UNFINISHED, Database, HasPool, Reach, audit, prune_runs, runs, stop_runs, twin
+from ..store import (
+    EVERYWHERE,
+    UNFINISHED,
+    Database,
+    HasPool,
+    Reach,
+    audit,
+    prune_runs,
+    requests,
+    runs,
+    stop_runs,
+    twin,
+)
 from ._answers import correction, outcome_of, typed
 from ._host import Host
 from ._outcomes import Status
@@ -49,13 +61,13 @@ class Oversight(HasPool):
         """The open requests, oldest first, in a scope and under it."""
         wind_up_stopped_runs(self._db)
         with self._db.read() as tx:
-            rows = governance.open_requests(tx, scope and checked_scope(scope), run_id)
+            rows = requests.still_open(tx, scope and checked_scope(scope), run_id)
             return [governance.describe(tx, row) for row in rows]
 
     def request(self, id: str) -> Request:
         """One request, open or not."""
         with self._db.read() as tx:
-            return governance.describe(tx, governance.find(tx, id))
+            return governance.describe(tx, requests.find(tx, id))
 
     def decide(
         self,
@@ -153,7 +165,7 @@ class Oversight(HasPool):
         """
         with self._db.read() as tx:
             run = runs.find(tx, run_id)
-            id = governance.value_request(
+            id = requests.for_a_value(
                 tx, run_id, None if request is None else label(request, "request=, an id,")
             )
         if id is None:
@@ -259,7 +271,7 @@ class Oversight(HasPool):
 
     def _asked(self, id: str, agent: Agent | None) -> tuple[str, governance.Terms, Registry]:
         with self._db.read() as tx:
-            row = governance.find(tx, id)
+            row = requests.find(tx, id)
             graph = graph_of(agent) if agent else self._host.graphs.get(runs.find(tx, row.run_id).agent)
         terms = governance.terms_of(row)
         if graph is None:

@@ -9,8 +9,8 @@ from typing_extensions import TypeVar
 
 from ..actions import Graph, mermaid, notebook
 from ..board import Authority, Classes, Entry, StepError, class_of, fact, moment, printable, unpack
+from ..governance import value_of
 from ..store import Database, runs
-from ._calls import value_of
 from ._outcomes import Ending, Status, Usage
 from ._story import story
 from .journal import State, read_state, rows

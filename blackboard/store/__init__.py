@@ -1,17 +1,15 @@
-"""Transactions, the audit chain and lineage edges."""
+"""Transactions, and one module for each table. Apart from memory's search index, no other package holds SQL."""
 
-from . import audit, census, journal, runs
+from . import audit, forks, grants, journal, records, requests, runs
 from ._cascade import (
-    UNFINISHED,
     Reach,
     close_runs,
-    fall,
+    end_reached,
     having,
     promoted_from,
     reach_of,
     run_of,
     stop_runs,
-    with_children,
 )
 from ._copying import copy_database
 from ._database import EVERYWHERE, IDS, AnyRow, Database, Tx, Unreachable
@@ -27,9 +25,11 @@ from ._lineage import (
     new_id,
     person,
     unlink,
+    unlink_from,
 )
 from ._pools import UNBOUNDED, HasPool, Job, Pool, twin
 from ._pruning import prune_runs
+from .runs import UNFINISHED, with_children
 
 __all__ = [
     "EVERYWHERE",
@@ -50,11 +50,12 @@ __all__ = [
     "ancestors",
     "audit",
     "below",
-    "census",
     "close_runs",
     "copy_database",
     "descendants",
-    "fall",
+    "end_reached",
+    "forks",
+    "grants",
     "having",
     "journal",
     "link",
@@ -64,10 +65,13 @@ __all__ = [
     "promoted_from",
     "prune_runs",
     "reach_of",
+    "records",
+    "requests",
     "run_of",
     "runs",
     "stop_runs",
     "twin",
     "unlink",
+    "unlink_from",
     "with_children",
 ]

@@ -3,12 +3,13 @@
 import enum
 import secrets
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from ..board import digest
-from ._database import IDS, AnyRow, Tx
+from ._database import IDS, Tx
 from .tables import edges, records
 
 
@@ -33,6 +34,13 @@ class Edge(enum.StrEnum):
     """Between two claims under one key. Nothing follows it."""
 
 
+class StoredEdge(NamedTuple):
+    parent: str
+    child: str
+    kind: str
+
+
+_RUN_ID_LENGTH = len("run_") + 16
 _INSERT = {
     True: sqlite.insert(edges).on_conflict_do_nothing(),
     False: postgresql.insert(edges).on_conflict_do_nothing(),
@@ -82,12 +90,25 @@ def unlink(tx: Tx, ids: Collection[str]) -> None:
     tx.among(edges.delete().where(edges.c.child.in_(IDS)), ids)
 
 
-def below(tx: Tx, ids: Iterable[str]) -> list[AnyRow]:
-    return tx.among(_DOWN, ids)
+def unlink_from(tx: Tx, parents: Collection[str], child: str) -> None:
+    tx.among(edges.delete().where(edges.c.child == child, edges.c.parent.in_(IDS)), parents)
 
 
-def above(tx: Tx, ids: Iterable[str]) -> list[AnyRow]:
-    return tx.among(_UP, ids)
+def steps_with_edges_out(tx: Tx, run_ids: Collection[str]) -> list[str]:
+    query = select(edges.c.parent).where(func.substr(edges.c.parent, 1, _RUN_ID_LENGTH).in_(IDS)).distinct()
+    return [row.parent for row in tx.among(query, run_ids)]
+
+
+def unlink_into_runs(tx: Tx, run_ids: Collection[str]) -> None:
+    tx.among(edges.delete().where(func.substr(edges.c.child, 1, _RUN_ID_LENGTH).in_(IDS)), run_ids)
+
+
+def below(tx: Tx, ids: Iterable[str]) -> list[StoredEdge]:
+    return [StoredEdge(*row) for row in tx.among(_DOWN, ids)]
+
+
+def above(tx: Tx, ids: Iterable[str]) -> list[StoredEdge]:
+    return [StoredEdge(*row) for row in tx.among(_UP, ids)]
 
 
 def descendants(tx: Tx, roots: Iterable[str], kinds: Collection[Edge]) -> list[str]:

@@ -7,12 +7,13 @@ chain covers through a salted digest, so that they can be erased and the chain s
 import json
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import bindparam, select, tuple_
 
 from ..board import AuditError, InputError, digest, to_json
-from ._database import IDS, AnyRow, Database, Tx
+from ._database import IDS, Database, Tx
 from .tables import audit
 
 _INSERT = audit.insert()
@@ -22,6 +23,25 @@ _PAGE = select(audit).where(tuple_(audit.c.lane, audit.c.seq) > tuple_(bindparam
 _PAGE = _PAGE.order_by(audit.c.lane, audit.c.seq).limit(2000)
 _BLANK = audit.update().values(salt=None, actor=None, content=None).returning(audit.c.lane, audit.c.seq)
 _BLANK = _BLANK.where(audit.c.salt.is_not(None))
+
+
+@dataclass(frozen=True)
+class StoredEvent:
+    lane: int
+    seq: int
+    at: float
+    kind: str
+    subject: str
+    facts: str
+    digest: str
+    hash: str
+    salt: str | None
+    actor: str | None
+    content: str | None
+
+    @property
+    def has_words(self) -> bool:
+        return self.content is not None and any(json.loads(self.content).values())
 
 
 def log(
@@ -60,11 +80,16 @@ def blank(tx: Tx, nodes: Sequence[str], actor: str | None = None) -> list[list[i
     return sorted([row.lane, row.seq] for row in rows)
 
 
-def events(db: Database) -> Iterator[AnyRow]:
-    page: Sequence[AnyRow] = ()
+def about(tx: Tx, subjects: Iterable[str]) -> list[StoredEvent]:
+    return [StoredEvent(*row) for row in tx.among(select(audit).where(audit.c.subject.in_(IDS)), subjects)]
+
+
+def events(db: Database) -> Iterator[StoredEvent]:
+    page: Sequence[StoredEvent] = ()
     while True:
         with db.read() as tx:
-            page = tx.all(_PAGE, lane=page[-1].lane if page else -1, seq=page[-1].seq if page else 0)
+            rows = tx.all(_PAGE, lane=page[-1].lane if page else -1, seq=page[-1].seq if page else 0)
+        page = [StoredEvent(*row) for row in rows]
         if not page:
             return
         yield from page

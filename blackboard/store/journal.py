@@ -1,11 +1,11 @@
 """The `journal` table: each run's rows, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from ._database import Database, Tx
+from ._database import IDS, Database, Tx
 from .tables import journal, runs
 
 
@@ -47,3 +47,16 @@ def append(tx: Tx, rows: Sequence[StoredRow]) -> None:
 def append_if_held(db: Database, row: StoredRow, fence: int) -> bool:
     """The common commit, as one statement. False if the run was stopped, or another process has taken it."""
     return bool(db.write_one(_APPEND_IF_HELD, {**row._asdict(), "fence": fence}))
+
+
+def blank_runs(tx: Tx, run_ids: Collection[str]) -> None:
+    tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=None), run_ids)
+
+
+def blank_nodes(tx: Tx, run_id: str, nodes: Collection[str]) -> None:
+    blank = journal.update().where(journal.c.run_id == run_id, journal.c.node.in_(IDS)).values(content=None)
+    tx.among(blank, nodes)
+
+
+def delete_runs(tx: Tx, run_ids: Collection[str]) -> None:
+    tx.among(journal.delete().where(journal.c.run_id.in_(IDS)), run_ids)

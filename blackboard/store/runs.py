@@ -10,12 +10,17 @@ from ..board import NotFound, label
 from ._database import IDS, Tx
 from .tables import requests, runs, under
 
+UNFINISHED = ("running", "waiting")
+
 R = runs.c
 _INSERT = runs.insert()
 _BY_ID = select(runs).where(R.id == bindparam("run"))
 _UPDATE = runs.update().where(R.id == bindparam("run"), R.epoch == bindparam("fence"))
 _RENEW = _UPDATE.returning(R.status, R.reason, R.erased, R.purge)
-_STANDING = select(R.id, R.epoch, R.status).where(R.id.in_(IDS))
+_BY_IDS = select(runs).where(R.id.in_(IDS))
+_PURGED = select(R.id).where(R.id.in_(IDS), R.purge)
+_STOP = runs.update().where(R.id.in_(IDS), R.status.in_(UNFINISHED)).returning(R.id)
+_EPOCHS = select(R.id, R.epoch, R.status).where(R.id.in_(IDS))
 _EXTEND = runs.update().where(R.id.in_(IDS), R.leased_until > 0)
 _CHILDREN = select(R.id).where(R.parent.in_(IDS))
 _ASKING = select(requests.c.id).where(requests.c.run_id == R.id, requests.c.state == "open")
@@ -52,7 +57,7 @@ class StoredRun:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Renewal:
     status: str
     reason: str | None
     redacted: bool
@@ -70,6 +75,10 @@ def find(tx: Tx, id: str) -> StoredRun:
     return StoredRun(**row._asdict())
 
 
+def among(tx: Tx, ids: Collection[str]) -> list[StoredRun]:
+    return [StoredRun(**row._asdict()) for row in tx.among(_BY_IDS, ids)]
+
+
 def exists(tx: Tx, id: str) -> bool:
     return tx.one(_BY_ID, run=id) is not None
 
@@ -79,15 +88,15 @@ def update(tx: Tx, id: str, fence: int, **changes: Any) -> bool:
     return bool(tx.run(_UPDATE, run=id, fence=fence, **changes).rowcount)
 
 
-def renew(tx: Tx, id: str, fence: int, until: float) -> Standing | None:
+def renew(tx: Tx, id: str, fence: int, until: float) -> Renewal | None:
     """Locks the row until the transaction ends. None if another process has taken the run."""
     row = tx.one(_RENEW, run=id, fence=fence, leased_until=until, updated=tx.now)
-    return None if row is None else Standing(row.status, row.reason, bool(row.erased or row.purge))
+    return None if row is None else Renewal(row.status, row.reason, bool(row.erased or row.purge))
 
 
 def running_at(tx: Tx, ids: Collection[str]) -> dict[str, tuple[int, bool]]:
     """Each run's epoch, and whether someone has stopped it."""
-    return {row.id: (row.epoch, row.status == "stopped") for row in tx.among(_STANDING, ids)}
+    return {row.id: (row.epoch, row.status == "stopped") for row in tx.among(_EPOCHS, ids)}
 
 
 def extend_leases(tx: Tx, ids: Collection[str], until: float) -> None:
@@ -96,6 +105,36 @@ def extend_leases(tx: Tx, ids: Collection[str], until: float) -> None:
 
 def children(tx: Tx, ids: Collection[str]) -> list[str]:
     return [row.id for row in tx.among(_CHILDREN, ids)]
+
+
+def with_children(tx: Tx, ids: list[str]) -> list[str]:
+    """The runs, and all that they started."""
+    return ids and ids + with_children(tx, children(tx, ids))
+
+
+def stop(tx: Tx, ids: Collection[str], reason: str) -> list[str]:
+    """Returns those that were unfinished."""
+    return [row.id for row in tx.among(_STOP, ids, status="stopped", reason=reason, updated=tx.now)]
+
+
+def to_be_purged(tx: Tx, ids: Collection[str]) -> list[str]:
+    return [row.id for row in tx.among(_PURGED, ids)]
+
+
+def mark_erased(tx: Tx, ids: Collection[str]) -> None:
+    tx.among(runs.update().where(R.id.in_(IDS)).values(erased=True), ids)
+
+
+def ended_before(tx: Tx, time: float) -> list[str]:
+    """The runs with no parent that nothing more can happen to."""
+    ended = (R.status.not_in(UNFINISHED), R.updated <= time, R.parent.is_(None))
+    # A process may still be seeing out an effect of a run that was stopped.
+    wound_up = (R.status != "stopped") | R.holder.is_(None)
+    return [row.id for row in tx.all(select(R.id).where(*ended, ~_ASKING.exists(), wound_up))]
+
+
+def delete(tx: Tx, ids: Collection[str]) -> None:
+    tx.among(runs.delete().where(R.id.in_(IDS)), ids)
 
 
 def newest(tx: Tx, scope: str | None, status: str | None, limit: int | None) -> list[StoredRun]:

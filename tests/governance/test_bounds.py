@@ -19,8 +19,9 @@ from blackboard import (
     Verdict,
     Wait,
 )
-from blackboard.governance import end_grant, find, scope_of
+from blackboard.governance import end_grant, scope_of
 from blackboard.store import audit
+from blackboard.store.requests import find
 from blackboard.store.tables import metadata
 from tests.support import (
     BOT,
@@ -285,7 +286,7 @@ def test_erasure_takes_a_name_from_votes_and_the_audit_and_leaves_the_other_vote
     rt.erase("zebedee", by=someone)
     assert "zebedee" not in dump(rt)
     with rt._db.read() as tx:
-        assert [vote["by"] for vote in json.loads(find(tx, request.id).votes)] == ["(erased)", "member"]
+        assert [vote["by"] for vote in find(tx, request.id).votes] == ["(erased)", "member"]
     rt.verify()
 
 
@@ -407,3 +408,17 @@ def test_erasure_takes_the_voters_reasons_from_a_request_that_is_still_open(rt):
     rt.erase("other", by=OWNER)
     with rt._db.read() as tx:
         assert (find(tx, request.id).state, "secret" in repr(find(tx, request.id))) == ("withdrawn", False)
+
+
+@pytest.mark.parametrize("role", ["confirmer", "weaker supporter"])
+def test_erasure_takes_a_name_from_memories_that_hold_none_of_its_words(rt, role):
+    someone = Principal("zebedee", Authority.MEMBER if role == "confirmer" else Authority.UNTRUSTED)
+    tip = tell(rt, Tip(statement="t"), STRANGER)
+    if role == "confirmer":
+        rt.memory.confirm(tip.id, by=someone)
+        rt.revoke(tip.provenance.evidence[0], by=STRANGER)
+    else:
+        tell(rt, Tip(statement="t"), someone, source="web")
+        rt.memory.remember(Habit(statement="made from it"), evidence=[rt.memory.confirm(tip.id, by=OWNER)])
+    rt.erase("zebedee", by=OWNER)
+    assert "zebedee" not in dump(rt)

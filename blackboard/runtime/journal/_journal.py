@@ -176,9 +176,9 @@ class Journal:
             runs.update(tx, self.run_id, self.epoch, leased_until=0, **({"kept": False} if paused else {}))
 
     def _renew(self, tx: Tx) -> None:
-        standing = runs.renew(tx, self.run_id, self.epoch, time.time() + LEASE_SECONDS)
-        if standing is None:
+        renewal = runs.renew(tx, self.run_id, self.epoch, time.time() + LEASE_SECONDS)
+        if renewal is None:
             raise Fenced
-        if standing.status == "stopped":
-            self.stopped = Ending(Status.STOPPED, standing.reason or "")
-            self.redacted = standing.redacted
+        if renewal.status == "stopped":
+            self.stopped = Ending(Status.STOPPED, renewal.reason or "")
+            self.redacted = renewal.redacted

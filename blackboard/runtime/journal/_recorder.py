@@ -1,16 +1,15 @@
 """The transactions with which a step starts, asks and ends."""
 
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ... import governance
 from ...actions import Graph, Kind
 from ...board import printable
-from ...governance import Proposal, RequestKind, Terms
+from ...governance import Answer, Proposal, RequestKind, Terms
 from ...memory import Claim, View, Writer, advice
-from ...store import EVERYWHERE, Edge, Tx, above, audit, link, person
+from ...store import EVERYWHERE, Edge, Tx, above, audit, grants, link, person, requests
 from .._calls import Call, Result
 from .._outcomes import Meter, NotStarted
 from . import rows
@@ -18,16 +17,6 @@ from ._grants import NEAREST
 from ._journal import Journal, persistently
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Answer:
-    request: str
-    state: str
-    role: str | None
-    given: dict[str, Any]
-    by: str | None
-    reason: str
 
 
 def thread_node(run_id: str) -> str:
@@ -81,7 +70,7 @@ class Recorder:
         looked_at = {*known.ids(bits, NEAREST), *known.ids(bits & ~known.own)}
         dead = {*governance.dead_grants(tx, looked_at, self.view()), *known.ids(bits & known.disowned)}
         if len(looked_at) < bits.bit_count():
-            dead.update(known.among(governance.ended_in_run(tx, self._root_id), bits))
+            dead.update(known.among(grants.ended_in_run(tx, self._root_id), bits))
         return sorted(dead)
 
     def require_grants(self, tx: Tx, call: Call) -> None:
@@ -114,13 +103,12 @@ class Recorder:
     def on_entries(self, call: Call) -> dict[str, Any]:
         """What every row that opens or closes a step says of it."""
         watched = [entry.id for entry in call.watched]
-        grants = self.nearest_grants(call)
         return {
             "node": call.node,
             "step": call.spec.name,
             "inputs": call.inputs,
             "watched": watched,
-            "grants": grants,
+            "grants": self.nearest_grants(call),
         }
 
     def hold_open(self, call: Call, **more: Any) -> None:
@@ -294,20 +282,7 @@ class Recorder:
         )
 
     def answer_to(self, asked: rows.Asked) -> Answer:
-        def read(tx: Tx) -> Answer:
-            row = governance.latest(tx, asked.request)
-            state, role = governance.state_of(row, tx.now), governance.terms_of(row).role
-            if state == "expired":
-                governance.close(tx, row.id, "expired")
-                return Answer(row.id, state, role, {}, None, "nobody answered in time")
-            if state in ("approved", "answered") and row.answer is None:
-                state = "withdrawn"
-            last = next(reversed(json.loads(row.votes)), {"by": None, "reason": ""})
-            return Answer(
-                row.id, state, role, json.loads(row.answer or "{}"), last["by"], last["reason"] or ""
-            )
-
-        return self.journal.write(read, audited=True)
+        return self.journal.write(lambda tx: governance.answer_to(tx, asked.request), audited=True)
 
     def withdraw(self, call: Call, asked: rows.Asked, **more: Any) -> None:
         """The step no longer waits for this request, and makes no use of its answer."""
@@ -315,7 +290,7 @@ class Recorder:
         def change(tx: Tx) -> None:
             row = governance.latest(tx, asked.request)
             governance.close(tx, row.id, "withdrawn")
-            grant, known = json.loads(row.answer or "{}").get("grant"), self._state.grants
+            grant, known = (row.answer or {}).get("grant"), self._state.grants
             if grant and not known.among([grant], known.acted):
                 governance.end_grant(tx, grant)
             self.journal.add(rows.Answered(node=call.node, **more))
@@ -325,7 +300,7 @@ class Recorder:
     def drop_open_step(self) -> None:
         def change(tx: Tx) -> None:
             self.journal.stop_children(tx)
-            for request in governance.open_requests(tx, run_id=self._root_id):
+            for request in requests.still_open(tx, run_id=self._root_id):
                 if request.kind != "outcome":
                     governance.close(tx, request.id, "withdrawn")
             self.journal.add(rows.Dropped())

@@ -1,12 +1,13 @@
 """Every way in which retained state can reach an agent's behaviour."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, Kind, Param, Spec
 from ...board import Authority, Filters, is_model
-from ...memory import Conversation, Skill, count_by_authority
-from ...store import Tx, census
+from ...memory import Conversation, Skill, count_by_authority, count_vectors
+from ...store import Tx, audit, grants
 
 _ENDS = "its expiry, or the revocation, supersession or erasure of it or its evidence"
 
@@ -26,14 +27,14 @@ class Use:
 
 def inventory(tx: Tx, graph: Graph, scope: str | None) -> list[Use]:
     found = [use for spec in graph.specs.values() for use in _of_step(tx, graph, spec, scope)]
-    if n := census.vector_count(tx):
+    if n := count_vectors(tx):
         stored, lineage = f"vectors ({n})", "computed from each record's text"
         review, ends = (
             "probe: search for what should and should not rank",
             "erasing the record, or another embedder",
         )
         found.append(Use(stored, "parametric", lineage, "search", "ranking", "advice", review, ends))
-    if exports := census.weakest_exported(tx):
+    if exports := [json.loads(event.facts)["weakest"] for event in audit.about(tx, ["export"])]:
         weak = any(least is not None and least < Authority.MEMBER for least in exports)
         flag = "it holds words that no member stands behind" if weak else None
         stored, lineage = (
@@ -127,7 +128,7 @@ def _promotion(tx: Tx, graph: Graph, spec: Spec, param: Param, scope: str | None
         _ENDS,
         flag,
     )
-    if n := census.standing_grant_count(tx, spec.name):
+    if n := grants.count_standing(tx, spec.name):
         ends = "its ttl, or revoking it or its memory"
         yield Use(
             f"grants ({n} standing)",

@@ -6,9 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from ...board import Authority, Record, moment, printable
-from ...governance import find_grant
 from ...memory import by_id, said_before
-from ...store import Tx, runs, with_children
+from ...store import Tx, grants, runs, with_children
 from ..journal import State, read_state, rows
 
 _Last = rows.Done | rows.Failed | rows.Refused | rows.Opened
@@ -136,11 +135,11 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
     def reasons(row: _Last, at: float) -> Iterator[StepReason]:
         if (child := getattr(row, "child", None)) and runs.exists(tx, child):
             yield from _steps(tx, read_state(tx, child), f"{prefix}{row.step}/")
-        grants = () if isinstance(row, rows.Failed) else row.grants
-        for id in grants:
+        ids = () if isinstance(row, rows.Failed) else row.grants
+        for id in ids:
             used[id] = used.get(id) or _grant(tx, id, stood, getattr(row, "skips", None), at)
         advice = tuple(_basis(tx, id, then, at) for id, then in getattr(row, "read", {}).items())
-        behind = tuple(used[id] for id in grants)
+        behind = tuple(used[id] for id in ids)
         yield StepReason(prefix + row.step, _outcome(row), moment(at), behind, advice, tuple(judged.values()))
         judged.clear()
 
@@ -168,7 +167,7 @@ def _outcome(row: _Last) -> str:
 
 
 def _grant(tx: Tx, id: str, stood: dict[str, Any], skips: Sequence[str] | None, at: float) -> GrantUse:
-    grant = find_grant(tx, id)
+    grant = grants.find(tx, id)
     return GrantUse(
         id=id,
         rule=grant.rule,
@@ -178,7 +177,7 @@ def _grant(tx: Tx, id: str, stood: dict[str, Any], skips: Sequence[str] | None, 
         memories=tuple(_basis(tx, memory, stood.get(memory), at) for memory in grant.memories),
         removed=tuple(grant.skips if skips is None else skips),
         expiry=None if grant.expires is None else moment(grant.expires),
-        now=grant.state,
+        now=grant.state_at(tx.now),
     )
 
 

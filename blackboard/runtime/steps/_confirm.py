@@ -1,6 +1,5 @@
 """`confirm=`: a person's yes to exactly the arguments that a step will get."""
 
-import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -13,14 +12,13 @@ from ...board import (
     InputError,
     Packed,
     data_with_classes,
-    digest,
     pack,
     same_value,
     spelt_out,
     stored_name,
 )
 from ...store import Tx
-from .._calls import Call, readable, value_of
+from .._calls import Call, readable
 from .._outcomes import Ending, NotStarted
 from ..journal import rows
 from ._interface import StepRuntime
@@ -50,7 +48,7 @@ def arguments_shown(call: Call, known: Classes, item: int | None = None) -> Argu
             for record, value in read:
                 _pin(shown, record.id, record.packed, pack(value))
         elif entry := call.entries.get(param.fact):
-            value = value_of(entry, param.cls, known, item if param.kind is Kind.EACH else None)
+            value = governance.value_of(entry, param.cls, known, item if param.kind is Kind.EACH else None)
             _pin(shown, param.fact, entry.value, _add(shown, param, value))
         elif param.fact:
             _add(shown, param, param.default)
@@ -95,9 +93,8 @@ def confirmation_stands(rt: StepRuntime, call: Call) -> bool:
     """Whether the running code would ask the same role about the same arguments."""
     asked = rt.state.current.confirmation
     assert asked
-    row = rt.journal.read(lambda tx: governance.find(tx, asked.request))
-    then, now = json.loads(row.content).get("arguments"), arguments_shown(call, rt.graph.classes).data
-    return governance.terms_of(row).role == call.spec.confirm and digest(then) == digest(now)
+    role, shown = call.spec.confirm, arguments_shown(call, rt.graph.classes).data
+    return rt.journal.read(lambda tx: governance.confirmation_stands(tx, asked.request, role, shown))
 
 
 def confirm(rt: StepRuntime, call: Call) -> Ending | None:

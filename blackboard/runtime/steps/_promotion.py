@@ -5,15 +5,15 @@ from typing import Any
 
 from ... import governance
 from ...board import Escalate, Packed, Record, Reject, pack, unpack
-from ...governance import Ruling
-from ...memory import Candidates, load
-from ...store import Edge, Tx, audit, link, person
+from ...governance import Answer, Ruling
+from ...memory import Candidates
+from ...store import Edge, Tx, audit, grants, link, person, records
 from .._calls import Call, Result
 from .._events import Judged, StepEnded
 from .._outcomes import Ending, NotStarted
 from .._planning import Route
 from ..drivers import Waiting
-from ..journal import Answer, describe_error, rows
+from ..journal import describe_error, rows
 from ._interface import StepRuntime
 from ._rejudge import request_stands
 from ._rule import code_of, key_for, mark_of, offer_for, run_rule, verdict_from
@@ -145,7 +145,7 @@ def _note_verdict(
 ) -> None:
     node, facts = f"{call.node}/{memory}", dict[str, Any](step=call.spec.name, memory=memory, verdict=verdict)
     if memory:
-        row = load(tx, [memory]).get(memory)
+        row = records.load(tx, [memory]).get(memory)
         reason = reason if row else "its memory was erased"
         facts["stood"] = row and [row.authority, row.confidence]
     link(tx, [*rt.recorder.sources(call), *filter(None, [memory, by and person(by)])], node, Edge.QUOTED)
@@ -169,8 +169,8 @@ def _admit(
     cls = output.cls if plain else type(unpack(value, output.cls, classes, granted=True))
     link(tx, [grant], call.node, Edge.ENABLED)
     result = Result(0, [value], [governance.facts_made(output, cls, call.advised, classes)])
-    grants = sorted({*rt.recorder.nearest_grants(call), grant})
-    rt.journal.add(rt.done(call, result, grant=grant, grants=grants, own=own, skips=skips, code=code))
+    behind = sorted({*rt.recorder.nearest_grants(call), grant})
+    rt.journal.add(rt.done(call, result, grant=grant, grants=behind, own=own, skips=skips, code=code))
 
 
 def _take_decision(rt: StepRuntime, call: Call, asked: rows.Asked) -> Waiting[Ending | None]:
@@ -199,11 +199,7 @@ def _take_decision(rt: StepRuntime, call: Call, asked: rows.Asked) -> Waiting[En
 
 def _take(rt: StepRuntime, tx: Tx, call: Call, asked: rows.Asked, answer: Answer) -> tuple[rows.Verdict, str]:
     id, denied = answer.given.get("grant"), answer.state in ("denied", "expired")
-    grant = (
-        governance.find_grant(tx, id)
-        if id and not governance.dead_grants(tx, [id], rt.recorder.view())
-        else None
-    )
+    grant = grants.find(tx, id) if id and not governance.dead_grants(tx, [id], rt.recorder.view()) else None
     if id and grant and grant.value:
         _note_verdict(rt, tx, call, asked.memory, "granted", answer.reason, answer.by)
         _admit(rt, tx, call, id, grant.value, asked.skips, rt.state.current.code, not grant.standing)

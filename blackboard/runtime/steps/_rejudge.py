@@ -1,22 +1,18 @@
-"""After a resumption: would the running code still ask that request, or give that grant?
-
-A fingerprint says whether a rule's code has changed, but cannot see everything that a rule reads. So before a yes or
-a grant is used, a rule that can safely be repeated is run again in any case, with the clock as it was.
-"""
+"""After a resumption, run rules again so that the gate can say whether their requests and grants still stand."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ... import governance
-from ...actions import Kind
 from ...board import Packed, Reject, moment, pack
-from ...memory import Candidates, doubt_about, load
-from ...store import Tx
+from ...governance import Answer
+from ...memory import Candidates, doubt_about
+from ...store import Tx, records
 from .._calls import Call, call_on
 from .._planning import Planner, Target
 from ..drivers import Waiting
-from ..journal import Answer, Granted, read_state, rows
+from ..journal import Granted, read_state, rows
 from ._interface import StepRuntime
 from ._rule import Yes, code_of, key_for, mark_of, offer_for, run_rule, verdict_from
 
@@ -100,16 +96,23 @@ def _inside(rt: StepRuntime, step: str, child_id: str) -> StepRuntime | None:
 
 def _stands(rt: StepRuntime, call: Call, earlier: _Earlier) -> Waiting[tuple[bool, str]]:
     def doubt(tx: Tx) -> str | None:
-        behind = load(tx, sorted({*call.behind, *filter(None, [earlier.memory])}))
+        behind = records.load(tx, sorted({*call.behind, *filter(None, [earlier.memory])}))
         found = doubt_about(tx, behind.values(), rt.journal.scope)
         return found.cause if found else None
 
     code = code_of(rt, call, rt.journal.read(doubt))
-    changed = code.partition(":")[0] != (earlier.code or "").partition(":")[0]
-    repeatable = call.node not in rt.state.called_a_model and all(
-        p.kind is not Kind.SERVICE for p in call.spec.params
+    changed, called_a_model = (
+        governance.rule_changed(earlier.code, code),
+        call.node in rt.state.called_a_model,
     )
-    if not changed and (earlier.used or (code == earlier.code and not (repeatable and earlier.grant))):
+    if not governance.must_judge_again(
+        call.spec,
+        earlier.code,
+        code,
+        granted=bool(earlier.grant),
+        used=earlier.used,
+        called_a_model=called_a_model,
+    ):
         return True, earlier.code or code
     # Nothing is granted here, so no grant is used and no advice is read.
     probe = replace(call, grants=0, advice={}, begun=True, probing=True)

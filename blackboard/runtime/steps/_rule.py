@@ -57,6 +57,4 @@ def mark_of(call: Call, value: Packed) -> str:
 
 
 def code_of(rt: StepRuntime, call: Call, doubt: str | None) -> str:
-    """Changes with the rule's code, classes or floor; and after the colon, with a doubt about its memory."""
-    authority, confidence = rt.floor(call)
-    return f"{call.spec.code}/{authority:d}/{confidence:g}:{doubt or ''}"
+    return governance.rule_version(call.spec, rt.floor(call), doubt)

@@ -1,0 +1,125 @@
+"""The `requests` table: questions for people, and their answers."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NotRequired, TypedDict
+
+from sqlalchemy import bindparam, or_, select
+
+from ..board import NotFound, label, to_json
+from ._database import IDS, AnyRow, Tx
+from .tables import requests, under
+
+RequestKind = Literal["promotion", "confirm", "outcome", "value"]
+RequestState = Literal["open", "approved", "denied", "answered", "corrected", "expired", "withdrawn"]
+
+Q = requests.c
+_JSON = ("terms", "content", "votes", "answer")
+_INSERT = requests.insert()
+_BY_IDS = select(requests).where(Q.id.in_(IDS))
+_UPDATE = requests.update().where(Q.id == bindparam("request"))
+_CLOSE = requests.update().where(Q.id.in_(IDS), Q.state == "open")
+_OF_RUNS = select(Q.id).where(Q.run_id.in_(IDS))
+_UPDATE_OF_RUNS = requests.update().where(Q.run_id.in_(IDS))
+_WITHDRAW = _UPDATE_OF_RUNS.where(Q.state == "open", Q.kind != "outcome")
+_OPEN = select(requests).where(Q.state == "open", or_(Q.deadline.is_(None), Q.deadline > bindparam("now")))
+_OPEN = _OPEN.order_by(Q.created, Q.id)
+
+
+class Vote(TypedDict):
+    by: str
+    reason: str
+    approve: bool
+    authority: int
+    once: NotRequired[bool]
+    corrects: NotRequired[bool]
+
+
+@dataclass(frozen=True)
+class StoredRequest:
+    """`terms` holds nobody's words. `content` and `answer` do, and are emptied by an erasure or a purge."""
+
+    id: str
+    run_id: str
+    scope: str
+    kind: RequestKind
+    step: str
+    terms: dict[str, Any]
+    content: dict[str, Any]
+    created: float
+    deadline: float | None
+    state: RequestState
+    votes: list[Vote]
+    answer: dict[str, Any] | None
+
+    def state_at(self, now: float) -> RequestState:
+        overdue = self.state == "open" and self.deadline is not None and self.deadline <= now
+        return "expired" if overdue else self.state
+
+
+def _read(row: AnyRow) -> StoredRequest:
+    columns = row._asdict()
+    return StoredRequest(**columns | {name: json.loads(columns[name] or "null") for name in _JSON})
+
+
+def _encoded(columns: dict[str, Any]) -> dict[str, Any]:
+    return columns | {name: to_json(columns[name]) for name in _JSON if columns.get(name) is not None}
+
+
+def create(tx: Tx, request: StoredRequest) -> None:
+    tx.run(_INSERT, **_encoded(vars(request)))
+
+
+def among(tx: Tx, ids: Iterable[str]) -> list[StoredRequest]:
+    return [_read(row) for row in tx.among(_BY_IDS, ids)]
+
+
+def find(tx: Tx, id: str) -> StoredRequest:
+    if not (found := among(tx, [label(id, "A request's id")])):
+        raise NotFound(f"There is no request {id!r}. List the pending ones to find its id.")
+    return found[0]
+
+
+def still_open(tx: Tx, scope: str | None = None, run_id: str | None = None) -> list[StoredRequest]:
+    """Oldest first."""
+    query = _OPEN.where(under(Q.scope, scope)) if scope else _OPEN
+    return [_read(row) for row in tx.all(query.where(Q.run_id == run_id) if run_id else query, now=tx.now)]
+
+
+def for_a_value(tx: Tx, run_id: str, id: str | None) -> str | None:
+    """The run's request for a value with that id. With no id, its open one, or else its latest."""
+    asked = select(Q.id).where(Q.run_id == run_id, Q.kind == "value")
+    asked = asked if id is None else asked.where(Q.id == id)
+    row = tx.one(asked.order_by(Q.state != "open", Q.created.desc()))
+    return None if row is None else str(row.id)
+
+
+def of_runs(tx: Tx, run_ids: Iterable[str]) -> list[str]:
+    return [row.id for row in tx.among(_OF_RUNS, run_ids)]
+
+
+def update(tx: Tx, id: str, **changes: Any) -> None:
+    tx.run(_UPDATE, request=id, **_encoded(changes))
+
+
+def close(tx: Tx, id: str, state: RequestState) -> bool:
+    """False if it was not open."""
+    return bool(tx.run(_CLOSE, ids=[id], state=state).rowcount)
+
+
+def withdraw(tx: Tx, ids: Collection[str]) -> None:
+    tx.among(_CLOSE, ids, state="withdrawn")
+
+
+def withdraw_of_runs(tx: Tx, run_ids: Collection[str]) -> None:
+    """A question about an effect's outcome stays open: it may have happened, whatever became of its run."""
+    tx.among(_WITHDRAW, run_ids, state="withdrawn")
+
+
+def blank_of_runs(tx: Tx, run_ids: Collection[str]) -> None:
+    tx.among(_UPDATE_OF_RUNS, run_ids, content="{}", answer=None)
+
+
+def delete_of_runs(tx: Tx, run_ids: Collection[str]) -> None:
+    tx.among(requests.delete().where(Q.run_id.in_(IDS)), run_ids)
