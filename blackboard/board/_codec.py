@@ -14,6 +14,7 @@ from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr, Valid
 
 from ._errors import AuthorityError, InputError, MigrationError
 from ._exact import Note, note_for, rebuild_in, rebuilt, with_binary_as_text, zone_of
+from ._flat import flat_data, flat_fields
 from ._payloads import explain_invalid
 from ._registry import named, resolve
 from ._types import home_of, models_in, nested_in, stored_name
@@ -74,6 +75,8 @@ def same_value(first: Packed, second: Packed) -> bool:
 def pack(value: BaseModel, *, granted: bool = False) -> Packed:
     """Encode a value, and prove that it reads back the same. Only the gate passes `granted`."""
     cls = type(value)
+    if (granted or not isinstance(value, _FROM_THE_GATE)) and (flat := _encode_flat(value)):
+        return flat
     try:
         if not granted:
             _refuse_forgery(value)
@@ -168,6 +171,21 @@ def _encode(value: BaseModel) -> tuple[Packed, _Found]:
     return packed, found
 
 
+def _encode_flat(value: BaseModel) -> Packed | None:
+    if (data := flat_data(value)) is None:
+        return None
+    # Escaping makes a character up to twelve. Near the limit, the full encoding measures the size.
+    if (
+        sum(12 * len(item if type(item) is str else repr(item)) + 100 for item in data.values())
+        > MAX_VALUE // 2
+    ):
+        return None
+    packed = Packed(type=stored_name(type(value)), data=data, homes=[home_of(type(value))])
+    if len(value.model_fields_set) < len(data):
+        packed["unset"] = [sorted(data.keys() - value.model_fields_set)]
+    return packed
+
+
 def _dump(value: BaseModel) -> Any:
     return value.model_dump(
         mode="json", by_alias=False, round_trip=True, polymorphic_serialization=True, warnings=False
@@ -252,7 +270,7 @@ def _walk(value: Any, data: Any, hint: Any, path: _Path, found: _Found) -> Any:
 
 def _decode(packed: Packed, cls: type[M], granted: bool) -> M:
     value = _build(cls, packed)
-    if not granted:
+    if not granted and (flat_fields(cls) is None or isinstance(value, _FROM_THE_GATE)):
         _refuse_forgery(value)
     if "unset" in packed:
         # Or `exclude_unset` would send a default as if it had been chosen.
@@ -298,6 +316,8 @@ def _change(was: Any, now: Any, where: str) -> str | None:
 
 def _build(cls: type[M], packed: Packed) -> M:
     # A field that was removed is an error, since dropping it would lose data without a word.
+    if flat_fields(cls) is not None and "nested" not in packed and "exact" not in packed:
+        return cls.model_validate(packed["data"], extra="forbid")
     extra: Any = None if _has_open_part(cls) else "forbid"
     options: dict[str, Any] = {"by_name": True, "by_alias": False, "strict": False}
     if "nested" not in packed and "exact" not in packed:

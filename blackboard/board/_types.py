@@ -15,11 +15,12 @@ def is_model(hint: object, base: type[M]) -> TypeGuard[type[M]]:
 
 def stored_name(cls: type[Any]) -> str:
     """The class's own `__stored_name__`, else its name. Never its module, so it can be moved."""
-    generic = getattr(cls, "__pydantic_generic_metadata__", None)
+    own = vars(cls)
+    generic = own.get("__pydantic_generic_metadata__")
     if generic and generic["origin"]:
         arguments = (stored_name(a) if is_model(a, BaseModel) else _spelt(a) for a in generic["args"])
         return f"{stored_name(generic['origin'])}[{', '.join(arguments)}]"
-    return str(vars(cls).get("__stored_name__", cls.__name__))
+    return str(own.get("__stored_name__", cls.__name__))
 
 
 def _spelt(hint: Any) -> str:

@@ -48,6 +48,8 @@ class Call:
     journalled: int = 0
     """How many of those the journal already holds."""
     begun: bool = False
+    start_recorded: bool = False
+    """The transaction that goes before its next attempt has just been committed."""
     confirmed: bool = False
     watched: Sequence[Entry] = ()
     """The entries with a grant behind them that its conditions or its cost looked at."""

@@ -11,9 +11,11 @@ from ..board import InputError
 from ..llm import Models
 from ..memory import Policies, Retrieval, Writer
 from ..store import Database, Pool
+from ..store.batches import Batches
 from ._events import Listener
 from ._outcomes import Budget
 from .drivers import Driver, Leases
+from .journal import Crowd
 
 StuckHook = Callable[[str, Sequence[type[BaseModel]]], Iterable[BaseModel] | None]
 
@@ -31,6 +33,7 @@ class Host:
     budget: Budget
     on_stuck: StuckHook | None
     leases: Leases
+    batches: Batches
     step_pool: Pool
     """For the sync steps of runs whose callers do not block."""
     graphs: dict[str, Graph] = field(default_factory=dict)
@@ -43,6 +46,9 @@ class Host:
 
     def async_driver(self) -> Driver:
         return Driver(turns=self.db.pool, steps=self.step_pool)
+
+    def crowd(self, driver: Driver) -> Crowd | None:
+        return Crowd(self.batches, driver.wake) if driver.shares_threads else None
 
     def service(self, cls: type) -> object:
         if cls in self.services:

@@ -3,11 +3,16 @@
 import enum
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypeAlias, TypeVar
 
 from ..board import InputError, count, is_amount, seconds
+
+T = TypeVar("T")
+Waiting: TypeAlias = Generator[None, None, T]
+"""Work that yields when it has nothing to do until something wakes its driver."""
 
 
 class Status(enum.StrEnum):

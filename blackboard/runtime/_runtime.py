@@ -14,6 +14,7 @@ from ..llm import Models
 from ..llm import Session as ModelSession
 from ..memory import Memory, Policies, Retrieval, Writer
 from ..store import Database, Pool, runs, twin
+from ..store.batches import Batches
 from ..store.runs import StoredRun
 from ._events import Event, Listener
 from ._host import Host, StuckHook
@@ -22,7 +23,7 @@ from ._oversight import Oversight
 from ._routing import Choice, route
 from ._run import Run
 from ._session import Session, resume
-from ._starting import Options, start
+from ._starting import Options, start, start_driven
 from .drivers import (
     Driver,
     Keeper,
@@ -103,6 +104,7 @@ class Runtime(Oversight):
             budget=budget or Budget(),
             on_stuck=on_stuck,
             leases=Leases(self._db),
+            batches=Batches(self._db),
             step_pool=Pool(max(_STEP_THREADS, concurrency)),
         )
 
@@ -253,9 +255,7 @@ class Runtime(Oversight):
         self, agent: Agent, inputs: Sequence[Input], goal: Goal, options: RunOptions, driver: Driver
     ) -> Waiting[Run[Any]]:
         graph = self._host.graph(agent)
-        journal = start(
-            self._host, graph, inputs, _options(goal, options), held=True, on_caller=driver.on_caller
-        )
+        journal = yield from start_driven(self._host, graph, inputs, _options(goal, options), driver)
         return (yield from Session(self._host, graph, journal, driver).drive())
 
 

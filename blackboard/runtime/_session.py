@@ -62,6 +62,7 @@ class Session:
         self.strict: bool = graph.strict or bool(parent and parent.strict)
         self.error: Exception | None = None
         self._changed_elsewhere = False
+        journal.crowd = host.crowd(driver)
         state, outer = journal.state, parent.rt if parent else None
         meter = outer.meter if outer else Meter(state.start.budget, state.elapsed)
         meter.steps += state.steps
@@ -93,7 +94,7 @@ class Session:
         journal, run_id = self.journal, self.journal.run_id
         self.host.leases.hold(journal, self._on_change_elsewhere)
         try:
-            ending = self._finish((yield from self._loop(resuming)))
+            ending = yield from self._finish((yield from self._loop(resuming)))
         except Fenced:
             ending = None
         except BaseException as error:
@@ -143,7 +144,7 @@ class Session:
         tasks.drain()
         return ending
 
-    def _finish(self, ending: Ending) -> Ending:
+    def _finish(self, ending: Ending) -> Waiting[Ending]:
         journal, state = self.journal, self.journal.state
         if state.open and ending.status is Status.WAITING:
             self._emit(StepEnded(journal.run_id, state.open.row.step, "waiting", ending.reason))
@@ -155,7 +156,8 @@ class Session:
                 write_episode(tx, journal.run_id, self.graph.name, journal.scope, final, state)
 
         paused = ending.status is Status.RUNNING and self.driver.stop is Stop.PAUSE
-        return journal.finish(ending, also if state.open or state.start.episode else None, paused=paused)
+        more = also if state.start.episode or (state.open and state.open.outcome_unknown) else None
+        return (yield from journal.finish(ending, more, paused=paused))
 
     def _on_change_elsewhere(self) -> None:
         self._changed_elsewhere = True

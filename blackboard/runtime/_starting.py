@@ -28,7 +28,7 @@ from ._host import Host
 from ._outcomes import Budget
 from ._planning import Target
 from ._ways_round import memory_in_inputs, warn
-from .drivers import OnCaller
+from .drivers import Driver, OnCaller, Waiting
 from .journal import Journal, rows, thread_node
 
 
@@ -82,15 +82,35 @@ def _common_class(graph: Graph, items: list[BaseModel], name: str | None) -> typ
     return lists[0]  # type: ignore[no-any-return]
 
 
-def start(
-    host: Host,
-    graph: Graph,
-    inputs: Sequence[Any],
-    options: Options,
-    *,
-    held: bool,
-    on_caller: OnCaller = call,
-) -> Journal:
+@dataclass(frozen=True)
+class _NewRun:
+    id: str
+    columns: dict[str, Any]
+    started: rows.Started
+    given: list[rows.Row]
+    by: Principal | None
+    thread: str | None
+    """The thread whose turns go on its board."""
+
+
+def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, held: bool) -> Journal:
+    return _store(host, graph, _checked(host, graph, inputs, options, call), held)
+
+
+def start_driven(
+    host: Host, graph: Graph, inputs: Sequence[Any], options: Options, driver: Driver
+) -> Waiting[Journal]:
+    new, crowd = _checked(host, graph, inputs, options, driver.on_caller), host.crowd(driver)
+    if crowd and crowd.is_there and new.thread is None:
+        first, quotes = [new.started, *new.given], person(new.by.name) if new.by else None
+        if journal := (yield from Journal.create_in(crowd, host.db, new.id, first, quotes, new.columns)):
+            return journal
+    return _store(host, graph, new, held=True)
+
+
+def _checked(
+    host: Host, graph: Graph, inputs: Sequence[Any], options: Options, on_caller: OnCaller
+) -> _NewRun:
     scope, target, budget = (
         checked_scope(options.scope),
         Target.of(graph, options.goal),
@@ -111,17 +131,27 @@ def start(
     if target.fact and all(spec.role != "goal" for spec in graph.producers.get(target.fact, ())):
         given = [replace(row, final=target.fact in row.facts) for row in given]
     private = {"by": by and [by.name, by.authority, sorted(by.roles)], "thread": options.thread}
-    first: list[rows.Row] = [
-        rows.Started(goal=[target.name, target.fact], budget=limits, episode=options.episode, content=private)
-    ]
-    with host.db.write(scope if by else None) as tx:
-        if by:
-            link(tx, [person(by.name)], run_id, Edge.QUOTED)
-        # An agent's own class of that name is not the thread.
-        if by and options.thread and graph.classes.get(fact(Conversation), Conversation) is Conversation:
-            said = own_turns(tx, View(scope, run_id, thread_node(run_id)), options.thread, by.name)
+    # An agent's own class of that name is not the thread.
+    takes_thread = options.thread and graph.classes.get(fact(Conversation), Conversation) is Conversation
+    return _NewRun(
+        run_id,
+        {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None},
+        rows.Started(
+            goal=[target.name, target.fact], budget=limits, episode=options.episode, content=private
+        ),
+        [*given, *(rows.WayRound(text=text, fatal=False) for text in carried)],
+        by,
+        options.thread if takes_thread else None,
+    )
+
+
+def _store(host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
+    scope, first = new.columns["scope"], list[rows.Row]([new.started])
+    with host.db.write(scope if new.by else None) as tx:
+        if new.by:
+            link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
+        if new.by and new.thread:
+            said = own_turns(tx, View(scope, new.id, thread_node(new.id)), new.thread, new.by.name)
             [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
             first.append(replace(thread, from_thread=True))
-        first += [*given, *(rows.WayRound(text=text, fatal=False) for text in carried)]
-        columns = {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None}
-        return Journal.create(tx, host.db, run_id, first, held=held, **columns)
+        return Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **new.columns)

@@ -52,7 +52,7 @@ class Loop:
         rt, resumed = self._rt, self._state.open is not None
         if (yield from self._binding.before_choosing()):
             return None
-        call = self._reopened() if self._state.open else self._choose()
+        call = self._reopened() if self._state.open else (yield from self._choose())
         if not isinstance(call, Call):
             return call
         if (yield from self._binding.before_giving(call)):
@@ -73,7 +73,7 @@ class Loop:
         self._look_ahead(call.spec)
         return (yield from act(rt, *started))
 
-    def _choose(self) -> Call | Ending | None:
+    def _choose(self) -> Waiting[Call | Ending | None]:
         rt, state = self._rt, self._state
         if rt.graph.utility:
             return rt.planner.most_valuable() or no_plan(rt)
@@ -88,7 +88,7 @@ class Loop:
             return Ending(Status.FAILED, "the planner gave up; a plan may exist")
         if route is None:
             return no_plan(rt)
-        rt.journal.append(
+        yield from rt.journal.commit(
             rows.Planned(steps=route.steps, cost=route.cost, optimal=route.optimal, shape=rt.graph.shape)
         )
         rt.emit(Planned(rt.run_id, tuple(route.names), route.cost))

@@ -1,6 +1,6 @@
 """Transactions, and one module for each table. Apart from memory's search index, no other package holds SQL."""
 
-from . import audit, forks, grants, journal, records, requests, runs
+from . import audit, batches, forks, grants, journal, records, requests, runs
 from ._cascade import (
     Reach,
     close_runs,
@@ -49,6 +49,7 @@ __all__ = [
     "above",
     "ancestors",
     "audit",
+    "batches",
     "below",
     "close_runs",
     "copy_database",

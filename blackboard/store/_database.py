@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import functools
 import os
 import sqlite3
 import threading
@@ -18,13 +19,14 @@ from sqlalchemy import (
     Executable,
     Insert,
     Row,
+    Table,
     bindparam,
     create_engine,
     text,
 )
 from sqlalchemy.exc import DBAPIError
 
-from ..board import Clock, StoreError, needs_extra, timestamp
+from ..board import Clock, StoreError, needs_extra, timestamp, to_json
 from . import _sqlite
 from ._pools import Pool
 from ._schema import is_current, prepare, refuse_foreign_file
@@ -72,6 +74,13 @@ class Tx:
         elif rows:
             self.connection.execute(statement, rows)
 
+    def insert_all(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Each row gives every column. PostgreSQL gets them as one value, since its driver is slow with many."""
+        if self.sqlite:
+            self.many(_insert(table), rows)
+        elif rows:
+            self.run(_insert_from_json(table), rows=to_json(rows))
+
     def all(self, statement: Executable, /, **values: Any) -> Sequence[AnyRow]:
         return self.run(statement, **values).all()
 
@@ -86,6 +95,18 @@ class Tx:
             if result.returns_rows:
                 rows += result
         return rows
+
+
+@functools.cache
+def _insert(table: Table) -> Insert:
+    return table.insert()
+
+
+@functools.cache
+def _insert_from_json(table: Table) -> Executable:
+    return text(
+        f"INSERT INTO {table.name} SELECT * FROM json_populate_recordset(NULL::{table.name}, CAST(:rows AS json))"
+    )
 
 
 class Database:

@@ -49,6 +49,10 @@ class Pool:
         self._queue: deque[Job] = deque()
         self._lock = threading.Lock()
 
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._queue)
+
     def submit(self, job: Job) -> None:
         if self.admit(job):
             _spawn(partial(_work, self, job))

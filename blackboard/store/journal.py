@@ -41,7 +41,7 @@ def has(tx: Tx, run_id: str, seq: int) -> bool:
 
 
 def append(tx: Tx, rows: Sequence[StoredRow]) -> None:
-    tx.many(_INSERT, [row._asdict() for row in rows])
+    tx.insert_all(journal, [row._asdict() for row in rows])
 
 
 def append_if_held(db: Database, row: StoredRow, fence: int) -> bool:

@@ -1,6 +1,6 @@
 """The `runs` table: each run's status, and the lease under which one process drives it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,12 @@ from .tables import requests, runs, under
 UNFINISHED = ("running", "waiting")
 
 R = runs.c
-_INSERT = runs.insert()
 _BY_ID = select(runs).where(R.id == bindparam("run"))
 _UPDATE = runs.update().where(R.id == bindparam("run"), R.epoch == bindparam("fence"))
 _RENEW = _UPDATE.returning(R.status, R.reason, R.erased, R.purge)
 _BY_IDS = select(runs).where(R.id.in_(IDS))
+_RUNNING = select(R.id, R.epoch, R.status).where(R.id.in_(IDS)).with_for_update(skip_locked=True)
+_RELEASE = runs.update().where(R.id.in_(IDS))
 _PURGED = select(R.id).where(R.id.in_(IDS), R.purge)
 _STOP = runs.update().where(R.id.in_(IDS), R.status.in_(UNFINISHED)).returning(R.id)
 _EPOCHS = select(R.id, R.epoch, R.status).where(R.id.in_(IDS))
@@ -63,9 +64,11 @@ class Renewal:
     redacted: bool
 
 
-def create(tx: Tx, id: str, **columns: Any) -> None:
-    times = {"created": tx.now, "updated": tx.now}
-    tx.run(_INSERT, id=id, status="running", epoch=1, erased=False, kept=True, **times, **columns)
+def create_all(tx: Tx, new: Sequence[Mapping[str, Any]]) -> None:
+    """Each gives its id, agent, scope, parent and purge, and may give a lease."""
+    fresh = dict.fromkeys(("reason", "holder", "leased_until")) | {"created": tx.now, "updated": tx.now}
+    usual = {"status": "running", "epoch": 1, "erased": False, "kept": True}
+    tx.insert_all(runs, [{**fresh, **usual, **columns} for columns in new])
 
 
 def find(tx: Tx, id: str) -> StoredRun:
@@ -92,6 +95,15 @@ def renew(tx: Tx, id: str, fence: int, until: float) -> Renewal | None:
     """Locks the row until the transaction ends. None if another process has taken the run."""
     row = tx.one(_RENEW, run=id, fence=fence, leased_until=until, updated=tx.now)
     return None if row is None else Renewal(row.status, row.reason, bool(row.erased or row.purge))
+
+
+def lock_running(tx: Tx, ids: Collection[str]) -> dict[str, int]:
+    """The epoch of each that is running. It never waits: a run that another transaction has locked is left out."""
+    return {id: epoch for id, epoch, status in tx.among(_RUNNING, ids) if status == "running"}
+
+
+def release(tx: Tx, ids: Collection[str], status: str, reason: str, kept: bool) -> None:
+    tx.among(_RELEASE, ids, holder=None, status=status, reason=reason, kept=kept, updated=tx.now)
 
 
 def running_at(tx: Tx, ids: Collection[str]) -> dict[str, tuple[int, bool]]:

@@ -13,7 +13,9 @@ from types import FrameType
 from typing import Any, Literal, TypeVar
 
 from ...board import InputError
-from ._driver import Driver, Stop, Waiting
+from .._outcomes import Waiting
+from ._driver import Driver, Stop
+from ._event_loops import call_on
 
 T = TypeVar("T")
 OnCancel = Literal["stop", "pause", "detach"]
@@ -174,7 +176,7 @@ def _start(driver: Driver, work: Waiting[Any]) -> asyncio.Event:
 
 def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[..., Any], *arguments: Any) -> None:
     with suppress(RuntimeError):
-        loop.call_soon_threadsafe(callback, *arguments)
+        call_on(loop, partial(callback, *arguments))
 
 
 async def _give_up(driver: Driver, ended: asyncio.Event, stop: Stop | None) -> None:

@@ -10,15 +10,14 @@ import contextvars
 import enum
 import operator
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from ...store import UNBOUNDED, Job, Pool
+from .._outcomes import Waiting
 from ._alarms import alarms
 
-T = TypeVar("T")
-Waiting: TypeAlias = Generator[None, None, T]
 OnCaller: TypeAlias = Callable[[Callable[[], Any]], Any]
 
 
@@ -58,6 +57,11 @@ class Driver:
         self._busy = True
         self._woken = False
         self._jobs: list[Job] = []
+
+    @property
+    def shares_threads(self) -> bool:
+        """Its turns queue with those of other runs, so its commits can be batched with theirs."""
+        return self._turns is not UNBOUNDED
 
     def start(self, work: Waiting[Any]) -> None:
         self._work = work

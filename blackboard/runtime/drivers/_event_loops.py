@@ -4,10 +4,14 @@ import asyncio
 import contextvars
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any
+from weakref import WeakKeyDictionary
 
 _loops: list[asyncio.AbstractEventLoop] = []
+# The application's own work gets a turn after this many.
+_CALLBACKS_AT_ONCE = 100
 _starting = threading.Lock()
 _DEPTH = contextvars.ContextVar("blackboard_loop_depth", default=0)
 if hasattr(os, "register_at_fork"):
@@ -23,6 +27,38 @@ def private_loop(context: contextvars.Context) -> asyncio.AbstractEventLoop:
             _loops.append(asyncio.new_event_loop())
             threading.Thread(target=_loops[-1].run_forever, name="blackboard-loop", daemon=True).start()
     return _loops[depth]
+
+
+class _Mailbox:
+    """Waking an event loop from another thread takes a system call, so one wake-up serves all that is posted."""
+
+    def __init__(self) -> None:
+        self._posted: deque[Callable[[], object]] = deque()
+        self._woken = False
+
+    def post(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+        if loop.is_closed():
+            raise RuntimeError("The event loop is closed.")
+        self._posted.append(callback)
+        if not self._woken:
+            self._woken = True
+            loop.call_soon_threadsafe(self._deliver, loop, context=contextvars.Context())
+
+    def _deliver(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._woken = False
+        for _ in range(min(len(self._posted), _CALLBACKS_AT_ONCE)):
+            loop.call_soon(self._posted.popleft())
+        if self._posted:
+            self._woken = True
+            loop.call_soon(self._deliver, loop)
+
+
+_mailboxes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox] = WeakKeyDictionary()
+
+
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+    """From any thread, in order. Raises `RuntimeError` if the loop is closed."""
+    (_mailboxes.get(loop) or _mailboxes.setdefault(loop, _Mailbox())).post(loop, callback)
 
 
 class StepTask(asyncio.Task[None]):

@@ -11,9 +11,10 @@ from typing import Any
 from ...board import StoreError
 from ...store import Database, runs
 from ...store.runs import StoredRun
+from .._outcomes import Waiting
 from ..journal import is_held
 from ._callers import awaiting
-from ._driver import Driver, Stop, Waiting
+from ._driver import Driver, Stop
 
 _LOOK_SECONDS = 0.25
 _LONGEST_PAUSE = 300

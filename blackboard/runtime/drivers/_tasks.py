@@ -18,9 +18,9 @@ from ...board import NotPerformed, Record, StepError
 from ...llm import Unavailable
 from ...memory import Claim
 from ...store import Job, Pool
-from .._outcomes import NotStarted
-from ._driver import Driver, Stop, Waiting
-from ._event_loops import StepTask, private_loop
+from .._outcomes import NotStarted, Waiting
+from ._driver import Driver, Stop
+from ._event_loops import StepTask, call_on, private_loop
 
 
 @dataclass(eq=False)
@@ -232,7 +232,7 @@ class Tasks:
         context = contextvars.copy_context()
         self._start_clock(task, attempt)
         try:
-            (self._driver.loop or private_loop(context)).call_soon_threadsafe(begin)
+            call_on(self._driver.loop or private_loop(context), begin)
         except RuntimeError:
             # The caller's loop has closed.
             self._driver.request(Stop.PAUSE)

@@ -2,13 +2,14 @@
 
 from . import rows
 from ._holders import LEASE_SECONDS, is_held
-from ._journal import Fenced, Journal, persistently, read_state
+from ._journal import Crowd, Fenced, Journal, persistently, read_state
 from ._recorder import Recorder, describe_error, thread_node
 from ._state import Granted, OpenStep, State
 from ._unknown import ask_about_unknown_outcomes, wind_up_stopped_runs
 
 __all__ = [
     "LEASE_SECONDS",
+    "Crowd",
     "Fenced",
     "Granted",
     "Journal",

@@ -1,14 +1,15 @@
 """One run's journal, as the process that holds its lease reads and writes it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ...board import StoreError
-from ...store import EVERYWHERE, UNFINISHED, Database, Tx, Unreachable, close_runs, journal, runs, stop_runs
-from .._outcomes import Ending, Halted, Status
+from ...store import EVERYWHERE, UNFINISHED, Database, Tx, Unreachable, batches, journal, runs
+from ...store.batches import Batches, RunWrite
+from .._outcomes import Ending, Halted, Status, Waiting
 from ._holders import LEASE_SECONDS, is_held, lease
 from ._state import State
 from .rows import Row, decode, encode
@@ -48,6 +49,24 @@ def persistently(attempt: Callable[[], T]) -> T:
         pause = min(2 * pause, 0.5)
 
 
+@dataclass(frozen=True)
+class Crowd:
+    """The other runs with which one can share a commit, and how to wake that one once the commit has ended."""
+
+    batches: Batches
+    wake: Callable[[], None]
+
+    @property
+    def is_there(self) -> bool:
+        return self.batches.crowded
+
+    def commit(self, write: RunWrite) -> Waiting[bool]:
+        self.batches.add(write, self.wake)
+        while write.written is None:
+            yield
+        return write.written
+
+
 class Journal:
     def __init__(self, db: Database, run_id: str, scope: str, epoch: int, state: State) -> None:
         self.db = db
@@ -58,17 +77,41 @@ class Journal:
         self.stopped: Ending | None = None
         self.redacted = False
         """Its values were erased or purged, so no more may be written."""
+        self.crowd: Crowd | None = None
         self._pending: list[Row] = []
 
     @classmethod
     def create(
         cls, tx: Tx, db: Database, run_id: str, first: Sequence[Row], *, held: bool, **columns: Any
     ) -> "Journal":
-        runs.create(tx, run_id, **(lease(db) if held else {}), **columns)
+        runs.create_all(tx, [{"id": run_id, **(lease(db) if held else {}), **columns}])
         journal.append(tx, [encode(row, run_id, seq, tx.now) for seq, row in enumerate(first)])
-        made = cls(db, run_id, columns["scope"], 1, State())
+        return cls._begun(db, run_id, columns["scope"], first, tx.now)
+
+    @classmethod
+    def create_in(
+        cls,
+        crowd: Crowd,
+        db: Database,
+        run_id: str,
+        first: Sequence[Row],
+        quotes: str | None,
+        columns: Mapping[str, Any],
+    ) -> "Waiting[Journal | None]":
+        """The same for a held run, in a shared commit. None if that failed."""
+        now = db.now()
+        stored = [encode(row, run_id, seq, now) for seq, row in enumerate(first)]
+        if not (yield from crowd.commit(RunWrite(run_id, 1, stored, lease(db) | dict(columns), quotes))):
+            with db.read() as tx:
+                if not runs.exists(tx, run_id):
+                    return None
+        return cls._begun(db, run_id, columns["scope"], first, now)
+
+    @classmethod
+    def _begun(cls, db: Database, run_id: str, scope: str, first: Sequence[Row], at: float) -> "Journal":
+        made = cls(db, run_id, scope, 1, State())
         for row in first:
-            made.state.apply(row, tx.now)
+            made.state.apply(row, at)
         return made
 
     @classmethod
@@ -130,15 +173,33 @@ class Journal:
 
     def append(self, row: Row, *, even_if_stopped: bool = False) -> None:
         """A row by itself."""
-        seq, now = len(self.state.rows), self.db.now()
+        stored = encode(row, self.run_id, len(self.state.rows), self.db.now())
         try:
-            written = journal.append_if_held(self.db, encode(row, self.run_id, seq, now), self.epoch)
+            written = journal.append_if_held(self.db, stored, self.epoch)
         except StoreError:
-            written = self.write(lambda tx: journal.has(tx, self.run_id, seq), even_if_stopped=True)
-        if written:
-            self.state.apply(row, now)
+            written = False
+        self._settle([row], stored.at, written, even_if_stopped)
+
+    def commit(self, *rows: Row, even_if_stopped: bool = False) -> Waiting[None]:
+        """Rows by themselves. Where many runs are busy, this waits for a commit that it shares with theirs."""
+        if self.crowd and self.crowd.is_there:
+            now = self.db.now()
+            stored = [encode(row, self.run_id, n, now) for n, row in enumerate(rows, len(self.state.rows))]
+            written = yield from self.crowd.commit(RunWrite(self.run_id, self.epoch, stored))
+            self._settle(rows, now, written, even_if_stopped)
+        elif len(rows) == 1:
+            self.append(rows[0], even_if_stopped=even_if_stopped)
         else:
-            self.write(lambda tx: self.add(row), even_if_stopped=even_if_stopped)
+            self.write(lambda tx: list(map(self.add, rows)), even_if_stopped=even_if_stopped)
+
+    def _settle(self, rows: Sequence[Row], at: float, written: bool, even_if_stopped: bool) -> None:
+        """After a quick write. If it did not go through, or may not have, a full transaction finds out why."""
+        seq = len(self.state.rows)
+        if written or self.write(lambda tx: journal.has(tx, self.run_id, seq), even_if_stopped=True):
+            for row in rows:
+                self.state.apply(row, at)
+        else:
+            self.write(lambda tx: list(map(self.add, rows)), even_if_stopped=even_if_stopped)
 
     def refresh(self) -> None:
         """Learn whether someone has stopped the run, or taken it."""
@@ -151,24 +212,21 @@ class Journal:
 
     def finish(
         self, ending: Ending, also: Callable[[Tx, Ending], None] | None = None, *, paused: bool = False
-    ) -> Ending:
+    ) -> Waiting[Ending]:
         """Give up the lease. A stop by someone else stands over any other ending."""
+        if self.crowd and self.crowd.is_there and not (also or paused):
+            write = RunWrite(self.run_id, self.epoch, ending=(ending.status.value, ending.reason))
+            if (yield from self.crowd.commit(write)):
+                return ending
 
         def change(tx: Tx) -> Ending:
             final = self.stopped or ending
             if also:
                 also(tx, final)
-            changes = {"status": final.status.value, "reason": final.reason, "kept": not paused}
-            runs.update(tx, self.run_id, self.epoch, holder=None, **changes)
-            if final.status not in UNFINISHED:
-                self.stop_children(tx)
-                close_runs(tx, [self.run_id])
+            batches.give_up(tx, [self.run_id], final.status.value, final.reason, kept=not paused)
             return final
 
         return self.write(change, audited=also is not None, even_if_stopped=True)
-
-    def stop_children(self, tx: Tx) -> None:
-        stop_runs(tx, runs.children(tx, [self.run_id]), "the run that started it ended")
 
     def release(self, *, paused: bool = False) -> None:
         """After an error. If this fails too, the lease runs out by itself."""

@@ -9,9 +9,9 @@ from ...actions import Graph, Kind
 from ...board import printable
 from ...governance import Answer, Proposal, RequestKind, Terms
 from ...memory import Claim, View, Writer, advice
-from ...store import EVERYWHERE, Edge, Tx, above, audit, grants, link, person, requests
+from ...store import EVERYWHERE, Edge, Tx, above, audit, batches, grants, link, person, requests
 from .._calls import Call, Result
-from .._outcomes import Meter, NotStarted
+from .._outcomes import Meter, NotStarted, Waiting
 from . import rows
 from ._grants import NEAREST
 from ._journal import Journal, persistently
@@ -114,13 +114,22 @@ class Recorder:
     def hold_open(self, call: Call, **more: Any) -> None:
         """Inside a transaction: pin the step to its entries and advice, so that any process takes it up as it was."""
         if self._state.open is None:
-            spec = call.spec
-            read = {key: [record.id for record in records] for key, records in (call.advice or {}).items()}
-            more |= {"role": spec.confirm, "expects": spec.expects} if spec.effect else {}
-            opened = rows.Opened(
-                advice=read, read=dict(call.read), signature=spec.signature, **self.on_entries(call), **more
-            )
-            self.journal.add(opened)
+            self.journal.add(self._opened(call, **more))
+
+    def _opened(self, call: Call, **more: Any) -> rows.Opened:
+        spec = call.spec
+        read = {key: [record.id for record in records] for key, records in (call.advice or {}).items()}
+        more |= {"role": spec.confirm, "expects": spec.expects} if spec.effect else {}
+        return rows.Opened(
+            advice=read, read=dict(call.read), signature=spec.signature, **self.on_entries(call), **more
+        )
+
+    def intend(self, call: Call) -> Waiting[None]:
+        """Record ahead what `start` would for an effect that has no memory and no grant behind it to check."""
+        if call.spec.effect and not call.governed and self._state.open is None:
+            began = rows.Began(node=call.node, step=call.spec.name, item=0, grants=[])
+            yield from self.journal.commit(self._opened(call), began)
+            call.advice, call.begun, call.start_recorded = {}, True, True
 
     def open(self, call: Call) -> None:
         def change(tx: Tx) -> None:
@@ -132,6 +141,9 @@ class Recorder:
     def start(self, call: Call, item: int) -> None:
         """Before each attempt at a step's function. An effect's intent is on record before it is called."""
         spec = call.spec
+        if call.start_recorded:
+            call.start_recorded = False
+            return
 
         def change(tx: Tx) -> None:
             self.begin(tx, call, acting=spec.effect)
@@ -185,12 +197,12 @@ class Recorder:
 
     def keep(
         self, call: Call, row: rows.Row, claims: Sequence[Claim] = (), *, even_if_stopped: bool = False
-    ) -> None:
+    ) -> Waiting[None]:
         """A result, or a part of one, with what the step asked to remember."""
         if claims:
             self.remembering(call, claims, lambda tx: self.journal.add(row), even_if_stopped=even_if_stopped)
         else:
-            self.journal.append(row, even_if_stopped=even_if_stopped)
+            yield from self.journal.commit(row, even_if_stopped=even_if_stopped)
 
     def done(self, call: Call, result: Result, final: bool, **more: Any) -> rows.Done:
         spec = call.spec
@@ -299,7 +311,7 @@ class Recorder:
 
     def drop_open_step(self) -> None:
         def change(tx: Tx) -> None:
-            self.journal.stop_children(tx)
+            batches.stop_children(tx, [self.journal.run_id])
             for request in requests.still_open(tx, run_id=self._root_id):
                 if request.kind != "outcome":
                     governance.close(tx, request.id, "withdrawn")

@@ -20,7 +20,7 @@ def act(rt: StepRuntime, call: Call, started: Task | None = None) -> Waiting[End
     if current and current.request and current.request.kind == "value":
         return (yield from take_value(rt, call, current.request))
     if current and current.outcome_requests:
-        return take_outcomes(rt, call)
+        return (yield from take_outcomes(rt, call))
     agreed = not spec.confirm or (call.confirmed and confirmation_stands(rt, call))
     if current and current.outcome_unknown and not (spec.idempotent and agreed):
         return ask_about_outcomes(rt, call, {})
@@ -31,6 +31,7 @@ def act(rt: StepRuntime, call: Call, started: Task | None = None) -> Waiting[End
         return None
     if spec.each:
         return (yield from fan_out(rt, call, spec.each))
+    yield from rt.recorder.intend(call)
     return (yield from _once(rt, call, started or start(rt, call)))
 
 
@@ -48,7 +49,7 @@ def _once(rt: StepRuntime, call: Call, task: Task) -> Waiting[Ending | None]:
         note_skipped_wait(rt, call)
     result = result_of(rt, call, task)
     if isinstance(result, Result):
-        rt.commit(call, result, claims)
+        yield from rt.commit(call, result, claims)
     elif outcome_is_unknown(rt, call, task, result) and not isinstance(result, Skipped):
         return ask_about_outcomes(rt, call, {0: result})
     else:

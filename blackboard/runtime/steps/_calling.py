@@ -48,7 +48,8 @@ def start(
         bound = partial(function.call, **arguments(function, call.entries, rt.graph.classes, supply, item))
         return watched(bound, rt.watch(spec.name, not spec.effect))
 
-    unknown = bool(spec.effect and rt.state.open and item in rt.state.open.outcome_unknown)
+    began = rt.state.open is not None and item in rt.state.open.outcome_unknown
+    unknown = bool(spec.effect and began and not call.start_recorded)
     return rt.tasks.start(Task(spec, prepare, function.is_async, call.advised, outcome_unknown=unknown))
 
 

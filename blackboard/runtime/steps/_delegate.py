@@ -38,7 +38,7 @@ def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     summary: dict[str, Any] = {"child": child.id, "inner_steps": inner.steps, "usage": usage, "acted": acted}
     if child.status is Status.DONE and result:
         grants = sorted({*rt.recorder.nearest_grants(call), *behind})
-        rt.commit(call, Result(0, [result.value], [output.facts]), grants=grants, **summary)
+        yield from rt.commit(call, Result(0, [result.value], [output.facts]), grants=grants, **summary)
         return None
     if any(made.row.effect for made in inner.made.values()):
         summary["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"

@@ -28,7 +28,7 @@ def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
         for task in [task for task in running if task.finished]:
             item, claims, result = running.pop(task), gather(call, task), result_of(rt, call, task)
             if isinstance(result, Result):
-                keep_item(rt, call, item, result, claims)
+                yield from keep_item(rt, call, item, result, claims)
             else:
                 errors[item] = result
                 outcome_is_unknown(rt, call, task, result, item)
@@ -40,5 +40,5 @@ def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
         raise_unless_it_ran(errors[min(errors)])
         rt.fail(call, errors[min(errors)])
     else:
-        rt.commit(call, Result(0, [], [out.facts for out in call.spec.results[0]]), items=total)
+        yield from rt.commit(call, Result(0, [], [out.facts for out in call.spec.results[0]]), items=total)
     return None

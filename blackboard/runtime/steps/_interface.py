@@ -59,9 +59,11 @@ class StepRuntime:
         )
         return self.recorder.done(call, result, final, **more)
 
-    def commit(self, call: Call, result: Result, claims: Sequence[Claim] = (), **more: Any) -> None:
+    def commit(self, call: Call, result: Result, claims: Sequence[Claim] = (), **more: Any) -> Waiting[None]:
         """An effect's result is kept even if the run was stopped meanwhile, since it happened."""
-        self.recorder.keep(call, self.done(call, result, **more), claims, even_if_stopped=call.spec.acts)
+        yield from self.recorder.keep(
+            call, self.done(call, result, **more), claims, even_if_stopped=call.spec.acts
+        )
         self.emit(StepEnded(self.run_id, call.spec.name, "done"))
 
     def fail(self, call: Call, error: Exception, **more: Any) -> None:

@@ -8,6 +8,7 @@ from ...memory import Claim
 from ...store import Tx
 from .._calls import Call, Result, idempotency_key
 from .._outcomes import Ending, NotStarted
+from ..drivers import Waiting
 from ..journal import describe_error, rows
 from ._calling import newly_read
 from ._confirm import arguments_shown
@@ -46,7 +47,7 @@ def _in_words(cause: Exception | str) -> str:
     return cause if isinstance(cause, str) else describe_error(cause)
 
 
-def take_outcomes(rt: StepRuntime, call: Call) -> Ending | None:
+def take_outcomes(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     spec, current = call.spec, rt.state.current
     answers = {item: rt.recorder.answer_to(asked) for item, asked in current.outcome_requests.items()}
     again = {
@@ -63,7 +64,7 @@ def take_outcomes(rt: StepRuntime, call: Call) -> Ending | None:
         if answer.given["happened"]:
             outcome = answer.given["outcome"]
             result = Result(outcome, answer.given["values"], [out.facts for out in spec.outcomes[outcome]])
-            keep_item(rt, call, item, result, ()) if spec.each else rt.commit(call, result)
+            yield from keep_item(rt, call, item, result, ()) if spec.each else rt.commit(call, result)
     missed = {item: answer.given["retry"] for item, answer in answers.items() if not answer.given["happened"]}
     if not all(missed.values()):
         rt.fail(call, NotPerformed(f"A person said that {spec.name} did not happen."))
@@ -73,7 +74,9 @@ def take_outcomes(rt: StepRuntime, call: Call) -> Ending | None:
     return None
 
 
-def keep_item(rt: StepRuntime, call: Call, item: int, result: Result, claims: Sequence[Claim]) -> None:
+def keep_item(
+    rt: StepRuntime, call: Call, item: int, result: Result, claims: Sequence[Claim]
+) -> Waiting[None]:
     values = [one for value in result.values for one in (value if isinstance(value, list) else [value])]
     row = rows.Item(node=call.node, item=item, read=newly_read(call), content=values)
-    rt.recorder.keep(call, row, claims, even_if_stopped=call.spec.effect)
+    yield from rt.recorder.keep(call, row, claims, even_if_stopped=call.spec.effect)

@@ -54,6 +54,8 @@ def _candidates(rt: StepRuntime, call: Call, key: str | None) -> Iterator[Record
         return found and found.next_page(tx)
 
     page = rt.recorder.transaction(call, open_and_read)
+    # The first try follows at once, so the check of its grants need not be made twice.
+    call.start_recorded = not rt.state.current.verdicts
     if page is None:
         yield None
         return

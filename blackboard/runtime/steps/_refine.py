@@ -35,8 +35,10 @@ def refine(rt: StepRuntime, call: Call, critic: Function) -> Waiting[None]:
         row = rows.Round(
             node=call.node, accepted=not result.values, read=newly_read(call), content=result.values
         )
-        rt.recorder.keep(call, row, claims)
-    rt.commit(call, Result(0, [], [output.facts]), round=len(rounds) - 2, accepted=rounds[-1].accepted)
+        yield from rt.recorder.keep(call, row, claims)
+    yield from rt.commit(
+        call, Result(0, [], [output.facts]), round=len(rounds) - 2, accepted=rounds[-1].accepted
+    )
 
 
 def _critique(rt: StepRuntime, critic: Function, cls: type[BaseModel], task: Task) -> Result | Exception:

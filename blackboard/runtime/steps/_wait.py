@@ -40,7 +40,7 @@ def take_value(rt: StepRuntime, call: Call, asked: rows.Asked) -> Waiting[Ending
     elif answer.state == "open":
         return rt.parked()
     elif answer.state == "answered":
-        rt.commit(
+        yield from rt.commit(
             call, Result(spec.outcomes.index((spec.waits,)), answer.given["values"], [spec.waits.facts])
         )
     elif spec.effect:
