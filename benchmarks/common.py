@@ -37,9 +37,11 @@ def _postgres() -> Iterator[str]:
     server, name = os.environ["BLACKBOARD_TEST_POSTGRES"], f"bench_{secrets.token_hex(6)}"
     with psycopg.connect(server, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")
-        try:
-            yield f"{server.rpartition('/')[0]}/{name}"
-        finally:
+    try:
+        yield f"{server.rpartition('/')[0]}/{name}"
+    finally:
+        # The server may have been restarted meanwhile.
+        with psycopg.connect(server, autocommit=True) as connection:
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 

@@ -1,164 +1,180 @@
-"""Kill real processes at random moments, and check that nothing is lost or repeated: make soak"""
+"""Break real processes at random moments, and check that nothing is lost or repeated: make soak
 
+python -m benchmarks.soak [FAULTS [SEED]] shares the faults between the stores. Set BLACKBOARD_TEST_POSTGRES to include
+PostgreSQL, and BLACKBOARD_SOAK_RESTART to a shell command that restarts that server.
+"""
+
+import asyncio
+import multiprocessing
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
+from multiprocessing.synchronize import Event
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from blackboard import (
-    Agent,
-    Approved,
-    Authority,
-    Context,
-    Principal,
-    Promote,
-    Remembered,
-    Runtime,
-    Status,
-    Verdict,
-)
+from blackboard import AlreadyDecided, Runtime, Status, StoreError
 from blackboard.events import StepEnded
+from blackboard.governance import Request
 
-OPERATOR = Principal("operator", Authority.OWNER)
+from .common import databases, table
+from .ledger import (
+    OPERATOR,
+    PARCELS,
+    Charged,
+    Closed,
+    Job,
+    Shipped,
+    Signature,
+    allow_charges,
+    lines,
+    orders,
+    write,
+)
 
-
-class Job(BaseModel):
-    ledger: str
-
-
-class Prepared(BaseModel): ...
-
-
-class Charged(BaseModel): ...
-
-
-class Notified(BaseModel): ...
-
-
-class Finished(BaseModel): ...
-
-
-class RememberedLimit(Remembered): ...
+AT_ONCE = 10
+FAULTS_PER_LEDGER = 50
 
 
-class ApprovedCharge(Approved): ...
+def answer(rt: Runtime, request: Request, ledger: Path) -> None:
+    """As the operator, who looks in the ledger to see whether an effect happened."""
+    if request.kind == "value":
+        rt.send(request.run_id, Signature(), by=OPERATOR, request=request.id)
+        return
+    write(ledger, f"unknown {request.run_id}")
+    if request.step == "ship":
+        result, happened = (
+            Shipped(),
+            [request.run_id, str(request.value["parcel"]["n"])] in lines(ledger, "shipped"),
+        )
+    elif request.step == "close":
+        result, happened = Closed(), [request.run_id] in lines(ledger, "closed")
+    else:
+        children = [[run.id] for run in rt.runs(scope=request.scope, limit=None)]
+        result, happened = Charged(), any(run in children for run in lines(ledger, "charged"))
+    rt.resolve(request.id, by=OPERATOR, happened=happened, result=result if happened else None, agent=orders)
 
 
-def write(ledger: str | Path, line: str) -> None:
-    descriptor = os.open(ledger, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    os.write(descriptor, f"{line}\n".encode())
-    os.close(descriptor)
+async def serve(database: str, ledger: Path, ready: Event | None) -> None:
+    """Keep runs going, start new ones and answer them, until SIGTERM. With no `ready`, only finish what there is."""
 
-
-def lines(ledger: Path, kind: str) -> list[list[str]]:
-    return [parts[1:] for line in ledger.read_text().splitlines() if (parts := line.split())[0] == kind]
-
-
-agent = Agent("soak")
-
-
-@agent.action
-def prepare(job: Job) -> Prepared:
-    return Prepared()
-
-
-@agent.promotion
-def allow(limit: RememberedLimit, prepared: Prepared) -> Verdict[ApprovedCharge]:
-    return Promote(ApprovedCharge())
-
-
-@agent.action(effect=True)
-def charge(job: Job, approved: ApprovedCharge, ctx: Context) -> Charged:
-    time.sleep(0.005)
-    write(job.ledger, f"charged {ctx.run_id}")
-    time.sleep(0.005)
-    return Charged()
-
-
-@agent.action(effect=True, idempotent=True)
-def notify(job: Job, charged: Charged, ctx: Context) -> Notified:
-    write(job.ledger, f"notified {ctx.run_id} {ctx.idempotency_key}")
-    return Notified()
-
-
-@agent.goal
-def finish(notified: Notified) -> Finished:
-    return Finished()
-
-
-def allow_charges(rt: Runtime) -> None:
-    said = rt.memory.observe("Charges are allowed", by=OPERATOR, source="soak")
-    rt.memory.remember(RememberedLimit(statement=said.text), evidence=[said])
-
-
-def catch_up(rt: Runtime, ledger: Path) -> None:
-    """Resume what is unfinished, answering for the operator from the ledger."""
-    for run in rt.runs(status=Status.RUNNING) + rt.runs(status=Status.WAITING):
-        while rt.resume(agent, run.id).status is Status.WAITING:
-            happened = [run.id] in lines(ledger, "charged")
-            write(ledger, f"unknown {run.id}")
-            rt.resolve(
-                rt.pending(run_id=run.id)[0].id,
-                by=OPERATOR,
-                happened=happened,
-                result=Charged() if happened else None,
-            )
-
-
-def victim(database: str, ledger: Path) -> None:
     def acknowledge(event: object) -> None:
         if isinstance(event, StepEnded) and event.outcome == "done" and event.step != "allow":
             write(ledger, f"done {event.run_id} {event.step}")
 
-    rt = Runtime(database, listeners=[acknowledge])
-    print(flush=True)
-    catch_up(rt, ledger)
-    while True:
-        rt.run(agent, Job(ledger=str(ledger)))
+    async def order() -> None:
+        with suppress(StoreError):
+            await rt.arun(
+                orders, Job(ledger=str(ledger)), scope=f"default/{os.urandom(6).hex()}", on_cancel="detach"
+            )
+
+    rt, stop, started = Runtime(database, listeners=[acknowledge]), asyncio.Event(), set()
+    if ready:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        ready.set()
+    keeper = asyncio.create_task(rt.keep([orders], until=stop))
+    while not stop.is_set():
+        with suppress(StoreError, AlreadyDecided):
+            for request in await rt.apending():
+                await asyncio.to_thread(answer, rt, request, ledger)
+            going = [
+                run for status in (Status.RUNNING, Status.WAITING) for run in await rt.aruns(status=status)
+            ]
+            if not (ready or going):
+                stop.set()
+            for _ in range(AT_ONCE - len(going) if ready else 0):
+                started.add(asyncio.create_task(order()))
+        await asyncio.sleep(0.02)
+    await asyncio.gather(keeper, *started)
 
 
-def soak(database: str, folder: Path, kills: int, seed: int) -> dict[str, int]:
-    rng, ledger, lost = random.Random(seed), folder / "ledger", 0
+def victim(database: str, ledger: Path, ready: Event | None) -> None:
+    asyncio.run(serve(database, ledger, ready))
+
+
+def drop_connections(database: str) -> None:
+    import psycopg
+
+    with psycopg.connect(database, autocommit=True) as connection:
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        connection.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+
+
+def soak(database: str, folder: Path, faults: int, seed: int, restart: str | None = None) -> Counter:
+    rng, ledger, report = random.Random(seed), folder / "ledger", Counter()
+    kinds = ["kill -9"] * 5 + ["SIGTERM"] * 2
+    if "://" in database:
+        kinds += ["connections dropped"] * 2 + (["server restarted"] if restart else [])
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["benchmarks.soak"])
     ledger.touch()
     with Runtime(database) as rt:
         allow_charges(rt)
-        checked = 0
-        for _ in range(kills):
-            with subprocess.Popen(
-                [sys.executable, __file__, database, ledger], stdout=subprocess.PIPE
-            ) as process:
-                process.stdout.readline()
-                time.sleep(rng.uniform(0, 0.3))
-                assert process.poll() is None, "the process died by itself"
-                process.kill()
-            reported = lines(ledger, "done")
-            lost += sum(step not in rt.get_run(run).actions for run, step in reported[checked:])
-            checked = len(reported)
-        catch_up(rt, ledger)
+        process, checked = None, 0
+        for kind in rng.choices(kinds, k=faults):
+            if process is None:
+                process = processes.Process(
+                    target=victim, args=(database, ledger, ready := processes.Event()), daemon=True
+                )
+                process.start()
+                assert ready.wait(60), "the process did not start"
+            time.sleep(rng.uniform(0, 0.4))
+            assert process.is_alive(), "the process died by itself"
+            report[kind] += 1
+            if kind == "connections dropped":
+                drop_connections(database)
+            elif kind == "server restarted":
+                subprocess.run(restart, shell=True, check=True)
+            else:
+                process.kill() if kind == "kill -9" else process.terminate()
+                process.join(120)
+                assert process.exitcode == (-signal.SIGKILL if kind == "kill -9" else 0), process.exitcode
+                process, reported = None, lines(ledger, "done")
+                report["lost"] += sum(step not in rt.get_run(run).actions for run, step in reported[checked:])
+                checked = len(reported)
+        if process:
+            process.terminate()
+            process.join()
+        asyncio.run(asyncio.wait_for(serve(database, ledger, None), 120))
         rt.verify()
-        runs = rt.runs(limit=10**6)
-    charges = Counter(run for [run] in lines(ledger, "charged"))
-    keys = Counter(run for run, _ in set(map(tuple, lines(ledger, "notified"))))
-    steps = Counter(map(tuple, lines(ledger, "done")))
-    return {
-        "kills": kills,
-        "runs": len(runs),
-        "unknown outcomes": len(lines(ledger, "unknown")),
-        "lost": lost + sum(run.status is not Status.DONE or not charges[run.id] for run in runs),
-        "repeated": sum(n > 1 for counts in (charges, keys, steps) for n in counts.values()),
+        runs = rt.runs(limit=None)
+    done = {
+        kind: Counter(map(tuple, lines(ledger, kind))) for kind in ("charged", "shipped", "closed", "done")
     }
+    keys = Counter(run for run, _ in set(map(tuple, lines(ledger, "notified"))))
+    for run in runs:
+        shipped = all(done["shipped"][run.id, str(n)] for n in range(PARCELS))
+        whole = (
+            done["charged"][run.id,] and keys[run.id] if run.parent else shipped and done["closed"][run.id,]
+        )
+        report["lost"] += run.status is not Status.DONE or not whole
+    children = Counter(run.parent for run in runs if run.parent)
+    report["repeated"] = sum(n > 1 for counts in (*done.values(), keys, children) for n in counts.values())
+    report["runs"], report["unknown outcomes"] = len(runs), len(lines(ledger, "unknown"))
+    return report
+
+
+def main(faults: int = 2000, seed: int = 0) -> None:
+    reports = {}
+    for store, new_database in databases().items():
+        reports[store], share = Counter(), faults // len(databases())
+        for first in range(0, share, FAULTS_PER_LEDGER):
+            with new_database() as database, tempfile.TemporaryDirectory() as folder:
+                count, restart = (
+                    min(FAULTS_PER_LEDGER, share - first),
+                    os.environ.get("BLACKBOARD_SOAK_RESTART"),
+                )
+                reports[store].update(soak(database, Path(folder), count, seed + first, restart))
+            print(store, dict(reports[store]), flush=True)
+    names = sorted({name for report in reports.values() for name in report}, key=str.lower)
+    table(["", *reports], [[name, *(f"{report[name]:,}" for report in reports.values())] for name in names])
+    sys.exit(any(report["lost"] or report["repeated"] for report in reports.values()))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        victim(sys.argv[1], Path(sys.argv[2]))
-    with tempfile.TemporaryDirectory() as place:
-        report = soak(f"{place}/soak.db", Path(place), kills=200, seed=0)
-    print(", ".join(f"{name}: {n}" for name, n in report.items()) + "; the audit chain is intact")
-    sys.exit(bool(report["lost"] or report["repeated"]))
+    main(*map(int, sys.argv[1:]))

@@ -21,13 +21,13 @@ from temporalio.client import Client
 from blackboard import Agent, Runtime, Status
 from blackboard.integrations.temporal import submit
 
-from . import soak
+from . import ledger as charging
 
 WORKER = """
-from benchmarks import soak
+from benchmarks import ledger as charging
 from blackboard import Agent
 agent = Agent({name!r})
-agent.include(soak.agent)
+agent.include(charging.agent)
 """
 
 
@@ -35,7 +35,7 @@ async def fleet(
     database: str, temporal: str, folder: Path, runs: int, workers: int, kills: int
 ) -> dict[str, float]:
     agent, ledger, rng = Agent(f"fleet-{secrets.token_hex(4)}"), folder / "ledger", random.Random(0)
-    agent.include(soak.agent)
+    agent.include(charging.agent)
     ledger.touch()
     (folder / "fleet.py").write_text(WORKER.format(name=agent.name))
     (folder / "blackboard.toml").write_text(
@@ -49,14 +49,16 @@ async def fleet(
         )
 
     with Runtime(database) as rt:
-        soak.allow_charges(rt)
+        charging.allow_charges(rt)
         client = await Client.connect(temporal)
         scopes = [f"default/{n}" for n in range(runs)]
-        ids = {await submit(client, rt, agent, soak.Job(ledger=str(ledger)), scope=scope) for scope in scopes}
+        ids = {
+            await submit(client, rt, agent, charging.Job(ledger=str(ledger)), scope=scope) for scope in scopes
+        }
         processes, killed, began = [start() for _ in range(workers)], 0, None
         try:
             while any(run.id in ids for run in rt.runs(status=Status.RUNNING, limit=10**6)):
-                charged = len(soak.lines(ledger, "charged"))
+                charged = len(charging.lines(ledger, "charged"))
                 began = began or (time.monotonic() if charged else None)
                 if killed < kills and charged > runs * killed / kills:
                     victim = rng.randrange(workers)
@@ -72,7 +74,7 @@ async def fleet(
         done = sum(run.id in ids for run in rt.runs(status=Status.DONE, limit=10**6))
         unknown = sum(request.run_id in ids and request.kind == "outcome" for request in rt.pending())
         rt.verify()
-    repeated = sum(n > 1 for n in Counter(run for [run] in soak.lines(ledger, "charged")).values())
+    repeated = sum(n > 1 for n in Counter(run for [run] in charging.lines(ledger, "charged")).values())
     return {
         "workers": workers,
         "kills": killed,

@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ._frontier import Frontier, layered
 from ._model import Work
 from ._reduce import Problem
 from ._relaxed import NEVER, Landmark, Relaxed
+
+# Branch and bound settles most problems within this much work. The rest are worth a search by layers.
+_QUICK = 100_000
+_NARROW = 100
 
 
 @dataclass
@@ -35,8 +40,13 @@ class _Search:
 
     def run(self) -> bool:
         self._offer(self.costs)
-        stack = [iter([self._root()])]
+        root, patience = self._root(), float(self.work.left - _QUICK)
+        stack = [iter([root])]
         while stack:
+            if self.work.left < patience:
+                patience = -NEVER
+                if self._by_layers(root.landmarks):
+                    return True
             node = next(stack[-1], None)
             if node is None:
                 stack.pop()
@@ -52,6 +62,22 @@ class _Search:
             if bound < self.best_cost:
                 stack.append(self._children(node, bound))
         return True
+
+    def _by_layers(self, landmarks: list[Landmark]) -> bool:
+        """True if it proves the best plan. A narrow search goes first, since a cheaper plan prunes the full one."""
+        if (order := layered(self.problem)) is None:
+            return False
+        frontier, reserve = Frontier(self.problem, order, landmarks, self.work), self.work.left / 4
+        for width in (_NARROW, None):
+            chosen, proved = frontier.search(self.best_cost, width, reserve)
+            if chosen is not None:
+                order_of_steps = self.graph.order(chosen)
+                assert order_of_steps is not None
+                self.best = order_of_steps
+                self.best_cost = sum(self.costs[i] for i in chosen)
+            if proved:
+                return True
+        return False
 
     def _root(self) -> _Node:
         """Start from the landmarks that can be read off, which keeps long chains linear."""

@@ -1,6 +1,8 @@
 import heapq
 import itertools
+import math
 import os
+import random
 import subprocess
 import sys
 
@@ -8,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blackboard.planner import GaveUp, Plan, Step, Unreachable, solve
+from blackboard.planner import GaveUp, Plan, Step, Unreachable, _cover, solve
 
 
 def facts(most):
@@ -94,3 +96,35 @@ def test_ties_break_alike_in_every_process():
 def test_a_bad_cost_names_its_step(cost):
     with pytest.raises(ValueError, match="'odd'"):
         Step("odd", cost=cost)
+
+
+def in_layers(seed, layers, width, gives=1):
+    rng, steps = random.Random(seed), []
+    facts = [[(layer, n) for n in range(width)] for layer in range(layers + 1)]
+    for layer in range(1, layers + 1):
+        below = [fact for near in facts[max(layer - 2, 0) : layer] for fact in near]
+        for fact in facts[layer] * 2:
+            given = [fact, *rng.sample(facts[layer], gives - 1)]
+            steps.append(
+                Step(str(len(steps)), rng.sample(below, rng.randint(1, 3)), given, cost=rng.randint(0, 20))
+            )
+    return steps, facts[0], rng.sample(facts[-1], 3)
+
+
+@pytest.mark.parametrize("gives", [1, 2])
+def test_the_search_by_layers_finds_what_branch_and_bound_does(monkeypatch, gives):
+    for seed in range(30):
+        problem, found = in_layers(seed, 5, 5, gives), []
+        for quick in (0, math.inf):
+            monkeypatch.setattr(_cover, "_QUICK", quick)
+            found.append(solve(*problem))
+        assert [plan.optimal for plan in found] == [True, True] and found[0].cost == found[1].cost
+        have = set(problem[1])
+        for step in found[0].steps:
+            assert step.needs <= have
+            have |= step.gives
+        assert have >= set(problem[2])
+
+
+def test_a_dense_layered_problem_is_proved():
+    assert solve(*in_layers(1, 14, 9), limit=3_000_000).optimal

@@ -239,5 +239,5 @@ def test_a_board_is_private_can_be_purged_and_old_runs_pruned(rt, clock):
 
 @pytest.mark.slow
 def test_killed_processes_lose_no_step_and_repeat_no_effect(database, tmp_path):
-    report = soak(database, tmp_path, kills=4, seed=1)
-    assert (report["kills"], report["lost"], report["repeated"]) == (4, 0, 0)
+    report = soak(database, tmp_path, faults=8, seed=1)
+    assert (report["lost"], report["repeated"]) == (0, 0) and report["runs"] > 0
