@@ -66,6 +66,9 @@ async def serve(database: str, ledger: Path, ready: Event | None) -> None:
     def acknowledge(event: object) -> None:
         if isinstance(event, StepEnded) and event.outcome == "done" and event.step != "allow":
             write(ledger, f"done {event.run_id} {event.step}")
+            # A fault tests nothing until the process is at work.
+            if ready:
+                ready.set()
 
     async def order() -> None:
         with suppress(StoreError):
@@ -76,7 +79,6 @@ async def serve(database: str, ledger: Path, ready: Event | None) -> None:
     rt, stop, started = Runtime(database, listeners=[acknowledge]), asyncio.Event(), set()
     if ready:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-        ready.set()
     keeper = asyncio.create_task(rt.keep([orders], until=stop))
     while not stop.is_set():
         with suppress(StoreError, AlreadyDecided):
@@ -111,7 +113,7 @@ def soak(database: str, folder: Path, faults: int, seed: int, restart: str | Non
     if "://" in database:
         kinds += ["connections dropped"] * 2 + (["server restarted"] if restart else [])
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["benchmarks.soak"])
+    processes.set_forkserver_preload(["benchmarks.ledger", "blackboard.runtime", "psycopg", "psutil"])
     ledger.touch()
     with Runtime(database) as rt:
         allow_charges(rt)

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
-from ..board import AdviceWarning, Authority, DefinitionError, InputError, label, mark_governed
+from ..board import AdviceWarning, Authority, DefinitionError, InputError, mark_governed, validate_label
 from ._cells import Execution
 from ._checking import checked_graph
 from ._declare import declared_name
@@ -74,7 +74,7 @@ class Agent:
             raise InputError(f"strict= takes True or False, not {strict!r}.")
         if mode not in ("plan", "utility"):
             raise InputError(f"mode={mode!r} is unknown. Choose 'plan' or 'utility'.")
-        self.name = label(name, "An agent's name")
+        self.name = validate_label(name, "An agent's name")
         self.description = description
         self._mode = mode
         self._strict = strict

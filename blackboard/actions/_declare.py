@@ -13,14 +13,14 @@ from ..board import (
     Denied,
     InputError,
     Remembered,
-    count,
     fact,
     is_amount,
     is_model,
-    label,
     nested_in,
     seconds,
-    share,
+    validate_count,
+    validate_fraction,
+    validate_label,
 )
 from ._fingerprint import fingerprint
 from ._graph import Graph
@@ -89,7 +89,7 @@ def _code(spec: Spec) -> str:
 
 
 def _body(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
-    label(spec.name, "Its name")
+    validate_label(spec.name, "Its name")
     reader = Reader(declaration.function, declaration.namespace, mistakes)
     spec.body = reader.read(promotion=spec.role == "promotion")
     if spec.role == "promotion":
@@ -178,7 +178,7 @@ def _order(spec: Spec, options: Mapping[str, Any], names: Sequence[tuple[Any, st
 def _limits(spec: Spec, options: Mapping[str, Any]) -> None:
     spec.timeout = seconds(options.get("timeout"), "timeout=")
     if options.get("max_runs") is not None:
-        spec.max_runs = count(options["max_runs"], "max_runs=")
+        spec.max_runs = validate_count(options["max_runs"], "max_runs=")
     spec.value = options.get("value", 1)
     if not is_amount(spec.value):
         raise Mistake(f"its value is {spec.value!r}. Give a finite number of 0 or more.")
@@ -190,7 +190,9 @@ def _effect(spec: Spec, options: Mapping[str, Any]) -> None:
         raise Mistake("effect= and idempotent= take True or False.")
     if spec.idempotent and not spec.effect:
         raise Mistake("idempotent=True describes an effect. Add effect=True, or drop it.")
-    spec.retry = count(options.get("retry", _IDEMPOTENT_RETRIES if spec.idempotent else 0), "retry=", least=0)
+    spec.retry = validate_count(
+        options.get("retry", _IDEMPOTENT_RETRIES if spec.idempotent else 0), "retry=", least=0
+    )
     if spec.retry and spec.effect and not spec.idempotent:
         raise Mistake(
             "retry= could repeat an effect that already happened. Drop it, or send ctx.idempotency_key "
@@ -199,7 +201,7 @@ def _effect(spec: Spec, options: Mapping[str, Any]) -> None:
     if spec.max_runs is None and spec.acts:
         spec.max_runs = 1
     if options.get("confirm") is not None:
-        spec.confirm = label(options["confirm"], "confirm=, a role,")
+        spec.confirm = validate_label(options["confirm"], "confirm=, a role,")
 
 
 def _gate(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
@@ -214,7 +216,7 @@ def _gate(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
             f"min_authority={spec.min_authority!r} is not an authority. Pass one such as Authority.OWNER."
         )
     if options.get("min_confidence") is not None:
-        spec.min_confidence = share(options["min_confidence"], "min_confidence=")
+        spec.min_confidence = validate_fraction(options["min_confidence"], "min_confidence=")
     if options.get("key") is not None:
         spec.key = _pure(options["key"], "key function", declaration, mistakes)
         if not spec.candidate:
@@ -233,7 +235,7 @@ def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
         if "max_rounds" in options:
             raise Mistake("max_rounds= bounds a refine= loop. Add refine=critic, or use max_runs=.")
         return
-    spec.max_rounds = count(options.get("max_rounds", 3), "max_rounds=")
+    spec.max_rounds = validate_count(options.get("max_rounds", 3), "max_rounds=")
     reader = Reader(options["refine"], declaration.namespace, mistakes)
     critic, (verdicts, waits) = reader.read(), reader.outcomes()
     simple = [outs[0] for outs in spec.outcomes if len(outs) == 1 and not outs[0].many]

@@ -1,7 +1,7 @@
 """The vocabulary that every other part shares."""
 
 from ._board import Board, Entry
-from ._codec import Classes, Packed, class_of, digest, essence, pack, parts_of, same_value, to_json, unpack
+from ._codec import Classes, Packed, class_of, comparable, digest, pack, parts_of, same_value, to_json, unpack
 from ._errors import (
     AdviceWarning,
     AlreadyDecided,
@@ -25,16 +25,16 @@ from ._exact import rebuild_in, rebuilt, with_binary_as_text
 from ._inputs import (
     MAX_TEXT,
     Clock,
-    count,
     is_amount,
-    label,
     moment,
     printable,
-    prose,
     seconds,
-    share,
     system_clock,
     timestamp,
+    validate_count,
+    validate_fraction,
+    validate_label,
+    validate_text,
 )
 from ._markers import All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
 from ._payloads import Number, explain_invalid, parse_json, validated
@@ -43,8 +43,8 @@ from ._protocols import LLM, CallOptions, Context, Filters, Recall
 from ._records import Record
 from ._registry import Registry, named, resolve
 from ._render import render
-from ._showing import data_with_classes, spelt_out, with_classes_of
-from ._types import fact, facts_of, family, home_of, is_model, lineage, nested_in, stored_name
+from ._showing import data_with_classes, describe_value, with_classes_of
+from ._types import fact, facts_of, home_of, is_model, model_bases, nested_in, stored_name, with_subclasses
 from ._values import Approved, Denied, Escalate, Promote, Provenance, Reject, Remembered, Verdict, Wait
 from ._ways_round import USE_RECALL, Report, watching, way_round
 
@@ -101,21 +101,19 @@ __all__ = [
     "Wait",
     "checked_scope",
     "class_of",
-    "count",
+    "comparable",
     "data_with_classes",
+    "describe_value",
     "digest",
-    "essence",
     "explain_invalid",
     "fact",
     "facts_of",
-    "family",
     "home_of",
     "is_amount",
     "is_governed",
     "is_model",
-    "label",
-    "lineage",
     "mark_governed",
+    "model_bases",
     "moment",
     "named",
     "needs_extra",
@@ -125,25 +123,27 @@ __all__ = [
     "parts_of",
     "principal",
     "printable",
-    "prose",
     "rebuild_in",
     "rebuilt",
     "render",
     "resolve",
     "same_value",
     "seconds",
-    "share",
-    "spelt_out",
     "stored_name",
     "system_clock",
     "timestamp",
     "to_json",
     "unpack",
+    "validate_count",
+    "validate_fraction",
+    "validate_label",
+    "validate_text",
     "validated",
     "visible_from",
     "watching",
     "way_round",
     "with_binary_as_text",
     "with_classes_of",
+    "with_subclasses",
     "within",
 ]

@@ -24,6 +24,7 @@ M = TypeVar("M", bound=BaseModel)
 MAX_VALUE = 16_000_000
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 _FROM_THE_GATE = (Approved, Denied)
+_FLAT_PARTS = frozenset({"type", "data", "homes", "unset"})
 _Path = list[str | int]
 Classes = Mapping[str, type[BaseModel]]
 
@@ -59,7 +60,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(_canonical(parts).encode()).hexdigest()
 
 
-def essence(packed: Packed) -> Packed:
+def comparable(packed: Packed) -> Packed:
     """What a step would get, without how it was built or where its classes live. Equal values have equal ones."""
     kept = packed.copy()
     kept.pop("homes", None)
@@ -69,7 +70,7 @@ def essence(packed: Packed) -> Packed:
 
 def same_value(first: Packed, second: Packed) -> bool:
     """Compared as JSON text, in which 1, 1.0 and true differ and NaN equals itself."""
-    return digest(essence(first)) == digest(essence(second))
+    return digest(comparable(first)) == digest(comparable(second))
 
 
 def pack(value: BaseModel, *, granted: bool = False) -> Packed:
@@ -116,6 +117,12 @@ def unpack(packed: Packed, base: type[M], known: Classes | None = None, *, grant
     home = packed["homes"][0] if "homes" in packed else None
     cls = base if issubclass(base, Denied) else resolve(packed["type"], base, home=home, known=known)
     try:
+        if (
+            flat_fields(cls) is not None
+            and packed.keys() <= _FLAT_PARTS
+            and not issubclass(cls, _FROM_THE_GATE)
+        ):
+            return _with_unset(cls.model_validate(packed["data"], extra="forbid"), packed)
         return _decode(packed, cls, granted)
     except MigrationError:
         raise
@@ -270,8 +277,12 @@ def _walk(value: Any, data: Any, hint: Any, path: _Path, found: _Found) -> Any:
 
 def _decode(packed: Packed, cls: type[M], granted: bool) -> M:
     value = _build(cls, packed)
-    if not granted and (flat_fields(cls) is None or isinstance(value, _FROM_THE_GATE)):
+    if not granted:
         _refuse_forgery(value)
+    return _with_unset(value, packed)
+
+
+def _with_unset(value: M, packed: Packed) -> M:
     if "unset" in packed:
         # Or `exclude_unset` would send a default as if it had been chosen.
         for model, names in zip(_models(value), packed["unset"], strict=False):
@@ -316,8 +327,6 @@ def _change(was: Any, now: Any, where: str) -> str | None:
 
 def _build(cls: type[M], packed: Packed) -> M:
     # A field that was removed is an error, since dropping it would lose data without a word.
-    if flat_fields(cls) is not None and "nested" not in packed and "exact" not in packed:
-        return cls.model_validate(packed["data"], extra="forbid")
     extra: Any = None if _has_open_part(cls) else "forbid"
     options: dict[str, Any] = {"by_name": True, "by_alias": False, "strict": False}
     if "nested" not in packed and "exact" not in packed:

@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
-from ._types import family, home_of
+from ._types import home_of, with_subclasses
 
 Note = list[Any]
 
@@ -40,7 +40,7 @@ def rebuilt(data: Any, note: Note) -> Any:
         case ["tuple"]:
             return tuple(data)
         case ["enum", home]:
-            return next((cls(data) for cls in family(enum.Enum) if home_of(cls) == home), data)
+            return next((cls(data) for cls in with_subclasses(enum.Enum) if home_of(cls) == home), data)
     kind, key, name, fold = note
     parsed = (time if kind == "time" else datetime).fromisoformat(data)
     if key:

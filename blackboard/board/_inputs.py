@@ -18,7 +18,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def label(value: object, what: str) -> str:
+def validate_label(value: object, what: str) -> str:
     """A name, key, source or id: one short line."""
     if not isinstance(value, str) or not value.strip():
         raise InputError(f"{what} must be a non-empty string, not {value!r}.")
@@ -29,7 +29,7 @@ def label(value: object, what: str) -> str:
     return value
 
 
-def prose(value: object, what: str) -> str:
+def validate_text(value: object, what: str) -> str:
     if not isinstance(value, str):
         raise InputError(f"{what} must be a string, not {type(value).__name__}.")
     if len(value) > MAX_TEXT:
@@ -50,13 +50,13 @@ def is_amount(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
 
 
-def share(value: float, what: str) -> float:
+def validate_fraction(value: float, what: str) -> float:
     if not is_amount(value) or value > 1:
         raise InputError(f"{what} must be a number from 0 to 1, not {value!r}.")
     return float(value)
 
 
-def count(value: object, what: str, least: int = 1) -> int:
+def validate_count(value: object, what: str, least: int = 1) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
         raise InputError(f"{what} must be a whole number of {least} or more, not {value!r}.")
     return value

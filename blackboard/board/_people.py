@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ._errors import AuthorityError, InputError
-from ._inputs import label
+from ._inputs import validate_label
 
 
 class Authority(enum.IntEnum):
@@ -32,8 +32,8 @@ class Principal:
             raise InputError(f"{authority!r} is not an authority. Pass one such as Authority.MEMBER.")
         if isinstance(roles, str):
             raise InputError(f"roles is a set of names. Write roles={{{roles!r}}}.")
-        named = frozenset(label(role, "A role") for role in roles)
-        vars(self).update(name=label(name, "A principal's name"), authority=authority, roles=named)
+        named = frozenset(validate_label(role, "A role") for role in roles)
+        vars(self).update(name=validate_label(name, "A principal's name"), authority=authority, roles=named)
 
 
 def principal(by: object, *, at_least: Authority = Authority.UNTRUSTED, to: str = "") -> Principal:
@@ -52,7 +52,7 @@ DEFAULT_SCOPE = "default"
 
 
 def checked_scope(scope: object) -> str:
-    path = label(scope, "A scope")
+    path = validate_label(scope, "A scope")
     if any(part in ("", ".", "..") or part != part.strip() for part in path.split("/")):
         raise InputError(
             f"The scope {path!r} has an empty, padded or dot segment. Write it like 'acme/shop'."

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from ._errors import AuthorityError, InputError, MigrationError
-from ._types import fact, family, home_of, lineage, stored_name
+from ._types import fact, home_of, model_bases, stored_name, with_subclasses
 from ._values import Approved, Denied, Remembered
 
 M = TypeVar("M", bound=BaseModel)
@@ -26,7 +26,7 @@ class Registry(dict[str, type[BaseModel]]):
         self.named.add(stored_name(cls))
         return [
             _clash(base, known)
-            for base in lineage(cls)
+            for base in model_bases(cls)
             if (known := self.setdefault(stored_name(base), base)) is not base
         ]
 
@@ -43,7 +43,7 @@ class Registry(dict[str, type[BaseModel]]):
                     f"alone. {_RENAME}"
                 )
             raise InputError(f"This agent's {name} is {home_of(known)}, not {home_of(cls)}. Pass that class.")
-        for base in lineage(cls):
+        for base in model_bases(cls):
             if self.get(stored_name(base)) is base and resolve(name, base, home=home_of(cls)) is not cls:
                 raise InputError(
                     f"{home_of(cls)} has been defined again since this value was made. Make the value again, "
@@ -52,7 +52,9 @@ class Registry(dict[str, type[BaseModel]]):
 
     def facts(self, cls: type[BaseModel], name: str | None = None, many: bool = False) -> tuple[str, ...]:
         """What a value of this class makes true. A base that only shares a known class's name counts for nothing."""
-        bases = (base for base in lineage(cls) if _same_definition(base, self.get(stored_name(base), base)))
+        bases = (
+            base for base in model_bases(cls) if _same_definition(base, self.get(stored_name(base), base))
+        )
         return tuple(dict.fromkeys(fact(base, name, many) for base in (cls, *bases)))
 
 
@@ -114,7 +116,7 @@ def named(name: str, bases: Iterable[type[M]]) -> list[type[M]]:
     """The classes of that name among these and their subclasses. Of one defined twice, the later counts."""
     found: dict[str, type[M]] = {}
     for base in bases:
-        for cls in family(base):
+        for cls in with_subclasses(base):
             if stored_name(cls) == name:
                 found.setdefault(home_of(cls), cls)
     return list(found.values())

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._exact import with_binary_as_text
-from ._inputs import count
+from ._inputs import validate_count
 from ._records import Record
 from ._values import Remembered
 
@@ -19,7 +19,7 @@ def render(advice: Iterable[Remembered | Record], *, tokens: int = 2000, fields:
     A token is counted as three bytes, which overestimates for most text. `fields` adds a record's typed
     fields; a `Remembered` value always shows its own.
     """
-    room = 3 * count(tokens, "tokens=") - len(_OPEN) - len(_CLOSE) - 1
+    room = 3 * validate_count(tokens, "tokens=") - len(_OPEN) - len(_CLOSE) - 1
     lines = []
     for item in advice:
         origin = item.provenance

@@ -13,7 +13,7 @@ from ._codec import Packed
 from ._payloads import CLASS_KEY
 
 
-def spelt_out(value: Any) -> str:
+def describe_value(value: Any) -> str:
     """Like `repr`, except that no class can hide a field or word itself."""
     if isinstance(value, BaseModel):
         return _call(type(value).__name__, dict(value.__dict__, **(value.model_extra or {})))
@@ -22,11 +22,15 @@ def spelt_out(value: Any) -> str:
             type(value).__name__, {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
         )
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{spelt_out(key)}: {spelt_out(item)}" for key, item in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{describe_value(key)}: {describe_value(item)}" for key, item in value.items())
+            + "}"
+        )
     if isinstance(value, set | frozenset):
-        return "{" + ", ".join(sorted(map(spelt_out, value))) + "}"
+        return "{" + ", ".join(sorted(map(describe_value, value))) + "}"
     if isinstance(value, list | tuple | deque):
-        return "[" + ", ".join(map(spelt_out, value)) + "]"
+        return "[" + ", ".join(map(describe_value, value)) + "]"
     if isinstance(value, date | time):
         zone = getattr(value.tzinfo, "key", None) if isinstance(value, datetime | time) else None
         return value.isoformat() + (f"[{zone}]" if zone else "")
@@ -35,7 +39,9 @@ def spelt_out(value: Any) -> str:
 
 def _call(name: str, fields: Mapping[str, Any]) -> str:
     # The keys of a model that allows extra ones are anybody's text.
-    parts = (f"{key if key.isidentifier() else repr(key)}={spelt_out(item)}" for key, item in fields.items())
+    parts = (
+        f"{key if key.isidentifier() else repr(key)}={describe_value(item)}" for key, item in fields.items()
+    )
     return f"{name}({', '.join(parts)})"
 
 

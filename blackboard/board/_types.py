@@ -35,12 +35,12 @@ def fact(cls: type[Any], name: str | None = None, many: bool = False) -> str:
     return f"{text}@{name}" if name else text
 
 
-def lineage(cls: type[BaseModel]) -> list[type[BaseModel]]:
+def model_bases(cls: type[BaseModel]) -> list[type[BaseModel]]:
     return [base for base in cls.__mro__ if issubclass(base, BaseModel) and base is not BaseModel]
 
 
 def facts_of(cls: type[BaseModel], name: str | None = None, many: bool = False) -> tuple[str, ...]:
-    return tuple(fact(base, name, many) for base in lineage(cls))
+    return tuple(fact(base, name, many) for base in model_bases(cls))
 
 
 def home_of(cls: type[Any]) -> str:
@@ -48,11 +48,11 @@ def home_of(cls: type[Any]) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-def family(cls: type[T]) -> Iterator[type[T]]:
+def with_subclasses(cls: type[T]) -> Iterator[type[T]]:
     """The class, then its subclasses, the latest defined first."""
     yield cls
     for child in reversed(cls.__subclasses__()):
-        yield from family(child)
+        yield from with_subclasses(child)
 
 
 def models_in(hint: object) -> Iterator[type[BaseModel]]:

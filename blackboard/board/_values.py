@@ -6,7 +6,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from ._inputs import count, label, prose, seconds
+from ._inputs import seconds, validate_count, validate_label, validate_text
 from ._people import Authority
 
 
@@ -65,7 +65,7 @@ class Promote(Generic[A_co]):
     reason: str = ""
 
     def __post_init__(self) -> None:
-        prose(self.reason, "A reason")
+        validate_text(self.reason, "A reason")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Reject:
     reason: str = ""
 
     def __post_init__(self) -> None:
-        prose(self.reason, "A reason")
+        validate_text(self.reason, "A reason")
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,11 @@ class Escalate(Generic[A_co]):
     not_speaker: bool = False
 
     def __post_init__(self) -> None:
-        label(self.to, "Escalate's to=")
-        prose(self.reason, "A reason")
+        validate_label(self.to, "Escalate's to=")
+        validate_text(self.reason, "A reason")
         seconds(self.ttl, "Escalate's ttl=")
         seconds(self.timeout, "Escalate's timeout=")
-        count(self.quorum, "Escalate's quorum=")
+        validate_count(self.quorum, "Escalate's quorum=")
 
 
 Verdict: TypeAlias = Promote[A_co] | Reject | Escalate[A_co]
@@ -112,10 +112,10 @@ class Wait(Generic[T]):
     to: str | None = None
 
     def __post_init__(self) -> None:
-        prose(self.question, "A question")
+        validate_text(self.question, "A question")
         seconds(self.timeout, "Wait's timeout=")
         if self.to is not None:
-            label(self.to, "Wait's to=")
+            validate_label(self.to, "Wait's to=")
 
 
 class Denied(BaseModel, Generic[T]):

@@ -13,7 +13,7 @@ from ..governance import Request, scope_of
 from ..hosting import Config
 from ..memory import by_id
 from ..runtime import Run, RunInfo, Runtime, Why, host_of
-from ..store import Edge, Reach, ancestors, descendants, having
+from ..store import Edge, Reach, ancestors, descendants, with_prefix
 
 _log = logging.getLogger("blackboard.console")
 
@@ -116,7 +116,7 @@ class Desk:
             record,
             related[0],
             related[1],
-            [g for g in having("grt_", below) if self.reads(scope_of(host_of(self.rt).db, g))],
+            [g for g in with_prefix("grt_", below) if self.reads(scope_of(host_of(self.rt).db, g))],
         )
 
     def revoke(self, id: str, reason: str, dry_run: bool) -> dict[str, int]:

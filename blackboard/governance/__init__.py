@@ -12,7 +12,7 @@ from ._binding import (
     rule_version,
     value_of,
 )
-from ._gate import Floor, Offer, Ruling, checked, offer_for, rule_on
+from ._gate import Floor, Offer, Ruling, checked_verdict, offer_for, rule_on
 from ._grants import Proposal, dead_grants, end_grant, memories_behind
 from ._path import ends_run, facts_made, failure_counts, may_overlap
 from ._requests import Answer, Request, Terms, answer_to, ask, close, describe, latest, terms_of
@@ -30,7 +30,7 @@ __all__ = [
     "answer",
     "answer_to",
     "ask",
-    "checked",
+    "checked_verdict",
     "close",
     "confirmation_stands",
     "dead_grants",

@@ -12,10 +12,10 @@ from ..board import (
     AuthorityError,
     InputError,
     Principal,
+    describe_value,
     pack,
     principal,
     same_value,
-    spelt_out,
 )
 from ..memory import by_id
 from ..store import Edge, Tx, audit, link, person, requests
@@ -106,7 +106,7 @@ def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: 
         "question": f"{by.name} corrected the value. Do you agree to the new one? It was asked as: {first_question}",
         "first_question": first_question,
         "value": pack(correction, granted=True),
-        "shown": spelt_out(correction),
+        "shown": describe_value(correction),
         "corrected_by": by.name,
     }
     again = replace(terms, proposal=asdict(_for_one_run(Proposal(**terms.proposal), row)), replaces=row.id)

@@ -15,12 +15,12 @@ from ..board import (
     Promote,
     Registry,
     Reject,
+    comparable,
+    describe_value,
     digest,
-    essence,
     pack,
     printable,
     seconds,
-    spelt_out,
 )
 from ..memory import View, doubt_about, in_force, is_live
 from ..store import Tx, grants, records
@@ -57,7 +57,7 @@ class Ruling:
     request: str | None = None
 
 
-def checked(
+def checked_verdict(
     verdict: object, granted: type[BaseModel], classes: Registry
 ) -> Promote[Any] | Escalate[Any] | Reject:
     """The verdict if it is one that the rule declared, and otherwise a rejection."""
@@ -96,7 +96,7 @@ def offer_for(
     doubt = doubt_about(tx, behind.values(), proposal.scope)
     offer = Offer(
         pack(verdict.value, granted=True),
-        spelt_out(verdict.value),
+        describe_value(verdict.value),
         verdict.reason,
         replace(proposal, expires=min(ends, default=None)),
         proposal.scope,
@@ -135,7 +135,7 @@ def _escalated(
     scope = max((row.scope for row in behind), key=len, default=offer.run_scope)
     proposal = replace(offer.proposal, scope=scope, ttl=seconds(verdict.ttl, "ttl="))
 
-    value = essence(offer.value) | {"unset": []}
+    value = comparable(offer.value) | {"unset": []}
     parts = (terms.agent, proposal.rule, scope, sorted(proposal.memories), value, terms.who)
     proposal = replace(proposal, standing=digest(*parts))
     if offer.doubt is None:

@@ -74,8 +74,9 @@ def write_grant(
 
 def dead_grants(tx: Tx, ids: Collection[str], view: View) -> list[str]:
     """Those that are revoked, expired or erased, or whose memory the run with this view could not promote now."""
-    live = grants.candidates_of_live(tx, ids)
-    promotable = in_force(tx, view, {memory for memory in live.values() if memory})
+    live = grants.still_live(tx, ids)
+    keyed = {memory for memory in live.values() if memory}
+    promotable = in_force(tx, view, keyed) if keyed else set()
     return sorted(set(ids) - {id for id, memory in live.items() if memory is None or memory in promotable})
 
 

@@ -13,7 +13,7 @@ from ..board import (
     moment,
 )
 from ..memory import by_id
-from ..store import Edge, Tx, ancestors, audit, having, link, new_id, requests
+from ..store import Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
 from ..store.requests import RequestKind, RequestState, StoredRequest
 from ._grants import Proposal
 
@@ -158,7 +158,7 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         quorum=terms.quorum,
         approvals=tuple(vote["by"] for vote in row.votes if vote["approve"]),
         memories=tuple(by_id(tx, cited)),
-        evidence=tuple(by_id(tx, having("obs_", ancestors(tx, cited)))),
+        evidence=tuple(by_id(tx, with_prefix("obs_", ancestors(tx, cited)))),
         skips=tuple(proposal.get("skips", ())),
         adds=tuple(terms.adds),
         holds_in=proposal.get("scope", row.scope),

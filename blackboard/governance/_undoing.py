@@ -4,8 +4,8 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ..board import Authority, AuthorityError, NotFound, Principal, StoreError, label, within
-from ..memory import Cascade, cascade, rename_speaker, salvage
+from ..board import Authority, AuthorityError, NotFound, Principal, StoreError, validate_label, within
+from ..memory import Cascade, cascade, rename_speaker, rewrite_on_remaining_supports
 from ..store import (
     EVERYWHERE,
     LATER,
@@ -18,7 +18,6 @@ from ..store import (
     below,
     descendants,
     grants,
-    having,
     journal,
     person,
     records,
@@ -27,6 +26,7 @@ from ..store import (
     runs,
     stop_runs,
     unlink,
+    with_prefix,
 )
 from ..store.grants import StoredGrant
 from ..store.records import StoredRecord
@@ -53,11 +53,11 @@ def revoke(
         reach = ending.reach(tx)
         if not dry_run:
             bystanders = list(records.load(tx, set(reach.records) - set(ids)).values())
-            grants.update(tx, having("grt_", ids), state="revoked")
+            grants.update(tx, with_prefix("grt_", ids), state="revoked")
             records.update(tx, reach.records, state="revoked")
             ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was revoked")
             audit.log(tx, "revoke", ids[0], {"roots": ids, **vars(reach)}, actor=by.name, reason=reason)
-            salvage(tx, bystanders)
+            rewrite_on_remaining_supports(tx, bystanders)
         return reach
 
 
@@ -113,7 +113,9 @@ def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
 
 def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
     with db.write(EVERYWHERE) as tx:
-        said = records.briefs(tx, {"speaker": label(name, "A principal's name"), "observations": True})
+        said = records.briefs(
+            tx, {"speaker": validate_label(name, "A principal's name"), "observations": True}
+        )
         gone = _erasable(tx, [person(name), *(row.id for row in said)])
         # What someone gave to runs or decided has no authority of its own, so a member may erase it.
         needed = max((row.authority for row in said), default=0)
@@ -122,10 +124,13 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         _permit(by, needed, by.name == name, f"erase what {name} said")
         # A memory that stood only on their confirmation holds none of their words, so it ends without being erased.
         unsupported = cascade(
-            tx, records.load(tx, having(("obs_", "mem_"), gone)).values(), revoked=True, by=Authority.OWNER
+            tx,
+            records.load(tx, with_prefix(("obs_", "mem_"), gone)).values(),
+            revoked=True,
+            by=Authority.OWNER,
         )
         ending = Cascade(list(dict.fromkeys([*gone, *unsupported.nodes])), {}, revoked=True)
-        reach, whole = ending.reach(tx), [node for node in having("run_", gone) if "/" not in node]
+        reach, whole = ending.reach(tx), [node for node in with_prefix("run_", gone) if "/" not in node]
         affected = [*reach.stopped, *reach.replanned, *whole]
         states = runs.among(tx, {*affected, *reach.finished})
         reach = replace(
@@ -136,7 +141,7 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         )
         if dry_run:
             return reach
-        fallen = list(records.load(tx, reach.records).values())
+        ended = list(records.load(tx, reach.records).values())
         ending.carry_out(tx, reach, "something that it relied on was erased")
         _delete(tx, gone, whole, name)
         runs.mark_erased(tx, [*reach.stopped, *reach.finished])
@@ -144,7 +149,7 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         audit.log(
             tx, "erase", "", {**vars(reach), "blanked": blanked}, actor=None if by.name == name else by.name
         )
-        salvage(tx, [row for row in fallen if not (row.run_id and row.run_id in whole)])
+        rewrite_on_remaining_supports(tx, [row for row in ended if not (row.run_id and row.run_id in whole)])
         rename_speaker(tx, name, _ERASED)
     return reach
 
@@ -155,7 +160,7 @@ def _erasable(tx: Tx, roots: list[str]) -> list[str]:
     kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, *LATER)]
     while roots:
         found = descendants(tx, [*found, *roots], kinds)
-        whole, known = [node for node in having("run_", found) if "/" not in node], set(found)
+        whole, known = [node for node in with_prefix("run_", found) if "/" not in node], set(found)
         written = [row.id for row in records.briefs_among(tx, "run_id", whole)]
         parts = [
             *written,
@@ -168,13 +173,13 @@ def _erasable(tx: Tx, roots: list[str]) -> list[str]:
 
 
 def _delete(tx: Tx, gone: Collection[str], whole: Collection[str], name: str) -> None:
-    records.delete(tx, having(("obs_", "mem_"), gone))
-    for grant in grants.among(tx, having("grt_", gone)):
+    records.delete(tx, with_prefix(("obs_", "mem_"), gone))
+    for grant in grants.among(tx, with_prefix("grt_", gone)):
         approvers = [None if one == name else one for one in grant.approvers]
         state = "revoked" if grant.state == "revoked" else "erased"
         grants.update(tx, [grant.id], value=None, reason="", standing=None, approvers=approvers, state=state)
     # One that is still open asks whether an effect happened, which is worth knowing and needs none of the words.
-    for request in requests.among(tx, having("req_", gone)):
+    for request in requests.among(tx, with_prefix("req_", gone)):
         votes = [
             {**vote, "by": _ERASED if vote["by"] == name else vote["by"], "reason": ""}
             for vote in request.votes
@@ -182,15 +187,15 @@ def _delete(tx: Tx, gone: Collection[str], whole: Collection[str], name: str) ->
         requests.update(tx, request.id, content={}, answer=None, votes=votes)
     journal.blank_runs(tx, whole)
     steps: dict[str, list[str]] = {}
-    for node in having("run_", gone):
+    for node in with_prefix("run_", gone):
         steps.setdefault(run_of(node), []).append(node)
     for run, nodes in steps.items():
         journal.blank_nodes(tx, run, nodes)
     stop_runs(tx, whole, "something that it relied on was erased")
-    unlink(tx, [person(name), *having(("obs_", "mem_"), gone)])
+    unlink(tx, [person(name), *with_prefix(("obs_", "mem_"), gone)])
 
 
 def scope_of(db: Database, id: str) -> str:
     """Where an observation, memory or grant holds."""
     with db.read() as tx:
-        return _roots(tx, label(id, "An id"), None, None)[0].scope
+        return _roots(tx, validate_label(id, "An id"), None, None)[0].scope

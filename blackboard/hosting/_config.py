@@ -15,7 +15,7 @@ from ..board import (
     Principal,
     checked_scope,
     explain_invalid,
-    label,
+    validate_label,
     within,
 )
 from ..memory import read_text
@@ -63,7 +63,7 @@ class Config(_Table):
 
     def principal(self, name: str, scope: str | None) -> Principal:
         """The person's standing in a scope. With None, it must hold in every scope."""
-        account = self.principals.get(label(name, "A name"), Account())
+        account = self.principals.get(validate_label(name, "A name"), Account())
         held = [s for at, s in account.scopes.items() if at == EVERY_SCOPE or (scope and within(scope, at))]
         if not held:
             where = f"the scope {scope!r}" if scope else 'every scope ("*")'

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from ..actions import Agent
-from ..board import InputError, NotFound, StoreError, count, needs_extra
+from ..board import InputError, NotFound, StoreError, needs_extra, validate_count
 from ..runtime import Driver, Runtime, Stop, awaiting, due_runs, host_of, resumption
 from ..store import runs
 
@@ -56,7 +56,7 @@ async def work(
 
     When `until` is set, finish the steps in hand, start no more, and return.
     """
-    client, until, slots = await _connect(temporal), until or asyncio.Event(), count(slots, "slots=")
+    client, until, slots = await _connect(temporal), until or asyncio.Event(), validate_count(slots, "slots=")
     async with AsyncExitStack() as stack:
         for agent in agents:
             host_of(rt).graph(agent)

@@ -20,8 +20,8 @@ from ..board import (
     ModelInvalid,
     ModelRefused,
     ModelTruncated,
-    count,
     is_model,
+    validate_count,
 )
 from ._models import Model, Models
 from ._structured import parse, strict
@@ -125,7 +125,7 @@ class Session:
         if not isinstance(prompt, str) or not prompt.strip():
             raise InputError("A prompt must be a non-empty string.")
         tools = {tool.name: tool for tool in map(Tool, options.get("tools", ()))}
-        limit = count(options.get("max_tokens", 4096), "max_tokens=")
+        limit = validate_count(options.get("max_tokens", 4096), "max_tokens=")
         first = Prompt(
             options.get("system", ""),
             (Turn("user", prompt),),

@@ -13,7 +13,7 @@ from ._rows import View, is_live
 from ._search import count_vectors
 from ._supports import rename_speaker
 from ._writer import Writer
-from ._writing import Claim, remember, salvage
+from ._writing import Claim, remember, rewrite_on_remaining_supports
 
 __all__ = [
     "Candidates",
@@ -49,6 +49,6 @@ __all__ = [
     "read_text",
     "remember",
     "rename_speaker",
+    "rewrite_on_remaining_supports",
     "said_before",
-    "salvage",
 ]

@@ -9,7 +9,7 @@ Something weaker cannot end a stronger memory. It can give a reason to look at i
 from collections.abc import Collection, Mapping
 
 from ..board import to_json, visible_from, within
-from ..store import Tx, audit, having, records
+from ..store import Tx, audit, records, with_prefix
 from ..store.records import StoredRecord, Where
 from ._rows import Doubt, doubts_of, origin_of
 
@@ -65,4 +65,4 @@ def doubt_about(tx: Tx, rows: Collection[StoredRecord], scope: str) -> Doubt | N
 
 def _made_from(row: StoredRecord) -> list[str]:
     supports, _ = origin_of(row)
-    return [] if any(support.confirms for support in supports) else having("mem_", supports[0].cited)
+    return [] if any(support.confirms for support in supports) else with_prefix("mem_", supports[0].cited)

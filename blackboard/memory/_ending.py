@@ -5,7 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..board import Authority
-from ..store import Edge, Reach, Tx, below, descendants, end_reached, having, promoted_from, reach_of, records
+from ..store import (
+    Edge,
+    Reach,
+    Tx,
+    below,
+    descendants,
+    end_reached,
+    promoted_from,
+    reach_of,
+    records,
+    with_prefix,
+)
 from ._doubts import ask_for_review
 from ._supports import authority_if_groundless, weaken
 
@@ -53,20 +64,20 @@ def cascade(
         edges = [edge for edge in below(tx, frontier) if edge.child not in ended and edge.child not in spare]
         edges.sort(key=lambda edge: (frontier[edge.parent], edge.parent))
         strongest = {child: parent for parent, child, kind in edges if kind in follows}
-        falling = {id: 0 for id in strongest if not id.startswith("mem_")}
-        for row in records.briefs_among(tx, "id", having("mem_", strongest)):
+        ending_next = {id: 0 for id in strongest if not id.startswith("mem_")}
+        for row in records.briefs_among(tx, "id", with_prefix("mem_", strongest)):
             if run_id and row.run_id == run_id:
                 continue
             if row.authority <= frontier[strongest[row.id]]:
-                falling[row.id] = row.authority
+                ending_next[row.id] = row.authority
             elif row.ended is None:
                 reviews[row.id] = strongest[row.id]
             elif row.authority <= by:
                 marked[row.id] = None
         for memory in records.load(tx, {child for _, child, kind in edges if kind == Edge.SUPPORTS}).values():
             if (left := authority_if_groundless(tx, memory, ended)) is not None:
-                falling.setdefault(memory.id, left)
-        frontier = dict(sorted(falling.items()))
+                ending_next.setdefault(memory.id, left)
+        frontier = dict(sorted(ending_next.items()))
         ended.update(dict.fromkeys(frontier))
     return Cascade(
         list(ended | marked), {id: cause for id, cause in reviews.items() if id not in ended}, revoked

@@ -22,7 +22,6 @@ from ..board import (
     Record,
     Remembered,
     data_with_classes,
-    family,
     moment,
     named,
     pack,
@@ -33,6 +32,7 @@ from ..board import (
     timestamp,
     to_json,
     validated,
+    with_subclasses,
 )
 from ._kinds import Skill
 from ._observing import Said
@@ -233,7 +233,7 @@ def claimed(
     try:
         key = value.name if isinstance(value, Skill) else item.string("key")
         kind, fields = item.string("type"), item.fields.get("fields") or {}
-        known = {stored_name(cls) for cls in family(Remembered)}
+        known = {stored_name(cls) for cls in with_subclasses(Remembered)}
         # Notes often have a `type:` of their own, so it must name a class only beside a memory's other keys.
         if (
             value is None

@@ -16,8 +16,8 @@ from ..board import (
     digest,
     moment,
     principal,
-    prose,
     to_json,
+    validate_text,
     within,
 )
 from ..store import EVERYWHERE, Database, Tx, audit, forks, new_id, records
@@ -26,6 +26,7 @@ from ._ending import end_grants
 from ._rows import (
     Support,
     View,
+    columns_from_supports,
     is_live,
     is_trait,
     matching,
@@ -34,7 +35,6 @@ from ._rows import (
     require,
     union,
     unstored_copy,
-    weighed,
 )
 from ._supports import reinforce
 from ._terms import indexed
@@ -63,7 +63,7 @@ class Inherit:
             )
         if (self.mode == "verbatim") != (self.statement is None):
             raise InputError("Give a new statement for a paraphrase or an intent, and none for verbatim.")
-        prose(self.statement or "", "A statement")
+        validate_text(self.statement or "", "A statement")
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
         created=tx.now,
         run_id=None,
         fingerprint=digest(successor, row.key, row.subject, value, authority)[:32],
-        **weighed([support], {"inherited_from": predecessor, **homes}),
+        **columns_from_supports([support], {"inherited_from": predecessor, **homes}),
         **indexed(row.text, successor),
     )
     if twins := records.among(tx, "fingerprint", [new.fingerprint], {"live_at": tx.now}):
@@ -189,7 +189,7 @@ def receipt(tx: Tx, id: str) -> Receipt:
 
 def rescind(db: Database, id: str, by: Principal, reason: str) -> None:
     principal(by, at_least=Authority.OWNER, to="rescind a trait")
-    if not prose(reason, "A reason").strip():
+    if not validate_text(reason, "A reason").strip():
         raise InputError("Rescinding needs a reason. Say why the trait no longer holds.")
     with db.write(EVERYWHERE) as tx:
         row = require(tx, id)

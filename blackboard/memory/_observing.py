@@ -14,15 +14,15 @@ from ..board import (
     Record,
     checked_scope,
     digest,
-    label,
     principal,
-    prose,
-    share,
     timestamp,
+    validate_fraction,
+    validate_label,
+    validate_text,
 )
 from ..store import Tx, audit, new_id, records
 from ..store.records import StoredRecord
-from ._rows import Support, record_of, weighed
+from ._rows import Support, columns_from_supports, record_of
 from ._terms import indexed
 
 
@@ -41,12 +41,12 @@ class Said:
     call: str | None = None
 
     def __post_init__(self) -> None:
-        if not prose(self.text, "An observation's text").strip():
+        if not validate_text(self.text, "An observation's text").strip():
             raise InputError("An observation's text is empty. Pass the words that were said.")
         principal(self.by)
-        label(self.source, "A source")
+        validate_label(self.source, "A source")
         checked_scope(self.scope)
-        share(self.importance, "importance=")
+        validate_fraction(self.importance, "importance=")
         optional_labels(subject=self.subject, call=self.call)
         if self.role not in (None, "user", "assistant", "tool"):
             raise InputError(f"role={self.role!r} is unknown. Choose user, assistant or tool.")
@@ -55,7 +55,7 @@ class Said:
 def optional_labels(**given: object) -> None:
     for name, value in given.items():
         if value is not None:
-            label(value, f"{name}=")
+            validate_label(value, f"{name}=")
 
 
 def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
@@ -75,7 +75,7 @@ def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
             known[row.fingerprint] = row
         stored.append(known[row.fingerprint])
     records.insert(tx, fresh)
-    audit.log_each(tx, "observe", map(logged, fresh))
+    audit.log_each(tx, "observe", map(audit_entry, fresh))
     return [record_of(row, tx.now) for row in stored]
 
 
@@ -105,7 +105,7 @@ def _observation(said: Said, now: float) -> StoredRecord:
         created=now,
         state="live",
         fingerprint=digest(said.scope, said.source, by.name, authority, at, said.text)[:32],
-        **weighed([support], notes),
+        **columns_from_supports([support], notes),
         **indexed(said.text, said.scope),
     )
 
@@ -115,7 +115,7 @@ def twins(tx: Tx, fingerprints: Sequence[str]) -> list[StoredRecord]:
     return records.among(tx, "fingerprint", fingerprints, {"unended": True})
 
 
-def logged(row: StoredRecord) -> tuple[str, dict[str, Any], str | None, dict[str, Any]]:
+def audit_entry(row: StoredRecord) -> tuple[str, dict[str, Any], str | None, dict[str, Any]]:
     facts = {
         "authority": row.authority,
         "confidence": row.confidence,

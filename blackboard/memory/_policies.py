@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
-from ..board import Filters, InputError, Remembered, prose, with_binary_as_text
+from ..board import Filters, InputError, Remembered, validate_text, with_binary_as_text
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Screening:
     def __post_init__(self) -> None:
         if self.outcome not in ("keep", "reject", "demote", "hold"):
             raise InputError(f"{self.outcome!r} is not an outcome. Choose keep, reject, demote or hold.")
-        prose(self.reason, "A reason")
+        validate_text(self.reason, "A reason")
 
 
 _CREDENTIAL = re.compile(

@@ -11,12 +11,12 @@ from ..board import (
     InputError,
     Record,
     Remembered,
-    count,
-    prose,
     render,
+    validate_count,
+    validate_text,
     way_round,
 )
-from ..store import Database, Edge, HasPool, Tx, ancestors, audit, having, link, records, twin
+from ..store import Database, Edge, HasPool, Tx, ancestors, audit, link, records, twin, with_prefix
 from ..store.records import Order, StoredRecord, Where
 from ._kinds import Preference, Skill
 from ._policies import Policies, Retrieval
@@ -110,7 +110,7 @@ def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
 
 def said_before(tx: Tx, id: str, at: float) -> list[Record]:
     """The observations behind a memory that were there at that time, oldest first."""
-    earlier = records.among(tx, "id", having("obs_", ancestors(tx, [id])), {"created_by": at})
+    earlier = records.among(tx, "id", with_prefix("obs_", ancestors(tx, [id])), {"created_by": at})
     return [record_of(row, tx.now) for row in earlier]
 
 
@@ -151,7 +151,7 @@ def _noted(tx: Tx, view: View, found: list[Record], how: str) -> list[Record]:
 
 
 def checked_limit(limit: int) -> int:
-    if count(limit, "limit=", least=0) > MAX_RESULTS:
+    if validate_count(limit, "limit=", least=0) > MAX_RESULTS:
         raise InputError(
             f"limit={limit} is over the most, {MAX_RESULTS:,}. Narrow it with filters, or export."
         )
@@ -163,7 +163,7 @@ def _query(text: str) -> str:
         if len(text) > MAX_QUERY:
             raise InputError(f"The query has {len(text):,} characters. Shorten it to {MAX_QUERY:,}.")
         text = text.replace("\0", " ").encode(errors="replace").decode()
-    return prose(text, "A query")
+    return validate_text(text, "A query")
 
 
 @dataclass

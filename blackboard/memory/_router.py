@@ -21,12 +21,12 @@ from ..board import (
     Remembered,
     checked_scope,
     is_model,
-    label,
     principal,
     render,
-    share,
     stored_name,
     to_json,
+    validate_fraction,
+    validate_label,
     way_round,
 )
 from ..store import EVERYWHERE, Database, HasPool, Tx, audit, below, records, twin
@@ -97,7 +97,7 @@ class Memory(HasPool):
     ) -> Record:
         """Add a turn to a conversation. Give a tool call and its result the same `call`."""
         return self.observe_many(
-            [Said(text, by, f"thread:{label(thread, 'A thread')}", scope, role=role, call=call)]
+            [Said(text, by, f"thread:{validate_label(thread, 'A thread')}", scope, role=role, call=call)]
         )[0]
 
     def remember(
@@ -193,7 +193,9 @@ class Memory(HasPool):
 
     def thread(self, thread: str, *, scope: str = DEFAULT_SCOPE, limit: int = 20) -> list[Record]:
         """A conversation's last turns, oldest first."""
-        return self._reader(View(checked_scope(scope)), label(thread, "A thread")).thread(limit=limit)
+        return self._reader(View(checked_scope(scope)), validate_label(thread, "A thread")).thread(
+            limit=limit
+        )
 
     def profile(self, *, scope: str = DEFAULT_SCOPE) -> dict[str, Preference]:
         """The preference in force under each key."""
@@ -221,7 +223,7 @@ class Memory(HasPool):
     def summarize(
         self, originals: Cited, *, key: str | None = None, using: Summarizer | None = None
     ) -> Record:
-        """Write a summary that cites its originals, by the model or by `using`. It falls when one of them does."""
+        """Write a summary that cites its originals, by the model or by `using`. It is revoked when one of them ends."""
         cited = [self.record(id) for id in cited_ids(originals)]
         if not cited:
             raise InputError("There is nothing to summarize. Pass one or more live records.")
@@ -256,7 +258,7 @@ class Memory(HasPool):
         """Expire the records in and under a scope whose retention has fallen below a level."""
         principal(by, at_least=Authority.MEMBER, to="forget records")
         below, mine = (
-            share(below, "below="),
+            validate_fraction(below, "below="),
             Where(under=checked_scope(scope), max_authority=int(by.authority)),
         )
         with self._db.read() as tx:
@@ -379,7 +381,7 @@ def cited_ids(cited: Cited) -> list[str]:
             if isinstance(item, Remembered)
             else item
         )
-        ids.append(label(id, "Evidence, a record or its id,"))
+        ids.append(validate_label(id, "Evidence, a record or its id,"))
     return ids
 
 

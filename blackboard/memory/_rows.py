@@ -15,15 +15,15 @@ from ..board import (
     Provenance,
     Record,
     Remembered,
-    family,
     is_model,
-    label,
     moment,
-    share,
     stored_name,
     timestamp,
     to_json,
+    validate_fraction,
+    validate_label,
     visible_from,
+    with_subclasses,
 )
 from ..store import Tx, new_id, records
 from ..store.records import Brief, StoredRecord, Where
@@ -82,7 +82,7 @@ def origin_of(row: StoredRecord) -> tuple[list[Support], dict[str, Any]]:
     return [Support(**support) for support in notes.pop("supports")], notes
 
 
-def weighed(supports: Sequence[Support], notes: dict[str, Any]) -> dict[str, Any]:
+def columns_from_supports(supports: Sequence[Support], notes: dict[str, Any]) -> dict[str, Any]:
     """The columns that follow from the supports. Only the strongest count, so weak ones add nothing."""
     strongest = _strongest(supports)
     # It lasts until the latest time at which the supports still standing are as sure as the first was.
@@ -139,7 +139,9 @@ def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
     supports, notes = origin_of(row)
     if len(then := [supports[0], *(one for one in supports[1:] if one.since <= now)]) < len(supports):
         # A look back in time does not see the supports that came later.
-        earlier: dict[str, Any] = weighed(then, notes) | ({"state": "held"} if is_held(then, notes) else {})
+        earlier: dict[str, Any] = columns_from_supports(then, notes) | (
+            {"state": "held"} if is_held(then, notes) else {}
+        )
         supports, row = then, replace(row, **earlier)
     strongest = _lasting(_strongest(supports), row.expires)
     expiry = None if row.expires is None else moment(row.expires)
@@ -192,7 +194,7 @@ def union(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
 
 
 def require(tx: Tx, id: str) -> StoredRecord:
-    if not (found := records.load(tx, [label(id, "An id")])):
+    if not (found := records.load(tx, [validate_label(id, "An id")])):
         raise NotFound(
             f"There is no observation or memory {id!r}; it may have been erased. List them to find its id."
         )
@@ -228,7 +230,7 @@ def matching(filters: Filters) -> Where:
         )
     given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
     for name in given.keys() & {"subject", "speaker", "source"}:
-        label(given[name], f"{name}=")
+        validate_label(given[name], f"{name}=")
     where = Where(subject=given.get("subject"), speaker=given.get("speaker"), source=given.get("source"))
     if "since" in given:
         where["since"] = timestamp(given["since"], "since=")
@@ -239,7 +241,7 @@ def matching(filters: Filters) -> Where:
             raise InputError("min_authority= takes an authority, such as Authority.MEMBER.")
         where["min_authority"] = int(given["min_authority"])
     if "min_importance" in given:
-        where["min_importance"] = share(given["min_importance"], "min_importance=")
+        where["min_importance"] = validate_fraction(given["min_importance"], "min_importance=")
     return where | _of_type(given.get("type"))
 
 
@@ -248,9 +250,11 @@ def _of_type(wanted: object) -> Where:
     if wanted is None:
         return Where(unhidden=True)
     if is_model(wanted, Remembered):
-        names = sorted({stored_name(cls) for cls in family(wanted)})
+        names = sorted({stored_name(cls) for cls in with_subclasses(wanted)})
         return Where(types=names, no_namesake_of_episode=wanted is Episode, unhidden=wanted is not Episode)
-    return Where(observations=True) if wanted == "Observation" else Where(type=label(wanted, "type="))
+    return (
+        Where(observations=True) if wanted == "Observation" else Where(type=validate_label(wanted, "type="))
+    )
 
 
 def as_of(filters: Filters) -> float | None:

@@ -7,7 +7,7 @@ from typing import Any
 from ..board import Record, to_json
 from ..store import LATER, Edge, Tx, ancestors, audit, below, link, records, unlink_from
 from ..store.records import StoredRecord
-from ._rows import Support, is_held, origin_of, record_of, require, union, weighed
+from ._rows import Support, columns_from_supports, is_held, origin_of, record_of, require, union
 
 _MAX_SUPPORTS = 50
 
@@ -29,7 +29,7 @@ def reinforce(tx: Tx, row: StoredRecord, support: Support) -> Record:
 
 def add_support(tx: Tx, row: StoredRecord, support: Support, notes: dict[str, Any], **more: Any) -> None:
     supports, _ = origin_of(row)
-    records.update(tx, [row.id], **weighed([*supports, support], notes), **more)
+    records.update(tx, [row.id], **columns_from_supports([*supports, support], notes), **more)
     link_later(tx, row.id, supports[0], [support])
 
 
@@ -58,7 +58,7 @@ def _without(supports: Sequence[Support], gone: Collection[str], advice_too: boo
 def authority_if_groundless(tx: Tx, row: StoredRecord, gone: Collection[str]) -> int | None:
     """A memory may outlast its evidence, and then lose with `gone` the confirmation that let it. What is left then."""
     supports, notes = origin_of(row)
-    left: int = weighed(_without(supports, gone, False), notes)["authority"]
+    left: int = columns_from_supports(_without(supports, gone, False), notes)["authority"]
     if left < row.authority:
         for one in records.load(tx, supports[0].evidence).values():
             replaced = one.state == "superseded" and one.id in supports[0].cited
@@ -67,14 +67,14 @@ def authority_if_groundless(tx: Tx, row: StoredRecord, gone: Collection[str]) ->
     return None
 
 
-def weaken(tx: Tx, fallen: Collection[str], advice_too: bool) -> None:
-    """Take from each memory the later supports that rested on fallen records."""
-    gone = set(fallen)
+def weaken(tx: Tx, ended: Collection[str], advice_too: bool) -> None:
+    """Take from each memory the later supports that rested on ended records."""
+    gone = set(ended)
     supported = {edge.child for edge in below(tx, gone) if edge.kind in LATER}
     for row in records.load(tx, supported - gone).values():
         supports, notes = origin_of(row)
         left = _without(supports, gone, advice_too)
-        changes = weighed(left, notes)
+        changes = columns_from_supports(left, notes)
         if row.state == "live" and is_held(left, notes):
             changes["state"] = "held"
         if row.expires is not None and row.expires <= tx.now:
@@ -93,4 +93,4 @@ def rename_speaker(tx: Tx, name: str, instead: str) -> None:
             for one in supports
         ]
         speaker = instead if row.speaker == name else row.speaker
-        records.update(tx, [row.id], origin=weighed(renamed, notes)["origin"], speaker=speaker)
+        records.update(tx, [row.id], origin=columns_from_supports(renamed, notes)["origin"], speaker=speaker)

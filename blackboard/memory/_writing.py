@@ -15,14 +15,14 @@ from ..board import (
     Record,
     Remembered,
     checked_scope,
+    comparable,
     digest,
-    essence,
     pack,
-    prose,
     seconds,
-    share,
     stored_name,
     to_json,
+    validate_fraction,
+    validate_text,
     within,
 )
 from ..store import EVERYWHERE, Tx, audit, forks, new_id, records
@@ -30,9 +30,10 @@ from ..store.records import StoredRecord
 from ._doubts import outdate_earlier_claims, said_again
 from ._keys import settle_key
 from ._kinds import Episode
-from ._observing import Said, logged, observe, optional_labels, twins
+from ._observing import Said, audit_entry, observe, optional_labels, twins
 from ._rows import (
     Support,
+    columns_from_supports,
     is_held,
     is_live,
     is_trait,
@@ -41,7 +42,6 @@ from ._rows import (
     require,
     union,
     unstored_copy,
-    weighed,
 )
 from ._supports import add_support, link_first, link_later, reinforce
 from ._terms import indexed
@@ -82,13 +82,13 @@ class Claim:
             )
         if isinstance(self.value, Episode) and self.key:
             raise InputError("Episodes are append-only, so one cannot supersede another. Drop key=.")
-        prose(self.value.statement, "A memory's statement")
+        validate_text(self.value.statement, "A memory's statement")
         packed = pack(self.value)
         # Two memories with equal fields are one, however each was built.
-        self.packed, self.homes = essence(packed), packed["homes"]
-        self.confidence = share(self.confidence, "confidence=")
+        self.packed, self.homes = comparable(packed), packed["homes"]
+        self.confidence = validate_fraction(self.confidence, "confidence=")
         self.ttl = seconds(self.ttl, "ttl=")
-        share(self.importance, "importance=")
+        validate_fraction(self.importance, "importance=")
         optional_labels(key=self.key, subject=self.subject)
         if self.scope is not None:
             checked_scope(self.scope)
@@ -155,7 +155,9 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         hidden=type(claim.value) is Episode,
         state="held" if claim.held else "live",
         fingerprint=digest(scope, claim.key, claim.subject, claim.packed, support.authority)[:32],
-        **weighed([support], {name: note for name, note in notes.items() if note} | claim.notes),
+        **columns_from_supports(
+            [support], {name: note for name, note in notes.items() if note} | claim.notes
+        ),
         **indexed(" ".join([text, *details]), scope),
     )
 
@@ -190,7 +192,7 @@ def _repeated(tx: Tx, row: StoredRecord, claim: Claim) -> StoredRecord:
     supports, notes = origin_of(row)
     if claim.step and claim.step not in notes.get("steps", ()):
         notes["steps"] = [*notes.get("steps", ()), claim.step]
-        records.update(tx, [row.id], origin=weighed(supports, notes)["origin"])
+        records.update(tx, [row.id], origin=columns_from_supports(supports, notes)["origin"])
     return require(tx, row.id)
 
 
@@ -198,7 +200,7 @@ def insert(tx: Tx, new: StoredRecord, first: Support) -> Record:
     key_state = settle_key(tx, new) if new.state == "live" else "live"
     records.insert(tx, [new])
     link_first(tx, new.id, first)
-    audit.log_each(tx, "remember", [logged(new)])
+    audit.log_each(tx, "remember", [audit_entry(new)])
     return record_of(new, tx.now, key_state)
 
 
@@ -240,7 +242,7 @@ def _released_copy(tx: Tx, row: StoredRecord, by: Principal, vouched: Record) ->
     )
     notes.pop("was_held", None)
     copy = unstored_copy(
-        row, created=tx.now, state="live", fingerprint=fingerprint, **weighed([support], notes)
+        row, created=tx.now, state="live", fingerprint=fingerprint, **columns_from_supports([support], notes)
     )
     audit.log(tx, "confirm", copy.id, {"authority": int(by.authority), "copy_of": row.id}, actor=by.name)
     return insert(tx, copy, support)
@@ -256,9 +258,9 @@ def _end_once_confirmed(tx: Tx, row: StoredRecord, first: Support, by: Principal
     return end and max(end, expires)
 
 
-def salvage(tx: Tx, fallen: Sequence[StoredRecord]) -> None:
-    """Write again each fallen memory that someone else also claimed, on that evidence alone."""
-    for row in fallen:
+def rewrite_on_remaining_supports(tx: Tx, ended: Sequence[StoredRecord]) -> None:
+    """Write again each ended memory that someone else also claimed, on that evidence alone."""
+    for row in ended:
         supports, notes = origin_of(row)
         if len(supports) < 2 or not is_live(row, tx.now):
             continue
@@ -271,7 +273,7 @@ def salvage(tx: Tx, fallen: Sequence[StoredRecord]) -> None:
                 state="held" if is_held(left, notes) else "live",
                 speaker=next(iter(left[0].speakers), None),
                 source=next(iter(left[0].sources), row.source),
-                **weighed(left, notes),
+                **columns_from_supports(left, notes),
             )
             insert(tx, again, left[0])
             link_later(tx, again.id, left[0], left[1:])

@@ -10,10 +10,10 @@ from .steps import StepRuntime, judge_again
 class Binding:
     def __init__(self, rt: StepRuntime) -> None:
         self._rt, self._state, self._grants = rt, rt.state, rt.state.grants
-        standing = 0
+        on_the_board = 0
         for entry in rt.state.board.entries if rt.state.granted else ():
-            standing |= entry.grants if entry.live else 0
-        self._unjudged = self._grants.among(rt.state.granted, standing)
+            on_the_board |= entry.grants if entry.live else 0
+        self._unjudged = self._grants.among(rt.state.granted, on_the_board)
         """The grants from before this resumption that have not been held against the running code."""
         self._just_resumed = bool(self._unjudged)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeAlias, TypeVar
 
-from ..board import InputError, count, is_amount, seconds
+from ..board import InputError, is_amount, seconds, validate_count
 
 T = TypeVar("T")
 Waiting: TypeAlias = Generator[None, None, T]
@@ -59,7 +59,7 @@ class Budget:
     def __post_init__(self) -> None:
         for name in ("steps", "tokens"):
             if getattr(self, name) is not None:
-                count(getattr(self, name), f"A budget's {name}=")
+                validate_count(getattr(self, name), f"A budget's {name}=")
         if seconds(self.seconds, "A budget's seconds=") is None:
             raise InputError("A budget's seconds= cannot be None. Give a generous number instead.")
         if self.dollars is not None and not is_amount(self.dollars):

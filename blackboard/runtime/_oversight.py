@@ -12,12 +12,12 @@ from ..board import (
     Principal,
     Registry,
     checked_scope,
-    count,
-    label,
     moment,
     principal,
-    prose,
     seconds,
+    validate_count,
+    validate_label,
+    validate_text,
     with_classes_of,
 )
 from ..governance import Request
@@ -108,7 +108,7 @@ class Oversight(HasPool):
             corrected = correction(
                 terms.expects[0][0], with_classes_of(self.request(id).value, value), classes
             )
-        by, reason, once = principal(by), prose(reason, "A reason"), _yes_or_no(once, "once=")
+        by, reason, once = principal(by), validate_text(reason, "A reason"), _yes_or_no(once, "once=")
         with self._db.write(scope) as tx:
             answered = governance.decide(tx, id, by, approve, reason, corrected, once)
         return self.request(answered)
@@ -137,7 +137,7 @@ class Oversight(HasPool):
         elif result is not None:
             raise InputError("Only an effect that happened has a result. Drop result=.")
         with self._db.write(scope) as tx:
-            governance.answer(tx, id, principal(by), "outcome", given, prose(reason, "A reason"))
+            governance.answer(tx, id, principal(by), "outcome", given, validate_text(reason, "A reason"))
         return self.request(id)
 
     def send(
@@ -166,7 +166,7 @@ class Oversight(HasPool):
         with self._db.read() as tx:
             run = runs.find(tx, run_id)
             id = requests.for_a_value(
-                tx, run_id, None if request is None else label(request, "request=, an id,")
+                tx, run_id, None if request is None else validate_label(request, "request=, an id,")
             )
         if id is None:
             where = "" if request is None else f" in {request}"
@@ -185,7 +185,7 @@ class Oversight(HasPool):
         with self._db.write(EVERYWHERE) as tx:
             if runs.find(tx, run_id).status in UNFINISHED:
                 stop_runs(tx, [run_id], "it was cancelled")
-                audit.log(tx, "cancel", run_id, {}, actor=actor, reason=prose(reason, "A reason"))
+                audit.log(tx, "cancel", run_id, {}, actor=actor, reason=validate_text(reason, "A reason"))
         return self.get_run(run_id)
 
     def revoke(
@@ -204,10 +204,10 @@ class Oversight(HasPool):
         """
         if (id is None) == (source is None):
             raise InputError("Name either an id or a source to revoke.")
-        label(source if id is None else id, "What to revoke")
+        validate_label(source if id is None else id, "What to revoke")
         within = None if scope is None else checked_scope(scope)
         return governance.revoke(
-            self._db, id, source, within, principal(by), prose(reason, "A reason"), dry_run
+            self._db, id, source, within, principal(by), validate_text(reason, "A reason"), dry_run
         )
 
     def erase(self, name: str, *, by: Principal, dry_run: bool = False) -> Reach:
@@ -233,7 +233,7 @@ class Oversight(HasPool):
         """The newest runs, in a scope and under it. `limit=None` lists them all."""
         within, most = (
             None if scope is None else checked_scope(scope),
-            None if limit is None else count(limit, "limit="),
+            None if limit is None else validate_count(limit, "limit="),
         )
         with self._db.read() as tx:
             rows = runs.newest(tx, within, status and str(status), most)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..actions import Agent, graph_of
-from ..board import LLM, InputError, prose
+from ..board import LLM, InputError, validate_text
 
 
 class Choice(NamedTuple):
@@ -24,5 +24,5 @@ def route(llm: LLM, request: str, agents: Sequence[Agent]) -> Choice | None:
     if not choices or len(choices) < len(menu):
         raise InputError("Routing needs agents that have goals and different names.")
     system = "Choose the goal that serves the request, or none if no goal does.\n" + "\n".join(menu)
-    prompt = f"Request: {json.dumps(prose(request, 'A request'), ensure_ascii=False)}"
+    prompt = f"Request: {json.dumps(validate_text(request, 'A request'), ensure_ascii=False)}"
     return choices.get(llm.choose([*choices, "none"], prompt, system=system))

@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 from pydantic import BaseModel
 
 from ..actions import Agent
-from ..board import Clock, InputError, Principal, count, system_clock
+from ..board import Clock, InputError, Principal, system_clock, validate_count
 from ..llm import Models
 from ..llm import Session as ModelSession
 from ..memory import Memory, Policies, Retrieval, Writer
@@ -87,9 +87,9 @@ class Runtime(Oversight):
         retrieval: Retrieval | None = None,
         max_connections: int = 8,
     ) -> None:
-        models, concurrency = Models(llm), count(concurrency, "concurrency=")
+        models, concurrency = Models(llm), validate_count(concurrency, "concurrency=")
         policies, retrieval = policies or Policies(), retrieval or Retrieval()
-        self._db = Database(database, clock, count(max_connections, "max_connections="))
+        self._db = Database(database, clock, validate_count(max_connections, "max_connections="))
         self._pool = self._db.pool
         self.memory = Memory(self._db, policies, retrieval, partial(ModelSession, models))
         self._host = Host(
@@ -225,7 +225,7 @@ class Runtime(Oversight):
             driver = self._host.async_driver()
             return driver, resume(self._host, graphs[run.agent], run.id, driver, as_keeper=True)
 
-        await Keeper(self._db, graphs, count(slots, "slots="), take).keep(until or asyncio.Event())
+        await Keeper(self._db, graphs, validate_count(slots, "slots="), take).keep(until or asyncio.Event())
 
     def route(self, request: str, agents: Sequence[Agent]) -> Choice | None:
         """Have the model pick an agent and goal. It sees the request and their descriptions, and no memory."""

@@ -17,10 +17,10 @@ from ..board import (
     Remembered,
     checked_scope,
     fact,
-    label,
     pack,
     principal,
     seconds,
+    validate_label,
 )
 from ..memory import Conversation, View, own_turns
 from ..store import Edge, link, new_id, person
@@ -117,7 +117,7 @@ def _checked(
         options.budget or host.budget,
     )
     by = None if options.by is None else principal(options.by)
-    if options.thread is not None and (by is None or not label(options.thread, "A thread")):
+    if options.thread is not None and (by is None or not validate_label(options.thread, "A thread")):
         raise InputError("thread= needs by=, to tell the requesting person's turns from the others.")
     limits = vars(budget) | {"steps": budget.steps or max(1000, 2 * len(graph.specs))}
     limits["seconds"] = seconds(budget.seconds, "seconds=")

@@ -5,11 +5,11 @@ from ._cascade import (
     Reach,
     close_runs,
     end_reached,
-    having,
     promoted_from,
     reach_of,
     run_of,
     stop_runs,
+    with_prefix,
 )
 from ._copying import copy_database
 from ._database import EVERYWHERE, IDS, AnyRow, Database, Tx, Unreachable
@@ -57,7 +57,6 @@ __all__ = [
     "end_reached",
     "forks",
     "grants",
-    "having",
     "journal",
     "link",
     "link_each",
@@ -75,4 +74,5 @@ __all__ = [
     "unlink",
     "unlink_from",
     "with_children",
+    "with_prefix",
 ]

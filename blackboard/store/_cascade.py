@@ -31,20 +31,20 @@ def run_of(node: str) -> str:
     return node.partition("/")[0]
 
 
-def having(prefix: str | tuple[str, ...], ids: Iterable[str]) -> list[str]:
+def with_prefix(prefix: str | tuple[str, ...], ids: Iterable[str]) -> list[str]:
     return [one for one in ids if one.startswith(prefix)]
 
 
-def reach_of(tx: Tx, fallen: Collection[str], *, advice_too: bool = False, spare: str | None = None) -> Reach:
+def reach_of(tx: Tx, ended: Collection[str], *, advice_too: bool = False, spare: str | None = None) -> Reach:
     """The runs and requests that these records and grants take with them. `spare` is a run that is left out."""
     used = (Edge.ACTED, Edge.ENABLED, Edge.ADVISED) if advice_too else (Edge.ACTED, Edge.ENABLED)
     asked = [
         request
-        for request in requests.among(tx, having("req_", fallen))
+        for request in requests.among(tx, with_prefix("req_", ended))
         if request.state == "open" and request.kind != "outcome"
     ]
     touched = dict.fromkeys((row.run_id for row in asked), False)
-    for _, child, kind in below(tx, fallen):
+    for _, child, kind in below(tx, ended):
         if kind in used:
             touched[run_of(child)] = touched.get(run_of(child), False) or kind != Edge.ENABLED
     status: dict[str, str] = {}
@@ -64,8 +64,8 @@ def reach_of(tx: Tx, fallen: Collection[str], *, advice_too: bool = False, spare
 
     states = sorted(item for item in status.items() if root(item[0]) != spare)
     return Reach(
-        records=tuple(having(("obs_", "mem_"), fallen)),
-        grants=tuple(having("grt_", fallen)),
+        records=tuple(with_prefix(("obs_", "mem_"), ended)),
+        grants=tuple(with_prefix("grt_", ended)),
         requests=tuple(row.id for row in asked),
         stopped=tuple(run for run, status in states if status in UNFINISHED and touched[run]),
         replanned=tuple(run for run, status in states if status in UNFINISHED and not touched[run]),
@@ -78,12 +78,12 @@ def promoted_from(tx: Tx, memories: Collection[str], under: str | None, spare: s
     children = [edge.child for edge in below(tx, memories)]
     found: list[grants.StoredGrant | requests.StoredRequest] = [
         grant
-        for grant in grants.among(tx, having("grt_", children))
+        for grant in grants.among(tx, with_prefix("grt_", children))
         if grant.state == "live" and grant.candidate in memories
     ]
     # A standing yes may hold more widely than it is lost. What a run that loses it has asked goes all the same.
     upon = [edge.child for edge in below(tx, [grant.id for grant in found]) if edge.kind == Edge.DERIVED]
-    for request in requests.among(tx, {*having("req_", [*children, *upon])}):
+    for request in requests.among(tx, {*with_prefix("req_", [*children, *upon])}):
         judged = (request.terms["proposal"] or {}).get("candidate")
         if request.state == "open" and (request.id in upon or judged in memories):
             found.append(request)

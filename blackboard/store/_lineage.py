@@ -15,9 +15,9 @@ from .tables import edges, records
 
 class Edge(enum.StrEnum):
     DERIVED = "derived"
-    """To a memory, grant or request, which falls with its parent."""
+    """To a memory, grant or request, which ends with its parent."""
     INFORMED = "informed"
-    """From advice to what a step wrote or asked after reading it. That falls if the advice is revoked."""
+    """From advice to what a step wrote or asked after reading it. That ends if the advice is revoked."""
     SUPPORTS = "supports"
     """From later evidence to a memory that stands without it. What is made from the memory then cites both."""
     SECONDS = "seconds"
@@ -27,7 +27,7 @@ class Edge(enum.StrEnum):
     ENABLED = "enabled"
     """From a grant to a step. The run plans again without it."""
     ACTED = "acted"
-    """From a grant to an effect. The run falls with it."""
+    """From a grant to an effect. The run stops with it."""
     QUOTED = "quoted"
     """To something that may repeat the parent's words. Only erasure follows it."""
     CONTRADICTS = "contradicts"

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from ..board import NotFound, label, to_json
+from ..board import NotFound, to_json, validate_label
 from ._database import Tx
 from .tables import forks
 
@@ -30,7 +30,7 @@ def create(tx: Tx, fork: StoredFork) -> None:
 
 
 def find(tx: Tx, id: str) -> StoredFork:
-    row = tx.one(select(forks).where(F.id == label(id, "A fork's id")))
+    row = tx.one(select(forks).where(F.id == validate_label(id, "A fork's id")))
     if row is None:
         raise NotFound(f"There is no fork {id!r}. Use the id from its receipt.")
     lists = {"predecessors": json.loads(row.predecessors), "traits": json.loads(row.traits)}

@@ -20,7 +20,11 @@ _BY_IDS = select(grants).where(G.id.in_(IDS))
 _UPDATE = grants.update().where(G.id.in_(IDS))
 _END = _UPDATE.where(G.state == "live")
 _LIVE = (G.state == "live", or_(G.expires.is_(None), G.expires > bindparam("now")))
-_STILL_LIVE = select(G.id, G.candidate).where(G.id.in_(IDS), *_LIVE)
+_STILL_LIVE = (
+    select(G.id, G.candidate, records.c.key, records.c.state, records.c.expires)
+    .select_from(grants.outerjoin(records, records.c.id == G.candidate))
+    .where(G.id.in_(IDS), *_LIVE)
+)
 _OF_RUNS = select(G.id, G.run_id).where(G.run_id.in_(IDS))
 _OF_RUN = select(G.id).where(G.run_id == bindparam("run"))
 _ENDED = _OF_RUN.where(G.state.in_(["lapsed", "revoked", "erased"])).union_all(
@@ -85,9 +89,13 @@ def find(tx: Tx, id: str) -> StoredGrant:
     return grant
 
 
-def candidates_of_live(tx: Tx, ids: Iterable[str]) -> dict[str, str | None]:
-    """For each of these that has neither ended nor expired, the memory that its rule judged."""
-    return {row.id: row.candidate for row in tx.among(_STILL_LIVE, ids, now=tx.now)}
+def still_live(tx: Tx, ids: Iterable[str]) -> dict[str, str | None]:
+    """Those that are live, and whose promoted memory is too. Each maps to that memory if it has a key to lose."""
+    return {
+        id: None if key is None else memory
+        for id, memory, key, state, expires in tx.among(_STILL_LIVE, ids, now=tx.now)
+        if memory is None or (state == "live" and (expires is None or expires > tx.now))
+    }
 
 
 def of_runs(tx: Tx, run_ids: Iterable[str]) -> dict[str, str]:

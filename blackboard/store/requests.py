@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from sqlalchemy import bindparam, or_, select
 
-from ..board import NotFound, label, to_json
+from ..board import NotFound, to_json, validate_label
 from ._database import IDS, AnyRow, Tx
 from .tables import requests, under
 
@@ -76,7 +76,7 @@ def among(tx: Tx, ids: Iterable[str]) -> list[StoredRequest]:
 
 
 def find(tx: Tx, id: str) -> StoredRequest:
-    if not (found := among(tx, [label(id, "A request's id")])):
+    if not (found := among(tx, [validate_label(id, "A request's id")])):
         raise NotFound(f"There is no request {id!r}. List the pending ones to find its id.")
     return found[0]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from ..board import NotFound, label
+from ..board import NotFound, validate_label
 from ._database import IDS, Tx
 from .tables import requests, runs, under
 
@@ -72,7 +72,7 @@ def create_all(tx: Tx, new: Sequence[Mapping[str, Any]]) -> None:
 
 
 def find(tx: Tx, id: str) -> StoredRun:
-    row = tx.one(_BY_ID, run=label(id, "A run's id"))
+    row = tx.one(_BY_ID, run=validate_label(id, "A run's id"))
     if row is None:
         raise NotFound(f"There is no run {id!r} in this database. List the runs to find its id.")
     return StoredRun(**row._asdict())

@@ -1,16 +1,27 @@
 import enum
 import json
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr, create_model, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from blackboard import AuthorityError, InputError, MigrationError
-from blackboard.board import pack, unpack
+from blackboard.board import _codec, pack, unpack
+from blackboard.board._flat import flat_fields
 from tests.support import A, Habit, Pass, Value
 
 
@@ -167,3 +178,53 @@ def test_unset_fields_stay_unset():
 def test_a_value_that_would_change_type_is_refused(value):
     with pytest.raises(InputError, match=r"Holder\.it would come back as str"):
         pack(value)
+
+
+class Flat(BaseModel):
+    text: str = ""
+    n: int = 0
+    share: float | None = None
+    tags: list[str] = []
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"text": "東京", "tags": ["a"]},
+        {"n": 2**70},
+        {"n": True},
+        {"n": "7"},
+        {"share": 1},
+        {"text": "\ud800"},
+        {"tags": ("a",)},
+        {"share": math.nan},
+    ],
+)
+def test_a_flat_model_is_stored_or_refused_just_as_any_other(monkeypatch, fields):
+    def stored():
+        try:
+            return json.dumps(pack(Flat.model_construct(**fields)))
+        except InputError as error:
+            return str(error)
+
+    quick = stored()
+    monkeypatch.setattr(_codec, "flat_data", lambda value: None)
+    monkeypatch.setattr(_codec, "flat_fields", lambda cls: None)
+    assert quick == stored()
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        Annotated[int, Field(ge=0)],
+        Annotated[int, Field(alias="m")],
+        Annotated[int, Field(exclude=True)],
+        Annotated[int, AfterValidator(abs)],
+        Annotated[int, PlainSerializer(str)],
+        Any,
+        Flat,
+    ],
+)
+def test_a_model_that_could_change_a_value_is_not_flat(field):
+    assert flat_fields(Flat) is not None and flat_fields(create_model("Other", n=(field, ...))) is None

@@ -10,7 +10,9 @@ import pytest
 from sqlalchemy import func, select
 
 from blackboard import Agent, Budget, Promote, Recall, Reject, Runtime, Status, StoreError, Verdict
+from blackboard.events import StepStarted
 from blackboard.memory import Memory
+from blackboard.store import batches
 from blackboard.store.tables import audit, edges, journal
 from tests.support import OWNER, A, B, Habit, Out, Pass, gated, server, step, tell
 
@@ -40,6 +42,63 @@ async def all_at_once(rt, runs, **options):
 def test_more_runs_than_the_server_has_connections_are_under_way_at_once_on_few_threads(rt, runs):
     before = threading.active_count()
     assert asyncio.run(all_at_once(rt, runs)) < before + 40
+
+
+def test_a_crowd_of_runs_shares_commits_and_each_is_stored_whole(rt, monkeypatch):
+    sizes, write_all = [], batches._write_all
+    monkeypatch.setattr(
+        batches, "_write_all", lambda tx, writes: sizes.append(len(writes)) or write_all(tx, writes)
+    )
+    asyncio.run(all_at_once(rt, 60, by=OWNER))
+    assert max(sizes) > 10
+    assert {tuple(rt.get_run(run.id).actions) for run in rt.runs(status=Status.DONE)} == {("meet", "finish")}
+    assert len(rt.erase("owner", by=OWNER).finished) == 60
+
+
+@pytest.fixture
+def crowded(monkeypatch):
+    monkeypatch.setattr(batches.Batches, "crowded", True)
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_shared_commit_that_fails_or_whose_reply_is_lost_repeats_nothing(
+    rt, crowded, monkeypatch, committed
+):
+    commit = batches.Batches._commit
+
+    def fails(self, lock, batch):
+        if committed:
+            commit(self, lock, [(write, lambda: None) for write, _ in batch])
+        for write, when_done in batch:
+            write.written = False
+            when_done()
+
+    monkeypatch.setattr(batches.Batches, "_commit", fails)
+    asyncio.run(all_at_once(rt, 1))
+    [run] = rt.runs()
+    assert (run.status, rt.get_run(run.id).actions, rt.pending()) == (Status.DONE, ["meet", "finish"], [])
+
+
+def test_a_shared_commit_starts_no_effect_of_a_run_that_was_stopped(open_rt, crowded):
+    agent, paid = Agent("a"), []
+    agent.action(step("prepare", B))
+    agent.goal(step("pay", Out, lambda b: paid.append(b) or Out(), b=B), effect=True)
+
+    def cancel(event):
+        if isinstance(event, StepStarted) and event.step == "pay":
+            other.cancel(event.run_id)
+
+    rt, other = open_rt(listeners=[cancel]), open_rt()
+    assert (asyncio.run(rt.arun(agent)).status, paid, rt.pending()) == (Status.STOPPED, [], [])
+
+
+def test_a_shared_commit_writes_nothing_for_a_process_that_has_lost_the_run(rt):
+    agent = Agent("a")
+    agent.goal(step("finish", Out))
+    id = rt.start(agent)
+    with rt._db.write(None) as tx:
+        assert batches._write_all(tx, [batches.RunWrite(id, fence=0, ending=("done", ""))]) == []
+    assert rt.get_run(id).status is Status.RUNNING
 
 
 def test_a_server_that_defaults_to_repeatable_read_works(postgres):

@@ -12,9 +12,9 @@ from ...board import (
     InputError,
     Packed,
     data_with_classes,
+    describe_value,
     pack,
     same_value,
-    spelt_out,
     stored_name,
 )
 from ...store import Tx
@@ -63,9 +63,9 @@ def _add(shown: Arguments, param: Param, value: Any) -> Any:
         data = [one and data_with_classes(one, declared) for one in packs]
     except InputError:
         # Only a parameter's default can be something that the board would refuse.
-        packs, data, many = [None], [spelt_out(value)], False
+        packs, data, many = [None], [describe_value(value)], False
     shown.data[param.name] = data if many else data[0]
-    shown.lines.append(f"{param.name} = {spelt_out(value)}")
+    shown.lines.append(f"{param.name} = {describe_value(value)}")
     return packs if many else packs[0]
 
 

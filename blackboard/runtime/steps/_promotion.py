@@ -16,7 +16,7 @@ from ..drivers import Waiting
 from ..journal import describe_error, rows
 from ._interface import StepRuntime
 from ._rejudge import request_stands
-from ._rule import code_of, key_for, mark_of, offer_for, run_rule, verdict_from
+from ._rule import key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 
 def promote(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
@@ -77,7 +77,7 @@ def _sought(rt: StepRuntime, call: Call, key: str | None) -> str:
 
 def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
     verdict = verdict_from(rt, call, (yield from run_rule(rt, call, record)))
-    mark = mark_of(call, pack(verdict.value, granted=True)) if isinstance(verdict, Escalate) else ""
+    mark = offer_digest(call, pack(verdict.value, granted=True)) if isinstance(verdict, Escalate) else ""
     if mark and any(row.denied == mark for row in rt.state.current.verdicts):
         verdict = Reject("a person has just denied the same value")
     skips, adds = ([], []) if isinstance(verdict, Reject) else _difference(rt, call)
@@ -98,12 +98,12 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
         if offer and ruling.request:
             facts = {
                 "memory": id,
-                "offer": mark_of(call, offer.value),
+                "offer": offer_digest(call, offer.value),
                 "skips": skips,
                 "forced": offer.forced,
             }
             rt.recorder.note_request(
-                tx, call, ruling.request, "promotion", code=code_of(rt, call, offer.doubt), **facts
+                tx, call, ruling.request, "promotion", code=version_of_rule(rt, call, offer.doubt), **facts
             )
         elif offer and ruling.grant:
             _admit(
@@ -113,7 +113,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
                 ruling.grant,
                 offer.value,
                 skips,
-                code_of(rt, call, offer.doubt),
+                version_of_rule(rt, call, offer.doubt),
                 offer.terms is None,
             )
         return outcome, ruling.reason

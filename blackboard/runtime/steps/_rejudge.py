@@ -14,7 +14,7 @@ from .._planning import Planner, Target
 from ..drivers import Waiting
 from ..journal import Granted, read_state, rows
 from ._interface import StepRuntime
-from ._rule import Yes, code_of, key_for, mark_of, offer_for, run_rule, verdict_from
+from ._rule import Yes, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _stands(rt: StepRuntime, call: Call, earlier: _Earlier) -> Waiting[tuple[boo
         found = doubt_about(tx, behind.values(), rt.journal.scope)
         return found.cause if found else None
 
-    code = code_of(rt, call, rt.journal.read(doubt))
+    code = version_of_rule(rt, call, rt.journal.read(doubt))
     changed, called_a_model = (
         governance.rule_changed(earlier.code, code),
         call.node in rt.state.called_a_model,
@@ -157,6 +157,6 @@ def _matches(
         return False
     if earlier.asked is None:
         return earlier.grant is not None and governance.grant_stands(tx, earlier.grant, offer, other_try)
-    if earlier.asked.code is None and mark_of(call, offer.value) == earlier.asked.offer:
+    if earlier.asked.code is None and offer_digest(call, offer.value) == earlier.asked.offer:
         return governance.old_request_stands(tx, earlier.asked.request, offer)
     return governance.request_stands(tx, earlier.asked.request, offer, other_try)

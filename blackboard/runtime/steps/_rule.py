@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from ... import governance
-from ...board import Escalate, Packed, Promote, Record, Reject, StepError, digest, label, watching
+from ...board import Escalate, Packed, Promote, Record, Reject, StepError, digest, validate_label, watching
 from ...governance import Offer
 from ...store import Tx
 from .._calls import Call, arguments, readable
@@ -21,7 +21,7 @@ def key_for(rt: StepRuntime, call: Call) -> str | None:
     if not (function := call.spec.key):
         return None
     with watching(rt.watch(call.spec.name, True)):
-        return label(function.call(**arguments(function, call.entries, rt.graph.classes)), "A key")
+        return validate_label(function.call(**arguments(function, call.entries, rt.graph.classes)), "A key")
 
 
 def run_rule(
@@ -38,7 +38,7 @@ def run_rule(
 
 
 def verdict_from(rt: StepRuntime, call: Call, returned: object) -> Yes | Reject:
-    return governance.checked(returned, call.spec.outcomes[0][0].cls, rt.graph.classes)
+    return governance.checked_verdict(returned, call.spec.outcomes[0][0].cls, rt.graph.classes)
 
 
 def offer_for(
@@ -51,10 +51,10 @@ def offer_for(
     )
 
 
-def mark_of(call: Call, value: Packed) -> str:
+def offer_digest(call: Call, value: Packed) -> str:
     """Tells whether a step offers the same value twice, and is too short to give the value away."""
     return digest(call.node, {name: part for name, part in value.items() if name != "homes"})[:8]
 
 
-def code_of(rt: StepRuntime, call: Call, doubt: str | None) -> str:
+def version_of_rule(rt: StepRuntime, call: Call, doubt: str | None) -> str:
     return governance.rule_version(call.spec, rt.floor(call), doubt)
