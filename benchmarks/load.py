@@ -4,6 +4,7 @@ Set BLACKBOARD_TEST_POSTGRES to measure PostgreSQL too. Each measure has a proce
 """
 
 import asyncio
+import gc
 import itertools
 import multiprocessing
 import sys
@@ -12,6 +13,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
+from statistics import median
 from typing import TypedDict
 
 from pydantic import BaseModel
@@ -100,7 +102,14 @@ async def langgraph(database: str) -> AsyncIterator[Start]:
 
 
 async def crowd(system: Callable, database: str, runs: int) -> dict[str, float]:
-    most = {"threads": 0.0, "connections": 0.0, "stall": 0.0}
+    most = {"threads": 0.0, "connections": 0.0, "stall": 0.0, "collection": 0.0}
+    collecting_since = 0.0
+
+    def time_collection(phase: str, _: object) -> None:
+        nonlocal collecting_since
+        if phase == "stop":
+            most["collection"] = max(most["collection"], time.thread_time() - collecting_since)
+        collecting_since = time.thread_time()
 
     async def watch() -> None:
         while True:
@@ -112,6 +121,7 @@ async def crowd(system: Callable, database: str, runs: int) -> dict[str, float]:
     async with AsyncExitStack() as stack:
         start = await stack.enter_async_context(system(database))
         await start(-1)
+        gc.callbacks.append(time_collection)
         watching = asyncio.create_task(watch())
         await asyncio.sleep(0)
         began = time.process_time()
@@ -172,16 +182,19 @@ def main(runs: int = 5000) -> None:
             rows.append(
                 [f"{store}: connections", used, theirs["connections"], "at most 20", verdict(used <= 20)]
             )
-    mine, theirs = (apart(system, "SQLite", 500)["stall"] for system in (ours, langgraph))
-    rows.append(
+    tries = [[apart(system, "SQLite", 500) for _ in range(3)] for system in (ours, langgraph)]
+    stall, collection = (
+        [median(one[what] for one in taken) for taken in tries] for what in ("stall", "collection")
+    )
+    rows += [
         [
             "Longest stall of the loop, 500 runs",
-            f"{mine:.3f} CPU s",
-            f"{theirs:.3f} CPU s",
+            *(f"{one:.3f} CPU s" for one in stall),
             "under 0.1",
-            verdict(mine < 0.1),
-        ]
-    )
+            verdict(stall[0] < 0.1),
+        ],
+        ["Longest pause for garbage collection there", *(f"{one:.3f} CPU s" for one in collection), "", ""],
+    ]
     table(["Measure", "Ours", "LangGraph", "Target", ""], rows)
 
 

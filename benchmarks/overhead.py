@@ -117,13 +117,37 @@ def looping(rounds: int, granted: bool) -> float:
         tempfile.TemporaryDirectory() as folder,
         Runtime(f"{folder}/db", budget=Budget(steps=3 * rounds)) as rt,
     ):
-        said = rt.memory.observe("Go on", by=Principal("owner", Authority.OWNER), source="bench")
-        rt.memory.remember(Habit(statement=said.text), evidence=[said])
+        tell(rt)
 
         def run() -> None:
             assert rt.run(agent, Round(n=0)).get(Round).n == rounds
 
         return least(run, max(1, 400 // rounds)) / (2 * rounds)
+
+
+def on_one_grant(length: int, granted: bool) -> float:
+    """CPU per step, in a chain in which each step also takes one value that a promotion, or an action, has made."""
+    agent, shared = Agent("chain"), Go if granted else Halfway
+    if granted:
+        agent.promotion(action("first", [Habit], Verdict[Go], lambda _: Promote(Go(n=0))))
+    else:
+        agent.action(action("first", [], Halfway, lambda: Halfway(n=0)))
+    types = [create_model(f"Value{n}", text=(str, KILOBYTE)) for n in range(length + 1)]
+    for n, cls in enumerate(types[1:]):
+        declare = agent.goal if n + 1 == length else agent.action
+        declare(action(f"step{n}", [types[n], shared], cls, lambda value, _, cls=cls: cls(text=value.text)))
+    with tempfile.TemporaryDirectory() as folder, Runtime(f"{folder}/db") as rt:
+        tell(rt)
+
+        def run() -> None:
+            assert rt.run(agent, types[0]()).result.text == KILOBYTE
+
+        return least(run, max(2, 1000 // length)) / length
+
+
+def tell(rt: Runtime) -> None:
+    said = rt.memory.observe("Go on", by=Principal("owner", Authority.OWNER), source="bench")
+    rt.memory.remember(Habit(statement=said.text), evidence=[said])
 
 
 def lookups() -> float:
@@ -167,9 +191,12 @@ def main() -> None:
             1,
         )
     compare("CPU per step, 2,000 steps against our own 20", ours(2000, None), ours(20, None), 1.25)
+    needing = on_one_grant(100, granted=True)
+    compare("A step that needs a grant, against a plain one", needing, on_one_grant(100, granted=False), 3)
+    compare("The same, 2,000 steps against 100", on_one_grant(2000, granted=True), needing, 1.25)
     granted = looping(100, granted=True)
     compare(
-        "A step in a loop with a grant in each round, against one with none",
+        "A loop that earns a new grant in each round, against one with none",
         granted,
         looping(100, granted=False),
         3,

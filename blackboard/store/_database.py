@@ -11,7 +11,6 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from sqlalchemy import (
-    URL,
     BindParameter,
     Connection,
     CursorResult,
@@ -21,13 +20,12 @@ from sqlalchemy import (
     Row,
     Table,
     bindparam,
-    create_engine,
     text,
 )
 from sqlalchemy.exc import DBAPIError
 
-from ..board import Clock, StoreError, needs_extra, timestamp, to_json
-from . import _sqlite
+from ..board import Clock, StoreError, timestamp, to_json
+from . import _postgres, _sqlite
 from ._pools import Pool
 from ._schema import is_current, prepare, refuse_foreign_file
 from ._urls import shown, url_of
@@ -36,6 +34,7 @@ AnyRow = Row[*tuple[Any, ...]]
 EVERYWHERE = "/"
 IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _BATCH = 500
+_LONG_LIST = 16
 _LANES = 64
 _SQLITE_THREADS = 2
 _LOCK_SPACE = 0x626B6264
@@ -91,7 +90,11 @@ class Tx:
         """Run a statement that has an expanding `ids` parameter, for any number of ids."""
         whole, rows = list(ids), list[AnyRow]()
         for start in range(0, len(whole), _BATCH):
-            result = self.run(statement, ids=whole[start : start + _BATCH], **values)
+            given = {"ids": whole[start : start + _BATCH], **values}
+            if self.sqlite or len(whole) < _LONG_LIST:
+                result = self.run(statement, **given)
+            else:
+                result = _postgres.run_with_arrays(self.connection, statement, given)
             if result.returns_rows:
                 rows += result
         return rows
@@ -116,7 +119,7 @@ class Database:
         self.sqlite = url.get_backend_name() == "sqlite"
         self.name = shown(url)
         self.on_disk = url.database not in (None, "", ":memory:") or not self.sqlite
-        self._url, self._engine = url, None if self.sqlite else _postgres(url, max_connections)
+        self._url, self._engine = url, None if self.sqlite else _postgres.engine(url, max_connections)
         # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
         self.pool = Pool(_SQLITE_THREADS if self.sqlite else max(max_connections - 1, 1))
         self._lock = threading.Lock()
@@ -240,22 +243,6 @@ def _close(engine: Engine | None, held: list[Connection], lock: "threading.Lock"
             connection.close()
         if engine:
             engine.dispose()
-
-
-def _postgres(url: URL, max_connections: int) -> Engine:
-    with needs_extra("postgres"):
-        return create_engine(
-            url,
-            pool_pre_ping=True,
-            pool_size=max_connections,
-            max_overflow=0,
-            pool_timeout=None,
-            hide_parameters=True,
-            # Each statement must see what was committed while it waited for its lock, whatever the server's default.
-            isolation_level="READ COMMITTED",
-            # A pooler in transaction mode gives each transaction another session, which has prepared nothing.
-            connect_args={"prepare_threshold": None},
-        )
 
 
 def _may_pass(error: BaseException) -> bool:

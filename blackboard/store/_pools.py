@@ -54,24 +54,35 @@ class Pool:
         return bool(self._queue)
 
     def submit(self, job: Job) -> None:
-        if self.admit(job):
-            _spawn(partial(_work, self, job))
+        if taken := self.admit(job):
+            _spawn(partial(_work, self, taken))
 
-    def admit(self, job: Job) -> bool:
-        """True if the caller is to run the job now, and then call `release`. Otherwise it is queued."""
-        with self._lock:
-            if self._room < 1:
-                self._queue.append(job)
-                return False
-            self._room -= 1
-            return True
+    def admit(self, job: Job) -> Job | None:
+        """Queue a job. If there is room, returns the next one, which the caller must run and then call `release`."""
+        # A busy pool takes no lock. Waiting for one would cost an event loop its turn with the interpreter.
+        self._queue.append(job)
+        return self._take() if self._room >= 1 else None
 
     def release(self) -> Job | None:
         """Give up a place, or pass it to the next job, which the caller must then run."""
+        if self._room >= 0 and (job := self._next()):
+            return job
         with self._lock:
-            if self._queue and self._room >= 0:
-                return self._queue.popleft()
             self._room += 1
+        # One may have been queued since, by a thread that saw no room.
+        return self._take() if self._queue else None
+
+    def _take(self) -> Job | None:
+        with self._lock:
+            if self._room < 1 or not (job := self._next()):
+                return None
+            self._room -= 1
+            return job
+
+    def _next(self) -> Job | None:
+        try:
+            return self._queue.popleft() if self._queue else None
+        except IndexError:
             return None
 
     def stretch(self) -> None:
@@ -105,8 +116,8 @@ def _work(pool: Pool, job: Job | None) -> None:
         job = pool.release()
         if following and job:
             following[0].submit(following[1])
-        elif following and following[0].admit(following[1]):
-            pool, job = following
+        elif following:
+            pool, job = following[0], following[0].admit(following[1])
 
 
 UNBOUNDED = Pool(float("inf"))

@@ -22,6 +22,8 @@ class _Alarms:
 
     def set(self, key: object, when: float, callback: Callable[[], None]) -> None:
         """A key has one alarm, the earliest asked for. The callback must be quick, and must not raise."""
+        if (known := self._set.get(key)) and known[0] <= when + _SHORTEST_SLEEP:
+            return
         with self._changed:
             if key not in self._set or when < self._set[key][0]:
                 self._set[key] = (when, callback)

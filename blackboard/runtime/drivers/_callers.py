@@ -170,7 +170,8 @@ def _start(driver: Driver, work: Waiting[Any]) -> asyncio.Event:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     driver.loop = loop
     driver.ended.add_done_callback(lambda _: _call_soon(loop, ended.set))
-    driver.start(work)
+    # Thousands may be started at once, and each sets threads to work that compete with this loop.
+    call_on(loop, partial(driver.start, work))
     return ended
 
 

@@ -1,0 +1,43 @@
+"""Connections to PostgreSQL, and statements that take a list as one array."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine
+
+from ..board import needs_extra
+
+_LIST = re.compile(r"(NOT )?IN \(__\[POSTCOMPILE_(\w+)\]\)")
+_COMPILED: WeakKeyDictionary[Any, dict[tuple[str, ...], tuple[str, dict[str, Any], set[str]]]] = (
+    WeakKeyDictionary()
+)
+
+
+def engine(url: URL, max_connections: int) -> Engine:
+    with needs_extra("postgres"):
+        return create_engine(
+            url,
+            pool_pre_ping=True,
+            pool_size=max_connections,
+            max_overflow=0,
+            pool_timeout=None,
+            hide_parameters=True,
+            # Each statement must see what was committed while it waited for its lock, whatever the server's default.
+            isolation_level="READ COMMITTED",
+            # A pooler in transaction mode gives each transaction another session, which has prepared nothing.
+            connect_args={"prepare_threshold": None},
+        )
+
+
+def run_with_arrays(connection: Connection, statement: Any, values: Mapping[str, Any]) -> CursorResult[Any]:
+    """The driver takes longer to read a statement with hundreds of placeholders than the server takes to run it."""
+    forms, keys = _COMPILED.setdefault(statement, {}), tuple(values)
+    if keys not in forms:
+        compiled = statement.compile(dialect=connection.dialect, column_keys=list(keys))
+        text = _LIST.sub(lambda found: f"{'<> ALL' if found[1] else '= ANY'}(%({found[2]})s)", str(compiled))
+        forms[keys] = text, dict(compiled.params), {name for _, name in _LIST.findall(str(compiled))}
+    text, constants, lists = forms[keys]
+    given = {**constants, **values}
+    return connection.exec_driver_sql(text, given | {name: list(given[name]) for name in lists})
