@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -30,6 +31,7 @@ agent.check()
 """
 
 
+ROUNDS = 2000
 KILOBYTE = "0123456789abcdef" * 64
 
 
@@ -96,6 +98,11 @@ class Halfway(BaseModel):
     n: int
 
 
+def each_of(total: int, length: int, run: Callable[[], None]) -> float:
+    """CPU per round. Short runs are repeated up to the same total, so that they get no more chances than long ones."""
+    return least(lambda: [run() for _ in range(total // length)], 2) / total
+
+
 def looping(rounds: int, granted: bool) -> float:
     """CPU per step, in a loop of two steps. If `granted`, one is a promotion and the other needs its grant."""
     agent, middle = Agent("loop"), Go if granted else Halfway
@@ -122,7 +129,7 @@ def looping(rounds: int, granted: bool) -> float:
         def run() -> None:
             assert rt.run(agent, Round(n=0)).get(Round).n == rounds
 
-        return least(run, max(1, 400 // rounds)) / (2 * rounds)
+        return each_of(ROUNDS, rounds, run) / 2
 
 
 def on_one_grant(length: int, granted: bool) -> float:
@@ -142,7 +149,7 @@ def on_one_grant(length: int, granted: bool) -> float:
         def run() -> None:
             assert rt.run(agent, types[0]()).result.text == KILOBYTE
 
-        return least(run, max(2, 1000 // length)) / length
+        return each_of(ROUNDS, length, run)
 
 
 def tell(rt: Runtime) -> None:

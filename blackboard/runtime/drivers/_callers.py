@@ -20,8 +20,8 @@ from ._event_loops import call_on
 T = TypeVar("T")
 OnCancel = Literal["stop", "pause", "detach"]
 _STOPS: dict[str, Stop | None] = {"stop": Stop.CANCEL, "pause": Stop.PAUSE, "detach": None}
-# On Windows, Ctrl-C does not interrupt a wait that has no timeout.
-_WAKE_SECONDS = 0.5
+# Ctrl-C does not interrupt a wait on Windows, or one that begins just as it arrives. It is seen when the wait ends.
+_WAKE_SECONDS = 0.05
 _detached: set[asyncio.Task[None]] = set()
 
 
