@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := console,mcp,otel,postgres,temporal
+EXTRAS := console,mcp,otel,postgres,pydantic-ai,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo incident support research console test lint soak mutate bench bench-authority bench-load bench-recall bench-storage bench-temporal
+.PHONY: demo incident support research console test lint smoke soak mutate bench bench-authority bench-load bench-recall bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -22,6 +22,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+smoke: .venv/.examples
+	$(BIN)/python -m tests.smoke $(MODEL)
 
 soak: .venv/.examples
 	$(BIN)/python -m benchmarks.soak

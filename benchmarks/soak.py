@@ -5,6 +5,7 @@ PostgreSQL, and BLACKBOARD_SOAK_RESTART to a shell command that restarts that se
 """
 
 import asyncio
+import logging
 import multiprocessing
 import os
 import random
@@ -85,7 +86,7 @@ async def serve(database: str, ledger: Path, ready: Event | None) -> None:
             for request in await rt.apending():
                 await asyncio.to_thread(answer, rt, request, ledger)
             going = [
-                run for status in (Status.RUNNING, Status.WAITING) for run in await rt.aruns(status=status)
+                run for run in await rt.aruns(limit=None) if run.status in (Status.RUNNING, Status.WAITING)
             ]
             if not (ready or going):
                 stop.set()
@@ -96,6 +97,7 @@ async def serve(database: str, ledger: Path, ready: Event | None) -> None:
 
 
 def victim(database: str, ledger: Path, ready: Event | None) -> None:
+    logging.disable()
     asyncio.run(serve(database, ledger, ready))
 
 
@@ -154,7 +156,9 @@ def soak(database: str, folder: Path, faults: int, seed: int, restart: str | Non
         whole = (
             done["charged"][run.id,] and keys[run.id] if run.parent else shipped and done["closed"][run.id,]
         )
-        report["lost"] += run.status is not Status.DONE or not whole
+        if run.status is not Status.DONE or not whole:
+            report["lost"] += 1
+            print("lost:", run, file=sys.stderr)
     children = Counter(run.parent for run in runs if run.parent)
     report["repeated"] = sum(n > 1 for counts in (*done.values(), keys, children) for n in counts.values())
     report["runs"], report["unknown outcomes"] = len(runs), len(lines(ledger, "unknown"))

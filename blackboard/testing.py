@@ -3,12 +3,14 @@
 import json
 import re
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from .actions import Agent
 from .board import (
@@ -16,13 +18,14 @@ from .board import (
     LLM,
     Authority,
     InputError,
+    Message,
     ModelError,
     Principal,
     Remembered,
     validated,
 )
-from .llm import Models, OnToken, Prompt, Reply, Session, ToolCall, Turn
-from .runtime import Event, Judged, Run, Runtime, Status, effects_of, isolated
+from .llm import Models, OnToken, Prompt, Reply, Session, ToolCall, Turn, name_for_models
+from .runtime import Event, Judged, Reporting, Run, Runtime, Status, effects_of, isolated
 
 __all__ = ["FakeClock", "FakeContext", "ScriptedModel", "Trial", "assert_memory_independent", "try_promotion"]
 
@@ -41,50 +44,74 @@ class FakeClock:
 
 
 class ScriptedModel:
-    """Pass it as `Runtime(llm=...)`. It gives its replies in order, or calls `respond` with each prompt.
+    """A model for tests. Pass it as `Runtime(llm=...)`.
 
-    A reply is text, a pydantic model, JSON data, an exception to raise, or `ScriptedModel.call(...)`.
+    Args:
+        replies: Given in order. A reply is text, a value of the type that was asked for, JSON data, an exception
+            to raise, `ScriptedModel.call(...)`, or a list of such calls to make in one round.
+        respond: Called with each prompt's text once the replies have run out. It returns a reply.
+
+    Attributes:
+        prompts: The text of each request so far.
+        requests: The same requests in full, each with `.messages`, `.system`, `.settings`, `.tools` and `.max_tokens`.
     """
 
     provider, name, price = "scripted", "scripted", (0.0, 0.0)
 
     def __init__(self, *replies: object, respond: Callable[[str], object] | None = None) -> None:
         self.prompts: list[str] = []
-        self._replies = list(replies)
+        self.requests: list[Prompt] = []
+        self._replies = deque(replies)
         self._respond = respond
         self._lock = threading.Lock()
 
     @staticmethod
     def call(tool: str, /, **arguments: object) -> object:
         """A reply that calls a tool."""
-        return ToolCall(f"call_{tool}", tool, json.dumps(arguments))
+        return ToolCall("", tool, json.dumps(to_jsonable_python(arguments), ensure_ascii=False))
 
     def complete(self, prompt: Prompt, timeout: float, on_token: OnToken) -> Reply:
+        """The runtime calls this."""
+        text = prompt.text
         with self._lock:
-            self.prompts.append(prompt.text)
-            scripted = self._replies[:1]
-            del self._replies[:1]
+            self.prompts.append(text)
+            self.requests.append(prompt)
+            scripted = [self._replies.popleft()] if self._replies else []
         if not scripted and not self._respond:
             raise ModelError(f"The script has no reply for call {len(self.prompts)}. Add one.")
-        reply = scripted[0] if scripted or not self._respond else self._respond(prompt.text)
-        if isinstance(reply, BaseException):
-            raise reply
-        if isinstance(reply, ToolCall):
-            return Reply(Turn("assistant", "", (reply,)))
-        if isinstance(reply, BaseModel):
-            reply = reply.model_dump_json(by_alias=True)
-        elif isinstance(reply, str) and '"choice"' in json.dumps(prompt.schema) and not reply.startswith("{"):
-            reply = {"choice": reply}
-        text = reply if isinstance(reply, str) else json.dumps(reply)
+        turn = _scripted_turn(scripted[0] if scripted or not self._respond else self._respond(text), prompt)
         if on_token:
-            for token in re.findall(r"\s*\S+|\s+", text):
+            for token in re.findall(r"\s*\S+|\s+", turn.text):
                 on_token(token)
-        return Reply(Turn("assistant", text))
+        return Reply(turn)
+
+
+def _scripted_turn(reply: object, prompt: Prompt) -> Turn:
+    if isinstance(reply, BaseException):
+        raise reply
+    several = list(reply) if isinstance(reply, list | tuple) else [reply]
+    if calls := [one for one in several if isinstance(one, ToolCall)]:
+        named = (
+            ToolCall(f"call_{len(prompt.turns)}_{n}", name_for_models(call.name), call.arguments)
+            for n, call in enumerate(calls)
+        )
+        return Turn("assistant", "".join(one for one in several if isinstance(one, str)), tuple(named))
+    if isinstance(reply, Message) and prompt.as_reply is None:
+        reply = reply.text
+    elif isinstance(reply, str):
+        is_choice = '"choice"' in json.dumps(prompt.schema) or '"title": "Choice", "type"' in prompt.system
+        reply = {"choice": reply} if is_choice and not reply.startswith("{") else reply
+    elif prompt.as_reply:
+        reply = prompt.as_reply(reply)
+    return Turn("assistant", reply if isinstance(reply, str) else json.dumps(to_jsonable_python(reply)))
 
 
 @dataclass
 class FakeContext:
-    """A `Context` for calling an action directly. `remembered` collects what it writes."""
+    """A `Context` for calling an action directly.
+
+    `remembered` collects what it writes, and `events` what a stream would have shown of its model and tool calls.
+    """
 
     model: ScriptedModel | None = None
     run_id: str = "run_test"
@@ -94,10 +121,17 @@ class FakeContext:
     now: datetime = field(default_factory=FakeClock())
     cancelled: bool = False
     remembered: list[Remembered] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
 
     @property
     def llm(self) -> LLM:
-        return Session(Models(self.model))
+        def note(event: Event) -> list[object]:
+            self.events.append(event)
+            return []
+
+        watch = Reporting(self.run_id, "test", note)
+        watch.streaming = isinstance(self.model, ScriptedModel)
+        return Session(Models(self.model), watch)
 
     def remember(self, value: Remembered, **options: Any) -> None:
         self.remembered.append(value)

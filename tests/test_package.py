@@ -1,5 +1,6 @@
 """What a user installs: its names, its types, its import cost, and its manual."""
 
+import dataclasses
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import blackboard
+from blackboard import events
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -50,6 +52,8 @@ agent = Agent("a")
 @agent.action(cost=2)
 def make(one: Each[A], every: All[A], n: Injected[int], ctx: Context) -> A:
     assert_type((one, every, n), tuple[A, list[A], int])
+    assert_type(ctx.llm.create(list[A], ["prompt"]), list[A])
+    assert_type(ctx.llm.create(A | None, "prompt"), A | None)
     return assert_type(ctx.llm.create(A, "prompt"), A)
 
 @agent.promotion
@@ -124,3 +128,15 @@ def test_once_installed_it_runs_beside_a_users_own_actions_and_memory_modules(tm
         (target / "blackboard" / name).exists()
         for name in ("py.typed", "console/templates/style.css", "store/migrations/env.py")
     )
+
+
+def test_each_event_and_each_of_its_fields_is_documented():
+    rows = {
+        line.split("`")[1]: line
+        for line in (ROOT / "docs/events.md").read_text().splitlines()
+        if line[:3] == "| `"
+    }
+    for name in set(events.__all__) - {"Event", "Veto"}:
+        cls = getattr(events, name)
+        for field in dataclasses.fields(cls)[1:]:
+            assert f"`{field.name}`" in rows[name] and f"{field.name}:" in cls.__doc__

@@ -1,7 +1,19 @@
 """The vocabulary that every other part shares."""
 
 from ._board import Board, Entry
-from ._codec import Classes, Packed, class_of, comparable, digest, pack, parts_of, same_value, to_json, unpack
+from ._codec import (
+    DATA_URL,
+    Classes,
+    Packed,
+    class_of,
+    comparable,
+    digest,
+    pack,
+    parts_of,
+    same_value,
+    to_json,
+    unpack,
+)
 from ._errors import (
     AdviceWarning,
     AlreadyDecided,
@@ -37,18 +49,21 @@ from ._inputs import (
     validate_text,
 )
 from ._markers import All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
+from ._messages import Attachment, File, Image, Message, Part, PromptLike, attachment
 from ._payloads import Number, explain_invalid, parse_json, validated
 from ._people import DEFAULT_SCOPE, Authority, Principal, checked_scope, principal, visible_from, within
-from ._protocols import LLM, CallOptions, Context, Filters, Recall
+from ._protocols import LLM, CallOptions, Context, Filters, Reasoning, Recall, Settings
 from ._records import Record
 from ._registry import Registry, named, resolve
 from ._render import render
+from ._resources import RunResources, in_a_run, of_this_run
 from ._showing import data_with_classes, describe_value, with_classes_of
 from ._types import fact, facts_of, home_of, is_model, model_bases, nested_in, stored_name, with_subclasses
 from ._values import Approved, Denied, Escalate, Promote, Provenance, Reject, Remembered, Verdict, Wait
 from ._ways_round import USE_RECALL, Report, watching, way_round
 
 __all__ = [
+    "DATA_URL",
     "DEFAULT_SCOPE",
     "LLM",
     "MAX_TEXT",
@@ -58,6 +73,7 @@ __all__ = [
     "AllowAdvice",
     "AlreadyDecided",
     "Approved",
+    "Attachment",
     "AuditError",
     "Authority",
     "AuthorityError",
@@ -72,10 +88,13 @@ __all__ = [
     "Each",
     "Entry",
     "Escalate",
+    "File",
     "Filters",
+    "Image",
     "Injected",
     "InputError",
     "Mark",
+    "Message",
     "MigrationError",
     "ModelError",
     "ModelInvalid",
@@ -86,19 +105,25 @@ __all__ = [
     "NotPerformed",
     "Number",
     "Packed",
+    "Part",
     "Principal",
     "Promote",
+    "PromptLike",
     "Provenance",
+    "Reasoning",
     "Recall",
     "Record",
     "Registry",
     "Reject",
     "Remembered",
     "Report",
+    "RunResources",
+    "Settings",
     "StepError",
     "StoreError",
     "Verdict",
     "Wait",
+    "attachment",
     "checked_scope",
     "class_of",
     "comparable",
@@ -109,6 +134,7 @@ __all__ = [
     "fact",
     "facts_of",
     "home_of",
+    "in_a_run",
     "is_amount",
     "is_governed",
     "is_model",
@@ -118,6 +144,7 @@ __all__ = [
     "named",
     "needs_extra",
     "nested_in",
+    "of_this_run",
     "pack",
     "parse_json",
     "parts_of",

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, time
@@ -22,6 +23,9 @@ from ._values import Approved, Denied
 
 M = TypeVar("M", bound=BaseModel)
 MAX_VALUE = 16_000_000
+MAX_WITH_ATTACHMENTS = 100_000_000
+DATA_URL = re.compile(r'"data:([\w/+.-]+);base64,([A-Za-z0-9+/=]{4,})"', re.ASCII)
+"""An attachment, in JSON text."""
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 _FROM_THE_GATE = (Approved, Denied)
 _FLAT_PARTS = frozenset({"type", "data", "homes", "unset"})
@@ -84,7 +88,7 @@ def pack(value: BaseModel, *, granted: bool = False) -> Packed:
         packed, found = _encode(value)
         text = to_json(packed)
         if len(text) > MAX_VALUE:
-            raise ValueError(f"it takes {len(text):,} bytes, over the limit of {MAX_VALUE:,}")
+            _check_size(text)
         # Tuples and enums need their notes only in untyped fields, which shows in a first try without.
         if any(note[0] not in ("tuple", "enum") for _, note in found.notes):
             packed["exact"] = found.notes
@@ -154,6 +158,15 @@ def _fits(packed: Packed, cls: type[BaseModel]) -> bool:
         return same_value(_encode(unpack(packed, cls, granted=True))[0], packed)
     except MigrationError:
         return False
+
+
+def _check_size(text: str) -> None:
+    if len(text) > MAX_WITH_ATTACHMENTS:
+        raise ValueError(
+            f"it takes {len(text):,} bytes with its attachments, over the limit of {MAX_WITH_ATTACHMENTS:,}"
+        )
+    if (size := len(DATA_URL.sub("", text))) > MAX_VALUE:
+        raise ValueError(f"it takes {size:,} bytes, over the limit of {MAX_VALUE:,}")
 
 
 def _cause(error: Exception) -> str:

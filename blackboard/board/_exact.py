@@ -93,7 +93,7 @@ def with_binary_as_text(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value) if _is_binary(value) else value
     if isinstance(value, BaseModel):
-        if value.model_config.get("ser_json_bytes", "utf8") != "utf8":
+        if value.model_config.get("ser_json_bytes", "utf8") != "utf8" or hasattr(value, "__is_attachment__"):
             return value
         return value.model_copy(update={name: with_binary_as_text(item) for name, item in value})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -2,38 +2,77 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Protocol, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
-from pydantic import BaseModel
+from typing_extensions import TypeForm
 
+from ._messages import PromptLike
 from ._people import Authority, Principal
 from ._records import Record
 from ._values import Remembered
 
-M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 S = TypeVar("S", bound=str)
+
+
+Reasoning: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+class Settings(TypedDict, total=False):
+    """How a model is to answer. In a call, None takes away the `Model`'s own setting."""
+
+    temperature: float | None
+    """From 0 to 2. Lower makes replies more alike."""
+    reasoning: Reasoning | None
+    """How hard it thinks before it answers."""
+    cache: bool | Literal["5m", "1h"] | None
+    """Whether to ask for the prompt to be cached, where the provider must be asked; or for how long."""
+    extra: dict[str, Any] | None
+    """Added to the request as it is."""
 
 
 class CallOptions(TypedDict, total=False):
     system: str
+    """Instructions that stand apart from the conversation."""
     role: str
+    """Which of the runtime's models to use."""
     tools: Sequence[Callable[..., Any]]
+    """Typed functions that the model may call. They must not change anything."""
     max_tokens: int
+    """The limit on each reply, thinking included."""
+    max_rounds: int
+    """How many replies may call tools. The default is 8."""
+    settings: Settings
 
 
 class LLM(Protocol):
-    """Model calls. A model sees the prompt, the system text and its tools' results, and nothing else."""
+    """Model calls. A model sees the prompt, the system text and its tools' results, and nothing else.
+
+    A prompt is a string, or a list of strings, `Image`, `File` and `Message`. Each method has an async twin.
+
+    Raises:
+        InputError: The model cannot take a part or a setting. Nothing was sent.
+        ModelError: There is no usable answer. Its subclasses say that it was cut off, refused or invalid.
+    """
 
     @property
     def available(self) -> bool:
         """Whether a model is configured."""
 
-    def create(self, cls: type[M], prompt: str, **options: Unpack[CallOptions]) -> M: ...
-    def text(self, prompt: str, **options: Unpack[CallOptions]) -> str: ...
-    def choose(self, choices: Sequence[S], prompt: str, **options: Unpack[CallOptions]) -> S: ...
-    async def acreate(self, cls: type[M], prompt: str, **options: Unpack[CallOptions]) -> M: ...
-    async def atext(self, prompt: str, **options: Unpack[CallOptions]) -> str: ...
-    async def achoose(self, choices: Sequence[S], prompt: str, **options: Unpack[CallOptions]) -> S: ...
+    def create(self, cls: TypeForm[T], prompt: PromptLike, **options: Unpack[CallOptions]) -> T:
+        """A value of `cls`: a pydantic model, a union such as `Refund | Resend`, or a list such as `list[Task]`."""
+
+    def text(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str:
+        """The model's reply, which is never empty."""
+
+    def choose(self, choices: Sequence[S], prompt: PromptLike, **options: Unpack[CallOptions]) -> S:
+        """One of these strings."""
+
+    async def acreate(self, cls: TypeForm[T], prompt: PromptLike, **options: Unpack[CallOptions]) -> T: ...
+    async def atext(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str: ...
+    async def achoose(
+        self, choices: Sequence[S], prompt: PromptLike, **options: Unpack[CallOptions]
+    ) -> S: ...
 
 
 class Context(Protocol):

@@ -10,11 +10,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from ._codec import Packed
+from ._messages import File, Image
 from ._payloads import CLASS_KEY
 
 
 def describe_value(value: Any) -> str:
     """Like `repr`, except that no class can hide a field or word itself."""
+    if type(value) in (Image, File):
+        return repr(value)
     if isinstance(value, BaseModel):
         return _call(type(value).__name__, dict(value.__dict__, **(value.model_extra or {})))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -110,10 +110,10 @@ class Shell:
         if self.config.traces:
             from ..integrations.otel import _exporting, tracing
 
-            listeners = [*listeners, tracing(_exporting())]
+            listeners = [*listeners, tracing(_exporting([one.agent.name for one in loaded]))]
         services = {cls: service for one in loaded for cls, service in one.services.items()}
         rt = Runtime(
-            self.database, llm=self.model or self.config.model, services=services, listeners=listeners
+            self.database, llm=self.config.models(self.model), services=services, listeners=listeners
         )
         for one in loaded:
             host_of(rt).graph(one.agent)

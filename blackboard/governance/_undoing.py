@@ -184,7 +184,8 @@ def _delete(tx: Tx, gone: Collection[str], whole: Collection[str], name: str) ->
             {**vote, "by": _ERASED if vote["by"] == name else vote["by"], "reason": ""}
             for vote in request.votes
         ]
-        requests.update(tx, request.id, content={}, answer=None, votes=votes)
+        requests.update(tx, request.id, votes=votes)
+    requests.blank(tx, with_prefix("req_", gone))
     journal.blank_runs(tx, whole)
     steps: dict[str, list[str]] = {}
     for node in with_prefix("run_", gone):

@@ -18,6 +18,7 @@ from ..board import (
     validate_label,
     within,
 )
+from ..llm import Model
 from ..memory import read_text
 
 EVERY_SCOPE = "*"
@@ -25,7 +26,7 @@ _USUAL = Path("blackboard.toml")
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True, protected_namespaces=())
 
 
 class Standing(_Table):
@@ -43,6 +44,7 @@ class Account(_Table):
 class Config(_Table):
     database: str = "blackboard.db"
     model: str | list[str] | dict[str, str | list[str]] | None = None
+    model_settings: dict[str, Any] = {}
     agents: list[str] = []
     temporal: str | None = None
     traces: bool = False
@@ -60,6 +62,20 @@ class Config(_Table):
                 Principal(name, roles=standing.roles)
                 checked_scope(scope)
         return self
+
+    def models(self, instead: str | None = None) -> Any:
+        """What `Runtime(llm=)` takes: the configured models or the one named `instead`, with the settings."""
+
+        def built(given: Any) -> Any:
+            if isinstance(given, dict):
+                return {role: built(chain) for role, chain in given.items()}
+            settings: Any = self.model_settings
+            return (
+                [built(one) for one in given] if isinstance(given, list) else Model(given, settings=settings)
+            )
+
+        named = instead or self.model
+        return None if named is None else built(named)
 
     def principal(self, name: str, scope: str | None) -> Principal:
         """The person's standing in a scope. With None, it must hold in every scope."""

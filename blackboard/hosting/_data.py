@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..actions import Graph, Param
-from ..board import InputError, Record, parse_json, validated, with_binary_as_text
+from ..board import InputError, Message, Record, parse_json, validated, with_binary_as_text
 from ..runtime import Run, Status, state_of
 
 
@@ -80,13 +80,17 @@ def inputs_from(graph: Graph, data: Any, settings: Mapping[str, str]) -> tuple[l
 def _path(params: Mapping[str, Param], parts: list[str]) -> list[str]:
     if parts[0] in params:
         return parts
-    owners = [name for name, param in params.items() if parts[0] in param.cls.model_fields and not param.many]
+    owners = [name for name, param in params.items() if parts[0] in _fields(param) and not param.many]
     if len(owners) > 1:
         raise InputError(f"Several inputs have a field {parts[0]!r}. Write {owners[0]}.{parts[0]}.")
     if not owners:
         known = "; ".join(f"{name}({', '.join(param.cls.model_fields)})" for name, param in params.items())
         raise InputError(f"No input has a field {parts[0]!r}. The inputs are: {known or 'none'}.")
     return [owners[0], *parts]
+
+
+def _fields(param: Param) -> set[str]:
+    return {*param.cls.model_fields, *(["text"] if issubclass(param.cls, Message) else [])}
 
 
 def _place(groups: dict[str, Any], path: list[str], value: Any) -> None:
@@ -100,11 +104,11 @@ def _place(groups: dict[str, Any], path: list[str], value: Any) -> None:
 def _setting(param: Param, path: list[str], text: str) -> Any:
     """Text stays text, except that a list or an object is read as JSON where the field is not a string."""
     field = param.cls.model_fields.get(path[0]) if path else None
-    if path and field is None:
+    if path and path[0] not in _fields(param):
         raise InputError(
             f"{param.fact} has no field {path[0]!r}. It has: {', '.join(param.cls.model_fields)}."
         )
-    textual = field and len(path) == 1 and field.annotation in (str, str | None)
+    textual = len(path) == 1 and (field is None or field.annotation in (str, str | None))
     return (
         parse_json(text, ".".join(path) or param.fact)
         if text.startswith(("[", "{")) and not textual

@@ -1,9 +1,9 @@
 """OpenTelemetry spans for runs, steps, verdicts and model calls, in the GenAI conventions."""
 
 import json
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from ..board import needs_extra
@@ -17,12 +17,16 @@ from ..runtime import (
     Status,
     StepEnded,
     StepStarted,
+    ToolCalled,
+    ToolReturned,
 )
 
 with needs_extra("otel"):
     from opentelemetry import trace
 
 __all__ = ["tracing"]
+
+_SENT = ContextVar("blackboard_prompt", default="")
 
 
 def tracing(
@@ -32,13 +36,20 @@ def tracing(
     return _Spans(trace.get_tracer("typed-blackboard", tracer_provider=provider), content)
 
 
-def _exporting() -> Any:
-    """For the command line: a provider that sends where the standard OTEL_ variables say."""
+def _exporting(agents: Sequence[str] = ()) -> Any:
+    """For the command line: a provider that sends where the standard OTEL_ variables say.
+
+    Unless those name the service, it is called after the agent, or "blackboard" if there are several.
+    """
     with needs_extra("otel"):
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
-    provider = TracerProvider()
+    resource = Resource.create()
+    if str(resource.attributes.get("service.name")).startswith("unknown_service"):
+        resource = Resource.create({"service.name": agents[0] if len(agents) == 1 else "blackboard"})
+    provider = TracerProvider(resource=resource)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     return provider
 
@@ -49,7 +60,8 @@ class _Spans:
         self._content = content
         self._open: dict[str, dict[str | None, trace.Span]] = {}
         """By run: its own span under None, and its steps' by name."""
-        self._sent = threading.local()
+        self._tools: dict[tuple[str, str, str], int] = {}
+        """When each tool call that has no result yet began."""
 
     def __call__(self, event: Event) -> None:
         spans = self._open.get(event.run_id, {})
@@ -79,9 +91,13 @@ class _Spans:
                 attributes |= self._words("verdict.reason", event.reason)
                 self._tracer.start_span(f"verdict {event.step}", _within(parent), attributes=attributes).end()
             case ModelInput():
-                self._sent.text = event.text if self._content else ""
+                _SENT.set(event.text if self._content else "")
             case ModelOutput():
                 self._model_call(event, parent)
+            case ToolCalled():
+                self._tools[event.run_id, event.step, event.call_id] = time.time_ns()
+            case ToolReturned():
+                self._tool_call(event, parent)
             case RunEnded() if parent:
                 parent.set_attribute("blackboard.run.status", event.run.status.value)
                 if event.run.status is Status.FAILED:
@@ -96,7 +112,7 @@ class _Spans:
             "gen_ai.usage.output_tokens": event.usage.output_tokens,
         }
         if self._content:
-            for side, role, text in (("input", "user", self._sent.text), ("output", "assistant", event.text)):
+            for side, role, text in (("input", "user", _SENT.get()), ("output", "assistant", event.text)):
                 attributes[f"gen_ai.{side}.messages"] = json.dumps(
                     [{"role": role, "parts": [{"type": "text", "content": text}]}]
                 )
@@ -104,6 +120,20 @@ class _Spans:
         self._start(
             "chat", event.model, parent, attributes, kind=trace.SpanKind.CLIENT, start_time=began
         ).end()
+
+    def _tool_call(self, event: ToolReturned, parent: trace.Span | None) -> None:
+        attributes = {"gen_ai.tool.name": event.tool, "gen_ai.tool.call.id": event.call_id}
+        began = self._tools.pop((event.run_id, event.step, event.call_id), None)
+        span = self._start(
+            "execute_tool",
+            event.tool,
+            parent,
+            attributes | self._words("tool.result", event.text),
+            start_time=began,
+        )
+        if event.failed:
+            span.set_status(trace.StatusCode.ERROR)
+        span.end()
 
     def _start(
         self, operation: str, name: str, parent: trace.Span | None, attributes: dict[str, Any], **more: Any
@@ -115,6 +145,8 @@ class _Spans:
         return {f"blackboard.{name}": text} if self._content and text else {}
 
     def _close(self, run_id: str) -> None:
+        for key in [key for key in list(self._tools) if key[0] == run_id]:
+            self._tools.pop(key, None)
         for span in reversed(self._open.pop(run_id, {}).values()):
             span.end()
 

@@ -5,12 +5,13 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from ..actions import Agent
 from ..board import InputError, NotFound, StoreError, needs_extra, validate_count
-from ..runtime import Driver, Runtime, Stop, awaiting, due_runs, host_of, resumption
-from ..store import runs
+from ..runtime import Driver, Runtime, Status, Stop, awaiting, due_runs, host_of, resumption
+from ..store import Database, runs
 
 with needs_extra("temporal"):
     from temporalio import activity
@@ -26,6 +27,7 @@ __all__ = ["submit", "work"]
 
 STEPS_PER_TURN = 100
 TURNS_PER_WORKFLOW = 200
+_PAUSED_SECONDS = 600
 _BEAT_SECONDS = HEARTBEAT.total_seconds() / 10
 _log = logging.getLogger("blackboard.temporal")
 
@@ -113,17 +115,23 @@ def _activities(rt: Runtime, agent: Agent, until: asyncio.Event) -> list[Callabl
         if until.is_set():
             raise ApplicationError("WorkerStopping")
         driver = host.async_driver()
-        driver.max_steps = STEPS_PER_TURN
+        driver.max_steps, driver.for_keeper = STEPS_PER_TURN, True
         attending = asyncio.create_task(attend(driver))
         try:
             run = await awaiting(driver, resumption(host, agent, run_id, driver), Stop.LEAVE)
             deadlines = [one.deadline.timestamp() for one in await rt.apending(run_id=run_id) if one.deadline]
+            stored = await host.db.pool.call(partial(_stored, host.db, run_id))
         except Exception as error:
             # The message could hold a run's values, so it goes to this process's log and not into history.
             _log.exception("%s could not be advanced", run_id)
             raise ApplicationError(type(error).__name__, non_retryable=isinstance(error, NotFound)) from None
         finally:
             attending.cancel()
+        if run.status is Status.RUNNING and not stored.kept:
+            # It is paused. Whoever resumes it may finish it without a word to this workflow.
+            return Progress(Status.WAITING.value, _PAUSED_SECONDS)
+        if run.status is Status.RUNNING and stored.holder:
+            await asyncio.sleep(_BEAT_SECONDS)
         return Progress(run.status.value, max(min(deadlines) - host.db.now(), 0) if deadlines else None)
 
     @activity.defn(name="blackboard-cancel")
@@ -131,6 +139,11 @@ def _activities(rt: Runtime, agent: Agent, until: asyncio.Event) -> list[Callabl
         return Progress((await rt.acancel(run_id)).status.value)
 
     return [advance, cancel]
+
+
+def _stored(db: Database, run_id: str) -> runs.StoredRun:
+    with db.read() as tx:
+        return runs.find(tx, run_id)
 
 
 async def _wake_the_due(client: Client, rt: Runtime, agents: list[str], until: asyncio.Event) -> None:

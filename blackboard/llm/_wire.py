@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from ..board import ModelError
+from ..board import Message, Part, Settings
 
-Stop = Literal["end", "truncated", "refused", "schema"]
+Stop = Literal["end", "paused", "truncated", "full", "refused", "schema"]
+"""Why a reply ended. "full" is the context window, and "paused" asks to be sent back so that the model goes on."""
 
 
 @dataclass(frozen=True)
@@ -18,27 +19,64 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Turn:
-    """`native` is an assistant's turn as its provider wrote it, with any reasoning that must be sent back."""
-
     role: Literal["user", "assistant", "tool"]
     text: str
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
     native: Any = None
+    """An assistant's turn as its provider wrote it, with any reasoning and signatures. It goes back unchanged."""
+    parts: tuple[Part, ...] = ()
+    """For a turn with attachments: those and its strings, in order."""
+    failed: bool = False
+    """For a tool's result: it is an error or a refusal."""
+    model: int = 0
+    """For an assistant's turn: the place, among a model and its fallbacks, of the one that wrote it."""
+
+    @classmethod
+    def of(cls, role: Literal["user", "assistant", "tool"], parts: list[Part], **more: Any) -> "Turn":
+        """Its `text` names each attachment, for events, the journal and estimates."""
+        plain = all(isinstance(part, str) for part in parts)
+        text = "\n\n".join(part if isinstance(part, str) else f"[{part!r}]" for part in parts)
+        return cls(role, text, parts=() if plain else tuple(parts), **more)
+
+    @property
+    def content(self) -> tuple[Part, ...]:
+        return self.parts or (self.text,)
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """One request, as a model gets it.
+
+    Attributes:
+        system: The system text.
+        turns: Everything said so far, tool calls and their results included.
+        max_tokens: The limit on the reply, or None to leave it to the server.
+        schema: The JSON schema for the provider to enforce, if any.
+        tools: The name, description and parameters of each tool on offer.
+        settings: The model's own, overridden by the call's.
+    """
+
     system: str
     turns: tuple[Turn, ...]
-    max_tokens: int
+    max_tokens: int | None
     schema: dict[str, Any] | None = None
-    """For the provider to enforce."""
     tools: tuple[dict[str, Any], ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    as_reply: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
+    """Turns a value of the wanted type into the JSON data that a model would give for it."""
 
     @property
     def text(self) -> str:
+        """The system text and every turn, as one string."""
         return "\n\n".join(filter(None, [self.system, *(turn.text for turn in self.turns)]))
+
+    @property
+    def messages(self) -> list[Message]:
+        """The user's and the assistant's turns, with their attachments, and without the tool calls."""
+        return [
+            Message(role=t.role, parts=list(t.content)) for t in self.turns if t.role != "tool" and t.text
+        ]
 
 
 @dataclass(frozen=True)
@@ -50,6 +88,8 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached: dict[str, int] = field(default_factory=dict)
+    explanation: str = ""
+    """What the provider said of a refusal."""
 
 
 OnToken = Callable[[str], None] | None
@@ -57,15 +97,9 @@ OnToken = Callable[[str], None] | None
 
 @runtime_checkable
 class Provider(Protocol):
+    """It may also have `acomplete`; and `check(prompt)`, which raises for what it cannot send."""
+
     provider: str
     name: str
 
     def complete(self, prompt: Prompt, timeout: float, on_token: OnToken) -> Reply: ...
-
-
-class Unavailable(ModelError):
-    """A failure that may pass: a rate limit, an overloaded server or a lost connection."""
-
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from ..board import LLM, Record, Remembered
+from ..board import LLM, CallOptions, Record, Remembered
 
 _SYSTEM = (
     "Extract the lasting facts of the requested kind from the text. Give each with a quote, copied exactly from "
@@ -13,14 +13,16 @@ _SYSTEM = (
 )
 
 
-def proposals(llm: LLM, evidence: Record, cls: type[Remembered]) -> list[tuple[Remembered, str, float]]:
+def proposals(
+    llm: LLM, evidence: Record, cls: type[Remembered], options: CallOptions
+) -> list[tuple[Remembered, str, float]]:
     """Each value with its quote and the model's confidence. One whose quote is not in the text is dropped."""
     confidence = (float, Field(default=0.7, ge=0, le=1))
     proposal = create_model("Proposal", memory=(cls, ...), quote=(str, ...), confidence=confidence)
     reply: Any = llm.create(
         create_model("Proposals", proposals=(list[proposal], ...)),  # type: ignore[valid-type]
         f"Kind: {cls.__name__}. {cls.__doc__ or ''}\nText: {json.dumps(evidence.text, ensure_ascii=False)}",
-        system=_SYSTEM,
+        **options | {"system": _SYSTEM},
     )
     text = plain(evidence.text)
     return [

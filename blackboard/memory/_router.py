@@ -19,6 +19,7 @@ from ..board import (
     Principal,
     Record,
     Remembered,
+    Settings,
     checked_scope,
     is_model,
     principal,
@@ -55,7 +56,9 @@ class Memory(HasPool):
 
     __is_memory__ = True
 
-    def __init__(self, db: Database, policies: Policies, models: Retrieval, llm: Callable[[], LLM]) -> None:
+    def __init__(
+        self, db: Database, policies: Policies, models: Retrieval, llm: Callable[[str, str], LLM]
+    ) -> None:
         self._db, self._pool = db, db.pool
         self._writer = Writer(db, policies)
         self._policies = policies
@@ -139,16 +142,28 @@ class Memory(HasPool):
             return _audited(tx, records.find(tx, {"waiting": True, "unexpired_at": tx.now, "under": under}))
 
     def extract(
-        self, observation: Record | str, cls: type[Remembered], *, ttl: timedelta | None = None
+        self,
+        observation: Record | str,
+        cls: type[Remembered],
+        *,
+        ttl: timedelta | None = None,
+        role: str = "default",
+        settings: Settings | None = None,
     ) -> list[Record]:
-        """Have a model propose memories from a record, at no more than AGENT authority."""
+        """Have a model propose memories from a record, at no more than AGENT authority.
+
+        `role` and `settings` are as for `ctx.llm`. The call is counted in `rt.usage`.
+        """
         if not is_model(cls, Remembered):
             raise InputError(f"extract() makes subclasses of Remembered, not {cls!r}.")
         source = self.record(cited_ids([observation])[0])
         if source.type is not None:
             return [source] if source.type == stored_name(cls) else []
         found: dict[str, Record] = {}
-        for value, quote, confidence in proposals(self._llm(), source, cls):
+        llm = self._llm("extract", source.scope)
+        for value, quote, confidence in proposals(
+            llm, source, cls, {"role": role, "settings": settings or {}}
+        ):
             least = min(source.authority, Authority.AGENT)
             known = self.grep(value.statement, scope=source.scope, type=cls, min_authority=least)
             # A model's or a tool's words may only repeat what was recalled, so they add no copy and no weight.
@@ -221,19 +236,36 @@ class Memory(HasPool):
             return _audited(tx, records.find(tx, {"under": under}))
 
     def summarize(
-        self, originals: Cited, *, key: str | None = None, using: Summarizer | None = None
+        self,
+        originals: Cited,
+        *,
+        key: str | None = None,
+        using: Summarizer | None = None,
+        role: str = "default",
+        settings: Settings | None = None,
     ) -> Record:
         """Write a summary that cites its originals, by the model or by `using`. It is revoked when one of them ends."""
         cited = [self.record(id) for id in cited_ids(originals)]
         if not cited:
             raise InputError("There is nothing to summarize. Pass one or more live records.")
         instruction = "Summarize these records in a few sentences. Say who said what."
-        text = using(cited) if using else self._llm().text(render(cited, tokens=100_000), system=instruction)
+        if using:
+            text = using(cited)
+        else:
+            llm, prompt = self._llm("summarize", cited[0].scope), render(cited, tokens=100_000)
+            text = llm.text(prompt, system=instruction, role=role, settings=settings or {})
         return self._writer.write(
             Claim(Summary(statement=text), [one.id for one in cited], key=key, ceiling=Authority.AGENT)
         )
 
-    def regenerate(self, id: str, *, using: Summarizer | None = None) -> Record:
+    def regenerate(
+        self,
+        id: str,
+        *,
+        using: Summarizer | None = None,
+        role: str = "default",
+        settings: Settings | None = None,
+    ) -> Record:
         """Summarize again, from the originals that stand and whatever superseded the others."""
         old = self.record(id)
         if old.type != "Summary":
@@ -252,7 +284,7 @@ class Memory(HasPool):
                         live_at=tx.now,
                     )
                     current += [heir.id for heir in records.find(tx, heirs, order="most authority", limit=1)]
-        return self.summarize(current, key=old.key, using=using)
+        return self.summarize(current, key=old.key, using=using, role=role, settings=settings)
 
     def forget(self, *, scope: str, by: Principal, below: float = 0.05) -> list[str]:
         """Expire the records in and under a scope whose retention has fallen below a level."""

@@ -5,14 +5,18 @@ from ._events import (
     Judged,
     ModelInput,
     ModelOutput,
+    ModelRetrying,
     Planned,
     RunEnded,
     RunStarted,
     StepEnded,
     StepStarted,
     Token,
+    ToolCalled,
+    ToolReturned,
     Veto,
 )
+from ._metering import Reporting
 from ._outcomes import Budget, Status, Usage
 from ._oversight import RunInfo
 from ._planning import Route
@@ -29,8 +33,10 @@ __all__ = [
     "Judged",
     "ModelInput",
     "ModelOutput",
+    "ModelRetrying",
     "Planned",
     "Preview",
+    "Reporting",
     "Route",
     "Run",
     "RunEnded",
@@ -42,6 +48,8 @@ __all__ = [
     "StepStarted",
     "Stop",
     "Token",
+    "ToolCalled",
+    "ToolReturned",
     "Usage",
     "Veto",
     "Why",

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..actions import Agent, Graph, graph_of
-from ..board import InputError
+from ..board import InputError, in_a_run
 from ..llm import Models
 from ..memory import Policies, Retrieval, Writer
-from ..store import Database, Pool
+from ..store import UNBOUNDED, Database, Pool
 from ..store.batches import Batches
 from ._events import Listener
 from ._outcomes import Budget
@@ -38,6 +38,8 @@ class Host:
     """For the sync steps of runs whose callers do not block."""
     graphs: dict[str, Graph] = field(default_factory=dict)
     """The agents that the runtime has met, by name."""
+    driving: set[Driver] = field(default_factory=set)
+    """The drivers of the runs that are under way."""
 
     def graph(self, agent: Agent) -> Graph:
         graph = graph_of(agent)
@@ -45,7 +47,8 @@ class Host:
         return graph
 
     def async_driver(self) -> Driver:
-        return Driver(turns=self.db.pool, steps=self.step_pool)
+        # A step that waits for a run of its own holds a thread meanwhile, so that run must not queue for one.
+        return Driver(turns=self.db.pool, steps=UNBOUNDED if in_a_run() else self.step_pool)
 
     def crowd(self, driver: Driver) -> Crowd | None:
         return Crowd(self.batches, driver.wake) if driver.shares_threads else None

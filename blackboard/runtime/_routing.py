@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..actions import Agent, graph_of
-from ..board import LLM, InputError, validate_text
+from ..board import LLM, CallOptions, InputError, validate_text
 
 
 class Choice(NamedTuple):
@@ -14,7 +14,7 @@ class Choice(NamedTuple):
     goal: str
 
 
-def route(llm: LLM, request: str, agents: Sequence[Agent]) -> Choice | None:
+def route(llm: LLM, request: str, agents: Sequence[Agent], options: CallOptions) -> Choice | None:
     choices, menu = {}, []
     for agent in agents:
         for goal in graph_of(agent).goals:
@@ -25,4 +25,4 @@ def route(llm: LLM, request: str, agents: Sequence[Agent]) -> Choice | None:
         raise InputError("Routing needs agents that have goals and different names.")
     system = "Choose the goal that serves the request, or none if no goal does.\n" + "\n".join(menu)
     prompt = f"Request: {json.dumps(validate_text(request, 'A request'), ensure_ascii=False)}"
-    return choices.get(llm.choose([*choices, "none"], prompt, system=system))
+    return choices.get(llm.choose([*choices, "none"], prompt, **options | {"system": system}))

@@ -2,23 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
 from ..actions import Agent
-from ..board import Clock, InputError, Principal, system_clock, validate_count
-from ..llm import Models
-from ..llm import Session as ModelSession
+from ..board import Clock, InputError, Principal, Settings, in_a_run, system_clock, validate_count
+from ..llm import Models, running_loop
 from ..memory import Memory, Policies, Retrieval, Writer
 from ..store import Database, Pool, runs, twin
 from ..store.batches import Batches
 from ..store.runs import StoredRun
 from ._events import Event, Listener
 from ._host import Host, StuckHook
-from ._outcomes import Budget
+from ._metering import OutsideRuns
+from ._outcomes import Budget, Usage
 from ._oversight import Oversight
 from ._routing import Choice, route
 from ._run import Run
@@ -29,6 +28,7 @@ from .drivers import (
     Keeper,
     Leases,
     OnCancel,
+    Stop,
     Waiting,
     awaiting,
     awaiting_events,
@@ -91,7 +91,8 @@ class Runtime(Oversight):
         policies, retrieval = policies or Policies(), retrieval or Retrieval()
         self._db = Database(database, clock, validate_count(max_connections, "max_connections="))
         self._pool = self._db.pool
-        self.memory = Memory(self._db, policies, retrieval, partial(ModelSession, models))
+        self._outside = OutsideRuns(self._db, models, listeners)
+        self.memory = Memory(self._db, policies, retrieval, self._outside.llm)
         self._host = Host(
             db=self._db,
             writer=Writer(self._db, policies),
@@ -177,7 +178,7 @@ class Runtime(Oversight):
         goal: Goal = None,
         on_cancel: OnCancel = "stop",
         **options: Unpack[RunOptions],
-    ) -> Iterator[Event]:
+    ) -> Generator[Event, None, None]:
         """Yield a run's events, ending with `RunEnded`. `on_cancel` applies if the iterator is closed early."""
         driver = Driver()
         return streaming(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
@@ -189,19 +190,21 @@ class Runtime(Oversight):
         goal: Goal = None,
         on_cancel: OnCancel = "stop",
         **options: Unpack[RunOptions],
-    ) -> AsyncIterator[Event]:
+    ) -> AsyncGenerator[Event, None]:
         """`stream`, for `async for`."""
         driver = self._host.async_driver()
         return awaiting_events(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
 
-    def stream_resume(self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop") -> Iterator[Event]:
+    def stream_resume(
+        self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop"
+    ) -> Generator[Event, None, None]:
         """`resume`, yielding the events from here on. A run that has already ended yields only `RunEnded`."""
         driver = Driver()
         return streaming(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
 
     def astream_resume(
         self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop"
-    ) -> AsyncIterator[Event]:
+    ) -> AsyncGenerator[Event, None]:
         """`stream_resume`, for `async for`."""
         driver = self._host.async_driver()
         return awaiting_events(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
@@ -223,21 +226,55 @@ class Runtime(Oversight):
 
         def take(run: StoredRun) -> tuple[Driver, Waiting[Any]]:
             driver = self._host.async_driver()
-            return driver, resume(self._host, graphs[run.agent], run.id, driver, as_keeper=True)
+            driver.for_keeper = True
+            return driver, resume(self._host, graphs[run.agent], run.id, driver)
 
         await Keeper(self._db, graphs, validate_count(slots, "slots="), take).keep(until or asyncio.Event())
 
-    def route(self, request: str, agents: Sequence[Agent]) -> Choice | None:
-        """Have the model pick an agent and goal. It sees the request and their descriptions, and no memory."""
-        return route(ModelSession(self._host.models), request, agents)
+    def route(
+        self,
+        request: str,
+        agents: Sequence[Agent],
+        *,
+        role: str = "default",
+        settings: Settings | None = None,
+    ) -> Choice | None:
+        """Have the model pick an agent and goal. It sees the request and their descriptions, and no memory.
+
+        `role` and `settings` are as for `ctx.llm`. Returns None if no goal serves the request.
+        """
+        return route(self._outside.llm("route"), request, agents, {"role": role, "settings": settings or {}})
+
+    @property
+    def usage(self) -> dict[str, Usage]:
+        """What this runtime's model calls outside runs have used, under "extract", "summarize" and "route"."""
+        return dict(self._outside.usage)
 
     def close(self) -> None:
-        """Close its connections. Runs that it is still driving meet a `StoreError`, and can be resumed."""
+        """Let the effects in flight end and be recorded, leave their runs for a keeper, and close the connections.
+
+        In async code use `aclose`, since this cannot wait for a step that needs the calling event loop.
+        """
+        for driver in self._leave_runs():
+            if driver.loop is None or (driver.loop.is_running() and driver.loop is not running_loop()):
+                driver.ended.exception()
         self._db.close()
+
+    async def aclose(self) -> None:
+        """`close`, without blocking the event loop."""
+        if ending := [asyncio.wrap_future(driver.ended) for driver in self._leave_runs()]:
+            await asyncio.gather(*ending, return_exceptions=True)
+        await self._pool.call(self._db.close)
+
+    def _leave_runs(self) -> list[Driver]:
+        """A step that closes its own runtime cannot wait for itself."""
+        drivers = [] if in_a_run() else list(self._host.driving.copy())
+        for driver in drivers:
+            driver.request(Stop.DROP)
+        return [driver for driver in drivers if driver.interrupts() < 2]
 
     astart = twin(start)
     aroute = twin(route, calls_a_model=True)
-    aclose = twin(close)
 
     def __enter__(self) -> Self:
         return self
@@ -264,9 +301,7 @@ def host_of(rt: Runtime) -> Host:
     return rt._host  # noqa: SLF001
 
 
-def resumption(
-    host: Host, agent: Agent, run_id: str, driver: Driver, *, as_keeper: bool = False
-) -> Waiting[Run[Any]]:
+def resumption(host: Host, agent: Agent, run_id: str, driver: Driver) -> Waiting[Run[Any]]:
     graph = host.graph(agent)
     with host.db.read() as tx:
         stored = runs.find(tx, run_id)
@@ -274,7 +309,7 @@ def resumption(
         raise InputError(f"{run_id} is a step of {stored.parent}. Resume that run.")
     if stored.agent != graph.name:
         raise InputError(f"{run_id} is a run of {stored.agent!r}, not of {graph.name!r}. Pass that agent.")
-    return (yield from resume(host, graph, run_id, driver, as_keeper=as_keeper))
+    return (yield from resume(host, graph, run_id, driver))
 
 
 def _options(goal: Goal, given: RunOptions) -> Options:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..actions import Graph
-from ..board import AuthorityError, Report, StoreError, watching, way_round
+from ..board import AuthorityError, Report, RunResources, StoreError, watching, way_round
 from ..store import UNFINISHED, Tx, Unreachable
 from ._episodes import write_episode
 from ._events import Event, RunEnded, RunStarted, StepEnded
@@ -30,12 +30,11 @@ def resume(
     run_id: str,
     driver: Driver,
     parent: "Session | None" = None,
-    *,
-    as_keeper: bool = False,
 ) -> Waiting[Run[Any]]:
     """If a live process holds the run, wait for that one first. A keeper does not, and leaves a paused run alone."""
+    as_keeper = driver.for_keeper and not parent
     acquire = partial(Journal.acquire, host.db, run_id, if_kept=as_keeper)
-    while isinstance(journal := persistently(acquire) if parent else acquire(), Status):
+    while isinstance(journal := persistently(host.db, acquire) if parent else acquire(), Status):
         if journal not in UNFINISHED or as_keeper or driver.stop:
             run = load_run(host.db, run_id, graph)
             for listener in () if parent else driver.listeners:
@@ -93,6 +92,10 @@ class Session:
     def drive(self, resuming: bool = False) -> Waiting[Run[Any]]:
         journal, run_id = self.journal, self.journal.run_id
         self.host.leases.hold(journal, self._on_change_elsewhere)
+        resources = None if self.parent else RunResources()
+        if not self.parent:
+            self.host.driving.add(self.driver)
+            self.driver.ended.add_done_callback(lambda _: self.host.driving.discard(self.driver))
         try:
             ending = yield from self._finish((yield from self._loop(resuming)))
         except Fenced:
@@ -106,6 +109,11 @@ class Session:
             raise
         finally:
             self.host.leases.drop(journal)
+            closing = resources.close() if resources else []
+        for closed in closing:
+            closed.add_done_callback(lambda _: self.driver.wake())
+            while not closed.done():
+                yield
         if ending is None:
             return (yield from resume(self.host, self.graph, run_id, self.driver, self.parent))
         if ending.status is Status.STOPPED:
@@ -142,7 +150,8 @@ class Session:
         finally:
             tasks.cancel_all()
         tasks.drain()
-        return ending
+        # Whoever only looked in on a waiting run, and went away, has not stopped or paused it.
+        return (self.driver.stop and not self.journal.stopped and self.journal.still_waiting()) or ending
 
     def _finish(self, ending: Ending) -> Waiting[Ending]:
         journal, state = self.journal, self.journal.state

@@ -1,6 +1,6 @@
 """Transactions, and one module for each table. Apart from memory's search index, no other package holds SQL."""
 
-from . import audit, batches, forks, grants, journal, records, requests, runs
+from . import attachments, audit, batches, forks, grants, journal, records, requests, runs
 from ._cascade import (
     Reach,
     close_runs,
@@ -48,6 +48,7 @@ __all__ = [
     "Unreachable",
     "above",
     "ancestors",
+    "attachments",
     "audit",
     "batches",
     "below",

@@ -108,4 +108,4 @@ def close_runs(tx: Tx, ids: Collection[str]) -> None:
     requests.withdraw_of_runs(tx, ids)
     if purged := runs.with_children(tx, runs.to_be_purged(tx, ids)):
         journal.blank_runs(tx, purged)
-        requests.blank_of_runs(tx, purged)
+        requests.blank(tx, requests.of_runs(tx, purged))

@@ -1,9 +1,11 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
 import functools
+import math
 import os
 import sqlite3
 import threading
+import time
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -29,6 +31,7 @@ from . import _postgres, _sqlite
 from ._pools import Pool
 from ._schema import is_current, prepare, refuse_foreign_file
 from ._urls import shown, url_of
+from .tables import metadata
 
 AnyRow = Row[*tuple[Any, ...]]
 EVERYWHERE = "/"
@@ -36,6 +39,7 @@ IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _BATCH = 500
 _LONG_LIST = 16
 _LANES = 64
+_OUTAGE_GAP = 2.0
 _SQLITE_THREADS = 2
 _LOCK_SPACE = 0x626B6264
 _LOCK = text(
@@ -46,6 +50,24 @@ _LOCK = text(
 
 class Unreachable(StoreError):
     """The server has gone, or the file is busy. Trying again may well work."""
+
+
+class Outage:
+    """How long the database has been failing, shared so that runs which queue for a thread do not each wait in turn."""
+
+    def __init__(self) -> None:
+        self._began = self._last_seen = -math.inf
+
+    def seconds_so_far(self, trying_since: float) -> float:
+        """Call it on each failure."""
+        now = time.monotonic()
+        if now - self._last_seen > _OUTAGE_GAP:
+            self._began = now
+        self._last_seen = now
+        return now - min(self._began, trying_since)
+
+    def end(self) -> None:
+        self._last_seen = -math.inf
 
 
 class Tx:
@@ -122,6 +144,7 @@ class Database:
         self._url, self._engine = url, None if self.sqlite else _postgres.engine(url, max_connections)
         # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
         self.pool = Pool(_SQLITE_THREADS if self.sqlite else max(max_connections - 1, 1))
+        self.outage = Outage()
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._held: list[Connection] = []
@@ -158,9 +181,8 @@ class Database:
         """Leave no copy of deleted rows in the database's files."""
         with self._connection() as connection:
             if not self.sqlite:
-                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
-                    "VACUUM records, vectors, edges, grants, requests, runs, journal, audit"
-                )
+                tables = ", ".join(metadata.tables)
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(f"VACUUM {tables}")
                 return
             driver = _sqlite.driver_of(connection)
             driver.execute("INSERT INTO record_terms(record_terms) VALUES ('optimize')")

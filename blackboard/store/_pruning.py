@@ -23,7 +23,7 @@ def prune_runs(tx: Tx, before: float) -> list[str]:
     unlink(tx, going)
     unlink_into_runs(tx, ids)
     journal.delete_runs(tx, ids)
-    requests.delete_of_runs(tx, ids)
+    requests.delete(tx, requests.of_runs(tx, ids))
     runs.delete(tx, ids)
     return ids
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
+from . import attachments
 from ._database import IDS, Database, Tx
 from .tables import journal, runs
 
@@ -33,7 +34,17 @@ _APPEND_IF_HELD = _INSERT.from_select(list(journal.c), _IF_HELD.with_for_update(
 
 
 def read(tx: Tx, run_id: str) -> list[StoredRow]:
-    return [StoredRow(*row) for row in tx.all(_ROWS, run=run_id)]
+    return [_filled(tx, StoredRow(*row)) for row in tx.all(_ROWS, run=run_id)]
+
+
+def _filled(tx: Tx, row: StoredRow) -> StoredRow:
+    return row._replace(content=attachments.filled(tx, row.content)) if row.content else row
+
+
+def _shortened(tx: Tx, row: StoredRow) -> StoredRow:
+    if row.content and attachments.any_in(row.content):
+        return row._replace(content=attachments.put(tx, row.run_id, row.content, row.node))
+    return row
 
 
 def has(tx: Tx, run_id: str, seq: int) -> bool:
@@ -41,22 +52,27 @@ def has(tx: Tx, run_id: str, seq: int) -> bool:
 
 
 def append(tx: Tx, rows: Sequence[StoredRow]) -> None:
-    tx.insert_all(journal, [row._asdict() for row in rows])
+    tx.insert_all(journal, [_shortened(tx, row)._asdict() for row in rows])
 
 
 def append_if_held(db: Database, row: StoredRow, fence: int) -> bool:
-    """The common commit, as one statement. False if the run was stopped, or another process has taken it."""
+    """The common commit, as one statement. False if the run was stopped or taken, or if the row takes more than one."""
+    if attachments.any_in(row.content):
+        return False
     return bool(db.write_one(_APPEND_IF_HELD, {**row._asdict(), "fence": fence}))
 
 
 def blank_runs(tx: Tx, run_ids: Collection[str]) -> None:
     tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=None), run_ids)
+    attachments.drop(tx, run_ids)
 
 
 def blank_nodes(tx: Tx, run_id: str, nodes: Collection[str]) -> None:
     blank = journal.update().where(journal.c.run_id == run_id, journal.c.node.in_(IDS)).values(content=None)
     tx.among(blank, nodes)
+    attachments.drop(tx, [run_id], nodes)
 
 
 def delete_runs(tx: Tx, run_ids: Collection[str]) -> None:
     tx.among(journal.delete().where(journal.c.run_id.in_(IDS)), run_ids)
+    attachments.drop(tx, run_ids)

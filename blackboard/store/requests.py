@@ -8,6 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from sqlalchemy import bindparam, or_, select
 
 from ..board import NotFound, to_json, validate_label
+from . import attachments
 from ._database import IDS, AnyRow, Tx
 from .tables import requests, under
 
@@ -16,6 +17,7 @@ RequestState = Literal["open", "approved", "denied", "answered", "corrected", "e
 
 Q = requests.c
 _JSON = ("terms", "content", "votes", "answer")
+_WITH_VALUES = {"content", "answer"}
 _INSERT = requests.insert()
 _BY_IDS = select(requests).where(Q.id.in_(IDS))
 _UPDATE = requests.update().where(Q.id == bindparam("request"))
@@ -58,21 +60,25 @@ class StoredRequest:
         return "expired" if overdue else self.state
 
 
-def _read(row: AnyRow) -> StoredRequest:
+def _read(tx: Tx, row: AnyRow) -> StoredRequest:
     columns = row._asdict()
-    return StoredRequest(**columns | {name: json.loads(columns[name] or "null") for name in _JSON})
+    decoded = {name: json.loads(attachments.filled(tx, columns[name] or "null")) for name in _JSON}
+    return StoredRequest(**columns | decoded)
 
 
-def _encoded(columns: dict[str, Any]) -> dict[str, Any]:
-    return columns | {name: to_json(columns[name]) for name in _JSON if columns.get(name) is not None}
+def _encoded(tx: Tx, id: str, columns: dict[str, Any]) -> dict[str, Any]:
+    encoded = {name: to_json(columns[name]) for name in _JSON if columns.get(name) is not None}
+    for name in encoded.keys() & _WITH_VALUES:
+        encoded[name] = attachments.put(tx, id, encoded[name])
+    return columns | encoded
 
 
 def create(tx: Tx, request: StoredRequest) -> None:
-    tx.run(_INSERT, **_encoded(vars(request)))
+    tx.run(_INSERT, **_encoded(tx, request.id, vars(request)))
 
 
 def among(tx: Tx, ids: Iterable[str]) -> list[StoredRequest]:
-    return [_read(row) for row in tx.among(_BY_IDS, ids)]
+    return [_read(tx, row) for row in tx.among(_BY_IDS, ids)]
 
 
 def find(tx: Tx, id: str) -> StoredRequest:
@@ -84,7 +90,9 @@ def find(tx: Tx, id: str) -> StoredRequest:
 def still_open(tx: Tx, scope: str | None = None, run_id: str | None = None) -> list[StoredRequest]:
     """Oldest first."""
     query = _OPEN.where(under(Q.scope, scope)) if scope else _OPEN
-    return [_read(row) for row in tx.all(query.where(Q.run_id == run_id) if run_id else query, now=tx.now)]
+    return [
+        _read(tx, row) for row in tx.all(query.where(Q.run_id == run_id) if run_id else query, now=tx.now)
+    ]
 
 
 def for_a_value(tx: Tx, run_id: str, id: str | None) -> str | None:
@@ -100,7 +108,7 @@ def of_runs(tx: Tx, run_ids: Iterable[str]) -> list[str]:
 
 
 def update(tx: Tx, id: str, **changes: Any) -> None:
-    tx.run(_UPDATE, request=id, **_encoded(changes))
+    tx.run(_UPDATE, request=id, **_encoded(tx, id, changes))
 
 
 def close(tx: Tx, id: str, state: RequestState) -> bool:
@@ -117,9 +125,12 @@ def withdraw_of_runs(tx: Tx, run_ids: Collection[str]) -> None:
     tx.among(_WITHDRAW, run_ids, state="withdrawn")
 
 
-def blank_of_runs(tx: Tx, run_ids: Collection[str]) -> None:
-    tx.among(_UPDATE_OF_RUNS, run_ids, content="{}", answer=None)
+def blank(tx: Tx, ids: Collection[str]) -> None:
+    """Take out what they asked, and the answer."""
+    tx.among(requests.update().where(Q.id.in_(IDS)), ids, content="{}", answer=None)
+    attachments.drop(tx, ids)
 
 
-def delete_of_runs(tx: Tx, run_ids: Collection[str]) -> None:
-    tx.among(requests.delete().where(Q.run_id.in_(IDS)), run_ids)
+def delete(tx: Tx, ids: Collection[str]) -> None:
+    tx.among(requests.delete().where(Q.id.in_(IDS)), ids)
+    attachments.drop(tx, ids)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from ..board import NotFound, validate_label
 from ._database import IDS, Tx
@@ -15,23 +15,26 @@ UNFINISHED = ("running", "waiting")
 R = runs.c
 _BY_ID = select(runs).where(R.id == bindparam("run"))
 _UPDATE = runs.update().where(R.id == bindparam("run"), R.epoch == bindparam("fence"))
-_RENEW = _UPDATE.returning(R.status, R.reason, R.erased, R.purge)
+_RENEW = _UPDATE.returning(R.status, R.reason, R.erased, R.purge, R.holder)
 _BY_IDS = select(runs).where(R.id.in_(IDS))
 _RUNNING = select(R.id, R.epoch, R.status).where(R.id.in_(IDS)).with_for_update(skip_locked=True)
 _RELEASE = runs.update().where(R.id.in_(IDS))
 _PURGED = select(R.id).where(R.id.in_(IDS), R.purge)
 _STOP = runs.update().where(R.id.in_(IDS), R.status.in_(UNFINISHED)).returning(R.id)
 _EPOCHS = select(R.id, R.epoch, R.status).where(R.id.in_(IDS))
-_EXTEND = runs.update().where(R.id.in_(IDS), R.leased_until > 0)
+# A run that another transaction has locked must not hold up the others' leases.
+_UNLOCKED = select(R.id).where(R.id.in_(IDS), R.leased_until > 0).with_for_update(skip_locked=True)
+_EXTEND = runs.update().where(R.id.in_(_UNLOCKED.correlate(None)))
+_TAKE = _UPDATE.where(func.coalesce(R.leased_until, 0.0) == bindparam("lease"))
 _CHILDREN = select(R.id).where(R.parent.in_(IDS))
 _ASKING = select(requests.c.id).where(requests.c.run_id == R.id, requests.c.state == "open")
 _KEPT = select(runs).where(R.agent.in_(IDS), R.parent.is_(None), R.kept).order_by(R.updated)
 _DUE = (
-    _KEPT.where(R.status == "running"),
     _KEPT.where(
         R.status == "waiting",
         ~_ASKING.exists() | _ASKING.where(requests.c.deadline <= bindparam("now")).exists(),
     ),
+    _KEPT.where(R.status == "running"),
 )
 _LEFT_STOPPED = select(runs).where(R.status == "stopped", R.holder.is_not(None))
 
@@ -62,6 +65,7 @@ class Renewal:
     status: str
     reason: str | None
     redacted: bool
+    released: bool
 
 
 def create_all(tx: Tx, new: Sequence[Mapping[str, Any]]) -> None:
@@ -91,10 +95,20 @@ def update(tx: Tx, id: str, fence: int, **changes: Any) -> bool:
     return bool(tx.run(_UPDATE, run=id, fence=fence, **changes).rowcount)
 
 
+def take(tx: Tx, run: StoredRun, **lease: Any) -> bool:
+    """Begin a new epoch. False if another process has taken the run, or renewed its lease, since it was read."""
+    seen = {"run": run.id, "fence": run.epoch, "lease": run.leased_until or 0.0}
+    return bool(tx.run(_TAKE, **seen, epoch=run.epoch + 1, **lease).rowcount)
+
+
 def renew(tx: Tx, id: str, fence: int, until: float) -> Renewal | None:
     """Locks the row until the transaction ends. None if another process has taken the run."""
     row = tx.one(_RENEW, run=id, fence=fence, leased_until=until, updated=tx.now)
-    return None if row is None else Renewal(row.status, row.reason, bool(row.erased or row.purge))
+    return (
+        None
+        if row is None
+        else Renewal(row.status, row.reason, bool(row.erased or row.purge), row.holder is None)
+    )
 
 
 def lock_running(tx: Tx, ids: Collection[str]) -> dict[str, int]:
@@ -157,7 +171,7 @@ def newest(tx: Tx, scope: str | None, status: str | None, limit: int | None) -> 
 
 
 def due(tx: Tx, agents: Collection[str]) -> list[StoredRun]:
-    """The kept runs that wait for nothing any more, or that say that they are running. Longest idle first."""
+    """The kept runs that wait for nothing any more, then those that are running. Each longest idle first."""
     return [StoredRun(**row._asdict()) for query in _DUE for row in tx.among(query, agents, now=tx.now)]
 
 

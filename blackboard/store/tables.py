@@ -175,6 +175,23 @@ journal = Table(
     Column("content", Text),
 )
 
+attachments = Table(
+    "attachments",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("uses", Integer),
+    _required("data", LargeBinary),
+)
+
+attachment_uses = Table(
+    "attachment_uses",
+    metadata,
+    _required("owner"),
+    _required("place"),
+    _required("digest"),
+    Index("attachment_uses_by_owner", "owner"),
+)
+
 audit = Table(
     "audit",
     metadata,

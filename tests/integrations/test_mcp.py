@@ -2,14 +2,17 @@ import asyncio
 import json
 import sys
 
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters, types
 from mcp.server.lowlevel import Server
+from pydantic import BaseModel
 
-from blackboard import Agent, Authority, Context, DefinitionError, Runtime, Status
+from blackboard import Agent, Authority, Context, DefinitionError, Image, NotPerformed, Runtime, Status
 from blackboard.integrations.mcp import Toolbox, server
-from blackboard.testing import ScriptedModel
-from tests.support import OWNER, A, B, Out, Tip, gated, step
+from blackboard.testing import FakeContext, ScriptedModel
+from tests.llm.servers import PNG
+from tests.support import OWNER, A, B, Out, Tip, gated, raises, step
 
 
 def test_a_caller_runs_goals_and_uses_memory_but_cannot_decide_or_rise_above_agent():
@@ -93,3 +96,107 @@ def test_advice_cannot_reach_a_tool_and_a_model_gets_only_the_read_only_ones():
 
     assert Runtime(llm=model).run(asking).status is Status.DONE
     assert "no tool 'put'" in model.prompts[2] and "42" in model.prompts[2]
+
+
+def answering(result, name="files.read"):
+    got = []
+
+    async def listing(context, params):
+        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema={"type": "object"})])
+
+    async def call(context, params):
+        got.append(params.arguments)
+        return result
+
+    return Toolbox(Server("remote", on_list_tools=listing, on_call_tool=call), read_only=[name]), got
+
+
+@pytest.mark.parametrize(
+    ("content", "structured", "read"),
+    [
+        (
+            [types.EmbeddedResource(resource=types.TextResourceContents(uri="file:///a", text="inside"))],
+            None,
+            "inside",
+        ),
+        ([], {"city": "東京"}, '{"city": "東京"}'),
+        ([types.TextContent(text="42")], {"result": 42}, "42"),
+        ([types.ImageContent(data=Image(PNG).encoded, mime_type="image/png")], None, Image(PNG)),
+        (
+            [types.AudioContent(data="/////w==", mime_type="audio/wav")],
+            None,
+            "[a part of the type 'audio/wav' was left out",
+        ),
+    ],
+)
+def test_a_model_gets_every_kind_of_result_from_a_tool_with_a_dotted_name(content, structured, read):
+    toolbox, _ = answering(types.CallToolResult(content=content, structured_content=structured))
+    ctx = FakeContext(model := ScriptedModel(ScriptedModel.call("files.read"), "done"))
+    ctx.llm.text("go", tools=asyncio.run(toolbox.tools()))
+    [got] = model.requests[1].turns[-1].content
+    assert model.requests[0].tools[0]["name"] == "files_read" and str(got).partition(". ")[0] == str(read)
+
+
+class Query(BaseModel):
+    limit: int = 5
+    cursor: str | None = None
+    cleared: str | None = None
+    inner: "Query | None" = None
+
+
+def test_an_optional_argument_that_was_not_set_is_not_sent():
+    toolbox, got = answering(types.CallToolResult(content=[], structured_content={"n": 1}))
+    toolbox.action(agent := Agent("a"), "files.read", takes=Query, makes=B)
+    assert Runtime().run(agent, Query(cleared=None, inner=Query()), goal=B).result.n == 1
+    assert got == [{"limit": 5, "cleared": None, "inner": {"limit": 5}}]
+
+
+def test_a_recursive_input_is_listed_and_a_failed_run_is_an_error():
+    agent = Agent("a")
+    agent.goal(step("look", Out, raises(KeyError("title")), query=Query))
+
+    async def main():
+        async with Client(server(Runtime(), agent)) as client:
+            return (await client.list_tools()).tools[0], await client.call_tool("look", {"inner": {}})
+
+    tool, result = asyncio.run(main())
+    assert (
+        "inner" in tool.input_schema["properties"] and result.is_error and "title" in result.content[0].text
+    )
+
+
+STDIO_SERVER = """
+import os
+from mcp.server.mcpserver import MCPServer
+app = MCPServer("own")
+@app.tool()
+def whoami(n: int, text: str) -> int:
+    return os._exit(1) if n < 0 else os.getpid()
+app.run()
+"""
+
+
+class Pid(BaseModel):
+    pid: int
+
+
+@pytest.mark.slow
+def test_a_run_starts_one_stdio_server_and_ends_it_and_starts_another_if_it_dies():
+    toolbox, agent = Toolbox([sys.executable, "-c", STDIO_SERVER], read_only="whoami"), Agent("a")
+    toolbox.action(agent, "whoami", takes=A, makes=Pid)
+
+    @agent.goal
+    async def again(first: Pid) -> Out:
+        [whoami] = await toolbox.tools()
+        assert int(await whoami(n=0, text="")) == first.pid
+        with pytest.raises(Exception, match="closed"):
+            await whoami(n=-1, text="")
+        return Out(n=int(await whoami(n=0, text="")))
+
+    run = Runtime().run(agent, A())
+    assert run.result.n != run.get(Pid).pid and not psutil.pid_exists(run.result.n)
+
+
+def test_a_server_that_cannot_start_has_performed_nothing(tmp_path):
+    Toolbox([tmp_path / "missing"]).action(agent := Agent("a"), "put", takes=A, makes=B)
+    assert isinstance(Runtime().run(agent, A(), goal=B).error, NotPerformed)

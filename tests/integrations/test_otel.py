@@ -4,7 +4,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from blackboard import Context, Promote, Runtime
-from blackboard.integrations.otel import tracing
+from blackboard.integrations.otel import _exporting, tracing
 from blackboard.testing import ScriptedModel
 from tests.support import A, B, D, Pass, gated, step, tell
 
@@ -28,3 +28,14 @@ def test_spans_nest_and_hold_content_only_when_asked(content):
         "chat scripted": "execute_tool speak",
     }
     assert "".join(span.to_json() for span in spans).count("secret") == 3 * content
+
+
+@pytest.mark.parametrize(
+    ("named", "agents", "name"), [("", ["desk"], "desk"), ("", [], "blackboard"), ("own", ["desk"], "own")]
+)
+def test_the_service_is_named_after_the_agent_unless_it_has_a_name(monkeypatch, named, agents, name):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:9")
+    monkeypatch.setenv("OTEL_SERVICE_NAME", named)
+    provider = _exporting(agents)
+    provider.shutdown()
+    assert provider.resource.attributes["service.name"] == name

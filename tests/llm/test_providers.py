@@ -1,20 +1,19 @@
-"""The real SDKs, over a mock transport."""
+"""What is particular to each API, and that every value which its SDK names has been decided."""
 
 import asyncio
 import json
-from contextlib import suppress
+import time
+from typing import Literal, get_args
 
 import anthropic
 import httpx2
-import openai
 import pytest
-from pydantic import BaseModel, Field
+from openai.types.chat import chat_completion
+from openai.types.responses import ResponseError, ResponseOutputItem, ResponseStatus, response
+from pydantic import create_model
 
 from blackboard import (
-    Agent,
-    AuthorityError,
-    Budget,
-    Context,
+    Image,
     InputError,
     Model,
     ModelError,
@@ -22,176 +21,287 @@ from blackboard import (
     ModelRefused,
     ModelTruncated,
     Runtime,
-    Status,
     events,
 )
-from blackboard.llm import Models, Session
-from blackboard.testing import FakeContext, ScriptedModel
-from tests.support import A, Out, Pass, gated, server, step
-
-APIS = ["anthropic", "openai", "openai-chat"]
-NAMES = {"anthropic": "claude-haiku-4-5", "openai": "gpt-5.4-mini", "openai-chat": "gpt-5.4-mini"}
+from blackboard.llm import Unavailable, _anthropic, _chat, _errors, _responses
+from blackboard.testing import ScriptedModel
+from tests.llm.servers import APIS, PNG, Says, asker, error, llm, mocked, said, whole
+from tests.support import A, Out, server
 
 
-def body(api, text="", stop="end", tool=None, usage=True):
-    if api == "anthropic":
-        content = [
-            {"type": "tool_use", "id": "c1", "name": tool[0], "input": tool[1]}
-            if tool
-            else {"type": "text", "text": text}
-        ]
-        reason = {"end": "end_turn", "cut": "max_tokens", "refused": "refusal"}.get(stop, stop)
-        made = {
-            "content": content,
-            "stop_reason": reason,
-            "usage": {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 10},
-        }
-    elif api == "openai":
-        part = (
-            {"type": "refusal", "refusal": "no"}
-            if stop == "refused"
-            else {"type": "output_text", "text": text}
-        )
-        call = tool and {
-            "type": "function_call",
-            "call_id": "c1",
-            "name": tool[0],
-            "arguments": json.dumps(tool[1]),
-        }
-        made = {
-            "status": "incomplete" if stop == "cut" else "completed",
-            "usage": {"input_tokens": 100, "output_tokens": 10},
-        }
-        made["output"] = [call or {"type": "message", "role": "assistant", "content": [part]}]
-    else:
-        calls = tool and [
-            {"id": "c1", "type": "function", "function": {"name": tool[0], "arguments": json.dumps(tool[1])}}
-        ]
-        message = {
-            "role": "assistant",
-            "content": text,
-            "tool_calls": calls,
-            "refusal": "no" if stop == "refused" else None,
-        }
-        made = {"choices": [{"message": message, "finish_reason": "length" if stop == "cut" else "stop"}]}
-        made["usage"] = {"prompt_tokens": 100, "completion_tokens": 10}
-    return httpx2.Response(200, json={key: value for key, value in made.items() if usage or key != "usage"})
+def literals(hint):
+    return {word for part in get_args(hint) for word in ([part] if isinstance(part, str) else literals(part))}
 
 
-def client_for(api, url, **options):
-    cls, url = (anthropic.Anthropic, url) if api == "anthropic" else (openai.OpenAI, f"{url}/v1")
-    return cls(api_key="dummy", base_url=url, **options)
-
-
-def mocked(api, *responses, name=None, **options):
-    sent = []
-
-    def handle(request):
-        sent.append(json.loads(request.content))
-        return responses[min(len(sent), len(responses)) - 1]
-
-    client = client_for(
-        api, "http://127.0.0.1:9", http_client=httpx2.Client(transport=httpx2.MockTransport(handle))
-    )
-    return Model(f"{api}:{name or NAMES[api]}", client=client, **options), sent
-
-
-def llm(model):
-    return Session(Models(model))
-
-
-def asker(body=lambda ctx: Out(text=ctx.llm.text("hi")), **options):
-    agent = Agent("a")
-    agent.goal(step("ask", Out, body, ctx=Context), **options)
-    return agent
-
-
-class Plain(BaseModel):
-    either: int | str
-    inner: A = Field(description="nested")
-    size: int = Field(default=3, ge=0)
-
-
-class Mapped(BaseModel):
-    counts: dict[str, int]
-
-
-class Paired(BaseModel):
-    pair: tuple[int, str]
-
-
-class Tree(BaseModel):
-    child: "Tree | None" = Field(default=None, description="itself")
-
-
-@pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize(
-    "value",
-    [Plain(either="x", inner=A()), Mapped(counts={"a": 1}), Paired(pair=(1, "a")), Tree(child=Tree())],
-    ids=lambda v: type(v).__name__,
-)
-def test_a_type_round_trips_natively_or_through_the_prompt(api, value):
-    model, sent = mocked(api, body(api, value.model_dump_json()))
-    assert llm(model).create(type(value), "go") == value
-    assert ("json_schema" in json.dumps(sent[0])) == isinstance(value, Plain)
-    assert isinstance(value, Plain) or "fits this schema" in json.dumps(sent[0])
-    assert api != "openai" or sent[0]["store"] is False
+def kinds(union):
+    return {
+        word for cls in get_args(get_args(union)[0]) for word in literals(cls.model_fields["type"].annotation)
+    }
 
 
 @pytest.mark.parametrize(
-    ("api", "stop", "error"),
+    ("named", "decided"),
     [
-        *((api, "cut", ModelTruncated) for api in APIS),
-        *((api, "refused", ModelRefused) for api in APIS),
-        ("anthropic", "schema_enforcement_failed", ModelInvalid),
+        (literals(anthropic.types.StopReason), _anthropic.STOPS),
+        (kinds(anthropic.types.ContentBlock), _anthropic.READ_BLOCKS | _anthropic.CARRIED_BLOCKS),
+        (kinds(anthropic.types.RawContentBlockDelta), _anthropic.DELTAS),
+        (literals(anthropic.types.ErrorType), _errors.CODES),
+        (literals(ResponseStatus), _responses.STATUSES),
+        (literals(ResponseError.model_fields["code"].annotation), _errors.CODES),
+        (literals(response.IncompleteDetails.model_fields["reason"].annotation), _responses.CUTS),
+        (
+            kinds(ResponseOutputItem),
+            _responses.READ_ITEMS | _responses.CARRIED_ITEMS | _responses.UNANSWERABLE_ITEMS,
+        ),
+        (literals(chat_completion.Choice.model_fields["finish_reason"].annotation), _chat.FINISHES),
     ],
 )
-def test_the_stop_reason_is_checked_before_valid_json(api, stop, error):
-    model, sent = mocked(api, body(api, '{"n": 1}', stop))
-    with pytest.raises(error):
-        llm(model).create(A, "go")
+def test_every_value_that_the_sdks_name_is_handled(named, decided):
+    assert named and named - set(decided) == set()
+
+
+def test_every_finish_reason_of_pydantic_ai_is_handled():
+    from pydantic_ai.messages import FinishReason
+
+    from blackboard.llm._pydantic_ai import FINISHES
+
+    assert literals(FinishReason) == set(FINISHES)
+
+
+@pytest.mark.parametrize(
+    ("api", "says", "raised", "words"),
+    [
+        ("anthropic", Says("{}", "schema_enforcement_failed"), ModelInvalid, "Simplify"),
+        ("anthropic", Says("{}", "model_context_window_exceeded"), ModelTruncated, "Shorten the prompt"),
+        (
+            "anthropic",
+            Says("{}", "refusal", body={"stop_details": {"explanation": "malware"}}),
+            ModelRefused,
+            "malware",
+        ),
+        ("anthropic", Says("{}", "brand_new"), ModelError, "does not know"),
+        ("openai-chat", Says("{}", "brand_new"), ModelError, "does not know"),
+        ("openai", Says("{}", body={"status": "brand_new"}), ModelError, "does not know"),
+        (
+            "openai",
+            Says(body={"output": [{"type": "computer_call"}, said("{}")]}),
+            ModelError,
+            "cannot be answered",
+        ),
+        (
+            "openai",
+            Says(
+                body={
+                    "status": "failed",
+                    "error": {
+                        "code": "misalignment_policy_violation",
+                        "message": "m",
+                        "misalignment": {"detailed_explanation": "it would leak"},
+                    },
+                }
+            ),
+            ModelRefused,
+            "it would leak",
+        ),
+        (
+            "openai",
+            Says(body={"status": "failed", "error": {"code": "image_too_large", "message": "m"}}),
+            ModelError,
+            "smaller",
+        ),
+    ],
+)
+def test_a_reply_that_did_not_end_well_is_neither_used_nor_tried_again(api, says, raised, words):
+    model, sent = mocked(api, says)
+    with pytest.raises(raised, match=words):
+        llm(model if raised is ModelInvalid else [model, ScriptedModel(A())]).create(A, "go")
     assert len(sent) == 1
 
 
-def test_fenced_json_with_backticks_is_parsed_whole():
-    reply = '<think>{"text": "a much, much longer draft of it"}</think>'
-    reply += 'Given {} here [as asked]:\n```json\n{"text": "use ```{x}``` here"}\n```'
-    assert FakeContext(ScriptedModel(reply)).llm.create(A, "go").text == "use ```{x}``` here"
-
-
-@pytest.mark.parametrize("api", APIS)
-def test_a_server_that_ignores_the_schema_is_repaired_within_a_bound(api):
-    model, sent = mocked(api, body(api, "Sure!"), body(api, '{"n": "x"}'), body(api, '{"n": 1}'))
-    assert llm(model).create(A, "go").n == 1
-    assert "valid integer" in json.dumps(sent[2])
-    model, sent = mocked(api, body(api, "Sure!"))
-    with pytest.raises(ModelInvalid, match="3 tries"):
-        llm(model).create(A, "go")
-
-
-@pytest.mark.parametrize("api", APIS)
-def test_tools_are_validated_and_their_loop_is_bounded(api):
-    async def double(n: int) -> int:
-        return 2 * n
-
-    model, sent = mocked(
-        api, body(api, tool=("double", {"n": "x"})), body(api, tool=("double", {"n": 2100})), body(api, "ok")
+def test_commentary_is_not_the_answer():
+    output = [
+        said('{"n": 1, "text": "a much longer first thought"}', phase="commentary"),
+        said('{"n": 2}', phase="final_answer"),
+    ]
+    model, _ = mocked("openai", Says(body={"output": output}))
+    assert llm(model).create(A, "go").n == 2
+    assert (
+        "".join(e.text for e in Runtime(llm=model).stream(asker()) if isinstance(e, events.Token))
+        == '{"n": 2}'
     )
-    assert asyncio.run(llm(model).atext("go", tools=[double])) == "ok"
-    assert "valid integer" in json.dumps(sent[1]) and "4200" in json.dumps(sent[2])
-    with pytest.raises(ModelError, match="8 rounds"):
-        llm(mocked(api, body(api, tool=("double", {"n": 1})))[0]).text("go", tools=[double])
 
 
-def test_a_model_gets_no_effect_promotion_or_approval():
-    def takes_one(granted: Pass) -> str: ...
+def test_a_paused_turn_is_sent_back_and_continued():
+    model, sent = mocked("anthropic", Says("One, ", "pause_turn"), "two.")
+    assert llm(model).text("go") == "One, two."
+    assert sent[1]["messages"][-1] == {"role": "assistant", "content": [{"type": "text", "text": "One, "}]}
 
-    session, (rule, effect, *_) = llm(ScriptedModel()), (d.function for d in gated(effect=True)._declarations)
-    for tool in (rule, effect, takes_one):
-        with pytest.raises(AuthorityError):
-            session.text("go", tools=[tool])
-    with pytest.raises(AuthorityError):
-        session.create(Pass, "go")
+
+def completion(**message):
+    return Says(body={"choices": [{"message": {"role": "assistant", **message}, "finish_reason": "stop"}]})
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_content_in_parts_is_read_and_a_calls_own_fields_go_back(streamed):
+    def look() -> str:
+        return "x"
+
+    signed = {
+        "type": "function",
+        "function": {"name": "look", "arguments": "{}"},
+        "extra_content": {"thought_signature": "SIG"},
+    }
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "draft"}]},
+        {"type": "text", "text": "Final"},
+    ]
+    model, sent = mocked("openai-chat", completion(tool_calls=[signed]), completion(content=parts))
+    rt, agent = Runtime(llm=model), asker(lambda ctx: Out(text=ctx.llm.text("go", tools=[look])))
+    assert (list(rt.stream(agent))[-1].run if streamed else rt.run(agent)).result.text == "Final"
+    [call] = sent[1]["messages"][1]["tool_calls"]
+    assert (
+        call["extra_content"] == signed["extra_content"]
+        and call["id"] == sent[1]["messages"][2]["tool_call_id"]
+    )
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_stream_that_breaks_off_is_tried_again_and_one_answered_whole_is_read(api):
+    model, sent = mocked(api, Says("half", then={}), httpx2.Response(200, json=whole(api, Says("whole"))))
+    assert (list(Runtime(llm=model).stream(asker()))[-1].run.result.text, len(sent)) == ("whole", 2)
+
+
+@pytest.mark.parametrize(
+    ("api", "fields"),
+    [
+        ("anthropic", {f"f{n}": (int | None, None) for n in range(18)}),
+        ("openai", {"f": (Literal[tuple(map(str, range(1001)))], "0")}),
+        ("openai-chat", {"f": (Literal['5" nail', "screw"], "screw")}),
+    ],
+)
+def test_a_schema_past_a_providers_limits_goes_in_the_prompt_at_once(api, fields):
+    model, sent = mocked(api, "{}")
+    llm(model).create(create_model("Big", **fields), "go")
+    assert len(sent) == 1 and "json_schema" not in json.dumps(sent) and "fits this schema" in json.dumps(sent)
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("https://eu.api.openai.com", "max_completion_tokens"),
+        ("https://shop.openai.azure.com", "max_completion_tokens"),
+        ("http://127.0.0.1:9", "max_tokens"),
+    ],
+)
+def test_the_token_limit_has_the_name_that_its_host_takes(url, name):
+    model, sent = mocked("openai-chat", "ok", url=url)
+    llm(model).text("go")
+    assert [key for key in sent[0] if key.startswith("max_")] == [name]
+
+
+def test_a_token_limit_that_a_server_refuses_is_renamed_or_if_it_is_the_default_left_out():
+    model, sent = mocked(
+        "openai-chat", error(400, "'max_tokens' is not supported. Use 'max_completion_tokens'."), "ok"
+    )
+    assert llm(model).text("go", max_tokens=5) == "ok" and sent[1]["max_completion_tokens"] == 5
+    too_large = error(400, "'max_tokens' is too large. This model's maximum context length is 8192")
+    model, sent = mocked("openai-chat", too_large, "ok", too_large)
+    assert llm(model).text("go") == "ok" and "max_tokens" not in sent[1]
+    with pytest.raises(ModelError, match="too large"):
+        llm(model).text("go", max_tokens=9000)
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "settings"),
+    [
+        ("anthropic", "claude-opus-5-6", {"temperature": 0}),
+        ("anthropic", "claude-haiku-4-5", {"temperature": 0, "reasoning": "low"}),
+        ("anthropic", "claude-opus-5", {"reasoning": "minimal"}),
+        ("openai", None, {"cache": "1h"}),
+        ("pydantic-ai", "gpt-4o", {"reasoning": "high"}),
+    ],
+)
+def test_a_setting_that_a_model_or_its_fallback_cannot_take_is_refused_before_anything_is_sent(
+    api, name, settings
+):
+    (model, sent), first = mocked(api, "ok", name=name), ScriptedModel("ok")
+    with pytest.raises(InputError, match="nothing was sent"):
+        llm([first, model]).text("go", settings=settings)
+    assert sent == first.prompts == []
+
+
+def test_a_pydantic_ai_model_that_reads_no_images_says_so():
+    from pydantic_ai.models.test import TestModel
+
+    with pytest.raises(InputError, match="reads images"):
+        llm(TestModel(profile={"supports_image_input": False})).text(["go", Image(PNG)])
+    assert llm(Model(TestModel(custom_output_text="hi"))).text("go") == "hi"
+
+
+@pytest.mark.parametrize(
+    "settings", [{"temprature": 1}, {"temperature": True}, {"reasoning": "lots"}, {"extra": 1}, []]
+)
+def test_a_mistaken_setting_is_refused(settings):
+    with pytest.raises(InputError, match="setting"):
+        Model("openai:any", settings=settings)
+
+
+def test_anthropic_is_asked_to_cache_what_is_likely_to_be_resent_and_older_models_get_a_thinking_budget():
+    def look() -> str: ...
+
+    model, sent = mocked("anthropic", "ok")
+    for options in (
+        {},
+        {"tools": [look]},
+        {"tools": [look], "settings": {"cache": False}},
+        {"settings": {"cache": "1h", "reasoning": "low"}},
+    ):
+        llm(model).text("go", **options)
+    assert [one.get("cache_control") for one in sent] == [
+        None,
+        {"type": "ephemeral"},
+        None,
+        {"type": "ephemeral", "ttl": "1h"},
+    ]
+    assert sent[-1]["thinking"]["budget_tokens"] < sent[-1]["max_tokens"]
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "plain", "written"),
+    [
+        (
+            "anthropic",
+            "claude-haiku-4-5",
+            {"input_tokens": 9000},
+            {"input_tokens": 0, "cache_creation_input_tokens": 9000},
+        ),
+        (
+            "openai",
+            "gpt-5.6-sol",
+            {"input_tokens": 9000},
+            {"input_tokens": 9000, "input_tokens_details": {"cache_write_tokens": 9000}},
+        ),
+        (
+            "openai-chat",
+            "gpt-5.6-sol",
+            {"prompt_tokens": 9000},
+            {"prompt_tokens": 9000, "prompt_tokens_details": {"cache_write_tokens": 9000}},
+        ),
+    ],
+)
+def test_writing_to_the_cache_is_priced(api, name, plain, written):
+    cheap, dear = (
+        Runtime(llm=mocked(api, Says("x", body={"usage": usage}), name=name)[0]).run(asker())
+        for usage in (plain, written)
+    )
+    assert dear.usage.dollars > cheap.usage.dollars
+
+
+def test_an_overloaded_server_gets_growing_pauses_that_differ(monkeypatch):
+    monkeypatch.setattr(time, "sleep", (pauses := []).append)
+    for _ in range(2):
+        assert llm(mocked("anthropic", *[error(529)] * 3, "ok")[0]).text("go") == "ok"
+    assert pauses[:3] == sorted(pauses[:3]) != pauses[3:] and sum(pauses[:3]) > 5
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -199,46 +309,19 @@ def test_a_model_gets_no_effect_promotion_or_approval():
     ("wait", "options", "requests"), [("3600", {"timeout": 30}, 1), ("0", {}, 3), ("0", {"retry": 1}, 2)]
 )
 def test_one_layer_retries_within_the_steps_timeout(api, wait, options, requests):
-    model, sent = mocked(api, httpx2.Response(429, headers={"retry-after": wait}, json={}))
-    assert "429" in str(Runtime(llm=model).run(asker(**options)).error)
+    model, sent = mocked(api, error(429, **{"retry-after": wait}))
+    assert isinstance(Runtime(llm=model).run(asker(**options)).error, Unavailable)
     assert len(sent) == requests
 
 
-def test_a_role_falls_back_and_a_misspelt_one_is_an_error():
-    down = mocked("openai", httpx2.Response(503, headers={"retry-after": "0"}))[0]
-    session = llm({"cheap": ScriptedModel("small"), "best": [down, ScriptedModel("b")]})
-    assert (session.text("go", role="cheap"), session.choose(["a", "b"], "go", role="best")) == ("small", "b")
-    with pytest.raises(ModelError, match="cheap or best"):
-        session.text("go", role="bset")
+def test_a_sync_call_on_the_loop_of_its_async_client_is_refused_and_does_not_hang():
+    async def main():
+        await session.atext("go")
+        with pytest.raises(InputError, match="await"):
+            session.text("go")
 
-
-@pytest.mark.parametrize("api", APIS)
-def test_usage_is_priced_per_step_and_never_free(api):
-    run = Runtime(llm=mocked(api, body(api, "x"))[0]).run(asker())
-    assert (run.usage_by_step["ask"].tokens, run.usage.dollars > 0) == (110, True)
-    run = Runtime(llm=mocked(api, body(api, "x", usage=False), name="new", price=(1e6, 1e6))[0]).run(asker())
-    assert run.usage.dollars == run.usage.tokens > 0
-
-
-def test_a_dollar_budget_with_no_known_price_is_refused_up_front():
-    model, sent = mocked("openai", body("openai", "x"), name="unheard-of")
-    with pytest.raises(InputError, match="price of unheard-of"):
-        Runtime(llm=model).run(asker(), budget=Budget(dollars=1))
-    assert sent == []
-    assert Runtime(llm=model).run(asker()).usage.dollars is None
-
-
-@pytest.mark.parametrize("budget", [Budget(tokens=150), Budget(dollars=150)])
-def test_a_spent_budget_stops_the_run_even_if_the_step_catches_it(budget):
-    def greedy(ctx):
-        try:
-            while True:
-                ctx.llm.text("more")
-        except ModelError:
-            return Out()
-
-    model, sent = mocked("openai", body("openai", "x"), price=(1e6, 1e6))
-    assert (Runtime(llm=model).run(asker(greedy), budget=budget).status, len(sent)) == (Status.STOPPED, 2)
+    session = llm(mocked("openai", "ok", awaited=True)[0])
+    asyncio.run(main())
 
 
 def test_a_test_cannot_reach_a_hosted_model_by_accident(monkeypatch):
@@ -246,44 +329,17 @@ def test_a_test_cannot_reach_a_hosted_model_by_accident(monkeypatch):
     assert "A test tried to reach" in str(Runtime(llm="anthropic:claude-haiku-4-5").run(asker()).error)
 
 
-class Pet(BaseModel):
-    legs: int
-
-
 @pytest.mark.parametrize("api", APIS)
-def test_a_real_model_answers_streams_and_truncates(monkeypatch, api):
+def test_a_model_named_by_a_string_makes_native_async_calls_on_each_new_loop(monkeypatch, api):
     url = server("MODEL")
-    for name, value in {
-        "ANTHROPIC_BASE_URL": url,
-        "OPENAI_BASE_URL": f"{url}/v1",
-        "ANTHROPIC_API_KEY": "dummy",
-        "OPENAI_API_KEY": "dummy",
-    }.items():
-        monkeypatch.setenv(name, value)
-    agent = asker(
-        lambda ctx: Out(text=ctx.llm.text("Reply with one word: what colour is grass?", max_tokens=60))
+    for name, value in {"ANTHROPIC": url, "OPENAI": f"{url}/v1"}.items():
+        monkeypatch.setenv(f"{name}_BASE_URL", value)
+        monkeypatch.setenv(f"{name}_API_KEY", "dummy")
+    session, asked = llm(f"{api}:local"), "Reply with one word: what colour is grass?"
+    assert session.text(asked, max_tokens=60)
+    monkeypatch.setattr(
+        type(session._models.roles["default"][0].provider),
+        "complete",
+        lambda *_: pytest.fail("it took a thread"),
     )
-    *seen, last = Runtime(llm=f"{api}:local").stream(agent)
-    assert (
-        "".join(event.text for event in seen if isinstance(event, events.Token)) == last.run.result.text != ""
-    )
-    with pytest.raises(ModelTruncated):
-        llm(f"{api}:local").text("Tell a long story.", max_tokens=16)
-    if api == "openai-chat":
-        assert isinstance(llm(f"{api}:local").create(Pet, "Describe a dog.", max_tokens=60).legs, int)
-
-
-@pytest.mark.parametrize("api", APIS)
-def test_a_real_model_calls_a_tool(api):
-    cities = []
-
-    def get_weather(city: str) -> str:
-        """Get the current weather in a city."""
-        cities.append(city)
-        return "sunny"
-
-    with client_for(api, server("MODEL")) as client, suppress(ModelTruncated):
-        llm(Model(f"{api}:local", client=client)).text(
-            "What is the weather in Paris?", tools=[get_weather], max_tokens=60
-        )
-    assert cities[0] == "Paris"
+    assert all(asyncio.run(session.atext(asked, max_tokens=60)) for _ in range(2))

@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 from blackboard import Agent, Budget, Promote, Recall, Reject, Runtime, Status, StoreError, Verdict
 from blackboard.events import StepStarted
 from blackboard.memory import Memory
-from blackboard.store import batches
+from blackboard.store import batches, runs
 from blackboard.store.tables import audit, edges, journal
 from tests.support import OWNER, A, B, Habit, Out, Pass, gated, server, step, tell
 
@@ -207,3 +207,29 @@ def test_a_promotion_reads_few_memories_if_the_first_passes_and_all_if_it_must(r
     judged = []
     rt.run(gated(lambda habit, a: judged.append(habit.n) or Reject()), A())
     assert read.facts.count("mem_") < 10 and judged == [*range(38, -1, -2), *range(39, 0, -2)]
+
+
+def test_more_steps_than_there_are_threads_can_each_wait_for_a_run_of_their_own():
+    rt, inner, outer, together = Runtime(), Agent("inner"), Agent("outer"), threading.Barrier(24)
+    inner.goal(step("finish", Out))
+
+    @outer.goal
+    def wrap() -> Out:
+        together.wait(30)
+        return asyncio.run(rt.arun(inner)).result
+
+    async def main():
+        return await asyncio.gather(*(rt.arun(outer) for _ in range(24)))
+
+    assert {run.status for run in asyncio.run(main())} == {Status.DONE}
+
+
+def test_one_locked_run_does_not_hold_up_the_other_leases(postgres):
+    agent = Agent("a")
+    agent.goal(step("finish", Out))
+    with Runtime(postgres) as rt, psycopg.connect(postgres) as other:
+        locked, free = (rt.run(agent).id for _ in range(2))
+        other.execute("SELECT 1 FROM runs WHERE id = %s FOR UPDATE", [locked])
+        with rt._db.write(None) as tx:
+            runs.extend_leases(tx, [locked, free], 5.0)
+            assert [runs.find(tx, id).leased_until == 5.0 for id in (locked, free)] == [False, True]

@@ -3,14 +3,18 @@
 import asyncio
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from datetime import timedelta
 
 import pytest
 
-from blackboard import Agent, Each, InputError, Status, StoreError, Wait
+from blackboard import Agent, Context, Each, InputError, Status, StoreError, Wait
 from blackboard.events import RunEnded, StepStarted
+from blackboard.runtime import Driver, due_runs, host_of, resumption
+from blackboard.runtime.drivers import blocking, stop_for
 from blackboard.runtime.journal import _journal
 from blackboard.store import Unreachable
 from tests.support import OWNER, A, B, Crash, Out, at_once, eventually, step
@@ -182,3 +186,86 @@ def test_a_store_error_that_does_not_pass_names_the_run_to_resume(rt, monkeypatc
             rt.run(agent := refunding(log := []), A())
     assert at_once(*[lambda: rt.resume(agent, rt.runs()[0].id).status] * 2) == [Status.DONE] * 2
     assert log == ["refunded", "told"]
+
+
+def test_cancelling_a_fan_out_between_items_lets_the_other_effects_end(open_rt):
+    agent, rt, other, ended = Agent("a"), open_rt(concurrency=3), open_rt(), []
+
+    @agent.action(effect=True)
+    async def send(a: Each[A], ctx: Context) -> B:
+        await asyncio.sleep(0.5 if a.n else 0.05)
+        if not a.n:
+            other.cancel(ctx.run_id)
+        ended.append(a.n)
+        return B()
+
+    run = rt.run(agent, [A(n=n) for n in range(6)], goal="send")
+    assert (run.status, sorted(ended), rt.pending()) == (Status.STOPPED, [0, 1, 2], [])
+
+
+def test_closing_a_runtime_waits_for_an_effect_and_leaves_its_run_for_a_keeper(open_rt):
+    async def main():
+        began = asyncio.Event()
+        async with open_rt() as rt:
+            task = asyncio.create_task(rt.arun(refunding(log, began.set), A(), on_cancel="detach"))
+            await began.wait()
+            task.cancel()
+        assert log == ["refunded"]
+
+    log = []
+    asyncio.run(main())
+    assert len(due_runs(open_rt()._db, ["refunding"])) == 1
+
+
+@pytest.mark.parametrize("sync", [False, True])
+@pytest.mark.parametrize("who", ["keeper", "detached"])
+def test_the_end_of_the_event_loop_cuts_off_no_effect_and_strands_no_keepers_run(rt, who, sync):
+    async def main():
+        if who == "keeper":
+            await rt.astart(agent, A())
+        tasks.append(
+            asyncio.create_task(
+                rt.keep([agent]) if who == "keeper" else rt.arun(agent, A(), on_cancel="detach")
+            )
+        )
+        await asyncio.to_thread(began.wait)
+
+    began, log, tasks = threading.Event(), [], []
+    agent = refunding(log, began.set, sync=sync)
+    asyncio.run(main())
+    assert (log, rt.get_run(rt.runs()[0].id).actions) == (["refunded"], ["refund"])
+    assert who != "keeper" or len(due_runs(rt._db, ["refunding"])) == 1
+
+
+@pytest.mark.parametrize("mode", ["stop", "pause"])
+def test_looking_in_on_a_waiting_run_and_going_away_leaves_it_waiting(rt, mode):
+    agent = Agent("a")
+    agent.goal(step("pay", Out), confirm="lead")
+    run, driver = rt.run(agent), Driver()
+    driver.request(stop_for(mode))
+    assert blocking(driver, resumption(host_of(rt), agent, run.id, driver)).status is Status.WAITING
+    rt.decide(rt.pending()[0].id, by=OWNER, approve=True)
+    assert len(due_runs(rt._db, ["a"])) == 1
+
+
+def test_an_exit_from_a_signal_handler_starts_no_further_effect(rt):
+    before = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(1))
+    try:
+        with pytest.raises(SystemExit):
+            rt.run(refunding(log := [], lambda: os.kill(os.getpid(), signal.SIGUSR1)), A())
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert log == ["refunded"] and len(due_runs(rt._db, ["refunding"])) == 1
+
+
+@pytest.mark.slow
+def test_a_stream_that_is_left_open_does_not_keep_its_process_from_ending():
+    script = (
+        "from tests.runtime.test_stopping import *\nfrom blackboard import Runtime\n"
+        "began = threading.Event()\n"
+        "events = Runtime().stream(refunding(log := [], began.set), A())\n"
+        "import atexit; atexit.register(lambda: print(log))\n"
+        "next(events); began.wait()"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert done.stdout == "['refunded']\n", done.stderr

@@ -1,10 +1,12 @@
 """How a caller waits for a run: blocking, awaiting or streaming; and what becomes of the run if it stops waiting."""
 
 import asyncio
+import atexit
 import contextvars
 import signal
+import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -44,8 +46,8 @@ class _CtrlC:
         self._passed_to(number, frame)
 
     @contextmanager
-    def watched(self) -> Iterator[Callable[[], bool]]:
-        """Yields a function that says whether there has been one since. The signal goes on to its own handler."""
+    def watched(self) -> Iterator[Callable[[], int]]:
+        """Yields a function that says how many there have been since. The signal goes on to its own handler."""
         before, on_main = self._count, threading.current_thread() is threading.main_thread()
         if on_main:
             self._users += 1
@@ -57,7 +59,7 @@ class _CtrlC:
                 self._passed_to = handler
                 signal.signal(signal.SIGINT, self)
         try:
-            yield lambda: self._count != before
+            yield lambda: self._count - before
         finally:
             self._users -= on_main
             theirs = self._passed_to
@@ -106,9 +108,14 @@ def blocking(driver: Driver, work: Waiting[T]) -> T:
     try:
         driver.start(work)
         serve()
-    except KeyboardInterrupt:
-        driver.request(Stop.PAUSE)
-        serve()
+    except BaseException as error:
+        # Any other comes from a signal's handler, such as one that exits.
+        driver.request(Stop.PAUSE if isinstance(error, KeyboardInterrupt) else Stop.DROP)
+        try:
+            serve()
+        except KeyboardInterrupt:
+            driver.interrupts = lambda: 2
+            raise
         raise
     finally:
         listening.clear()
@@ -116,12 +123,20 @@ def blocking(driver: Driver, work: Waiting[T]) -> T:
     return result
 
 
-def streaming(driver: Driver, work: Waiting[Any], stop: Stop | None) -> Iterator[Any]:
+def streaming(driver: Driver, work: Waiting[Any], stop: Stop | None) -> Generator[Any, None, None]:
     events: SimpleQueue[Any] = SimpleQueue()
     driver.listeners = [events.put]
     driver.ended.add_done_callback(lambda _: events.put(None))
+
+    def at_exit() -> None:
+        """A stream that is left open is closed only once threads can no longer run."""
+        driver.request(stop or Stop.DROP)
+        driver.ended.exception()
+
+    driver.ended.add_done_callback(lambda _: atexit.unregister(at_exit))
     with _ctrl_c.watched() as interrupted:
         try:
+            atexit.register(at_exit)
             driver.start(work)
             while True:
                 with suppress(Empty):
@@ -131,15 +146,17 @@ def streaming(driver: Driver, work: Waiting[Any], stop: Stop | None) -> Iterator
         except BaseException as error:
             driver.listeners = []
             if stop := Stop.PAUSE if interrupted() or isinstance(error, KeyboardInterrupt) else stop:
+                atexit.unregister(at_exit)
                 driver.request(stop)
-                driver.ended.exception()
+                if not sys.is_finalizing():
+                    driver.ended.exception()
             raise
     driver.ended.result()
 
 
 async def awaiting(driver: Driver, work: Waiting[T], stop: Stop | None) -> T:
-    ended = _start(driver, work)
     with _ctrl_c.watched() as interrupted:
+        ended = _start(driver, work, stop, interrupted)
         try:
             await ended.wait()
         except asyncio.CancelledError:
@@ -149,13 +166,13 @@ async def awaiting(driver: Driver, work: Waiting[T], stop: Stop | None) -> T:
     return result
 
 
-async def awaiting_events(driver: Driver, work: Waiting[Any], stop: Stop | None) -> AsyncIterator[Any]:
+async def awaiting_events(driver: Driver, work: Waiting[Any], stop: Stop | None) -> AsyncGenerator[Any, None]:
     events: asyncio.Queue[Any] = asyncio.Queue()
     loop = asyncio.get_running_loop()
     driver.listeners = [lambda event: _call_soon(loop, events.put_nowait, event)]
     driver.ended.add_done_callback(lambda _: _call_soon(loop, events.put_nowait, None))
-    ended = _start(driver, work)
     with _ctrl_c.watched() as interrupted:
+        ended = _start(driver, work, stop, interrupted)
         try:
             while event := await events.get():
                 yield event
@@ -166,9 +183,14 @@ async def awaiting_events(driver: Driver, work: Waiting[Any], stop: Stop | None)
     driver.ended.result()
 
 
-def _start(driver: Driver, work: Waiting[Any]) -> asyncio.Event:
+def _start(
+    driver: Driver, work: Waiting[Any], stop: Stop | None, interrupts: Callable[[], int]
+) -> asyncio.Event:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    driver.loop = loop
+    driver.loop, driver.interrupts = loop, interrupts
+    if stop is None:
+        # If the loop's shutdown is what cancels the caller, it is by then too late to add a task that it waits for.
+        _see_out(driver, ended)
     driver.ended.add_done_callback(lambda _: _call_soon(loop, ended.set))
     # Thousands may be started at once, and each sets threads to work that compete with this loop.
     call_on(loop, partial(driver.start, work))
@@ -180,20 +202,25 @@ def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[..., Any], *a
         call_on(loop, partial(callback, *arguments))
 
 
-async def _give_up(driver: Driver, ended: asyncio.Event, stop: Stop | None) -> None:
-    """The caller may be cancelled again while it waits here, so a task of its own sees the run to its end."""
+def _see_out(driver: Driver, ended: asyncio.Event) -> None:
+    """Have a task of its own keep the loop from ending before the run has."""
 
     async def see_out() -> None:
         try:
             await ended.wait()
         except asyncio.CancelledError:
             # Nothing else cancels this task, so the loop is shutting down.
-            driver.request(Stop.PAUSE)
-            await ended.wait()
+            driver.request(Stop.PAUSE if driver.stop is None else Stop.DROP)
+            if driver.interrupts() < 2:
+                await ended.wait()
 
-    if not ended.is_set():
-        _detached.add(task := asyncio.create_task(see_out()))
-        task.add_done_callback(_detached.discard)
-    if stop:
+    _detached.add(task := asyncio.create_task(see_out()))
+    task.add_done_callback(_detached.discard)
+
+
+async def _give_up(driver: Driver, ended: asyncio.Event, stop: Stop | None) -> None:
+    if stop and not ended.is_set():
+        # The caller may be cancelled again while it waits here.
+        _see_out(driver, ended)
         driver.request(stop)
         await ended.wait()

@@ -26,9 +26,11 @@ class Stop(enum.IntEnum):
 
     LEAVE = 1
     """Finish the steps in hand, and leave the run for a keeper."""
-    PAUSE = 2
-    """Drop the steps in hand, other than effects. It resumes only when someone says so."""
-    CANCEL = 3
+    DROP = 2
+    """Drop the steps in hand, other than effects, and leave the run for a keeper."""
+    PAUSE = 3
+    """The same, but it resumes only when someone says so."""
+    CANCEL = 4
     """The same, for good."""
 
 
@@ -51,6 +53,10 @@ class Driver:
         self.ended: Future[Any] = Future()
         self.on_caller: OnCaller = operator.call
         """Calls the application's own callbacks. For `run`, that is done on the caller's thread."""
+        self.for_keeper = False
+        """Nobody asked for this resumption, so it takes no paused run, and never pauses one."""
+        self.interrupts: Callable[[], int] = int
+        """How often Ctrl-C has been pressed since it started."""
         self._turns = turns
         self._context = contextvars.copy_context()
         self._lock = threading.Lock()
@@ -70,6 +76,7 @@ class Driver:
 
     def request(self, stop: Stop) -> None:
         """From any thread."""
+        stop = Stop.DROP if stop is Stop.PAUSE and self.for_keeper else stop
         self.stop = max(stop, self.stop or stop)
         self.wake()
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ...board import StoreError
+from ...board import BlackboardError, StoreError
 from ...store import Database, runs
 from ...store.runs import StoredRun
 from .._outcomes import Waiting
@@ -79,12 +79,17 @@ class Keeper:
 
     async def _drive(self, run_id: str, driver: Driver, work: Waiting[Any]) -> None:
         try:
-            await awaiting(driver, work, Stop.LEAVE)
+            run = await awaiting(driver, work, Stop.LEAVE)
+            _log.info("%s is %s", run_id, run.status.name)
             self._resting.pop(run_id, None)
-        except Exception:
+        except Exception as error:
             pause = min(2 * self._resting.get(run_id, (0, 0.5))[1], _LONGEST_PAUSE)
             self._resting[run_id] = time.monotonic() + pause, pause
-            _log.exception("%s could not be resumed; trying again in %g seconds", run_id, pause)
+            # The framework's own errors say all that there is to say.
+            trace = not isinstance(error, BlackboardError)
+            _log.error(
+                "%s could not be resumed; trying again in %g s: %s", run_id, pause, error, exc_info=trace
+            )
         finally:
             full = len(self._driving) >= self._slots
             del self._driving[run_id]

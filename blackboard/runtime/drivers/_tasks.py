@@ -18,7 +18,7 @@ from ...board import NotPerformed, Record, StepError
 from ...llm import Unavailable
 from ...memory import Claim
 from ...store import Job, Pool
-from .._outcomes import NotStarted, Waiting
+from .._outcomes import Halted, NotStarted, Waiting
 from ._driver import Driver, Stop
 from ._event_loops import StepTask, call_on, private_loop
 
@@ -77,6 +77,11 @@ class Tasks:
         return not (self.closing or self._driver.stop)
 
     @property
+    def loop(self) -> asyncio.AbstractEventLoop | None:
+        """The caller's, if it has one."""
+        return self._driver.loop
+
+    @property
     def in_flight(self) -> list[Task]:
         return [task for task in self.active if not task.retry_at]
 
@@ -99,6 +104,11 @@ class Tasks:
             call = task.prepare(attempt)
         except (NotStarted, Skipped) as error:
             self._end(task, None, error)
+            return task
+        except Halted:
+            # Someone has stopped the run. The next wait ends it, once the effects in flight are recorded.
+            self.closing = True
+            self._end(task, None, Skipped())
             return task
         task.attempt = attempt
         task.attempts += 1
@@ -220,9 +230,8 @@ class Tasks:
         def on_shutdown() -> bool:
             if not task.spec.effect:
                 attempt.cancelled = True
-            if self._driver.stop in (None, Stop.LEAVE):
-                self._driver.request(Stop.PAUSE)
-            return not task.spec.effect
+            self._driver.request(Stop.PAUSE if self._driver.stop is None else Stop.DROP)
+            return not task.spec.effect or self._driver.interrupts() > 1
 
         def begin() -> None:
             if not attempt.cancelled:
@@ -248,7 +257,7 @@ class Tasks:
             self._end(task, value, error)
             return
         task.outcome_unknown = True
-        asked = (error.retry_after or 0) if isinstance(error, Unavailable) else 0
+        asked = error.pause(task.attempts) if isinstance(error, Unavailable) else 0
         if task.attempts > task.spec.retry or asked >= min(task.spec.timeout or 60, 60):
             self._end(task, None, error)
         else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ...board import StoreError
-from ...store import EVERYWHERE, UNFINISHED, Database, Tx, Unreachable, batches, journal, runs
+from ...store import EVERYWHERE, UNFINISHED, Database, Tx, Unreachable, batches, journal, requests, runs
 from ...store.batches import Batches, RunWrite
 from .._outcomes import Ending, Halted, Status, Waiting
 from ._holders import LEASE_SECONDS, is_held, lease
@@ -35,16 +35,22 @@ def read_state(tx: Tx, run_id: str) -> State:
     return state
 
 
-def persistently(attempt: Callable[[], T]) -> T:
+def persistently(db: Database, attempt: Callable[[], T]) -> T:
     """Try again after a store error, for as long as a lease lasts."""
     first, pause = None, 0.02
     while True:
         try:
-            return attempt()
+            result = attempt()
         except StoreError as error:
             first = first or time.monotonic()
-            if time.monotonic() - first > (LEASE_SECONDS if isinstance(error, Unreachable) else _BRIEFLY):
+            if isinstance(error, Unreachable):
+                if db.outage.seconds_so_far(first) > LEASE_SECONDS:
+                    raise
+            elif time.monotonic() - first > _BRIEFLY:
                 raise
+        else:
+            db.outage.end()
+            return result
         time.sleep(pause)
         pause = min(2 * pause, 0.5)
 
@@ -79,6 +85,8 @@ class Journal:
         """Its values were erased or purged, so no more may be written."""
         self.crowd: Crowd | None = None
         self._pending: list[Row] = []
+        self._waited: tuple[Ending, int] | None = None
+        """If it was waiting when this process took it: for what, and how many rows it had."""
 
     @classmethod
     def create(
@@ -102,9 +110,13 @@ class Journal:
         now = db.now()
         stored = [encode(row, run_id, seq, now) for seq, row in enumerate(first)]
         if not (yield from crowd.commit(RunWrite(run_id, 1, stored, lease(db) | dict(columns), quotes))):
-            with db.read() as tx:
-                if not runs.exists(tx, run_id):
-                    return None
+
+            def was_written() -> bool:
+                with db.read() as tx:
+                    return runs.exists(tx, run_id)
+
+            if not persistently(db, was_written):
+                return None
         return cls._begun(db, run_id, columns["scope"], first, now)
 
     @classmethod
@@ -121,16 +133,19 @@ class Journal:
             run = runs.find(tx, run_id)
             if run.status not in UNFINISHED or is_held(run) or (if_kept and not run.kept):
                 return Status(run.status)
-            if not runs.update(tx, run_id, run.epoch, epoch=run.epoch + 1, **lease(db)):
+            if not runs.take(tx, run, **lease(db)):
                 return Status(run.status)
-            return cls(db, run_id, run.scope, run.epoch + 1, read_state(tx, run_id))
+            taken = cls(db, run_id, run.scope, run.epoch + 1, read_state(tx, run_id))
+            if run.status == "waiting":
+                taken._waited = Ending(Status.WAITING, run.reason or ""), len(taken.state.rows)
+            return taken
 
     def read(self, query: Callable[[Tx], T]) -> T:
         def attempt() -> T:
             with self.db.read() as tx:
                 return query(tx)
 
-        return persistently(attempt)
+        return persistently(self.db, attempt)
 
     def write(
         self,
@@ -149,8 +164,10 @@ class Journal:
 
         def attempt() -> tuple[T, float]:
             with self.db.write(lock) as tx:
-                self._renew(tx)
-                if sent and self._pending and journal.has(tx, self.run_id, len(self.state.rows)):
+                released = self._renew(tx)
+                if sent and (
+                    released or (self._pending and journal.has(tx, self.run_id, len(self.state.rows)))
+                ):
                     return sent[-1]
                 if self.stopped and not even_if_stopped:
                     raise Halted(self.stopped)
@@ -162,7 +179,7 @@ class Journal:
                 sent.append((result, tx.now))
             return sent[-1]
 
-        result, at = persistently(attempt)
+        result, at = persistently(self.db, attempt)
         for row in self._pending:
             self.state.apply(row, at)
         return result
@@ -201,6 +218,14 @@ class Journal:
         else:
             self.write(lambda tx: list(map(self.add, rows)), even_if_stopped=even_if_stopped)
 
+    def still_waiting(self) -> Ending | None:
+        """How it stood before this resumption, if it waited then for something that it still waits for."""
+        if self._waited and self._waited[1] == len(self.state.rows):
+            return (
+                self._waited[0] if self.read(lambda tx: requests.still_open(tx, run_id=self.run_id)) else None
+            )
+        return None
+
     def refresh(self) -> None:
         """Learn whether someone has stopped the run, or taken it."""
         self.write(lambda tx: None, even_if_stopped=True)
@@ -233,10 +258,12 @@ class Journal:
         with suppress(StoreError), self.db.write(None) as tx:
             runs.update(tx, self.run_id, self.epoch, leased_until=0, **({"kept": False} if paused else {}))
 
-    def _renew(self, tx: Tx) -> None:
+    def _renew(self, tx: Tx) -> bool:
+        """True if this process has already given the run up."""
         renewal = runs.renew(tx, self.run_id, self.epoch, time.time() + LEASE_SECONDS)
         if renewal is None:
             raise Fenced
         if renewal.status == "stopped":
             self.stopped = Ending(Status.STOPPED, renewal.reason or "")
             self.redacted = renewal.redacted
+        return renewal.released

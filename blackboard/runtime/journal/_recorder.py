@@ -193,7 +193,7 @@ class Recorder:
         for claim in claims:
             claim.evidence, claim.as_read = [*claim.evidence, *promoted, *turns], turns
             claim.advice = [*call.behind, *earlier]
-        return persistently(lambda: self._memory.screen_all(claims))
+        return persistently(self.journal.db, lambda: self._memory.screen_all(claims))
 
     def keep(
         self, call: Call, row: rows.Row, claims: Sequence[Claim] = (), *, even_if_stopped: bool = False

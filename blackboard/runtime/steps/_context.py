@@ -10,7 +10,6 @@ from ...board import (
     Authority,
     InputError,
     ModelError,
-    ModelRefused,
     Principal,
     Record,
     Remembered,
@@ -19,7 +18,7 @@ from ...board import (
 from ...llm import Exchange, Session
 from ...memory import Claim, Reader, cited_ids
 from .._calls import Call, idempotency_key
-from .._events import Event, ModelInput, ModelOutput, Token, Veto
+from .._metering import Reporting
 from .._outcomes import Usage
 from ..drivers import Attempt
 from ..journal import rows
@@ -62,7 +61,9 @@ class StepContext:
 
     @cached_property
     def llm(self) -> LLM:
-        return Session(self._rt.host.models, _Watch(self._rt, self._call, self._attempt))
+        return Session(
+            self._rt.host.models, StepWatch(self._rt, self._call, self._attempt), self._rt.tasks.loop
+        )
 
     def remember(
         self,
@@ -100,10 +101,11 @@ def recall_for(rt: StepRuntime, call: Call, attempt: Attempt) -> Reader:
     return Reader(host.db, rt.recorder.view(call), host.policies, host.retrieval, thread, attempt.recalled)
 
 
-class _Watch:
-    """Holds a step's model calls to the budget, the timeout and the listeners, and has them journalled."""
+class StepWatch(Reporting):
+    """Holds a step's model calls to the budget and the timeout, and has them journalled."""
 
     def __init__(self, rt: StepRuntime, call: Call, attempt: Attempt) -> None:
+        super().__init__(rt.run_id, call.spec.name, rt.emit_from_step)
         self._rt = rt
         self._call = call
         self._attempt = attempt
@@ -115,21 +117,24 @@ class _Watch:
         return min(self._rt.meter.seconds_left, deadline - time.monotonic() if deadline else float("inf"))
 
     def sending(self, provider: str, model: str, text: str) -> None:
-        rt = self._rt
-        if self._attempt.cancelled or rt.tasks.unwanted:
-            raise ModelError(f"{self._call.spec.name} was cancelled, so its model call was not made.")
-        if reason := rt.meter.spent("tokens", "dollars", before_more=True):
-            rt.meter.refused = reason
+        self._require_wanted()
+        if reason := self._rt.meter.spent("tokens", "dollars", before_more=True):
+            self._rt.meter.refused = reason
             raise ModelError(f"The run made no more model calls: {reason}.")
-        self._ask(ModelInput(rt.run_id, self._call.spec.name, provider, model, text))
+        super().sending(provider, model, text)
 
     def token(self, text: str) -> None:
-        self._rt.emit_from_step(Token(self._rt.run_id, self._call.spec.name, text))
+        if self._attempt.cancelled:
+            self._require_wanted()
+        super().token(text)
 
-    def received(self, done: Exchange) -> None:
-        rt, usage = self._rt, Usage(1, done.input_tokens, done.output_tokens, done.dollars)
+    def retrying(self, reason: str, seconds: float) -> None:
+        self._require_wanted()
+        super().retrying(reason, seconds)
+
+    def spent(self, done: Exchange, usage: Usage) -> None:
+        rt, call = self._rt, self._call
         rt.meter.spend(usage)
-        call = self._call
         # A rule's prompt may quote its candidate, which no edge ties to this step.
         words = None if call.spec.candidate or call.probing else {"sent": done.sent, "reply": done.reply}
         row = rows.ModelCall(
@@ -140,20 +145,7 @@ class _Watch:
             content=words,
         )
         rt.tasks.post(partial(rt.journal.append, row, even_if_stopped=True))
-        self._ask(
-            ModelOutput(
-                rt.run_id,
-                self._call.spec.name,
-                done.provider,
-                done.model,
-                done.reply,
-                usage,
-                done.seconds,
-            )
-        )
 
-    def _ask(self, event: Event) -> None:
-        if veto := next(
-            (answer for answer in self._rt.emit_from_step(event) if isinstance(answer, Veto)), None
-        ):
-            raise ModelRefused(f"A listener vetoed this {type(event).__name__}: {veto.reason}")
+    def _require_wanted(self) -> None:
+        if self._attempt.cancelled or self._rt.tasks.unwanted:
+            raise ModelError(f"{self._call.spec.name} was cancelled, so its model call was given up.")

@@ -1,14 +1,9 @@
-"""Schemas for structured output, and finding the JSON in a reply."""
+"""JSON schemas in the forms that providers take."""
 
 import json
-import re
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from ..board import explain_invalid
-
-M = TypeVar("M", bound=BaseModel)
 _KEPT = ("type", "enum", "const")
 _DROPPED = {
     *_KEPT,
@@ -71,31 +66,28 @@ def strict(schema: dict[str, Any]) -> dict[str, Any] | None:
     return converted if converted.get("type") == "object" else None
 
 
-def parse(cls: type[M], text: str) -> M:
-    """Raises `ValueError` with what the model should fix. Fences and prose around the JSON are passed over."""
-    text = text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text
-    resume = 0
-    found: list[tuple[bool, int, M | str]] = []
-    for start in [len(text) - len(text.lstrip()), *(m.start() for m in re.finditer(r"[{\[]", text))][:200]:
-        if start < resume:
-            continue
-        try:
-            _, resume = json.JSONDecoder().raw_decode(text, start)
-            value: M | str = cls.model_validate_json(text[start:resume])
-        except ValidationError as error:
-            value = explain_invalid(error)
-        except json.JSONDecodeError as error:
-            # A part of broken JSON must not pass for the whole.
-            if re.match(r'\{\s*"', text[start : start + 200]):
-                raise ValueError(f"its JSON is broken: {error}") from error
-            continue
-        except RecursionError as error:
-            raise ValueError("its JSON is nested too deeply") from error
-        found.append(
-            (bool(re.search(r"```(json)?\s*$", text[max(start - 40, 0) : start])), resume - start, value)
-        )
-    # Prose may hold scraps such as {}. The answer is what was fenced, or else the longest.
-    best = max(found, key=lambda one: one[:2])[2] if found else "it holds no JSON"
-    if isinstance(best, str):
-        raise ValueError(best)
-    return best
+def parts_of_schema(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A strict schema, and every schema inside it."""
+    yield schema
+    for inner in _inside(schema):
+        yield from parts_of_schema(inner)
+
+
+def depth_of(schema: dict[str, Any]) -> int:
+    """How deeply a strict schema's objects nest."""
+    return ("properties" in schema) + max(map(depth_of, _inside(schema)), default=0)
+
+
+def _inside(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    items = [schema["items"]] if "items" in schema else []
+    return [*schema.get("properties", {}).values(), *schema.get("anyOf", ()), *items]
+
+
+def as_object(schema: dict[str, Any]) -> dict[str, Any]:
+    """A tool's schema must say at its top that it is an object. That of a recursive model only refers to one."""
+    top: dict[str, Any] = schema.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2], {})
+    return (
+        {"type": "object", "properties": {}}
+        | top
+        | {key: part for key, part in schema.items() if key != "$ref"}
+    )

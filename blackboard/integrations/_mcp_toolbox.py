@@ -1,0 +1,178 @@
+"""Use an MCP server's tools."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any, TypeVar
+
+from mcp import Client, StdioServerParameters, types
+from pydantic import BaseModel
+
+from ..actions import Agent
+from ..board import InputError, NotPerformed, Part, StepError, attachment, of_this_run, parse_json, validated
+from ._mcp_connection import Connection
+
+T = TypeVar("T")
+
+
+class Toolbox:
+    """An MCP server's tools. A run keeps one connection to the server, from its first call until it ends or waits.
+
+    Args:
+        address: A URL; or a command as a list, such as `["python", "server.py"]`, to start a server and talk to it
+            over stdio; or anything else that `mcp.Client` takes, such as `StdioServerParameters` with an `env`.
+        read_only: The tools that change nothing. Every other is an effect. The server's own hints are not believed.
+    """
+
+    def __init__(self, address: Any, *, read_only: Collection[str] = ()) -> None:
+        if isinstance(address, list | tuple) and address:
+            address = StdioServerParameters(command=str(address[0]), args=[str(part) for part in address[1:]])
+        if not address or (isinstance(address, str) and "://" not in address):
+            raise InputError(
+                f'{address!r} is not an MCP server. Give a URL, or a command such as ["python", "server.py"].'
+            )
+        self._address = address
+        self._read_only = frozenset([read_only] if isinstance(read_only, str) else read_only)
+
+    def action(
+        self, agent: Agent, tool: str, *, takes: type[BaseModel], makes: type[BaseModel], **options: Any
+    ) -> Any:
+        """Declare a tool as an action. The fields of `takes` are its arguments, and its result must fit `makes`."""
+        if "effect" in options:
+            raise InputError(f"{tool} is an effect unless the Toolbox lists it in read_only=. Drop effect=.")
+
+        async def step(arguments: BaseModel) -> BaseModel:
+            return _value(makes, await self._call(tool, _without_unset(arguments)))
+
+        step.__name__, step.__annotations__ = tool, {"arguments": takes, "return": makes}
+        return agent.action(step, effect=tool not in self._read_only, **options)
+
+    async def tools(self) -> list[Callable[..., Any]]:
+        """The read-only tools, for `ctx.llm`."""
+        listed = await self._use(_listing)
+        return [self._for_model(tool) for tool in listed if tool.name in self._read_only]
+
+    def _for_model(self, tool: types.Tool) -> Callable[..., Any]:
+        async def call(**arguments: Any) -> Any:
+            try:
+                return _for_a_model(await self._call(tool.name, arguments))
+            except (StepError, NotPerformed) as error:
+                raise RuntimeError(str(error)) from error
+
+        call.__name__, call.__doc__ = tool.name, tool.description
+        vars(call)["input_schema"] = tool.input_schema
+        return call
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        result = await self._use(lambda client: client.call_tool(tool, arguments))
+        if result.is_error:
+            raise StepError(f"{tool} reported an error: {_text(result)[:1000]}")
+        return result
+
+    async def _use(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        if shared := of_this_run(self, lambda: Connection(self._address)):
+            return await shared.use(work)
+        connection = Connection(self._address)
+        try:
+            return await connection.use(work)
+        finally:
+            await asyncio.wrap_future(connection.close())
+
+
+async def _listing(client: Client) -> list[types.Tool]:
+    found, cursor = [], None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        found += page.tools
+        if not (cursor := page.next_cursor):
+            return found
+
+
+def _without_unset(arguments: BaseModel) -> Any:
+    """An optional argument that was left at None is left out, since a server may take null for a value."""
+
+    def kept(whole: Any, chosen: Any) -> Any:
+        if isinstance(whole, dict):
+            chosen = chosen if isinstance(chosen, dict) else {}
+            return {
+                key: kept(one, chosen.get(key))
+                for key, one in whole.items()
+                if one is not None or key in chosen
+            }
+        if isinstance(whole, list) and isinstance(chosen, list) and len(whole) == len(chosen):
+            return [kept(*pair) for pair in zip(whole, chosen, strict=True)]
+        return whole
+
+    return kept(
+        *(arguments.model_dump(mode="json", by_alias=True, exclude_unset=only) for only in (False, True))
+    )
+
+
+def _value(makes: type[BaseModel], result: types.CallToolResult) -> BaseModel:
+    data, fields = result.structured_content, list(makes.model_fields)
+    if data is not None:
+        # A server wraps a result that is not an object.
+        wrapped = isinstance(data, dict) and list(data) == ["result"] and "result" not in fields
+        data = data["result"] if wrapped else data
+        return validated(
+            makes, {fields[0]: data} if len(fields) == 1 and not isinstance(data, dict) else data
+        )
+    if len(fields) != 1:
+        return validated(makes, parse_json(_text(result), "The tool's result"))
+    attached = [part for part in _parts(result) if not isinstance(part, str)]
+    takes_it = len(attached) == 1 and makes.model_fields[fields[0]].annotation is type(attached[0])
+    return validated(makes, {fields[0]: attached[0] if takes_it else _text(result)})
+
+
+def _for_a_model(result: types.CallToolResult) -> str | list[Part]:
+    parts = _parts(result)
+    return _text(result) if all(isinstance(part, str) for part in parts) else parts
+
+
+def _text(result: types.CallToolResult) -> str:
+    return "\n".join(part if isinstance(part, str) else f"[{part!r}]" for part in _parts(result))
+
+
+def _parts(result: types.CallToolResult) -> list[Part]:
+    parts = [_part(block) for block in result.content]
+    # A server should repeat a structured result as text, and many only say that they are done.
+    if result.structured_content is not None and not _repeats(parts, result.structured_content):
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return parts
+
+
+def _repeats(parts: list[Part], structured: Any) -> bool:
+    wanted = (
+        [structured, structured["result"]]
+        if isinstance(structured, dict) and "result" in structured
+        else [structured]
+    )
+    for text in (part for part in parts if isinstance(part, str)):
+        try:
+            if text in wanted or json.loads(text) in wanted:
+                return True
+        except ValueError:
+            continue
+    return False
+
+
+def _part(block: types.ContentBlock) -> Part:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ResourceLink():
+            return f"[a link to {block.name}: {block.uri}] {block.description or ''}".strip()
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return resource.text
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
+            return _attached(blob.blob, blob.mime_type or "", str(blob.uri))
+        case types.ImageContent() | types.AudioContent():
+            return _attached(block.data, block.mime_type, "")
+    return f"[a part of the kind {block.type!r}, which cannot be passed on]"
+
+
+def _attached(data: str, media_type: str, name: str) -> Part:
+    try:
+        return attachment(data=data, media_type=media_type, name=name)
+    except InputError as error:
+        return f"[{name or 'a part'} of the type {media_type!r} was left out. {error}]"

@@ -1,0 +1,38 @@
+"""What the caller of a model is told as the call goes on."""
+
+from dataclasses import dataclass
+
+from ._wire import ToolCall, Turn
+
+LONGEST_CALL = 600.0
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request and its reply. `sent` is what this request added to the conversation."""
+
+    provider: str
+    model: str
+    sent: str
+    reply: str
+    input_tokens: int
+    output_tokens: int
+    dollars: float | None
+    seconds: float
+
+
+class Watch:
+    """A hold on model calls. This one ignores them. Any method may raise to end the call."""
+
+    streaming = False
+    retried_elsewhere = False
+
+    def seconds_left(self) -> float:
+        return LONGEST_CALL
+
+    def sending(self, provider: str, model: str, text: str) -> None: ...
+    def token(self, text: str) -> None: ...
+    def received(self, done: Exchange) -> None: ...
+    def retrying(self, reason: str, seconds: float) -> None: ...
+    def calling(self, tool: str, call: ToolCall) -> None: ...
+    def returned(self, tool: str, result: Turn) -> None: ...

@@ -1,0 +1,84 @@
+"""The `attachments` table, which holds each image or file once, and `attachment_uses`, which says what holds it.
+
+In JSON an attachment is a data URL. `put` swaps each for a short reference, and `filled` swaps it back.
+"""
+
+import base64
+import binascii
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from ..board import DATA_URL, StoreError
+from ._database import IDS, Tx
+from .tables import attachment_uses, attachments
+
+A, U = attachments.c, attachment_uses.c
+# Python's encoder never escapes a slash, so no text of a user's can look like this.
+_REFERENCE = re.compile(r'"\\/([\w/+.-]+):([0-9a-f]{64})"')
+# Counting in the row itself makes a delete wait for, and then see, a use that is being added.
+_ADD = {
+    is_sqlite: dialect.insert(attachments).on_conflict_do_update(
+        index_elements=[A.digest], set_={"uses": A.uses + 1}
+    )
+    for is_sqlite, dialect in ((True, sqlite), (False, postgresql))
+}
+_USE = attachment_uses.insert()
+_DATA = select(A.digest, A.data).where(A.digest.in_(IDS))
+_DROP = attachment_uses.delete().where(U.owner.in_(IDS)).returning(U.digest)
+_RELEASE = attachments.update().where(A.digest == bindparam("which")).values(uses=A.uses - bindparam("by"))
+
+
+def any_in(text: str | None) -> bool:
+    return text is not None and ";base64," in text
+
+
+def put(tx: Tx, owner: str, text: str, place: str = "") -> str:
+    """`owner` is the run, request or record whose JSON this is, and `place` the part of it that can be erased alone."""
+    found: dict[str, bytes] = {}
+
+    def reference(url: re.Match[str]) -> str:
+        try:
+            data = base64.b64decode(url[2], validate=True)
+        except binascii.Error:
+            return url[0]
+        if base64.b64encode(data).decode() != url[2]:
+            return url[0]
+        found[digest := hashlib.sha256(data).hexdigest()] = data
+        return f'"\\/{url[1]}:{digest}"'
+
+    short = DATA_URL.sub(reference, text) if any_in(text) else text
+    for digest in sorted(found):
+        tx.run(_ADD[tx.sqlite], digest=digest, data=found[digest], uses=1)
+        tx.run(_USE, owner=owner, place=place, digest=digest)
+    return short
+
+
+def filled(tx: Tx, text: str) -> str:
+    if '"\\/' not in text:
+        return text
+    wanted = {digest for _, digest in _REFERENCE.findall(text)}
+    data = {row.digest: base64.b64encode(row.data).decode() for row in tx.among(_DATA, wanted)}
+    if missing := wanted - data.keys():
+        raise StoreError(
+            f"The attachment {min(missing)} is missing. It has just been erased, or the database is corrupt."
+        )
+    return _REFERENCE.sub(lambda found: f'"data:{found[1]};base64,{data[found[2]]}"', text)
+
+
+def drop(tx: Tx, owners: Collection[str], places: Collection[str] | None = None) -> None:
+    """These no longer hold their attachments. One that nothing else holds is deleted."""
+    if places is None:
+        rows = tx.among(_DROP, owners)
+    else:
+        chosen = (
+            attachment_uses.delete().where(U.owner.in_(list(owners)), U.place.in_(IDS)).returning(U.digest)
+        )
+        rows = tx.among(chosen, places)
+    if released := Counter(row.digest for row in rows):
+        tx.many(_RELEASE, [{"which": digest, "by": n} for digest, n in sorted(released.items())])
+        tx.among(attachments.delete().where(A.digest.in_(IDS), A.uses <= 0), released)
