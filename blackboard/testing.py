@@ -1,6 +1,7 @@
 """Test doubles and assertions for your own agents."""
 
 import json
+import math
 import re
 import threading
 from collections import deque
@@ -24,7 +25,7 @@ from .board import (
     Remembered,
     validated,
 )
-from .llm import Models, OnToken, Prompt, Reply, Session, ToolCall, Turn, name_for_models
+from .llm import Models, OnToken, Prompt, Reply, Session, ToolCall, Turn, Unavailable, name_for_models
 from .runtime import Event, Judged, Reporting, Run, Runtime, Status, effects_of, isolated
 
 __all__ = ["FakeClock", "FakeContext", "ScriptedModel", "Trial", "assert_memory_independent", "try_promotion"]
@@ -48,7 +49,8 @@ class ScriptedModel:
 
     Args:
         replies: Given in order. A reply is text, a value of the type that was asked for, JSON data, an exception
-            to raise, `ScriptedModel.call(...)`, or a list of such calls to make in one round.
+            to raise, `ScriptedModel.call(...)`, or a list of such calls to make in one round. A `ConnectionError` or
+            a `TimeoutError` stands for an outage, so the next model is tried at once.
         respond: Called with each prompt's text once the replies have run out. It returns a reply.
 
     Attributes:
@@ -87,6 +89,8 @@ class ScriptedModel:
 
 
 def _scripted_turn(reply: object, prompt: Prompt) -> Turn:
+    if isinstance(reply, ConnectionError | TimeoutError):
+        raise Unavailable(f"The scripted model is unavailable: {reply!r}.", math.inf)
     if isinstance(reply, BaseException):
         raise reply
     several = list(reply) if isinstance(reply, list | tuple) else [reply]

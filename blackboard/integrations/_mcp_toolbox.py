@@ -48,8 +48,15 @@ class Toolbox:
         return agent.action(step, effect=tool not in self._read_only, **options)
 
     async def tools(self) -> list[Callable[..., Any]]:
-        """The read-only tools, for `ctx.llm`."""
+        """The read-only tools, for `ctx.llm`.
+
+        Raises:
+            InputError: `read_only` names a tool that the server does not have.
+        """
         listed = await self._use(_listing)
+        if missing := sorted(self._read_only - {tool.name for tool in listed}):
+            known = ", ".join(tool.name for tool in listed)
+            raise InputError(f"read_only= names {missing[0]!r}, which the server lacks. Choose from {known}.")
         return [self._for_model(tool) for tool in listed if tool.name in self._read_only]
 
     def _for_model(self, tool: types.Tool) -> Callable[..., Any]:

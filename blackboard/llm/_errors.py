@@ -72,6 +72,7 @@ _WORDINGS: dict[Cause, re.Pattern[str]] = {
     "size": re.compile(
         r"prompt is too long|context[ _](length|size|window|limit)|too many (input )?tokens", re.I
     ),
+    "policy": re.compile(r"content filtering policy", re.I),
     "billing": re.compile(r"credit balance", re.I),
     "image": re.compile(
         r"image input is not supported|(not|n't) support (image|vision)|process image|image exceeds", re.I
@@ -162,6 +163,17 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         except (KeyError, ValueError):
             continue
     return None
+
+
+def ended_early(name: str) -> Unavailable:
+    return Unavailable(f"{name}'s stream ended before its reply did. Try again, or give it a fallback.")
+
+
+def unreadable(name: str, error: Exception) -> Unavailable:
+    """A gateway in trouble may send a page of HTML, or half of the JSON, with the status 200."""
+    return Unavailable(
+        f"{name}'s reply could not be read ({error!r}). Check that the base URL serves this API."
+    )
 
 
 def unknown(name: str, what: str, value: object) -> ModelError:

@@ -13,8 +13,8 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from ..board import Image, ModelError, ModelInvalid, ModelRefused, ModelTruncated, Part
-from ._errors import Rejected, Unavailable, failure
+from ..board import BlackboardError, Image, ModelError, ModelRefused, ModelTruncated, Part
+from ._errors import Rejected, Unavailable, ended_early, failure, unreadable
 from ._loops import HomeLoop
 from ._openai import as_text
 from ._settings import cannot_take
@@ -38,8 +38,12 @@ _STATUSES: dict[type[Exception], int] = {
     exceptions.ModelUnavailableError: 503,
     exceptions.ModelRequestRejectedError: 400,
 }
+# Providers send these two under several statuses, so only a code tells them apart.
+_CODES = {402: "insufficient_quota", 413: "context_length_exceeded"}
 # The adapters that have an SDK's retries and timeout to set. The others would warn that they ignore them.
 _WITH_SDK_OPTIONS = ("openai", "anthropic", "groq")
+# The adapters whose finished streams always have a finish reason. pydantic-ai takes a stream with none for whole.
+_SAY_WHY_IT_ENDED = (*_WITH_SDK_OPTIONS, "google", "bedrock", "mistral")
 
 
 class PydanticAI:
@@ -76,6 +80,10 @@ class PydanticAI:
             raise Unavailable(f"{self.name} did not answer in time. Raise the step's timeout=.") from error
         except (exceptions.AgentRunError, exceptions.UserError, exceptions.FallbackExceptionGroup) as error:
             raise self._translated(error) from error
+        except BlackboardError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise unreadable(self.name, error) from error
 
     async def _response(self, prompt: Prompt, on_token: OnToken) -> messages.ModelResponse:
         options = {"model_settings": self._settings(prompt), "model_request_parameters": _parameters(prompt)}
@@ -92,14 +100,27 @@ class PydanticAI:
                         on_token(text)
                     case messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text)):
                         on_token(text)
-            return stream.get()
+            response = stream.get()
+        if self._was_cut(response):
+            raise ended_early(self.name)
+        return response
+
+    def _was_cut(self, response: messages.ModelResponse) -> bool:
+        if response.finish_reason == "stop" and self._is_one_of(("openai",)):
+            # This adapter makes a reason up where the server gave none.
+            return "finish_reason" not in (response.provider_details or {})
+        unfinished = response.finish_reason is None and response.state != "suspended"
+        return unfinished and self._is_one_of(_SAY_WHY_IT_ENDED)
+
+    def _is_one_of(self, adapters: tuple[str, ...]) -> bool:
+        homes = (cls.__module__.removeprefix("pydantic_ai.models.") for cls in type(self._model).__mro__)
+        return any(home.startswith(adapters) for home in homes)
 
     def _settings(self, prompt: Prompt) -> Any:
         given, settings = prompt.settings, dict[str, Any]()
         if prompt.max_tokens:
             settings["max_tokens"] = prompt.max_tokens
-        homes = (cls.__module__.removeprefix("pydantic_ai.models.") for cls in type(self._model).__mro__)
-        if any(home.startswith(_WITH_SDK_OPTIONS) for home in homes):
+        if self._is_one_of(_WITH_SDK_OPTIONS):
             settings["max_retries"] = 0
         if "reasoning" in given:
             settings["thinking"] = given["reasoning"] != "none" and given["reasoning"]
@@ -143,13 +164,12 @@ class PydanticAI:
                 f"{self.name} cannot enforce the type: {said}. Simplify it.", frozenset({"schema"})
             )
         if isinstance(error, exceptions.UnexpectedModelBehavior):
-            return ModelInvalid(f"{self.name} gave a reply that cannot be read: {said}. Use another model.")
+            return unreadable(self.name, error)
         if isinstance(error, exceptions.UserError):
             return ModelError(f"{self.name} cannot take this request: {said}.")
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
-        if status not in (402, 413):
-            status = getattr(error, "status_code", status)
-        code = getattr(error, "provider_error_code", None)
+        code = _CODES.get(status or 0) or getattr(error, "provider_error_code", None)
+        status = getattr(error, "status_code", status)
         return failure(self.name, said, code, status, getattr(error, "retry_after", None))
 
 

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from ..board import BlackboardError, InputError, ModelError
-from ._errors import Unavailable, failure, retry_after
+from ._errors import Unavailable, ended_early, failure, retry_after, unreadable
 from ._loops import HomeLoop, on_a_thread
 from ._wire import OnToken, Prompt, Reply
 
@@ -37,7 +37,7 @@ class SdkProvider(ABC):
     client_class: str
 
     def __init__(self, name: str, client: Any) -> None:
-        if client is not None and not hasattr(client, "with_options"):
+        if client is not None and (not hasattr(client, "with_options") or self._is_the_other_sdks(client)):
             raise InputError(
                 f"client= takes {self.package}.{self.client_class} or its async twin, not a {type(client).__name__}."
             )
@@ -48,6 +48,9 @@ class SdkProvider(ABC):
         self._own: Any = None
         self._own_async: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncIterator[None]]] = {}
         self._connecting = threading.Lock()
+
+    def _is_the_other_sdks(self, client: Any) -> bool:
+        return type(client).__module__.partition(".")[0] in {"anthropic", "openai"} - {self.package}
 
     @abstractmethod
     def _create(self, client: Any, prompt: Prompt, *, stream: bool, timeout: float) -> Any:
@@ -66,7 +69,7 @@ class SdkProvider(ABC):
         with self._translating():
             answer = self._create(client, prompt, stream=on_token is not None, timeout=timeout)
             if on_token is None:
-                return self._reply(_data(answer), prompt)
+                return self._whole(_data(answer), prompt)
             with answer:
                 if _is_whole(answer):
                     answer.response.read()
@@ -89,7 +92,7 @@ class SdkProvider(ABC):
         with self._translating():
             answer = await self._create(client, prompt, stream=on_token is not None, timeout=timeout)
             if on_token is None:
-                return self._reply(_data(answer), prompt)
+                return self._whole(_data(answer), prompt)
             async with answer:
                 if _is_whole(answer):
                     await answer.response.aread()
@@ -99,16 +102,19 @@ class SdkProvider(ABC):
                     stream.add(_data(event))
             return self._streamed(stream, prompt)
 
+    def _whole(self, body: Json, prompt: Prompt) -> Reply:
+        if body.get("error"):
+            raise failed(self.name, body)
+        return self._reply(body, prompt)
+
     def _streamed(self, stream: Stream, prompt: Prompt) -> Reply:
         if (body := stream.body()) is None:
-            raise Unavailable(
-                f"{self.name}'s stream ended before its reply did. Try again, or give it a fallback."
-            )
+            raise ended_early(self.name)
         return self._reply(body, prompt)
 
     def _unstreamed(self, answer: Any, prompt: Prompt, on_token: Callable[[str], None]) -> Reply:
         """Some gateways answer in one piece when they are asked for a stream."""
-        reply = self._reply(answer.response.json(), prompt)
+        reply = self._whole(answer.response.json(), prompt)
         on_token(reply.turn.text)
         return reply
 
@@ -139,9 +145,7 @@ class SdkProvider(ABC):
                 raise ModelError(
                     f"{self.name} has no API key. Set {self.package.upper()}_API_KEY."
                 ) from error
-            raise ModelError(
-                f"{self.name}'s reply could not be read ({error!r}). Check that the base URL serves this API."
-            ) from error
+            raise unreadable(self.name, error) from error
 
     def _sync_client(self) -> Any:
         with self._connecting:

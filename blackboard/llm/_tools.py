@@ -49,16 +49,32 @@ class Tool:
             )
         body = inner if inspect.isroutine(inner) else type(inner).__call__
         self.is_async = inspect.iscoroutinefunction(body)
-        schema = getattr(function, "input_schema", None)
+        schema = getattr(function, "input_schema", None) or _without(
+            fixed, getattr(inner, "input_schema", None)
+        )
+        self._fixed = fixed
         self._arguments = None if schema else _arguments(self.name, function, body, fixed)
         parameters = self._arguments.model_json_schema() if self._arguments else schema
         self.definition = definition(self.name, inspect.getdoc(inner) or "", parameters or {})
 
     def arguments(self, call: ToolCall) -> dict[str, Any]:
         given = call.arguments or "{}"
-        return (
-            dict(self._arguments.model_validate_json(given)) if self._arguments else dict(json.loads(given))
-        )
+        if self._arguments:
+            return dict(self._arguments.model_validate_json(given))
+        arguments = dict(json.loads(given))
+        if replaced := sorted(self._fixed & arguments.keys()):
+            raise InputError(f"{self.name} takes no argument {replaced[0]}. Leave it out.")
+        return arguments
+
+
+def _without(fixed: set[str], schema: dict[str, Any] | None) -> dict[str, Any] | None:
+    if not schema or not fixed:
+        return schema
+    properties = {name: one for name, one in schema.get("properties", {}).items() if name not in fixed}
+    return schema | {
+        "properties": properties,
+        "required": [n for n in schema.get("required", []) if n not in fixed],
+    }
 
 
 def by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -8,7 +9,17 @@ from mcp import Client, StdioServerParameters, types
 from mcp.server.lowlevel import Server
 from pydantic import BaseModel
 
-from blackboard import Agent, Authority, Context, DefinitionError, Image, NotPerformed, Runtime, Status
+from blackboard import (
+    Agent,
+    Authority,
+    Context,
+    DefinitionError,
+    Image,
+    InputError,
+    NotPerformed,
+    Runtime,
+    Status,
+)
 from blackboard.integrations.mcp import Toolbox, server
 from blackboard.testing import FakeContext, ScriptedModel
 from tests.llm.servers import PNG
@@ -55,7 +66,7 @@ def test_the_command_serves_over_stdio(tmp_path):
     assert (tool.name, tool.input_schema["required"]) == ("recommend", ["repo", "base"])
 
 
-def remote():
+def remote(read_only="get"):
     async def listing(context, params):
         hint = types.ToolAnnotations(read_only_hint=True)
         return types.ListToolsResult(
@@ -70,7 +81,7 @@ def remote():
             content=[types.TextContent(type="text", text=json.dumps({"n": n + 1}))], is_error=n < 0
         )
 
-    return Toolbox(Server("remote", on_list_tools=listing, on_call_tool=call), read_only={"get"})
+    return Toolbox(Server("remote", on_list_tools=listing, on_call_tool=call), read_only={read_only})
 
 
 @pytest.mark.parametrize(("tool", "on_error"), [("get", Status.FAILED), ("put", Status.WAITING)])
@@ -96,6 +107,19 @@ def test_advice_cannot_reach_a_tool_and_a_model_gets_only_the_read_only_ones():
 
     assert Runtime(llm=model).run(asking).status is Status.DONE
     assert "no tool 'put'" in model.prompts[2] and "42" in model.prompts[2]
+
+
+def test_a_partial_pins_an_argument_of_a_servers_tool():
+    [get] = asyncio.run(remote().tools())
+    ctx = FakeContext(model := ScriptedModel(ScriptedModel.call("get", n=7), ScriptedModel.call("get"), "ok"))
+    ctx.llm.text("go", tools=[partial(get, n=41)])
+    assert "takes no argument n" in model.prompts[1] and '{"n": 42}' in model.prompts[2]
+    assert model.requests[0].tools[0]["parameters"]["properties"] == {}
+
+
+def test_a_read_only_name_that_the_server_lacks_is_refused():
+    with pytest.raises(InputError, match=r"'gett'.*Choose from get, put"):
+        asyncio.run(remote(read_only="gett").tools())
 
 
 def answering(result, name="files.read"):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 
+import httpx2
 import pytest
 from pydantic import BaseModel, Field, create_model
 
@@ -23,7 +24,8 @@ from blackboard import (
     Runtime,
     events,
 )
-from blackboard.llm import Unavailable
+from blackboard.llm import Models, Session, Unavailable
+from blackboard.testing import ScriptedModel
 from tests.llm.servers import PATHS, PDF, PNG, Says, error, llm, mocked, model_at
 from tests.support import A, B, Out, server
 
@@ -240,6 +242,21 @@ def test_an_error_in_mid_stream_is_tried_again(api, monkeypatch):
     broken = {"type": "error", "error": {"type": "overloaded_error", "message": "later"}}
     call = Caller(api, awaited=False, streamed=True).script(Says("half", then=broken), "whole")
     assert (call("text", "go"), len(call.seen(events.ModelRetrying))) == ("whole", 1)
+
+
+def test_a_stream_that_just_stops_is_no_answer(api, monkeypatch):
+    monkeypatch.setattr(Unavailable, "pause", lambda self, failures: 0)
+    call = Caller(api, awaited=True, streamed=True).script(Says("Your refund is", then={}), "not approved")
+    assert call("text", "go") == "not approved"
+
+
+@pytest.mark.parametrize("body", [{"html": "<h1>Bad gateway</h1>"}, {"json": {"error": {"message": "down"}}}])
+def test_an_unreadable_response_is_tried_again(call, body):
+    assert call.script(httpx2.Response(200, **body), "whole")("text", "go") == "whole"
+
+
+def test_a_scripted_outage_moves_to_the_fallback(api):
+    assert Session(Models([ScriptedModel(ConnectionError()), mocked(api, "ok")[0]])).text("go") == "ok"
 
 
 def test_an_async_client_serves_a_sync_step_and_a_sync_client_an_async_one(api):
