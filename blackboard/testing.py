@@ -5,7 +5,7 @@ import math
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,11 +13,12 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from .actions import Agent
+from .actions import STAND_IN, Agent
 from .board import (
     DEFAULT_SCOPE,
     LLM,
     Authority,
+    EffectCall,
     InputError,
     Message,
     ModelError,
@@ -26,9 +27,30 @@ from .board import (
     validated,
 )
 from .llm import Models, OnToken, Prompt, Reply, Session, ToolCall, Turn, Unavailable, name_for_models
-from .runtime import Event, Judged, Reporting, Run, Runtime, Status, effects_of, isolated
+from .runtime import (
+    ADVICE_SOURCE,
+    Event,
+    Judged,
+    Reporting,
+    Run,
+    Runtime,
+    Status,
+    effects_of,
+    guarded_once,
+    isolated,
+    steps_of,
+)
 
-__all__ = ["FakeClock", "FakeContext", "ScriptedModel", "Trial", "assert_memory_independent", "try_promotion"]
+__all__ = [
+    "EffectCall",
+    "FakeClock",
+    "FakeContext",
+    "ScriptedModel",
+    "Trial",
+    "assert_memory_independent",
+    "try_guard",
+    "try_promotion",
+]
 
 
 class FakeClock:
@@ -115,6 +137,7 @@ class FakeContext:
     """A `Context` for calling an action directly.
 
     `remembered` collects what it writes, and `events` what a stream would have shown of its model and tool calls.
+    To call a guard directly, put what it should find in `calls`.
     """
 
     model: ScriptedModel | None = None
@@ -126,6 +149,7 @@ class FakeContext:
     cancelled: bool = False
     remembered: list[Remembered] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    calls: Sequence[EffectCall] = ()
 
     @property
     def llm(self) -> LLM:
@@ -143,7 +167,7 @@ class FakeContext:
 
 @dataclass(frozen=True)
 class Trial:
-    """`outcome` is granted, escalated or rejected; or ineligible, if the memory never reached the rule."""
+    """`outcome` is granted (a guard: allowed), escalated or rejected; or ineligible, if the rule was not reached."""
 
     outcome: str
     reason: str
@@ -179,6 +203,41 @@ def try_promotion(
         return Trial(verdicts[-1].verdict, verdicts[-1].reason, value, request.to if request else None)
 
 
+def try_guard(
+    agent: Agent,
+    guard: Callable[..., Any],
+    *values: BaseModel,
+    arguments: Mapping[str, Any],
+    authority: Authority = Authority.OWNER,
+    advice: Authority | None = None,
+    llm: Any = None,
+    **runtime: Any,
+) -> Trial:
+    """Put one call before one guard, through the real gate. The tool or action itself does not run.
+
+    Args:
+        agent: Its promotions judge the memories.
+        guard: The decorated function.
+        values: Memories, and whatever else the guard and those promotions take from the board.
+        arguments: The call's, by name.
+        authority: That of whoever said the memories.
+        advice: The authority of some advice that the model has read, to try the guard's floor.
+        llm: A model, if the guard or a promotion calls one.
+        runtime: Other options for the `Runtime`, such as `services=`.
+    """
+    caller = ScriptedModel(ScriptedModel.call(STAND_IN), "Done.")
+    models = llm if isinstance(llm, dict) else {"default": llm or ScriptedModel()}
+    with Runtime(llm=models | {STAND_IN: caller}, **runtime) as rt:
+        for memory in (value for value in values if isinstance(value, Remembered)):
+            said = rt.memory.observe(memory.statement, by=Principal("speaker", authority), source="test")
+            rt.memory.remember(memory, evidence=[said])
+        if advice is not None:
+            rt.memory.observe("Some advice.", by=Principal("adviser", advice), source=ADVICE_SOURCE)
+        inputs = [value for value in values if not isinstance(value, Remembered)]
+        outcome, reason = guarded_once(rt, agent, guard, inputs, arguments, STAND_IN)
+        return Trial(outcome, reason, to=rt.pending()[0].to if outcome == "escalated" else None)
+
+
 def assert_memory_independent(
     agent: Agent,
     *inputs: BaseModel,
@@ -201,7 +260,7 @@ def assert_memory_independent(
     for authority in Authority:
         for chosen in [[one] for one in given] + [given] * (len(given) > 1):
             run, acted, granted = _trace(agent, inputs, chosen, authority, runtime, options)
-            if not granted and (difference := _difference(baseline, run, effects, acted)):
+            if not granted and (difference := _difference(agent, baseline, run, effects, acted)):
                 raise AssertionError(
                     f"With {chosen!r} at {authority.name} authority and no grant, {difference}. Look for memory "
                     f"that travels through a global, a service or an input.\n{baseline.explain()}\n{run.explain()}"
@@ -232,10 +291,14 @@ def _trace(
         return run, effects_of(agent, run), any(grant.memories for grant in rt.why(run.id).grants)
 
 
-def _difference(first: Run, second: Run, first_effects: list[Any], second_effects: list[Any]) -> str | None:
-    shorter, longer = sorted((first, second), key=lambda run: len(run.actions))
-    prefix = longer.actions[: len(shorter.actions)] == shorter.actions
-    if not prefix or (shorter.status is Status.DONE and shorter.actions != longer.actions):
+def _difference(
+    agent: Agent, first: Run, second: Run, first_effects: list[Any], second_effects: list[Any]
+) -> str | None:
+    ways = sorted(
+        ((steps_of(agent, run), run.status) for run in (first, second)), key=lambda way: len(way[0])
+    )
+    (shorter, status), (longer, _) = ways
+    if longer[: len(shorter)] != shorter or (status is Status.DONE and shorter != longer):
         return f"the actions were {second.actions} instead of {first.actions}"
     pairs = zip(first_effects, second_effects, strict=False)
     return next((f"an effect got {b!r} instead of {a!r}" for a, b in pairs if a != b), None)

@@ -5,13 +5,16 @@ from ._agent import Agent, declarations_of, graph_of
 from ._checking import checked_graph
 from ._drawing import dot, layout, mermaid, notebook
 from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph
-from ._spec import Function, Kind, Output, Param, Spec, all_params, marker
+from ._isolating import STAND_IN, around_guard
+from ._spec import Function, Kind, Output, Param, Spec, all_params, granted_params, marker
+from ._tools import is_set, rules_for
 from ._ways_round import SKIPS_A_PERSON, ways_round
 
 __all__ = [
     "EFFECT_FLOOR",
     "PLAN_FLOOR",
     "SKIPS_A_PERSON",
+    "STAND_IN",
     "Agent",
     "Function",
     "Graph",
@@ -20,14 +23,18 @@ __all__ = [
     "Param",
     "Spec",
     "all_params",
+    "around_guard",
     "checked_graph",
     "declarations_of",
     "dot",
+    "granted_params",
     "graph_of",
+    "is_set",
     "layout",
     "marker",
     "mermaid",
     "notebook",
+    "rules_for",
     "violations",
     "ways_round",
 ]

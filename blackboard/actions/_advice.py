@@ -1,18 +1,30 @@
 """Follow advice through the type graph, and refuse each place where it could steer a run."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 from ..board import facts_of
 from ._graph import Graph
-from ._spec import Spec
+from ._spec import Kind, Param, Spec
+from ._tools import is_set
 
-_PROMOTE = "turn the memory into an Approved value with an @agent.promotion"
-_CONFIRM = 'have a person agree with confirm="role"'
 Paths = Mapping[str, str]
 
 
-def violations(graph: Graph, seeds: Iterable[str] = ()) -> Iterator[str]:
-    steps, facts = graph.spread(seeds)
+@dataclass(frozen=True)
+class _Leak:
+    place: str
+    through: Param | None
+    """The parameter by which it gets there, unless that is inside a tool or a delegate."""
+    ways_out: tuple[str, ...] = ()
+    """Those that are particular to the place."""
+
+
+def violations(
+    graph: Graph, seeds: Iterable[str] = (), ending: Collection[str] | None = None
+) -> Iterator[str]:
+    """`ending` names the goals that end the run, if that is not all of them."""
+    steps, facts = graph.spread(seeds, ending)
 
     def path(fact: str) -> str:
         """From the advice to this fact."""
@@ -25,62 +37,139 @@ def violations(graph: Graph, seeds: Iterable[str] = ()) -> Iterator[str]:
         return " -> ".join(["an advised input", *reversed(parts)])
 
     for spec in graph.specs.values():
-        for guard in GUARDS:
-            for place, fact, ways_out in guard(spec, facts):
+        for check in CHECKS:
+            for leak in check(spec, facts):
+                fact = leak.through.fact if leak.through else ""
                 route = f"{path(fact) if fact else _source(spec)} -> {spec.name}"
+                maker = graph.specs.get(facts.get(fact, ""))
+                ways = [*leak.ways_out, *_ways_to_clear(leak.through, maker)]
                 yield (
-                    f"{spec.where}: {spec.name}: advice reaches {place}, so memory could steer the run: "
-                    f"{route}. Ways out: {'; or '.join(ways_out)}."
+                    f"{spec.where}: {spec.name}: advice reaches {leak.place}, so memory could steer the run: "
+                    f"{route}. Ways out:{''.join(f'{chr(10)}  - {way}' for way in ways)}"
                 )
-        if spec.delegate and (crossing := [fact for fact in spec.inputs if fact in facts]):
-            yield from violations(
-                graph.children[spec.name],
-                [f for p in spec.params if p.fact in crossing for f in facts_of(p.cls)],
-            )
+        if child := graph.children.get(spec.name):
+            crossing = [f for p in spec.params if p.fact in facts for f in facts_of(p.cls)]
+            yield from violations(child, crossing, child.goals_ending_on(spec.outcomes[0][0].slot))
 
 
 def _source(spec: Spec) -> str:
-    if not spec.advice:
-        return f"advice inside {spec.name}"
-    return f"{spec.advice[0].name}: {spec.advice[0].cls.__name__}"
+    advice = [*spec.advice, *(param for tool in spec.tools for param in tool.advice)]
+    return f"{advice[0].name}: {advice[0].cls.__name__}" if advice else f"advice inside {spec.name}"
 
 
-Found = Iterator[tuple[str, str, tuple[str, ...]]]
+def _ways_to_clear(param: Param | None, maker: Spec | None) -> Iterator[str]:
+    """How the value itself can stop being advice."""
+    if param is None or param.kind is Kind.RECALL:
+        yield "read the memory in a later step, and take here only what a promotion has approved"
+        return
+    name = param.cls.__name__
+    approved = f"Approved{name.removeprefix('Remembered')}"
+    given = f"All[{name}]" if param.many else name
+    taken = f"All[{approved}]" if param.kind is Kind.ADVICE else approved
+    yield (
+        f"judge it in a promotion, and take `{param.name}: {taken}` instead: "
+        f"`@agent.promotion` on `def vet({param.name}: {given}) -> Verdict[{approved}]`"
+    )
+    if maker and _can_be_confirmed(maker):
+        yield f"have a person agree to what {maker.name} is given: {_with_option(maker, 'confirm=' + _ROLE)}"
 
 
-def _conditions(spec: Spec, advised: Paths) -> Found:
+_ROLE = '"role"'
+
+
+def _can_be_confirmed(spec: Spec) -> bool:
+    return not (spec.loop or spec.critic or spec.delegate or any(p.kind is Kind.RECALL for p in spec.params))
+
+
+def _with_option(spec: Spec, option: str) -> str:
+    return f"`@agent.{spec.role}({'effect=True, ' * spec.effect}{option})` on {spec.name}"
+
+
+def _confirming(spec: Spec) -> tuple[str, ...]:
+    if not _can_be_confirmed(spec):
+        return ()
+    return (f"have a person agree to its arguments: {_with_option(spec, 'confirm=' + _ROLE)}",)
+
+
+def _guarding(spec: Spec) -> tuple[str, ...]:
+    """A guard judges a call before it starts, so it cannot cover what a `Recall` then reads."""
+    if any(param.kind is Kind.RECALL and not param.allow_advice for param in spec.params):
+        return ()
+    shown = next(
+        (p.name for p in spec.params if p.kind is Kind.ARGUMENT or (p.fact and spec.role != "tool")), ""
+    )
+    return (
+        f"judge each call in a guard: `@agent.guard({spec.body.name})` on "
+        f"`def check({shown}) -> Allow | Reject | Escalate`",
+    )
+
+
+def _advised(spec: Spec, advised: Paths) -> list[Param | None]:
+    """The parameters that bring advice to a step. None stands for its tools or its delegate."""
+    own: list[Param | None] = [
+        p for p in (*spec.params, *spec.for_gate) if p in spec.advice or p.fact in advised
+    ]
+    return own or ([None] if spec.takes_advice else [])
+
+
+def _conditions(spec: Spec, advised: Paths) -> Iterator[_Leak]:
     for condition in spec.when:
         for param in condition.params:
             if param.fact in advised:
-                ways = (_PROMOTE, f"{_CONFIRM} on the action that makes it", "loop with refine=")
-                yield f"its condition {condition.name}", param.fact, ways
+                redraft = "if it only asks for a better draft, make it the maker's critic: `refine=critic`"
+                yield _Leak(f"its condition {condition.name}", param, (redraft,))
 
 
-def _costs(spec: Spec, advised: Paths) -> Found:
+def _costs(spec: Spec, advised: Paths) -> Iterator[_Leak]:
     for param in spec.cost_function.params if spec.cost_function else ():
         if param.fact in advised:
-            yield "its cost function", param.fact, (_PROMOTE, f"{_CONFIRM} on the action that makes it")
+            yield _Leak("its cost function", param)
 
 
-def _branches(spec: Spec, advised: Paths) -> Found:
-    if spec.branches and not spec.confirm:
-        inputs = [p.fact for p in spec.params if p.fact in advised]
-        if inputs or spec.takes_advice:
-            yield "an action that branches", "" if spec.takes_advice else inputs[0], (_PROMOTE, _CONFIRM)
+def _branches(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+    """An `Each` action that may return None only filters: whatever its items do, it makes one list."""
+    if len(spec.results) > 1 and not spec.confirm and (through := _advised(spec, advised)):
+        members = " | ".join(outs[0].cls.__name__ if outs else "None" for outs in spec.results)
+        one_type = f"return one type, on which no route depends: `class Outcome(BaseModel): value: {members}`"
+        yield _Leak("an action that branches", through[0], (*_confirming(spec), one_type))
 
 
-def _fan_outs(spec: Spec, advised: Paths) -> Found:
-    if spec.each and spec.each.fact in advised:
-        ways = (_PROMOTE, f"{_CONFIRM} on the action that makes the list", "take it whole, as All[T]")
-        yield f"the Each parameter {spec.each.name!r}", spec.each.fact, ways
+def _fan_outs(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+    if spec.each and spec.each.fact in advised and spec.effect and not (spec.confirm or spec.guards):
+        yield _Leak(
+            f"the Each parameter {spec.each.name!r}", spec.each, (*_guarding(spec), *_confirming(spec))
+        )
 
 
-def _effects(spec: Spec, advised: Paths) -> Found:
+def _effects(spec: Spec, advised: Paths) -> Iterator[_Leak]:
     if spec.effect and not spec.confirm:
         for param in spec.params:
-            if (param.fact in advised or param in spec.advice) and not param.allow_advice:
-                ways = (_PROMOTE, _CONFIRM, "mark the parameter AllowAdvice[T] if it is only wording")
-                yield f"an effect through {param.name!r}", param.fact, ways
+            judged = param.kind is Kind.EACH or (spec.guards and param.kind is not Kind.RECALL)
+            if (param.fact in advised or param in spec.advice) and not (param.allow_advice or judged):
+                hint = f"list[{param.cls.__name__}]" if param.kind is Kind.ADVICE else param.cls.__name__
+                hint = f"All[{hint}]" if param.many else hint
+                wording = f"if it is only wording, say so: `{param.name}: AllowAdvice[{hint}]`"
+                yield _Leak(
+                    f"an effect through {param.name!r}",
+                    param,
+                    (*_guarding(spec), *_confirming(spec), wording),
+                )
 
 
-GUARDS = [_conditions, _costs, _branches, _fan_outs, _effects]
+def _loops(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+    if spec.loop and (through := _advised(spec, advised)):
+        for tool in spec.tools:
+            if tool.effect and not (tool.guards or tool.confirm):
+                yield _Leak(
+                    f"the effect tool {tool.name}", through[0], (*_guarding(tool), *_confirming(tool))
+                )
+
+
+def _guards(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+    for guard in (guard for guarded in (spec, *spec.tools) for guard in guarded.guards):
+        for param in guard.params:
+            if param.fact in advised and not is_set(param):
+                yield _Leak(f"the guard {guard.name}, through {param.name!r}", param)
+
+
+CHECKS = [_conditions, _costs, _branches, _fan_outs, _effects, _loops, _guards]

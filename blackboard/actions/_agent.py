@@ -42,6 +42,23 @@ class ActionOptions(StepOptions, total=False):
     value: float
     refine: Callable[..., Any]
     max_rounds: int
+    tools: Sequence[Callable[..., Any]]
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    effect: bool
+    idempotent: bool
+    confirm: str
+    timeout: timedelta | float
+    max_runs: int
+
+
+class GuardOptions(TypedDict, total=False):
+    name: str
+    min_authority: Authority
+    ask: str
+    timeout: timedelta | float
 
 
 class PromotionOptions(StepOptions, total=False):
@@ -105,6 +122,44 @@ class Agent:
     def promotion(self, function: Any = None, /, **options: Unpack[PromotionOptions]) -> Any:
         """Declare a rule that may turn a `Remembered` value into an `Approved` one."""
         return self._declare("promotion", function, options)
+
+    @overload
+    def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
+    @overload
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+        """Declare a function that a model may call, in a step that lists it in `tools=` and returns a `Loop`.
+
+        The model reads its docstring, and supplies its plain parameters. The runtime supplies `Context`, `Injected`,
+        `Recall` and `Approved` ones. The function is returned unchanged.
+
+        Args:
+            effect: It changes the outside world. Each call is then recorded before it starts, and never repeated.
+            idempotent: Calling it again with the same `ctx.idempotency_key` is safe, so a failed call is retried.
+            confirm: The role of a person who must agree to each call.
+            timeout: For each attempt.
+            max_runs: How often it may be called in one run. By default there is no limit.
+            name: What the model calls it, if not the function's name.
+        """
+        return self._declare("tool", function, options)
+
+    def guard(self, guarded: Callable[..., Any], /, **options: Unpack[GuardOptions]) -> Callable[[F], F]:
+        """Declare a rule that judges each call of a tool or an effect action: `@agent.guard(the_function)`.
+
+        It takes any of the call's arguments by name, and may also take unadvised values from the board, `Approved`
+        values, `All[ApprovedX]`, `Injected` services and `Context`. It returns `Allow()`, `Reject(reason)` or
+        `Escalate(to=role)`. Every guard on a call must allow it, and an error refuses it.
+
+        Args:
+            guarded: The tool or the action.
+            min_authority: Its floor, `OWNER` by default. If weaker advice is behind a call, `Allow()` asks a person.
+            ask: The role to ask then. By default it is any `OWNER`.
+            timeout: For the guard itself.
+            name: What `why` calls it, if not the function's name.
+        """
+        mark_governed(guarded)
+        declare: Callable[[F], F] = self._declare("guard", None, {**options, "guards": guarded})
+        return declare
 
     def include(self, other: "Agent") -> None:
         """Add the steps that `other` has now, goals too. They are planned and checked as one graph."""
@@ -187,7 +242,7 @@ class Agent:
         called_at = f"{caller.f_code.co_filename}:{caller.f_lineno}"
 
         def declare(function: F) -> F:
-            if role == "promotion" or options.get("effect") or options.get("confirm"):
+            if role in ("promotion", "guard") or options.get("effect") or options.get("confirm"):
                 mark_governed(function)
             where = where_is(function, called_at)
             self._add(Declaration(role, function, options, namespace, where, Execution.current()))

@@ -1,22 +1,26 @@
 """Build an agent's graph from its declarations, and find every mistake in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from pydantic import BaseModel
 
 from ..board import DefinitionError, Denied, is_model
 from ._advice import violations
-from ._declare import declared_name, read_spec
+from ._declare import declared_name, listed, read_spec
 from ._graph import Graph
+from ._signature import Mistake, name_of
 from ._spec import Declaration, Kind, Spec, all_params
+from ._tools import declared_as, joined, set_steps, tools_of
 from ._ways_round import ways_round
 
 
 def checked_graph(name: str, declarations: Sequence[Declaration], *, utility: bool, strict: bool) -> Graph:
     """Raises `DefinitionError` with every mistake."""
-    specs: dict[str, Spec] = {}
     children: dict[str, Graph] = {}
-    problems = list(_read(declarations, specs, children))
+    problems: list[str] = []
+    specs = _steps(_read(declarations, children, problems), problems)
     complete = not problems
     graph = Graph(name, specs, children, utility, strict)
     problems += [*_name_clashes(graph), *violations(graph)]
@@ -31,23 +35,65 @@ def checked_graph(name: str, declarations: Sequence[Declaration], *, utility: bo
 
 
 def _read(
-    declarations: Sequence[Declaration], specs: dict[str, Spec], children: dict[str, Graph]
-) -> Iterator[str]:
-    names = [(function, declared_name(d)) for d in declarations for function in (d.function, *d.replaces)]
+    declarations: Sequence[Declaration], children: dict[str, Graph], problems: list[str]
+) -> list[tuple[Declaration, Spec]]:
+    """The steps and tools, each with its guards."""
+    steps = [d for d in declarations if d.role not in ("tool", "guard")]
+    names = [(function, declared_name(d)) for d in steps for function in (d.function, *d.replaces)]
     first: dict[str, Declaration] = {}
-    for declaration in declarations:
+    read: list[tuple[Declaration, Spec]] = []
+    for declaration in sorted(declarations, key=lambda one: one.role == "guard"):
         name, mistakes = declared_name(declaration), list[str]()
+        guarded = declaration.options.get("guards")
+        target = declared_as(guarded, read) if declaration.role == "guard" else None
         if (earlier := first.setdefault(name, declaration)) is not declaration:
             mistakes.append(f"the step at {earlier.where} has the same name. Rename one, or pass name=.")
-        elif spec := read_spec(declaration, names, mistakes, children):
-            specs[name] = spec
-        yield from (f"{declaration.where}: {name}: {mistake}" for mistake in mistakes)
+        elif declaration.role == "guard" and target is None:
+            # If it is declared, its own mistakes have been told.
+            if all(guarded != one.function for one in declarations):
+                mistakes.append(
+                    f"{name_of(guarded)} is no tool or action of this agent. Write `@agent.guard(the_function)`, "
+                    "and declare that with `@agent.tool` or `@agent.action(effect=True)`."
+                )
+        elif spec := read_spec(declaration, names, mistakes, children, target):
+            if target:
+                target.guards += (spec,)
+            else:
+                read.append((declaration, spec))
+        problems += (f"{declaration.where}: {name}: {mistake}" for mistake in mistakes)
+    return read
+
+
+def _steps(read: list[tuple[Declaration, Spec]], problems: list[str]) -> dict[str, Spec]:
+    """What the planner chooses among. One whose tools or rules could not be read has no further mistake told."""
+    specs: dict[str, Spec] = {}
+    promotions, complete = [spec for _, spec in read if spec.role == "promotion"], not problems
+
+    def noting(spec: Spec, build: Callable[[], list[Spec]]) -> list[Spec]:
+        try:
+            return build()
+        except Mistake as mistake:
+            if complete:
+                problems.append(f"{spec.where}: {spec.name}: {mistake}")
+            return []
+
+    def whole(declaration: Declaration, spec: Spec) -> list[Spec]:
+        tools = tools_of(spec, listed(declaration.options.get("tools")), read)
+        return [joined(replace(spec, tools=tools), promotions) if tools or spec.guards else spec]
+
+    todo = [
+        made for one, spec in read if spec.role != "tool" for made in noting(spec, partial(whole, one, spec))
+    ]
+    for spec in todo:
+        if specs.setdefault(spec.name, spec) is spec:
+            todo += noting(spec, partial(list, set_steps(spec, promotions)))
+    return specs
 
 
 def _name_clashes(graph: Graph) -> Iterator[str]:
     seen: set[type] = set()
     for spec in graph.specs.values():
-        used = [param.cls for param in all_params(spec) if param.kind is not Kind.SERVICE]
+        used = [param.cls for param in all_params(spec) if param.kind not in (Kind.SERVICE, Kind.ARGUMENT)]
         used += [out.cls for outs in spec.outcomes for out in outs]
         for cls in used:
             if is_model(cls, BaseModel) and cls not in seen:

@@ -26,16 +26,21 @@ from ._fingerprint import fingerprint
 from ._graph import Graph
 from ._signature import Mistake, Reader, name_of
 from ._spec import Declaration, Delegate, Function, Kind, Output, Param, Spec
+from ._tools import read_guard, read_tool
 
 _COMMON = {"name", "cost", "when", "after", "timeout", "max_runs"}
-_ACTION = _COMMON | {"retry", "effect", "idempotent", "confirm", "value", "refine", "max_rounds"}
+_ACTION = _COMMON | {"retry", "effect", "idempotent", "confirm", "value", "refine", "max_rounds", "tools"}
 _PROMOTION = _COMMON | {"key", "min_authority", "min_confidence"}
 _DELEGATION = (_COMMON - {"timeout"}) | {"takes", "makes", "value"}
+_TOOL = {"name", "effect", "idempotent", "confirm", "timeout", "max_runs"}
+_GUARD = {"name", "guards", "min_authority", "ask", "timeout"}
 _IDEMPOTENT_RETRIES = 2
 
 
 def declared_name(declaration: Declaration) -> str:
-    return str(declaration.options.get("name") or name_of(declaration.function))
+    """One function may guard several things, so a guard's says which."""
+    name = str(declaration.options.get("name") or name_of(declaration.function))
+    return f"{name} on {name_of(declaration.options['guards'])}" if declaration.role == "guard" else name
 
 
 def read_spec(
@@ -43,24 +48,36 @@ def read_spec(
     names: Sequence[tuple[Any, str]],
     mistakes: list[str],
     children: dict[str, Graph],
+    guarded: Spec | None = None,
 ) -> Spec | None:
     """`names` pairs each declared function with its step's name. Returns None if it added to `mistakes`.
 
-    If the step runs another agent, that one's graph is put in `children`.
+    If the step runs another agent, that one's graph is put in `children`. A guard is read against what it guards.
     """
     options, promotion = declaration.options, declaration.role == "promotion"
     spec = Spec(declared_name(declaration), declaration.role, declaration.where, Function(str, "", ()), ())
     spec.cost = 0 if promotion else 1
 
-    def attempt(read: Callable[..., None], *arguments: Any) -> None:
+    def attempt(read: Callable[..., object], *arguments: Any) -> None:
         try:
             read(spec, *arguments)
         except (Mistake, InputError, AuthorityError) as mistake:
             mistakes.append(str(mistake))
 
-    known = _DELEGATION if "makes" in options else _PROMOTION if promotion else _ACTION
+    by_role = {"promotion": _PROMOTION, "tool": _TOOL, "guard": _GUARD}
+    known = _DELEGATION if "makes" in options else by_role.get(spec.role, _ACTION)
     for unknown in sorted(set(options) - known):
-        mistakes.append(f"it has no option {unknown}=. Choose from {', '.join(sorted(known))}.")
+        mistakes.append(f"it has no option {unknown}=. Choose from {', '.join(sorted(known - {'guards'}))}.")
+    if spec.role in ("tool", "guard"):
+        spec.name = str(options.get("name") or name_of(declaration.function))
+        attempt(lambda _: validate_label(spec.name, "Its name"))
+        if guarded:
+            attempt(read_guard, declaration, guarded, mistakes)
+        else:
+            attempt(read_tool, declaration, mistakes)
+        attempt(_limits, options)
+        attempt(_effect, options)
+        return None if mistakes else spec
     attempt(_delegation, declaration, children) if "makes" in options else attempt(
         _body, declaration, mistakes
     )
@@ -95,12 +112,13 @@ def _body(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
     if spec.role == "promotion":
         spec.outcomes = ((reader.verdict(),),)
     else:
+        spec.loop = reader.loop()
         spec.outcomes, spec.waits = reader.outcomes()
         spec.waits_optionally = bool(spec.waits) and not reader.always_waits()
 
 
 def _delegation(spec: Spec, declaration: Declaration, children: dict[str, Graph]) -> None:
-    takes, makes = _listed(declaration.options["takes"]), declaration.options["makes"]
+    takes, makes = listed(declaration.options["takes"]), declaration.options["makes"]
     for cls in (*takes, makes):
         if not is_model(cls, BaseModel) or issubclass(cls, Remembered):
             raise Mistake(f"{cls!r} cannot pass between agents. Name ordinary pydantic models.")
@@ -124,7 +142,7 @@ def _delegation(spec: Spec, declaration: Declaration, children: dict[str, Graph]
     spec.body, spec.outcomes = Function(str, spec.name, params), ((Output(makes),),)
 
 
-def _listed(given: Any) -> Sequence[Any]:
+def listed(given: Any) -> Sequence[Any]:
     return () if given is None else given if isinstance(given, list | tuple) else (given,)
 
 
@@ -162,12 +180,12 @@ def _cost(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
 
 def _conditions(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
     spec.when = tuple(
-        _pure(f, "condition", declaration, mistakes) for f in _listed(declaration.options.get("when"))
+        _pure(f, "condition", declaration, mistakes) for f in listed(declaration.options.get("when"))
     )
 
 
 def _order(spec: Spec, options: Mapping[str, Any], names: Sequence[tuple[Any, str]]) -> None:
-    for earlier in _listed(options.get("after")):
+    for earlier in listed(options.get("after")):
         if not (found := [name for function, name in names if function == earlier]):
             raise Mistake(
                 f"after={earlier!r} is not a step of this agent. Pass the decorated function itself."
@@ -198,7 +216,7 @@ def _effect(spec: Spec, options: Mapping[str, Any]) -> None:
             "retry= could repeat an effect that already happened. Drop it, or send ctx.idempotency_key "
             "with the request and declare idempotent=True."
         )
-    if spec.max_runs is None and spec.acts:
+    if spec.max_runs is None and spec.acts and spec.role != "tool":
         spec.max_runs = 1
     if options.get("confirm") is not None:
         spec.confirm = validate_label(options["confirm"], "confirm=, a role,")
@@ -231,9 +249,18 @@ def _gate(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
 
 def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
     options = declaration.options
+    if spec.loop and (
+        spec.effect or spec.confirm or spec.waits or any(p.kind is Kind.EACH for p in spec.body.params)
+    ):
+        raise Mistake(
+            "a step that returns a Loop has no effect=, confirm=, Wait or Each of its own. Put the first two on "
+            'its tools: `@agent.tool(effect=True, confirm="role")`. Wait or fan out in another step.'
+        )
     if options.get("refine") is None:
-        if "max_rounds" in options:
-            raise Mistake("max_rounds= bounds a refine= loop. Add refine=critic, or use max_runs=.")
+        if "max_rounds" in options and spec.loop:
+            spec.tool_rounds = validate_count(options["max_rounds"], "max_rounds=")
+        elif "max_rounds" in options:
+            raise Mistake("max_rounds= bounds a Loop or a refine= step. Add one of those, or use max_runs=.")
         return
     spec.max_rounds = validate_count(options.get("max_rounds", 3), "max_rounds=")
     reader = Reader(options["refine"], declaration.namespace, mistakes)
@@ -244,7 +271,7 @@ def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
         raise Mistake(
             "a refine= step makes one value, with no effect, confirm=, Wait or Each. Do those in another."
         )
-    if waits or sorted(map(len, verdicts)) != [0, 1] or max(verdicts, key=len)[0].many:
+    if waits or reader.loop() or sorted(map(len, verdicts)) != [0, 1] or max(verdicts, key=len)[0].many:
         raise Mistake(
             f"its critic {critic.name} must return `YourCritique | None`, where None accepts the draft."
         )

@@ -1,7 +1,7 @@
 """An agent's steps as one graph."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,6 +35,8 @@ class Graph:
         self.strict = strict
         self.classes = Registry()
         self.ways_round: list[WayRound] = []
+        self.checked_targets: set[object] = set()
+        """The other aims than "any goal" for which advice has been followed through it."""
         for spec in self.specs.values():
             for earlier in set(spec.after) & self.specs.keys():
                 self.specs[earlier].followed = True
@@ -54,8 +56,13 @@ class Graph:
         self.goals = [spec for spec in self.specs.values() if spec.role == "goal"]
         self.advised = self.spread()[0]
 
-    def spread(self, seeds: Iterable[str] = ()) -> tuple[dict[str, str], dict[str, str]]:
-        """The steps and the facts that may be advised, each with what advised it ("" at a source)."""
+    def spread(
+        self, seeds: Iterable[str] = (), ending: Collection[str] | None = None
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """The steps and the facts that may be advised, each with what advised it ("" at a source).
+
+        Nothing follows a goal that ends the run. Every goal does, unless `ending` names those that do.
+        """
         steps = {name: "" for name, spec in self.specs.items() if spec.takes_advice}
         facts = dict.fromkeys(seeds, "")
         todo = list(steps)
@@ -70,11 +77,20 @@ class Graph:
             reach(fact)
         for name in todo:
             spec = self.specs[name]
+            ends = spec.role == "goal" if ending is None else name in ending
             # `after=` carries no data, and an advised step either completes or ends the run.
-            for fact in () if spec.gated else sorted(spec.makes - {marker(name)} - facts.keys()):
+            for fact in () if spec.gated or ends else sorted(spec.makes - {marker(name)} - facts.keys()):
                 facts[fact] = name
                 reach(fact)
         return steps, facts
+
+    def goals_ending_on(self, fact: str) -> set[str]:
+        """In a run that is after a value with this fact, the goals that end it whenever they make anything."""
+        return {
+            goal.name
+            for goal in self.goals
+            if all(fact in gives for gives, outs in zip(goal.gives, goal.results, strict=True) if outs)
+        }
 
     def floor(self, promotion: Spec, feeds_effect: bool = False) -> tuple[Authority, float]:
         """`feeds_effect` says that this agent runs as a step whose result can lead to another's effect."""
@@ -106,7 +122,9 @@ class Graph:
     @cached_property
     def services(self) -> dict[type, Spec]:
         """Each service that it needs, with a step that takes it."""
-        found = {p.cls: spec for spec in self.specs.values() for p in spec.params if p.kind is Kind.SERVICE}
+        found = {
+            p.cls: spec for spec in self.specs.values() for p in all_params(spec) if p.kind is Kind.SERVICE
+        }
         for child in self.children.values():
             found |= child.services
         return found
@@ -121,9 +139,27 @@ class Graph:
         return next((graph for graph in self.family if names <= graph.classes.keys()), self)
 
     @cached_property
+    def has_guards(self) -> bool:
+        return any(
+            one.guards
+            for graph in self.family
+            for spec in graph.specs.values()
+            for one in (spec, *spec.tools)
+        )
+
+    @cached_property
+    def has_tools(self) -> bool:
+        return any(spec.tools for graph in self.family for spec in graph.specs.values())
+
+    @cached_property
     def heard(self) -> set[str]:
         """The denials that some step takes."""
-        return {p.fact for spec in self.specs.values() for p in all_params(spec) if is_model(p.cls, Denied)}
+        return {
+            p.fact
+            for spec in self.specs.values()
+            for p in all_params(spec)
+            if p.fact and is_model(p.cls, Denied)
+        }
 
     @cached_property
     def shape(self) -> str:

@@ -18,6 +18,7 @@ def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]
     def makers(spec: Spec, only_deciding: bool = False) -> Iterable[Spec]:
         """Those that it may get a value from, allowing for a result that is a subclass."""
         if not only_deciding:
+            yield from spec.rules
             yield from (one for name in spec.after for one in producers.get(marker(name), ()))
         for param in _deciding(spec) if only_deciding else all_params(spec):
             if param.fact:
@@ -39,14 +40,18 @@ def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]
 
 def steering(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]) -> set[str]:
     """The steps whose result can bear on which way a run goes, or on what an effect is given."""
-    todo = [spec for spec in specs if spec.branches or spec.acts or spec.gated or spec.each or spec.delegate]
+    todo = [
+        spec
+        for spec in specs
+        if spec.branches or spec.acts or spec.gated or spec.each or spec.delegate or spec.loop
+    ]
     for spec in specs:
         todo += (one for f in spec.deciders for param in f.params for one in producers.get(param.fact, ()))
     found: set[str] = set()
     for spec in todo:
         if spec.name not in found:
             found.add(spec.name)
-            todo += (one for param in spec.params for one in producers.get(param.fact, ()))
+            todo += (one for param in all_params(spec) for one in producers.get(param.fact, ()))
     return found
 
 
@@ -69,7 +74,8 @@ def unconfirmed_effects_after(
 def _deciding(spec: Spec) -> list[Param]:
     """The parameters by which a value can close a route that is open without it."""
     optional = [p for p in spec.params if p.kind is Kind.OPTIONAL and issubclass(p.cls, Approved)]
-    return [*optional, *(param for function in spec.deciders for param in function.params)]
+    guarding = [p for guard in spec.guards for p in guard.params]
+    return [*optional, *guarding, *(param for function in spec.deciders for param in function.params)]
 
 
 def _with_an_effect_ahead(

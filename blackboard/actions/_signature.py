@@ -1,9 +1,11 @@
 """Read parameters and outcomes from a function's type hints."""
 
 import inspect
+import operator
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel
@@ -13,6 +15,7 @@ from ..board import (
     Context,
     Denied,
     Escalate,
+    Loop,
     Mark,
     Named,
     Promote,
@@ -52,10 +55,16 @@ class Reader:
         self._inner = inner if inspect.isroutine(inner) else type(inner).__call__
         self._namespace = namespace
 
-    def read(self, *, promotion: bool = False) -> Function:
+    def read(
+        self, *, promotion: bool = False, is_argument: Callable[[str, bool], bool] | None = None
+    ) -> Function:
+        """`is_argument` is given each name, and whether its type is plain. It says if the call supplies that one."""
         params: list[Param] = []
         for name, parameter in self.signature.parameters.items():
             try:
+                if is_argument and is_argument(name, self.is_plain(name)):
+                    params.append(self._argument(parameter))
+                    continue
                 params.append(self._param(parameter, promotion))
                 if (
                     params[-1].fact
@@ -72,6 +81,54 @@ class Reader:
         is_async = inspect.iscoroutinefunction(self._inner) or inspect.iscoroutinefunction(self.function)
         return Function(self.function, name_of(self.function), tuple(params), is_async)
 
+    def is_plain(self, name: str) -> bool:
+        """Whether a parameter's type is none that only the runtime can supply."""
+        for hint, marks in self._members_of(name):
+            inner = _bare(get_args(hint)[0])[0] if get_origin(hint) is list else hint
+            if Mark.INJECTED in marks or hint in (Context, Recall) or is_model(inner, Remembered):
+                return False
+            if is_model(inner, Approved) and (inner is hint or Mark.ALL in marks):
+                return False
+        return True
+
+    def is_model(self, name: str) -> bool:
+        return any(is_model(hint, BaseModel) or Mark.ALL in marks for hint, marks in self._members_of(name))
+
+    def _members_of(self, name: str) -> list[tuple[Any, list[Any]]]:
+        annotation = self.signature.parameters[name].annotation
+        return [] if annotation is _MISSING else list(_members(self._resolve(annotation), []))
+
+    def _argument(self, parameter: inspect.Parameter) -> Param:
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise Mistake("cannot be passed by name. Use plain named parameters, with no *, ** or /.")
+        if parameter.name == "self" and parameter.annotation is _MISSING:
+            raise Mistake("has no instance. Run agent.bind(instance), or pass a bound method.")
+        hint = Any if parameter.annotation is _MISSING else self._resolve(parameter.annotation)
+        return Param(
+            parameter.name,
+            Kind.ARGUMENT,
+            hint,
+            default=... if parameter.default is _MISSING else parameter.default,
+        )
+
+    def loop(self) -> Any:
+        """The `T` of the `Loop[T]` that it returns, if it does."""
+        loops = [hint for hint, _ in self._returns() if Loop in (hint, get_origin(hint))]
+        if len(loops) > 1 or (loops and not get_args(loops[0])):
+            raise Mistake(
+                "it must say once what its loop makes. Write `-> Loop[YourModel]`, or `-> Loop[Message]`."
+            )
+        if not loops:
+            return None
+        members = [hint for hint, _ in _members(get_args(loops[0])[0], [])]
+        if (
+            members == [_NONE]
+            or (len(members) > 1 and any(get_origin(hint) for hint in members))
+            or any(get_origin(hint) is tuple for hint in members)
+        ):
+            raise Mistake("a loop makes a model, a union of models or one list. Wrap its results in a model.")
+        return reduce(operator.or_, members)
+
     def outcomes(self) -> tuple[tuple[tuple[Output, ...], ...], Output | None]:
         """What it may return, and what it may wait for."""
         found: list[tuple[Output, ...]] = []
@@ -84,6 +141,9 @@ class Reader:
                 if waits.many:
                     raise Mistake("it waits for a list. Wrap the list in a model.")
                 found.append((waits,))
+            elif get_origin(hint) is Loop:
+                made = _members(get_args(hint)[0], marks)
+                found += [() if one is _NONE else (_output(one, more),) for one, more in made]
             elif get_origin(hint) is tuple:
                 found.append(tuple(_output(part, marks) for part in get_args(hint)))
                 if len({out.slot for out in found[-1]}) < len(found[-1]):

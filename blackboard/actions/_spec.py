@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ..board import Authority, digest, fact, facts_of, stored_name
+from ..board import Approved, Authority, digest, fact, facts_of, stored_name
 from ._cells import Execution
 
-Role = Literal["action", "goal", "promotion"]
+Role = Literal["action", "goal", "promotion", "tool", "guard"]
 
 
 class Kind(enum.Enum):
@@ -26,6 +26,8 @@ class Kind(enum.Enum):
     CANDIDATE = enum.auto()
     DRAFT = enum.auto()
     FEEDBACK = enum.auto()
+    ARGUMENT = enum.auto()
+    """Of a tool, what the model supplies. Of a guard, one of its call's arguments."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,22 @@ class Spec:
     """A fingerprint of the code that decides whom it asks, and about what."""
     followed: bool = False
     """Another step names it in `after=`."""
+    loop: Any = None
+    """The `T` of the `Loop[T]` that it returns."""
+    tools: tuple["Spec", ...] = ()
+    tool_rounds: int | None = None
+    guards: tuple["Spec", ...] = ()
+    for_gate: tuple[Param, ...] = ()
+    """What its guards, and the rules behind its sets, take from the board. It waits for those as for its own inputs."""
+    rules: tuple["Spec", ...] = ()
+    """The promotions behind the sets that it gathers, or that its guards and tools take."""
+    gathers: bool = False
+    """It puts an `All[ApprovedX]` on the board."""
+    arguments: type[BaseModel] | None = None
+    schema: dict[str, Any] | None = None
+    """For a tool: the class that checks what a model supplies, and its JSON schema."""
+    ask: str | None = None
+    """For a guard: the role to ask when advice is under its floor."""
 
     @cached_property
     def params(self) -> tuple[Param, ...]:
@@ -143,11 +161,13 @@ class Spec:
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The facts whose entries a result is made from."""
-        return tuple(dict.fromkeys([*(p.fact for p in self.params if p.fact), *map(marker, self.after)]))
+        taken = (p.fact for p in (*self.params, *self.for_gate) if p.fact)
+        return tuple(dict.fromkeys([*taken, *map(marker, self.after)]))
 
     @cached_property
     def required(self) -> tuple[str, ...]:
         own = self.body.needs + (self.critic.needs if self.critic else ())
+        own += tuple(p.fact for p in self.for_gate if p.kind is not Kind.OPTIONAL)
         return tuple(dict.fromkeys([*own, *map(marker, self.after)]))
 
     @cached_property
@@ -191,12 +211,20 @@ class Spec:
 
     @cached_property
     def takes_advice(self) -> bool:
-        return bool(self.advice or (self.delegate and self.delegate.advised))
+        return bool(
+            self.advice
+            or any(tool.advice for tool in self.tools)
+            or (self.delegate and self.delegate.advised)
+        )
 
     @cached_property
     def acts(self) -> bool:
-        """It, or the agent that it runs, changes the outside world."""
-        return self.effect or bool(self.delegate and self.delegate.acts)
+        """It, one of its tools, or the agent that it runs changes the outside world."""
+        return (
+            self.effect
+            or any(tool.effect for tool in self.tools)
+            or bool(self.delegate and self.delegate.acts)
+        )
 
     @property
     def expects(self) -> list[list[str]]:
@@ -214,11 +242,15 @@ class Spec:
             bool(self.critic),
             bool(self.delegate),
         )
-        return digest(sorted(self.required), slots, kind)[:8]
+        # A guard may be added or changed while a call waits, and is then simply run.
+        required = sorted(set(self.required) - ({p.fact for p in self.for_gate} - set(self.body.needs)))
+        return digest(required, slots, kind, *(["loop"] if self.loop else []))[:8]
 
     @cached_property
     def acts_unconfirmed(self) -> bool:
-        return self.delegate.acts_unconfirmed if self.delegate else self.effect and not self.confirm
+        if self.delegate:
+            return self.delegate.acts_unconfirmed
+        return any(one.effect and not one.confirm for one in (self, *self.tools))
 
     @cached_property
     def promotes(self) -> bool:
@@ -227,7 +259,9 @@ class Spec:
     @cached_property
     def overlaps(self) -> bool:
         """Only a plain action may start before its turn: it changes nothing and cannot park the run."""
-        return not (self.acts or self.gated or self.each or self.waits or self.critic or self.delegate)
+        return not (
+            self.acts or self.gated or self.each or self.waits or self.critic or self.delegate or self.loop
+        )
 
     @property
     def gated(self) -> bool:
@@ -241,7 +275,7 @@ class Spec:
     @property
     def denials(self) -> list[str]:
         """The facts that a person's no puts on the board. A request that memory prompted gives none."""
-        if not self.gated or self.candidate or self.takes_advice:
+        if not self.gated or self.gathers or self.candidate or self.takes_advice:
             return []
         return [f"Denied[{f}]" for outs in self.outcomes for out in outs for f in facts_of(out.cls)]
 
@@ -253,5 +287,16 @@ def marker(action: str) -> str:
 
 def all_params(spec: Spec) -> Iterator[Param]:
     yield from spec.params
+    yield from spec.for_gate
+    for tool in spec.tools:
+        yield from tool.params
+    for guard in (guard for guarded in (spec, *spec.tools) for guard in guarded.guards):
+        yield from guard.params
     for function in spec.deciders:
         yield from function.params
+
+
+def granted_params(tool: Spec) -> list[Param]:
+    """The single `Approved` values that a tool and its guards take. It is offered only while their grants are live."""
+    params = (*tool.params, *(param for guard in tool.guards for param in guard.params))
+    return [param for param in params if param.fact and not param.many and issubclass(param.cls, Approved)]

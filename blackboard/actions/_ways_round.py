@@ -1,6 +1,6 @@
 """The ways round the gate that show in an agent's signatures. Each is an `AdviceWarning`, or an error if strict."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ..board import USE_RECALL, Recall, Remembered, facts_of, nested_in
 from ._graph import Graph, WayRound
@@ -13,10 +13,13 @@ SKIPS_A_PERSON = (
 
 
 def ways_round(
-    graph: Graph, seeds: Iterable[str] = (), effect_outside: str | None = None
+    graph: Graph,
+    seeds: Iterable[str] = (),
+    effect_outside: str | None = None,
+    ending: Collection[str] | None = None,
 ) -> Iterator[WayRound]:
     """For a delegate's graph, `seeds` are its advised inputs, and `effect_outside` an effect that follows it."""
-    advised, facts = graph.spread(seeds)
+    advised, facts = graph.spread(seeds, ending)
     for spec in graph.specs.values():
         effect = graph.unconfirmed_effect_after.get(spec.name, effect_outside)
         texts = list(_unmarked(graph, spec))
@@ -25,11 +28,11 @@ def ways_round(
         yield from (WayRound(spec.where, f"{spec.name} {text}.") for text in texts)
         if child := graph.children.get(spec.name):
             crossing = [f for param in spec.params if param.fact in facts for f in facts_of(param.cls)]
-            yield from ways_round(child, crossing, effect)
+            yield from ways_round(child, crossing, effect, child.goals_ending_on(spec.outcomes[0][0].slot))
 
 
 def _unmarked(graph: Graph, spec: Spec) -> Iterator[str]:
-    for param in spec.params:
+    for param in all_params(spec):
         if param.kind is Kind.SERVICE and (param.cls is Recall or hasattr(param.cls, "__is_memory__")):
             yield f"takes Injected[{param.cls.__name__}], and the gate cannot see what it reads. {USE_RECALL}"
     for param in all_params(spec):

@@ -52,14 +52,26 @@ from ._markers import All, AllowAdvice, Each, Injected, Mark, Named, is_governed
 from ._messages import Attachment, File, Image, Message, Part, PromptLike, attachment
 from ._payloads import Number, explain_invalid, parse_json, validated
 from ._people import DEFAULT_SCOPE, Authority, Principal, checked_scope, principal, visible_from, within
-from ._protocols import LLM, CallOptions, Context, Filters, Reasoning, Recall, Settings
+from ._protocols import LLM, CallOptions, Context, Filters, Loop, Reasoning, Recall, Settings
 from ._records import Record
 from ._registry import Registry, named, resolve
 from ._render import render
 from ._resources import RunResources, in_a_run, of_this_run
 from ._showing import data_with_classes, describe_value, with_classes_of
 from ._types import fact, facts_of, home_of, is_model, model_bases, nested_in, stored_name, with_subclasses
-from ._values import Approved, Denied, Escalate, Promote, Provenance, Reject, Remembered, Verdict, Wait
+from ._values import (
+    Allow,
+    Approved,
+    Denied,
+    EffectCall,
+    Escalate,
+    Promote,
+    Provenance,
+    Reject,
+    Remembered,
+    Verdict,
+    Wait,
+)
 from ._ways_round import USE_RECALL, Report, watching, way_round
 
 __all__ = [
@@ -70,6 +82,7 @@ __all__ = [
     "USE_RECALL",
     "AdviceWarning",
     "All",
+    "Allow",
     "AllowAdvice",
     "AlreadyDecided",
     "Approved",
@@ -86,6 +99,7 @@ __all__ = [
     "DefinitionError",
     "Denied",
     "Each",
+    "EffectCall",
     "Entry",
     "Escalate",
     "File",
@@ -93,6 +107,7 @@ __all__ = [
     "Image",
     "Injected",
     "InputError",
+    "Loop",
     "Mark",
     "Message",
     "MigrationError",

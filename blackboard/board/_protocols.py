@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
 from typing_extensions import TypeForm
 
-from ._messages import PromptLike
+from ._messages import Message, PromptLike
 from ._people import Authority, Principal
 from ._records import Record
-from ._values import Remembered
+from ._values import EffectCall, Remembered
 
 T = TypeVar("T")
 S = TypeVar("S", bound=str)
@@ -75,6 +75,26 @@ class LLM(Protocol):
     ) -> S: ...
 
 
+class Loop(Generic[T]):
+    """Return one from a step that declares `-> Loop[T]`, and the runtime has a model make a `T` with the step's tools.
+
+    `Loop[Message]` makes a plain reply. Every reply and tool call is journalled, so none is made twice.
+
+    Args:
+        prompt: A string, or a list of strings, `Image`, `File` and `Message`.
+        options: As for `ctx.llm.create`. `tools=` here adds read-only functions to the step's declared tools.
+    """
+
+    def __init__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> None:
+        self.prompt = prompt
+        self.options = options
+
+    def __repr__(self) -> str:
+        return (
+            f"Loop({self.prompt!r}{''.join(f', {name}={value!r}' for name, value in self.options.items())})"
+        )
+
+
 class Context(Protocol):
     """The run that a step is in. It cannot read the board or memory."""
 
@@ -97,6 +117,10 @@ class Context(Protocol):
     @property
     def cancelled(self) -> bool:
         """True once nobody wants the result. A long sync step should look: a thread cannot be killed."""
+
+    @property
+    def calls(self) -> Sequence[EffectCall]:
+        """For a guard: the other effect calls that the run and its thread have performed or are waiting on."""
 
     def remember(
         self,
@@ -145,6 +169,10 @@ class Recall(Protocol):
     def thread(self, *, limit: int = 20) -> list[Record]:
         """The last turns of this run's conversation, oldest first."""
 
+    def messages(self, *, limit: int = 50) -> list[Message]:
+        """The same before this turn, ready for a prompt: both roles, attachments, and notes of effects and requests."""
+
+    async def amessages(self, *, limit: int = 50) -> list[Message]: ...
     async def asearch(self, query: str, *, limit: int = 10, **filters: Unpack[Filters]) -> list[Record]: ...
     async def abrowse(self, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]: ...
     async def agrep(self, text: str, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]: ...

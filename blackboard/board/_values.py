@@ -2,9 +2,10 @@
 
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, cast
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
+from typing_extensions import TypeVar
 
 from ._inputs import seconds, validate_count, validate_label, validate_text
 from ._people import Authority
@@ -53,7 +54,7 @@ class Approved(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-A_co = TypeVar("A_co", bound=Approved, covariant=True)
+A_co = TypeVar("A_co", bound=Approved, covariant=True, default=Any)
 T = TypeVar("T")
 
 
@@ -69,8 +70,35 @@ class Promote(Generic[A_co]):
 
 
 @dataclass(frozen=True)
+class Allow:
+    """A guard lets this call go ahead, if every other guard on it does too. `why` shows the reason."""
+
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        validate_text(self.reason, "A reason")
+
+
+@dataclass(frozen=True)
+class EffectCall:
+    """One of the calls in `ctx.calls`.
+
+    Attributes:
+        name: The tool's or the action's.
+        arguments: By parameter, as JSON data: a pydantic model is a dict, and a `Decimal` a string.
+        state: "performed"; "unknown" if it began and may have happened; or "waiting" for a person's approval.
+        run_id: The run that made it.
+    """
+
+    name: str
+    arguments: dict[str, Any]
+    state: Literal["performed", "unknown", "waiting"] = "performed"
+    run_id: str = ""
+
+
+@dataclass(frozen=True)
 class Reject:
-    """Grant nothing from this memory."""
+    """Grant nothing from this memory; or from a guard, refuse this call. In a loop the model reads the reason."""
 
     reason: str = ""
 
@@ -80,10 +108,14 @@ class Reject:
 
 @dataclass(frozen=True)
 class Escalate(Generic[A_co]):
-    """Ask people with the role `to`. With `ttl` their yes stands; with `timeout` silence is a no."""
+    """Ask people with the role `to`. With `ttl` their yes stands; with `timeout` silence is a no.
 
-    value: A_co
-    to: str
+    A promotion gives the value that it would grant. A guard gives none, `Escalate(to="lead")`, and no `ttl`: the
+    person is asked about that one call.
+    """
+
+    value: A_co = cast(Any, None)  # noqa: RUF009
+    to: str = ""
     _: KW_ONLY
     reason: str = ""
     ttl: timedelta | float | None = None

@@ -13,13 +13,15 @@ from ._binding import (
     value_of,
 )
 from ._gate import Floor, Offer, Ruling, checked_verdict, offer_for, rule_on
-from ._grants import Proposal, dead_grants, end_grant, memories_behind
+from ._grants import Proposal, dead_grants, end_grant, memories_behind, write_grant
+from ._guards import Ask, guard_verdict, people_to_ask
 from ._path import ends_run, facts_made, failure_counts, may_overlap
 from ._requests import Answer, Request, Terms, answer_to, ask, close, describe, latest, terms_of
 from ._undoing import erase, revoke, scope_of
 
 __all__ = [
     "Answer",
+    "Ask",
     "Floor",
     "Offer",
     "Proposal",
@@ -42,12 +44,14 @@ __all__ = [
     "facts_made",
     "failure_counts",
     "grant_stands",
+    "guard_verdict",
     "latest",
     "may_overlap",
     "memories_behind",
     "must_judge_again",
     "offer_for",
     "old_request_stands",
+    "people_to_ask",
     "request_stands",
     "revoke",
     "rule_changed",
@@ -56,4 +60,5 @@ __all__ = [
     "scope_of",
     "terms_of",
     "value_of",
+    "write_grant",
 ]

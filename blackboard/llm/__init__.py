@@ -1,12 +1,13 @@
 """Model clients, on the official SDKs."""
 
-from ._dialogue import Dialogue
+from ._dialogue import Dialogue, is_too_long, turns_of
 from ._errors import Unavailable
 from ._loops import background_loop, running_loop, submit
 from ._models import Model, Models
+from ._requests import carry_out, carry_out_async
 from ._schemas import as_object
 from ._session import Session
-from ._tools import name_for_models
+from ._tools import Tool, name_for_models, tool_definition, tool_failed, tool_returned, tools_by_name
 from ._watch import Exchange, Watch
 from ._wire import OnToken, Prompt, Reply, ToolCall, Turn
 
@@ -19,13 +20,22 @@ __all__ = [
     "Prompt",
     "Reply",
     "Session",
+    "Tool",
     "ToolCall",
     "Turn",
     "Unavailable",
     "Watch",
     "as_object",
     "background_loop",
+    "carry_out",
+    "carry_out_async",
+    "is_too_long",
     "name_for_models",
     "running_loop",
     "submit",
+    "tool_definition",
+    "tool_failed",
+    "tool_returned",
+    "tools_by_name",
+    "turns_of",
 ]

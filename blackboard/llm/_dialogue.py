@@ -31,6 +31,12 @@ from ._wire import Prompt, Turn
 REPAIRS = 2
 # Thinking counts towards the limit, and many models think unasked.
 MAX_TOKENS, MAX_TOKENS_THINKING_HARD = 16_384, 32_000
+_LEFT_OUT = "(This was left out, to fit the context window.)"
+_ATTACHMENT_SIZE = 5000
+
+
+def is_too_long(error: Exception) -> bool:
+    return isinstance(error, ContextFull) or (isinstance(error, Rejected) and "size" in error.about)
 
 
 @dataclass(frozen=True)
@@ -68,14 +74,16 @@ def turns_of(prompt: PromptLike) -> list[Turn]:
 
 
 class Dialogue:
-    def __init__(self, models: Models, wanted: Any, prompt: PromptLike, options: CallOptions) -> None:
+    def __init__(self, models: Models, wanted: Any, turns: Sequence[Turn], options: CallOptions) -> None:
         """`wanted` is what `create` takes, or `str` for plain text."""
         if unknown := sorted(set(options) - CallOptions.__optional_keys__):
             known = ", ".join(sorted(CallOptions.__optional_keys__))
             raise InputError(f"A model call has no option {unknown[0]}=. Choose from {known}.")
         self._wanted = wanted
         self._output = None if wanted in (str, Message) else Output(wanted)
-        self.turns = turns_of(prompt)
+        self.turns = list(turns)
+        self._history = len(self.turns) - 1
+        """How many of the turns came before the one that asks."""
         self._system = options.get("system") or ""
         self._settings = validate_settings(options.get("settings"))
         self._limit = (
@@ -164,6 +172,25 @@ class Dialogue:
 
     def add(self, result: Turn) -> None:
         self.turns.append(result)
+
+    def would_cut(self) -> int:
+        return len(self._to_cut())
+
+    def cut(self) -> None:
+        """Make room: leave out the older half of the tool results, by size, or once those are gone, of the history."""
+        for n in self._to_cut():
+            self.turns[n] = replace(self.turns[n], text=_LEFT_OUT, parts=())
+
+    def _to_cut(self) -> list[int]:
+        sizes = {n: len(turn.text) + _ATTACHMENT_SIZE * bool(turn.parts) for n, turn in enumerate(self.turns)}
+        long = [n for n, size in sizes.items() if size > len(_LEFT_OUT)]
+        places = [n for n in long if self.turns[n].role == "tool"] or [n for n in long if n < self._history]
+        chosen, room = [], sum(sizes[n] for n in places) / 2
+        for n in places:
+            if room > 0:
+                chosen.append(n)
+                room -= sizes[n]
+        return chosen
 
     def _move_to(self, at: int) -> None:
         self.turns, self._at, self._failed_tries = self._without_failed_tries(), at, 0

@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeVar, Unpack
 from pydantic import create_model
 
 from ..board import CallOptions, InputError, ModelError, PromptLike, validate_count
-from ._dialogue import Dialogue
+from ._dialogue import Dialogue, turns_of
 from ._loops import on_a_thread, wait_for
 from ._models import Models
 from ._requests import Slow, Steps, carry_out, carry_out_async
-from ._tools import Tool, by_name, failed, raised, returned
+from ._tools import Tool, tool_failed, tool_raised, tool_returned, tools_by_name
 from ._watch import Watch
 from ._wire import ToolCall, Turn
 
@@ -60,10 +60,10 @@ class Session:
         return next(choice for choice in choices if choice == chosen.choice)
 
     def _call(self, wanted: Any, prompt: PromptLike, options: CallOptions) -> Steps[Any]:
-        tools = by_name(options.get("tools", ()))
+        tools = tools_by_name(options.get("tools", ()))
         most, rounds = validate_count(options.get("max_rounds", TOOL_ROUNDS), "max_rounds="), 0
         dialogue, offered = (
-            Dialogue(self._models, wanted, prompt, options),
+            Dialogue(self._models, wanted, turns_of(prompt), options),
             [t.definition for t in tools.values()],
         )
         dialogue.check(offered)
@@ -83,13 +83,13 @@ class Session:
         name = tool.name if tool else call.name
         self._watch.calling(name, call)
         if tool is None:
-            result = failed(call, f"there is no tool {call.name!r}.")
+            result = tool_failed(call, f"there is no tool {call.name!r}.")
         else:
             try:
                 value = yield Slow(partial(self._blocking, tool, call), partial(_awaited, tool, call))
-                result = returned(call, value)
+                result = tool_returned(call, value)
             except Exception as error:
-                result = raised(call, error)
+                result = tool_raised(call, error)
         self._watch.returned(name, result)
         return result
 

@@ -55,7 +55,7 @@ class Tool:
         self._fixed = fixed
         self._arguments = None if schema else _arguments(self.name, function, body, fixed)
         parameters = self._arguments.model_json_schema() if self._arguments else schema
-        self.definition = definition(self.name, inspect.getdoc(inner) or "", parameters or {})
+        self.definition = tool_definition(self.name, inspect.getdoc(inner) or "", parameters or {})
 
     def arguments(self, call: ToolCall) -> dict[str, Any]:
         given = call.arguments or "{}"
@@ -77,7 +77,7 @@ def _without(fixed: set[str], schema: dict[str, Any] | None) -> dict[str, Any] |
     }
 
 
-def by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
+def tools_by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
     """Under the names by which a model calls them."""
     tools: dict[str, Tool] = {}
     for tool in map(Tool, functions):
@@ -96,11 +96,11 @@ def name_for_models(name: str) -> str:
     return f"{plain[: _LONGEST_NAME - 9]}_{digest(name)[:8]}"
 
 
-def definition(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
+def tool_definition(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
     return {"name": name_for_models(name), "description": description, "parameters": as_object(parameters)}
 
 
-def returned(call: ToolCall, result: object) -> Turn:
+def tool_returned(call: ToolCall, result: object) -> Turn:
     """A result as the model gets it. Images and files, alone or in a list with strings, stay what they are."""
     listed = list(result) if isinstance(result, list | tuple) else [result]
     if any(isinstance(one, Image | File) for one in listed):
@@ -109,17 +109,17 @@ def returned(call: ToolCall, result: object) -> Turn:
     return Turn("tool", _text(result), call_id=call.id)
 
 
-def raised(call: ToolCall, error: Exception) -> Turn:
+def tool_raised(call: ToolCall, error: Exception) -> Turn:
     """A mistake is a result too, so that the model can correct it. The framework's own refusals are not."""
     if isinstance(error, BlackboardError) and not isinstance(error, InputError):
         raise error
-    return failed(
+    return tool_failed(
         call,
         explain_invalid(error) if isinstance(error, ValidationError) else f"{type(error).__name__}: {error}",
     )
 
 
-def failed(call: ToolCall, why: str) -> Turn:
+def tool_failed(call: ToolCall, why: str) -> Turn:
     return Turn("tool", _text(f"Error: {why}"), call_id=call.id, failed=True)
 
 

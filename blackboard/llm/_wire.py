@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from ..board import Message, Part, Settings
+from ..board import Message, Part, Settings, attachment
 
 Stop = Literal["end", "paused", "truncated", "full", "refused", "schema"]
 """Why a reply ended. "full" is the context window, and "paused" asks to be sent back so that the model goes on."""
@@ -38,6 +38,20 @@ class Turn:
         plain = all(isinstance(part, str) for part in parts)
         text = "\n\n".join(part if isinstance(part, str) else f"[{part!r}]" for part in parts)
         return cls(role, text, parts=() if plain else tuple(parts), **more)
+
+    def to_json(self) -> dict[str, Any]:
+        parts = [part if isinstance(part, str) else part.model_dump(mode="json") for part in self.parts]
+        data = vars(self) | {"calls": [list(vars(call).values()) for call in self.calls], "parts": parts}
+        return {name: value for name, value in data.items() if value or name == "text"}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Turn":
+        parts = tuple(part if isinstance(part, str) else attachment(**part) for part in data.get("parts", ()))
+        fields: dict[str, Any] = {
+            "calls": tuple(ToolCall(*call) for call in data.get("calls", ())),
+            "parts": parts,
+        }
+        return cls(**data | fields)
 
     @property
     def content(self) -> tuple[Part, ...]:

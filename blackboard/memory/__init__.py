@@ -12,6 +12,7 @@ from ._router import Memory, cited_ids
 from ._rows import View, is_live
 from ._search import count_vectors
 from ._supports import rename_speaker
+from ._threads import add_reply, add_request, effect_calls_in_thread, under_floor
 from ._writer import Writer
 from ._writing import Claim, remember, rewrite_on_remaining_supports
 
@@ -36,6 +37,8 @@ __all__ = [
     "Trait",
     "View",
     "Writer",
+    "add_reply",
+    "add_request",
     "advice",
     "by_id",
     "cascade",
@@ -43,6 +46,7 @@ __all__ = [
     "count_by_authority",
     "count_vectors",
     "doubt_about",
+    "effect_calls_in_thread",
     "in_force",
     "is_live",
     "own_turns",
@@ -51,4 +55,5 @@ __all__ = [
     "rename_speaker",
     "rewrite_on_remaining_supports",
     "said_before",
+    "under_floor",
 ]

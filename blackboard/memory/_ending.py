@@ -20,6 +20,8 @@ from ..store import (
 from ._doubts import ask_for_review
 from ._supports import authority_if_groundless, weaken
 
+_RECORDS = ("mem_", "obs_")
+
 
 @dataclass(frozen=True)
 class Cascade:
@@ -64,8 +66,8 @@ def cascade(
         edges = [edge for edge in below(tx, frontier) if edge.child not in ended and edge.child not in spare]
         edges.sort(key=lambda edge: (frontier[edge.parent], edge.parent))
         strongest = {child: parent for parent, child, kind in edges if kind in follows}
-        ending_next = {id: 0 for id in strongest if not id.startswith("mem_")}
-        for row in records.briefs_among(tx, "id", with_prefix("mem_", strongest)):
+        ending_next = {id: 0 for id in strongest if not id.startswith(_RECORDS)}
+        for row in records.briefs_among(tx, "id", with_prefix(_RECORDS, strongest)):
             if run_id and row.run_id == run_id:
                 continue
             if row.authority <= frontier[strongest[row.id]]:

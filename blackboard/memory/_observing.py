@@ -60,7 +60,7 @@ def optional_labels(**given: object) -> None:
 
 def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
     """The same words at the same stated time are one observation, so an import can be run twice."""
-    rows = [_observation(said, tx.now) for said in batch]
+    rows = [observation_of(said, tx.now) for said in batch]
     dated = [row.fingerprint for row, said in zip(rows, batch, strict=True) if said.at]
     known = {row.fingerprint: row for row in twins(tx, dated)}
     turns: dict[tuple[str, str], int] = {}
@@ -79,7 +79,7 @@ def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
     return [record_of(row, tx.now) for row in stored]
 
 
-def _observation(said: Said, now: float) -> StoredRecord:
+def observation_of(said: Said, now: float) -> StoredRecord:
     by, at = said.by, now if said.at is None else timestamp(said.at, "at=")
     authority = min(by.authority, Authority.AGENT) if said.role in ("assistant", "tool") else by.authority
     support = Support(int(authority), speakers=[by.name], sources=[said.source], roles=sorted(by.roles))

@@ -1,5 +1,6 @@
 """Every read of memory. Each is audited, and a run's reads leave an edge to the step that they advised."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
@@ -9,6 +10,7 @@ from ..board import (
     Authority,
     Filters,
     InputError,
+    Message,
     Record,
     Remembered,
     render,
@@ -31,6 +33,7 @@ from ._rows import (
     record_of,
 )
 from ._search import rank
+from ._threads import as_messages
 
 READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
 ADVICE_LIMIT = 20
@@ -179,6 +182,8 @@ class Reader(HasPool):
     _thread: str | None = None
     _seen: dict[str, Record] = field(default_factory=dict)
     """Gets each record that is read."""
+    _turn: str | None = None
+    """The turn that started the run."""
 
     def __post_init__(self) -> None:
         self._pool = self._db.pool
@@ -226,6 +231,21 @@ class Reader(HasPool):
             rows = turns(tx, self._view, self._thread, 2 * checked_limit(limit) + 100)
             return self._note(tx, [record_of(row, tx.now) for row in _window(rows, limit)], "thread")
 
+    def messages(self, *, limit: int = 50) -> list[Message]:
+        if self._thread is None:
+            raise InputError("This run has no thread. Start it with rt.run(..., by=..., thread=...).")
+        with self._db.write(self._view.scope) as tx:
+            rows = turns(tx, self._view, self._thread, 3 * checked_limit(limit) + 100)
+            # Of what came after this turn, only notes of effects count. They may come from a run that waited.
+            asked = next((row.seq for row in rows if row.id == self._turn), math.inf)
+            found = [
+                one for one in as_messages(tx, rows) if one[0].seq < asked or origin_of(one[0])[1].get("note")
+            ]
+            found = found[max(len(found) - limit, 0) :]
+            self._note(tx, [record_of(row, tx.now) for row, _ in found], "thread")
+            return [message for _, message in found]
+
+    amessages = twin(messages)
     asearch = twin(search)
     abrowse = twin(browse)
     agrep = twin(grep)

@@ -20,13 +20,14 @@ from ._metering import Reporting
 from ._outcomes import Budget, Status, Usage
 from ._oversight import RunInfo
 from ._planning import Route
-from ._probing import effects_of, isolated
+from ._probing import ADVICE_SOURCE, effects_of, guarded_once, isolated, steps_of
 from ._run import Run, state_of
 from ._runtime import Runtime, host_of, resumption
 from .drivers import Driver, Stop, awaiting, due_runs
 from .reports import Preview, Why, inventory
 
 __all__ = [
+    "ADVICE_SOURCE",
     "Budget",
     "Driver",
     "Event",
@@ -56,9 +57,11 @@ __all__ = [
     "awaiting",
     "due_runs",
     "effects_of",
+    "guarded_once",
     "host_of",
     "inventory",
     "isolated",
     "resumption",
     "state_of",
+    "steps_of",
 ]

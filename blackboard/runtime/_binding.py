@@ -1,5 +1,6 @@
 """Keep a run's board to the grants that are live, and that the running code would still give."""
 
+from ..actions import granted_params
 from ._calls import Call
 from ._outcomes import Ending, Halted, Status
 from .drivers import Waiting
@@ -39,7 +40,13 @@ class Binding:
         return (yield from self._judge(self.unjudged_in(call)))
 
     def unjudged_in(self, call: Call) -> list[str]:
-        given = {entry.grant for entry in (*call.entries.values(), *call.watched)}
+        for_tools = (
+            self._state.board.newest(p.fact) for tool in call.spec.tools for p in granted_params(tool)
+        )
+        entries = [*call.entries.values(), *call.watched, *filter(None, for_tools)]
+        given = {entry.grant for entry in entries}
+        for in_a_set in (entry for entry in entries if entry.granted and not entry.grant):
+            given.update(self._grants.among(self._unjudged, in_a_set.grants))
         return [grant for grant in self._unjudged if grant in given]
 
     def drop_open_step(self) -> None:
@@ -47,6 +54,10 @@ class Binding:
         current = self._state.open
         if current and current.confirmed:
             raise Halted(Ending(Status.STOPPED, f"the confirmation of {current.row.step} has ended"))
+        if current and current.has_acted:
+            raise Halted(
+                Ending(Status.STOPPED, f"a grant ended after {current.row.step} had performed an effect")
+            )
         self._rt.recorder.drop_open_step()
 
     def _judge(self, grants: list[str]) -> Waiting[bool]:
@@ -69,13 +80,16 @@ class Binding:
             raise Halted(Ending(Status.STOPPED, f"an effect stood on {stood[0]}, which has ended"))
         if grants.among(dead, grants.upon):
             raise Halted(Ending(Status.STOPPED, "a grant behind the step that started it has ended"))
-        # After changed code the step gets its say. And no other route may open because advice has ended.
-        again = [id for id in dead if grants.among([id], grants.disowned) or self._was_advised(id)]
+        # After changed code the step gets its say. No other route may open because advice has ended. And a set is
+        # gathered again without the member that it lost.
+        again = [id for id in dead if grants.among([id], grants.disowned) or self._is_tried_again(id)]
         self._rt.journal.append(rows.Lapsed(grants=dead, again=again))
         if current and grants.among(dead, self._state.grants_behind(current.row)):
             self.drop_open_step()
 
-    def _was_advised(self, grant: str) -> bool:
+    def _is_tried_again(self, grant: str) -> bool:
         granted = self._state.granted.get(grant)
+        if granted and granted.done.members:
+            return True
         inputs = granted.done.inputs.values() if granted and granted.done.grant else ()
         return any(self._state.board.entries[id].advised for id in inputs)

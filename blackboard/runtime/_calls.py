@@ -14,6 +14,7 @@ from ..board import (
     AuthorityError,
     Board,
     Classes,
+    EffectCall,
     Entry,
     InputError,
     MigrationError,
@@ -50,11 +51,21 @@ class Call:
     begun: bool = False
     start_recorded: bool = False
     """The transaction that goes before its next attempt has just been committed."""
+    began_before: bool = False
+    """That transaction found an earlier attempt at this effect, whose outcome is unknown."""
     confirmed: bool = False
     watched: Sequence[Entry] = ()
     """The entries with a grant behind them that its conditions or its cost looked at."""
     probing: bool = False
     """Its rule is run only to see what it would say now."""
+    within: str | None = None
+    """For a tool or a guard, the step that it is part of."""
+    calls: Sequence[EffectCall] | None = None
+    """For a guard, what `ctx.calls` holds."""
+
+    @property
+    def step(self) -> str:
+        return self.within or self.spec.name
 
     @property
     def governed(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..actions import Graph, all_params, violations, ways_round
 from ..board import MigrationError
 from ..governance import value_of
+from ._planning import Target
 from .journal import State, rows
 
 
@@ -47,6 +48,6 @@ def _changes(graph: Graph, state: State) -> Iterator[str]:
             except MigrationError as error:
                 yield str(error)
     advised = [f for entry in state.board.entries if entry.live and entry.advised for f in entry.facts]
-    yield from violations(graph, advised)
+    yield from violations(graph, advised, Target(*state.start.goal).ending(graph))
     if graph.strict:
         yield from map(str, ways_round(graph, advised))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from .. import governance
 from ..actions import Agent, graph_of
 from ..board import (
@@ -126,12 +128,15 @@ class Oversight(HasPool):
     ) -> Request:
         """Say what became of an effect. If it did not happen it is tried again, or with `retry=False` it fails.
 
-        `result` is what the effect would have returned. It may be left out if the run has been stopped.
+        `result` is what the effect would have returned. It may be left out if the run has been stopped. For a
+        tool it is optional, and is whatever the model should read.
         """
         _yes_or_no(happened, "happened=")
         scope, terms, classes = self._asked(id, agent)
         given: dict[str, Any] = {"happened": happened, "retry": _yes_or_no(retry, "retry=")}
-        if happened and not terms.proposal:
+        if happened and not terms.proposal and not terms.expects:
+            given |= {} if result is None else {"result": to_jsonable_python(result, fallback=str)}
+        elif happened and not terms.proposal:
             if result is not None or self.get_run(self.request(id).run_id).status is not Status.STOPPED:
                 given |= outcome_of(terms.expects, result, classes)
         elif result is not None:

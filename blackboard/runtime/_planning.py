@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
-from ..actions import Function, Graph, Spec, all_params
+from ..actions import Function, Graph, Spec, all_params, granted_params
 from ..board import DefinitionError, InputError, Report, StepError, fact, is_amount, is_model, watching
 from ..planner import GaveUp, Plan, Step, solve
 from ._calls import Call, arguments, bind
@@ -45,6 +45,10 @@ class Target:
             return cls(fact=goal)
         known = ", ".join(spec.name for spec in graph.goals) or "none"
         raise InputError(f"{goal!r} is no step or type of {graph.name}. Its goals are: {known}.")
+
+    def ending(self, graph: Graph) -> set[str] | None:
+        """The steps after which nothing runs, if that is not every goal."""
+        return {self.name} if self.name else graph.goals_ending_on(self.fact) if self.fact else None
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,18 @@ class Planner:
             return None
         call.grants |= self.state.grants.upon
         return call
+
+    def towards_tools(self, loop: Spec) -> Call | None:
+        """The next step towards a grant that one of a loop's tools lacks. No effect is performed for its sake."""
+        for param in (param for tool in loop.tools for param in granted_params(tool)):
+            if self.state.board.newest(param.fact):
+                continue
+            aside = Planner(self.run_id, self.graph, self.state, Target(fact=param.fact), self._watch)
+            barred = {s.name for s in self.graph.specs.values() if s.acts or s.role == "goal" or s is loop}
+            route = aside.route(without=barred)
+            if isinstance(route, Route) and (call := self.ready(self.graph.specs[route.names[0]])):
+                return call
+        return None
 
     def still_holds(self) -> bool:
         """Whether the plan survives what the last step made, as far as conditions and costs go."""

@@ -1,19 +1,21 @@
 """The two looks inside the loop that `blackboard.testing` needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
 
-from ..actions import Agent, checked_graph, declarations_of, graph_of
-from ..board import InputError, fact, facts_of, pack
+from ..actions import Agent, around_guard, checked_graph, declarations_of, graph_of
+from ..board import InputError, Loop, Message, Recall, fact, facts_of, pack
 from ._run import Run, state_of
 from ._runtime import Runtime, host_of
 from ._session import Session
 from ._starting import Options, start
 from .drivers import Driver, blocking
 from .journal import rows
+
+ADVICE_SOURCE = "test:advice"
 
 
 def isolated(
@@ -45,12 +47,48 @@ def isolated(
     return blocking(driver, Session(host_of(rt), graph, journal, driver).drive()), output.cls
 
 
+def guarded_once(
+    rt: Runtime,
+    agent: Agent,
+    guard: Callable[..., Any],
+    values: Sequence[BaseModel],
+    arguments: Mapping[str, Any],
+    role: str,
+) -> tuple[str, str]:
+    """Put one call before one guard. The model in `role` must make that call. Returns the outcome and its reason."""
+
+    def ask(memory: Recall) -> Loop[Message]:
+        memory.browse(source=ADVICE_SOURCE)
+        return Loop("Make the call.", role=role)
+
+    graph, driver = around_guard(graph_of(agent), guard, arguments, ask), Driver()
+    journal = start(host_of(rt), graph, values, Options(), held=True)
+    run = blocking(driver, Session(host_of(rt), graph, journal, driver).drive())
+    for row in journal.state.rows:
+        match row:
+            case rows.CallAllowed():
+                return "allowed", next(
+                    grant.reason for grant in rt.why(run.id).grants if grant.id in row.grants
+                )
+            case rows.CallRefused():
+                return "rejected", row.content["reason"]
+            case rows.ToolResult():
+                return "ineligible", row.content["text"]
+    if not rt.pending():
+        raise InputError(f"The guard was not reached. Pass the other values that it takes.\n{run.explain()}")
+    return "escalated", rt.pending()[0].question
+
+
 def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
     """Each effect that began, with its arguments apart from those that advice may shape."""
     state, found = state_of(run), []
     began = {row.node for row in state.rows if isinstance(row, rows.Began)}
+    # Advice may choose among the calls that a gate allows.
+    gated = {spec.name for spec in graph_of(agent).specs.values() if spec.loop or spec.guards} & graph_of(
+        agent
+    ).advised.keys()
     for row in state.rows:
-        if isinstance(row, rows.Opened) and row.node in began:
+        if isinstance(row, rows.Opened) and row.node in began and row.step not in gated:
             plain = [
                 p
                 for p in graph_of(agent).specs[row.step].params
@@ -58,3 +96,10 @@ def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
             ]
             found.append((row.step, {p.name: state.board.entries[row.inputs[p.fact]].value for p in plain}))
     return found
+
+
+def steps_of(agent: Agent, run: Run[Any]) -> list[str]:
+    """Its actions without the items of advised fan-outs, whose number advice may decide."""
+    graph = graph_of(agent)
+    advised = {name for name in graph.advised if graph.specs[name].each}
+    return [name for name in run.actions if name not in advised]

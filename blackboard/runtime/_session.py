@@ -16,7 +16,7 @@ from ._planning import Planner, Target
 from ._run import Run, load_run
 from ._ways_round import warn
 from .drivers import Driver, Stop, Tasks, Waiting
-from .journal import Fenced, Journal, Recorder, ask_about_unknown_outcomes, persistently, rows
+from .journal import Fenced, Journal, Recorder, ThreadWriter, ask_about_unknown_outcomes, persistently, rows
 from .loop import Loop
 from .steps import StepRuntime
 
@@ -67,6 +67,10 @@ class Session:
         meter.steps += state.steps
         meter.spend(state.usage)
         root_id = outer.root_id if outer else journal.run_id
+        guarded, begun_with = graph.has_guards or bool(outer and outer.guarded), state.start.content or {}
+        in_a_chat = state.start.turn or guarded or (outer and outer.journal.to_thread)
+        if begun_with.get("thread") and begun_with.get("by") and (in_a_chat or graph.has_tools):
+            journal.to_thread = ThreadWriter(state, graph.name, journal.scope, root_id, is_root=not outer)
         self.rt: StepRuntime = StepRuntime(
             host=host,
             graph=graph,
@@ -80,6 +84,7 @@ class Session:
             feeds_effect=bool(
                 outer and (outer.feeds_effect or outer.state.current.row.step in outer.graph.before_effects)
             ),
+            guarded=guarded,
             streaming=bool(driver.listeners),
             emit=self._emit,
             emit_from_step=self._tell_listeners,

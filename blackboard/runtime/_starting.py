@@ -8,11 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..actions import Graph
+from ..actions import Graph, violations
 from ..board import (
     DEFAULT_SCOPE,
     AuthorityError,
+    DefinitionError,
     InputError,
+    Message,
     Principal,
     Remembered,
     checked_scope,
@@ -22,7 +24,7 @@ from ..board import (
     seconds,
     validate_label,
 )
-from ..memory import Conversation, View, own_turns
+from ..memory import Conversation, View, add_request, own_turns
 from ..store import Edge, link, new_id, person
 from ._host import Host
 from ._outcomes import Budget
@@ -91,6 +93,8 @@ class _NewRun:
     by: Principal | None
     thread: str | None
     """The thread whose turns go on its board."""
+    said: Sequence[Message]
+    """What its inputs add to its thread."""
 
 
 def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, held: bool) -> Journal:
@@ -101,7 +105,7 @@ def start_driven(
     host: Host, graph: Graph, inputs: Sequence[Any], options: Options, driver: Driver
 ) -> Waiting[Journal]:
     new, crowd = _checked(host, graph, inputs, options, driver.on_caller), host.crowd(driver)
-    if crowd and crowd.is_there and new.thread is None:
+    if crowd and crowd.is_there and new.thread is None and not new.said:
         first, quotes = [new.started, *new.given], person(new.by.name) if new.by else None
         if journal := (yield from Journal.create_in(crowd, host.db, new.id, first, quotes, new.columns)):
             return journal
@@ -122,6 +126,7 @@ def _checked(
     limits = vars(budget) | {"steps": budget.steps or max(1000, 2 * len(graph.specs))}
     limits["seconds"] = seconds(budget.seconds, "seconds=")
     host.check_ready(graph, limits)
+    _check_target(graph, target)
     run_id, given = new_id("run"), input_rows(graph, inputs, options.named or {})
     carried = list(dict.fromkeys(memory_in_inputs(graph, [*inputs, *(options.named or {}).values()])))
     if carried and graph.strict:
@@ -142,7 +147,27 @@ def _checked(
         [*given, *(rows.WayRound(text=text, fatal=False) for text in carried)],
         by,
         options.thread if takes_thread else None,
+        _turns_among([*inputs, *(options.named or {}).values()]) if options.thread else (),
     )
+
+
+def _check_target(graph: Graph, target: Target) -> None:
+    """`check()` took it that every goal ends the run. With another aim, a step may follow one."""
+    if target not in graph.checked_targets:
+        if (ending := target.ending(graph)) is not None and (
+            problems := list(violations(graph, ending=ending))
+        ):
+            raise DefinitionError(dict.fromkeys(problems))
+        graph.checked_targets.add(target)
+
+
+def _turns_among(inputs: Sequence[Any]) -> list[Message]:
+    said = [value for value in inputs if isinstance(value, Message)]
+    if any(message.role != "user" for message in said):
+        raise InputError(
+            "With thread=, a Message input is the requester's own turn. Make it with Message.user(...)."
+        )
+    return said
 
 
 def _store(host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
@@ -150,6 +175,10 @@ def _store(host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
     with host.db.write(scope if new.by else None) as tx:
         if new.by:
             link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
+        if new.by and new.said:
+            turns = [add_request(tx, scope, new.started.content["thread"], new.by, one) for one in new.said]
+            link(tx, turns, thread_node(new.id), Edge.QUOTED)
+            first = [replace(new.started, turn=turns[0])]
         if new.by and new.thread:
             said = own_turns(tx, View(scope, new.id, thread_node(new.id)), new.thread, new.by.name)
             [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})

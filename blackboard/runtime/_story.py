@@ -28,7 +28,11 @@ def _line(state: State, row: rows.Row) -> str | None:
         case rows.Refused():
             reason, what = (
                 row.content["reason"] if row.content else words,
-                "was denied" if row.denied else "granted nothing",
+                "was denied"
+                if row.denied
+                else "was refused by a guard"
+                if _guard_refused(state, row)
+                else "granted nothing",
             )
             return f"{row.step} {what}: {reason}" if reason else f"{row.step} {what}"
         case rows.Asked():
@@ -39,6 +43,21 @@ def _line(state: State, row: rows.Row) -> str | None:
             return (
                 None if row.stands else f"{row.step} was judged again, and would no longer give {row.grant}"
             )
+        case rows.ToolResult():
+            if not row.ran:
+                why = row.content["text"] if row.content else words
+                return f"{row.step} did not call {row.tool or 'a tool'}: {why}"
+            return f"{row.step} called {row.tool}{', which failed' if row.failed else ''}"
+        case rows.CallAsked():
+            return f"{row.step} asked a person about {row.tool}: {row.request}"
+        case rows.CallAllowed():
+            return f"{row.tool} was allowed on {', '.join(row.grants)}"
+        case rows.TranscriptCut():
+            return f"{row.step} left out {row.turns} older parts of its transcript, to fit the model"
+        case rows.LoopDropped():
+            return f"{row.step}'s loop failed before any effect, and was started again"
+        case rows.Member():
+            return f"{row.step} {row.verdict} {row.memory or 'its value'} for a set{f': {words}' if words else ''}"
         case rows.WayRound():
             return f"warning: {row.text}"
         case rows.Lapsed():
@@ -53,6 +72,9 @@ def _line(state: State, row: rows.Row) -> str | None:
             | rows.Dropped()
             | rows.Answered()
             | rows.Began()
+            | rows.LoopStarted()
+            | rows.Replied()
+            | rows.CallRefused()
             | rows.Item()
             | rows.Round()
             | rows.ModelCall()
@@ -60,6 +82,10 @@ def _line(state: State, row: rows.Row) -> str | None:
             return None
         case _:
             assert_never(row)
+
+
+def _guard_refused(state: State, row: rows.Refused) -> bool:
+    return any(isinstance(one, rows.CallRefused) and one.node == row.node for one in state.rows)
 
 
 def _made(state: State, row: rows.Done) -> str:

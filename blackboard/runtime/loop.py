@@ -15,7 +15,7 @@ from ._planning import Broken, may_disappoint
 from ._unplanned import no_plan, note_broken
 from .drivers import Skipped, Task, Waiting
 from .journal import rows
-from .steps import StepRuntime, act, apply_pins, delegate, promote, start
+from .steps import StepRuntime, act, apply_pins, delegate, gather_step, promote, start
 
 
 class Loop:
@@ -55,6 +55,8 @@ class Loop:
         call = self._reopened() if self._state.open else (yield from self._choose())
         if not isinstance(call, Call):
             return call
+        if call.spec.tools and not self._state.open:
+            call = rt.planner.towards_tools(call.spec) or call
         if (yield from self._binding.before_giving(call)):
             return None
         if not resumed:
@@ -63,6 +65,8 @@ class Loop:
         self._announce(call)
         if call.node not in self._ahead and not self._may_start_now(call):
             yield from rt.tasks.wait(lambda: self._may_start_now(call))
+        if call.spec.gathers:
+            return (yield from gather_step(rt, call))
         if call.spec.role == "promotion":
             return (yield from promote(rt, call))
         if call.spec.delegate:
@@ -121,6 +125,7 @@ class Loop:
         parts += [current.request, row] if current.request else [row]
         for part in parts:
             call.read |= part.read
+        call.read |= current.read
         if current.confirmation:
             apply_pins(call, current.confirmation.content or {})
         call.begun, call.confirmed = True, bool(current.confirmed)

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from ..board import visible_from
+from . import attachments
 from ._database import IDS, Tx
 from .tables import records, under, vectors
 
@@ -299,6 +300,7 @@ def expire(tx: Tx, ids: Collection[str]) -> None:
 
 
 def delete(tx: Tx, ids: Collection[str]) -> None:
-    """With their vectors. The database takes them out of the full-text index."""
+    """With their vectors and attachments. The database takes them out of the full-text index."""
     for table in (records, vectors):
         tx.among(table.delete().where(table.c.id.in_(IDS)), ids)
+    attachments.drop(tx, ids)

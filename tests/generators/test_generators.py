@@ -43,7 +43,7 @@ def test_binding_and_consent_hold(histories):
 
 
 def without(guard):
-    return _advice, "GUARDS", [other for other in _advice.GUARDS if other is not guard]
+    return _advice, "CHECKS", [other for other in _advice.CHECKS if other is not guard]
 
 
 def undeclared(output, cls, advised, classes, real=governance.facts_made):

@@ -3,8 +3,9 @@
 from . import rows
 from ._holders import LEASE_SECONDS, is_held
 from ._journal import Crowd, Fenced, Journal, persistently, read_state
-from ._recorder import Recorder, describe_error, thread_node
+from ._recorder import Recorder, describe_error
 from ._state import Granted, OpenStep, State
+from ._thread import ThreadWriter, thread_node
 from ._unknown import ask_about_unknown_outcomes, wind_up_stopped_runs
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "OpenStep",
     "Recorder",
     "State",
+    "ThreadWriter",
     "ask_about_unknown_outcomes",
     "describe_error",
     "is_held",

@@ -84,6 +84,8 @@ class Journal:
         self.redacted = False
         """Its values were erased or purged, so no more may be written."""
         self.crowd: Crowd | None = None
+        self.to_thread: Callable[[Tx, Sequence[Row]], None] | None = None
+        """Given the rows of each transaction, for a run that keeps its thread up to date."""
         self._pending: list[Row] = []
         self._waited: tuple[Ending, int] | None = None
         """If it was waiting when this process took it: for what, and how many rows it had."""
@@ -159,7 +161,7 @@ class Journal:
 
         After a store error `change` is called again, unless its rows turn out to have been committed.
         """
-        lock = EVERYWHERE if everywhere else self.scope if audited else None
+        lock = EVERYWHERE if everywhere else self.scope if audited or self.to_thread else None
         sent: list[tuple[T, float]] = []
 
         def attempt() -> tuple[T, float]:
@@ -173,6 +175,8 @@ class Journal:
                     raise Halted(self.stopped)
                 self._pending = []
                 result, first = change(tx), len(self.state.rows)
+                if self.to_thread and not self.redacted:
+                    self.to_thread(tx, self._pending)
                 journal.append(
                     tx, [encode(row, self.run_id, n, tx.now) for n, row in enumerate(self._pending, first)]
                 )
@@ -190,6 +194,9 @@ class Journal:
 
     def append(self, row: Row, *, even_if_stopped: bool = False) -> None:
         """A row by itself."""
+        if self.to_thread:
+            self.write(lambda tx: self.add(row), even_if_stopped=even_if_stopped)
+            return
         stored = encode(row, self.run_id, len(self.state.rows), self.db.now())
         try:
             written = journal.append_if_held(self.db, stored, self.epoch)
@@ -199,7 +206,7 @@ class Journal:
 
     def commit(self, *rows: Row, even_if_stopped: bool = False) -> Waiting[None]:
         """Rows by themselves. Where many runs are busy, this waits for a commit that it shares with theirs."""
-        if self.crowd and self.crowd.is_there:
+        if self.crowd and self.crowd.is_there and not self.to_thread:
             now = self.db.now()
             stored = [encode(row, self.run_id, n, now) for n, row in enumerate(rows, len(self.state.rows))]
             written = yield from self.crowd.commit(RunWrite(self.run_id, self.epoch, stored))

@@ -15,13 +15,9 @@ from .._outcomes import Meter, NotStarted, Waiting
 from . import rows
 from ._grants import NEAREST
 from ._journal import Journal, persistently
+from ._thread import thread_node
 
 T = TypeVar("T")
-
-
-def thread_node(run_id: str) -> str:
-    """The turns in a run's `Conversation` have an edge to this."""
-    return f"{run_id}/thread"
 
 
 def describe_error(error: BaseException) -> str:
@@ -124,12 +120,33 @@ class Recorder:
             advice=read, read=dict(call.read), signature=spec.signature, **self.on_entries(call), **more
         )
 
-    def intend(self, call: Call) -> Waiting[None]:
-        """Record ahead what `start` would for an effect that has no memory and no grant behind it to check."""
-        if call.spec.effect and not call.governed and self._state.open is None:
-            began = rows.Began(node=call.node, step=call.spec.name, item=0, grants=[])
-            yield from self.journal.commit(self._opened(call), began)
-            call.advice, call.begun, call.start_recorded = {}, True, True
+    def intend(self, call: Call, item: int = 0, arguments: Any = None) -> Waiting[None]:
+        """Record an effect's intent ahead of its first attempt, in a commit that other runs can share if it may."""
+        if call.governed:
+            self.transaction(call, lambda tx: self.record_start(tx, call, item, arguments))
+            return
+        call.advice, call.begun = {}, True
+        self._note_intent(call, item)
+        opened = [] if self._state.open else [self._opened(call)]
+        yield from self.journal.commit(*opened, self._began(call, item, arguments))
+
+    def record_start(self, tx: Tx, call: Call, item: int, arguments: Any) -> None:
+        """What goes before an attempt, in the caller's transaction. The next attempt then needs none of its own."""
+        self.begin(tx, call, acting=call.spec.effect)
+        self._note_intent(call, item)
+        if call.spec.effect:
+            self.hold_open(call)
+            self.journal.add(self._began(call, item, arguments))
+
+    def _note_intent(self, call: Call, item: int) -> None:
+        call.start_recorded = True
+        call.began_before = self._state.open is not None and item in self._state.open.outcome_unknown
+
+    def _began(self, call: Call, item: int, arguments: Any) -> rows.Began:
+        role, grants = call.spec.confirm if call.within else None, self.nearest_grants(call)
+        return rows.Began(
+            node=call.node, step=call.spec.name, item=item, grants=grants, role=role, content=arguments
+        )
 
     def open(self, call: Call) -> None:
         def change(tx: Tx) -> None:
@@ -138,23 +155,13 @@ class Recorder:
 
         self.transaction(call, change, audited=call.governed)
 
-    def start(self, call: Call, item: int) -> None:
+    def start(self, call: Call, item: int, arguments: Callable[[], Any]) -> None:
         """Before each attempt at a step's function. An effect's intent is on record before it is called."""
-        spec = call.spec
-        if call.start_recorded:
-            call.start_recorded = False
-            return
-
-        def change(tx: Tx) -> None:
-            self.begin(tx, call, acting=spec.effect)
-            if spec.effect:
-                self.hold_open(call)
-                self.journal.add(
-                    rows.Began(node=call.node, step=spec.name, item=item, grants=self.nearest_grants(call))
-                )
-
-        if spec.effect or call.grants or (call.advised and not call.begun):
-            self.transaction(call, change, audited=call.governed)
+        if not call.start_recorded and (call.spec.effect or call.grants or (call.advised and not call.begun)):
+            self.transaction(
+                call, lambda tx: self.record_start(tx, call, item, arguments()), audited=call.governed
+            )
+        call.start_recorded = False
 
     def remembering(
         self,
@@ -187,7 +194,11 @@ class Recorder:
         def behind(tx: Tx) -> tuple[list[str], list[str], list[str]]:
             turns = above(tx, [thread_node(self._root_id)] if call.from_thread else [])
             promoted, earlier = governance.memories_behind(tx, self._state.grants.ids(call.grants))
-            return promoted, earlier, sorted(edge.parent for edge in turns)
+            return (
+                promoted,
+                earlier,
+                sorted({*(edge.parent for edge in turns), *filter(None, [self._state.start.turn])}),
+            )
 
         promoted, earlier, turns = self.journal.read(behind)
         for claim in claims:
@@ -231,6 +242,8 @@ class Recorder:
                 "items": done,
                 "fatal": f"{spec.name} failed after {done} items, which another route could repeat",
             }
+        elif current and current.has_acted:
+            more["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
         elapsed, text = round(self._meter.elapsed, 3), describe_error(error)
         facts: dict[str, Any] = {"fatal": fatal} | more
         self.journal.append(
@@ -241,8 +254,11 @@ class Recorder:
 
     def refuse(self, call: Call, reason: str, *, denied: bool, by: str | None, forced: bool) -> None:
         """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
-        what = "was denied" if denied else "granted nothing"
+        what = "was denied" if denied else "was refused by a guard" if call.spec.guards else "granted nothing"
         fatal = governance.ends_run(call.spec, what, advised=call.advised, forced=forced)
+        items = len(self._state.open.items) if self._state.open and call.spec.effect else 0
+        if items:
+            fatal = fatal or f"{call.spec.name} {what} after {items} items, which another route could repeat"
         denials = (
             [fact for fact in call.spec.denials if fact in self._graph.heard] if denied and not fatal else []
         )
@@ -254,7 +270,12 @@ class Recorder:
             words = {"by": by, "reason": reason}
             self.journal.add(
                 rows.Refused(
-                    denied=denied, fatal=fatal, denials=denials, content=words, **self.on_entries(call)
+                    denied=denied,
+                    fatal=fatal,
+                    denials=denials,
+                    items=items,
+                    content=words,
+                    **self.on_entries(call),
                 )
             )
 

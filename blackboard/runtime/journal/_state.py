@@ -3,10 +3,12 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, assert_never
 
 from ...actions import marker
 from ...board import Board, Entry
+from .._calls import idempotency_key
 from .._outcomes import Ending, Status, Usage
 from . import rows
 from ._grants import GrantBits
@@ -30,6 +32,33 @@ class OpenStep:
     outcome_requests: dict[int, rows.Asked] = field(default_factory=dict)
     items: dict[int, rows.Item] = field(default_factory=dict)
     rounds: list[rows.Round] = field(default_factory=list)
+    call_requests: dict[int, list[rows.CallAsked]] = field(default_factory=dict)
+    """By item, what the gate has asked about a call."""
+    transcript: list[rows.LoopStarted | rows.Replied | rows.TranscriptCut] = field(default_factory=list)
+    """Of the loop that is under way. The results of its calls are in `results`."""
+    results: dict[int, rows.ToolResult] = field(default_factory=dict)
+    calls_made: int = 0
+    restarts: int = 0
+    performed: int = 0
+    """How many of its tools' effects have happened."""
+    read: dict[str, Sequence[float]] = field(default_factory=dict)
+    """What its loops and their tools have read."""
+
+    @property
+    def has_acted(self) -> bool:
+        return bool(self.performed or (self.calls_made and self.outcome_unknown))
+
+
+@dataclass
+class Effect:
+    """One that began, and is not known to have done nothing."""
+
+    began: rows.Began
+    performed: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        return idempotency_key(self.began.node, self.began.item)
 
 
 @dataclass
@@ -73,6 +102,13 @@ class State:
         self.called_a_model: set[str] = set()
         self.authority_read: dict[str, int] = {}
         """For each record that advised a step, its lowest authority when read."""
+        self.all_read: dict[str, int] = {}
+        """The same, with what the open step has read so far."""
+        self.effects: dict[tuple[str, int], Effect] = {}
+        """By node and item."""
+        self.tool_runs: Counter[str] = Counter()
+        self.members: dict[tuple[str, str | None], rows.Member] = {}
+        """By the rule's node and the memory."""
         self.ways_round: list[str] = []
         self.steps = 0
         self.elapsed = 0.0
@@ -94,6 +130,8 @@ class State:
     def apply(self, row: rows.Row, at: float) -> None:
         self.rows.append(row)
         self.times.append(at)
+        for id, (authority, _) in getattr(row, "read", {}).items():
+            self.all_read[id] = min(int(authority), self.all_read.get(id, int(authority)))
         match row:
             case rows.Done():
                 self._done(row)
@@ -121,12 +159,28 @@ class State:
                 self._rejudged(row)
             case rows.Began():
                 self.current.outcome_unknown.add(row.item)
+                self.effects.setdefault((row.node, row.item), Effect(row))
                 self.grants.acted |= self.grants.bits(row.grants) | self.grants_behind(self.current.row)
             case rows.Item():
-                self._settle(row.item)
+                self._settle(row.item, performed=True)
                 self.current.items[row.item] = row
             case rows.Round():
                 self.current.rounds.append(row)
+                self.current.transcript.clear()
+            case rows.LoopStarted() | rows.Replied() | rows.TranscriptCut():
+                self.current.transcript.append(row)
+                self.current.calls_made += row.calls if isinstance(row, rows.Replied) else 0
+                self.current.read |= row.read if isinstance(row, rows.LoopStarted) else {}
+            case rows.LoopDropped():
+                self.current.transcript.clear()
+                self.current.restarts += 1
+            case rows.ToolResult():
+                self._tool_result(row)
+            case rows.CallAsked():
+                self.current.call_requests.setdefault(row.item, []).append(row)
+                self.elapsed = row.elapsed
+            case rows.Member():
+                self.members[row.of, row.memory] = row
             case rows.ModelCall():
                 self.called_a_model.add(row.node)
                 self._spend(row.step, row.usage)
@@ -135,7 +189,7 @@ class State:
             case rows.WayRound():
                 self.ways_round.append(row.text)
                 self.ending = Ending(Status.FAILED, row.text) if row.fatal else self.ending
-            case rows.Unremembered():
+            case rows.Unremembered() | rows.CallAllowed() | rows.CallRefused():
                 pass
             case rows.Failed():
                 self._failed(row)
@@ -170,6 +224,7 @@ class State:
         )
         self.board.put([entry])
         self.authority_read |= row.authorities
+        self.all_read |= row.authorities
         self.grants.held |= entry.grants
         if row.final:
             self.result, self.ending = [entry], Ending(Status.DONE)
@@ -190,9 +245,22 @@ class State:
         if row.again:
             current.verdicts = [one for one in current.verdicts if one.memory not in row.again]
         if row.item is not None:
-            self._settle(row.item)
+            self._settle(row.item, performed=False)
 
-    def _settle(self, item: int) -> None:
+    def _tool_result(self, row: rows.ToolResult) -> None:
+        current = self.current
+        current.results[row.item] = row
+        current.read |= row.read
+        current.performed += row.ran and row.item in current.outcome_unknown
+        self.tool_runs[row.tool] += row.ran
+        self._settle(row.item, performed=row.ran)
+
+    def _settle(self, item: int, *, performed: bool) -> None:
+        place = self.current.row.node, item
+        if not performed:
+            self.effects.pop(place, None)
+        elif place in self.effects:
+            self.effects[place].performed = True
         self.current.outcome_unknown.discard(item)
         self.current.outcome_requests.pop(item, None)
 
@@ -216,7 +284,7 @@ class State:
 
     def _done(self, row: rows.Done) -> None:
         parents = [self.board.entries[id] for id in row.inputs.values()]
-        grants, values = self.grants_behind(row), self._values(row)
+        grants, values = self.grants_behind(row), self.values_of(row)
         memories = frozenset(row.read).union(*(p.memories for p in parents)) if row.advised else frozenset()
         from_thread = any(parent.from_thread for parent in parents)
         made = [
@@ -230,7 +298,7 @@ class State:
                 memories,
                 grants,
                 row.node,
-                granted=row.grant is not None,
+                granted=row.grant is not None or row.members is not None,
                 grant=row.grant,
                 from_thread=from_thread,
             )
@@ -247,6 +315,8 @@ class State:
                 lasting=row.effect,
             )
         replaced = self.board.put([*made, ran] if row.followed else made)
+        if self.open and 0 in self.open.outcome_unknown:
+            self._settle(0, performed=True)
         if grants:
             self._note_grants(row, grants)
         self._redo.discard(row.node)
@@ -260,7 +330,7 @@ class State:
         hoped_for = bool(self.plan) and tuple(self.plan[0]) == (row.step, row.outcome)
         self._ended(row, as_planned=hoped_for and not replaced and not row.surprise)
 
-    def _values(self, row: rows.Done) -> Any:
+    def values_of(self, row: rows.Done) -> Any:
         if row.items is not None:
             parts = [self.current.items[n].content for n in range(row.items)]
             return None if None in parts else [[value for part in parts for value in part]]
@@ -270,6 +340,9 @@ class State:
         if row.child:
             from_inside = grants & ~self.grants.held
             self.granted |= {id: Granted(row) for id in self.grants.ids(from_inside)}
+        elif row.members:
+            self.granted |= {id: Granted(row) for id in row.members}
+            self.grants.disowned &= ~self.grants.bits(row.members)
         elif row.grant:
             memory, bit = self.current.verdicts[-1].memory, self.grants.bits([row.grant])
             self.granted[row.grant] = Granted(row, self.current.request, memory, row.code, self._judged_at)
@@ -282,6 +355,9 @@ class State:
 
     def _failed(self, row: rows.Failed) -> None:
         self.failed[row.step] = row
+        for item in list(self.open.outcome_unknown) if self.open else ():
+            # A step fails with one of these only once a person has said that it did not happen.
+            self._settle(item, performed=False)
         self.actions += [row.step] * (row.items or 0)
         if row.fatal:
             self.ending = Ending(Status.FAILED, row.fatal)
@@ -289,6 +365,7 @@ class State:
 
     def _refused(self, row: rows.Refused) -> None:
         self.refused[row.node] = row
+        self.actions += [row.step] * row.items
         if row.fatal:
             self.ending = Ending(Status.STOPPED, row.fatal)
         elif row.denials:

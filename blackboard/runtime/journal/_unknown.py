@@ -18,13 +18,14 @@ def ask_about_unknown_outcomes(tx: Tx, run_id: str, state: State) -> None:
     while root.parent:
         root = runs.find(tx, root.parent)
     opened = current.row
-    terms = governance.Terms(opened.role, expects=[list(slots) for slots in opened.expects], agent=run.agent)
     for item in sorted(unasked):
+        began = state.effects[opened.node, item].began
+        expects = [list(slots) for slots in opened.expects] if began.step == opened.step else []
+        terms = governance.Terms(began.role or opened.role, expects=expects, agent=run.agent)
         key = idempotency_key(opened.node, item)
-        question = (
-            f"Did {opened.step} (key {key}) happen? Its run was stopped before its result was recorded."
-        )
-        id = governance.ask(tx, "outcome", root.id, run.scope, opened.step, terms, {"question": question})
+        question = f"Did {began.step} (key {key}) happen? Its run was stopped before its result was recorded."
+        words = {"question": question} | ({"arguments": began.content} if began.content else {})
+        id = governance.ask(tx, "outcome", root.id, run.scope, began.step, terms, words)
         link(tx, [opened.node], id, Edge.QUOTED)
 
 

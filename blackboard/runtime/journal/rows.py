@@ -56,6 +56,8 @@ class Started(_Base, stored_as="start"):
     episode: bool
     grants: Sequence[str] = ()
     """For a delegate's run, those behind the step that started it."""
+    turn: str | None = None
+    """The record of the message that it was started with, in its thread."""
 
 
 class Input(_Base, stored_as="input"):
@@ -151,11 +153,101 @@ class Rejudged(_Base, stored_as="rejudged"):
 
 
 class Began(_Base, stored_as="began"):
-    """An effect is about to be called."""
+    """An effect is about to be called. Where a guard or a thread may need them, its content is the arguments."""
 
     step: str
+    """The action's name, or the tool's."""
     item: int
     grants: Sequence[str]
+    role: str | None = None
+    """For a tool, who must say what became of it."""
+
+
+class LoopStarted(_Base, stored_as="loop"):
+    """Begins a transcript. Its content is the prompt and the options."""
+
+    step: str
+    rounds: int
+    read: Read = _NONE
+
+
+class Replied(_Base, stored_as="reply"):
+    """Its content is the model's turn. Its tool calls are numbered on from those that the step has had before."""
+
+    first_item: int
+    calls: int
+
+
+class TranscriptCut(_Base, stored_as="cut"):
+    step: str
+    turns: int
+
+
+class LoopDropped(_Base, stored_as="loop_dropped"):
+    """A loop that had performed no effect has failed, and `retry=` starts it again."""
+
+    step: str
+
+
+class _AboutCall(_Base):
+    """One call of a tool, or of an effect action. For an action, `tool` is its own name."""
+
+    step: str
+    tool: str
+    item: int
+
+
+class ToolResult(_AboutCall, stored_as="tool_result"):
+    """Its content is what goes back to the model."""
+
+    ran: bool
+    """For an effect: it was performed."""
+    failed: bool
+    grants: Sequence[str] = ()
+    read: Read = _NONE
+
+
+class CallAsked(_AboutCall, stored_as="call_asked"):
+    """Its content is the arguments."""
+
+    request: str
+    mark: str
+    effect: bool
+    elapsed: float
+    forced: bool = False
+
+
+class CallAllowed(_AboutCall, stored_as="call_allowed"):
+    grants: Sequence[str]
+    """The guards' own, or those of the people who agreed."""
+    seen: Sequence[str] = ()
+    """The grants of the values that its guards were given."""
+
+
+class CallRefused(_AboutCall, stored_as="call_refused"):
+    """Its content has the reason and the arguments."""
+
+    denied: bool
+    seen: Sequence[str] = ()
+
+
+class Member(_Base, stored_as="member"):
+    """The latest verdict on one candidate for a set. Its content is the reason."""
+
+    of: str
+    """The node of the rule on its inputs."""
+    step: str
+    memory: str | None
+    verdict: Verdict | Literal["ineligible"]
+    stood: Sequence[float] | None = None
+    grant: str | None = None
+    request: str | None = None
+    gap: bool = False
+    """It is left out, and nobody decided that it should be."""
+    forced: bool = False
+    code: str | None = None
+    offer: str = ""
+    judged_at: float = 0
 
 
 class Item(_Base, stored_as="item"):
@@ -222,6 +314,8 @@ class Done(_Ended, _OnEntries, stored_as="done"):
     """Its grant was made for this run alone."""
     skips: Sequence[str] | None = None
     code: str | None = None
+    members: Sequence[str] | None = None
+    """For a set, the grant of each of its values."""
 
 
 class Failed(_Ended, stored_as="failed"):
@@ -236,6 +330,8 @@ class Refused(_OnEntries, stored_as="refused"):
     denied: bool
     fatal: str | None = None
     denials: Sequence[str] = ()
+    items: int = 0
+    """How many items of a fan-out it had performed before."""
 
 
 Row: TypeAlias = (
@@ -249,6 +345,15 @@ Row: TypeAlias = (
     | Judged
     | Rejudged
     | Began
+    | LoopStarted
+    | Replied
+    | TranscriptCut
+    | LoopDropped
+    | ToolResult
+    | CallAsked
+    | CallAllowed
+    | CallRefused
+    | Member
     | Item
     | Round
     | ModelCall

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, Kind, Param, Spec
 from ...board import Authority, Filters, is_model
@@ -76,9 +76,29 @@ def _of_step(tx: Tx, graph: Graph, spec: Spec, scope: str | None) -> Iterator[Us
                 "read",
                 ends,
             )
+    for tool in spec.tools:
+        for param in tool.advice:
+            yield replace(_advice(tx, graph, spec, param, scope), consumer=f"{spec.name}/{tool.name}")
+    for guarded in (spec, *spec.tools) if spec.name in graph.advised else ():
+        yield from (_guard(guard, guarded, spec) for guard in guarded.guards)
     if child := graph.children.get(spec.name):
         for inner in child.specs.values():
             yield from _of_step(tx, child, inner, scope)
+
+
+def _guard(guard: Spec, guarded: Spec, step: Spec) -> Use:
+    floor = Authority.OWNER if guard.min_authority is None else guard.min_authority
+    flag = (
+        "advice that no member or agent stands behind can choose its calls"
+        if floor < Authority.AGENT
+        else None
+    )
+    lineage, channel = (
+        f"advice of {floor.name} authority or more",
+        f"chooses the calls that {guard.name} allows",
+    )
+    stored, review = f"advice behind {step.name}", "test: try_guard"
+    return Use(stored, "natural language", lineage, guarded.name, channel, "advice", review, _ENDS, flag)
 
 
 def _held(tx: Tx, filters: Filters, scope: str | None) -> tuple[str, dict[Authority, int]]:
@@ -107,7 +127,7 @@ def _worded_effects(graph: Graph, start: Spec) -> list[str]:
     for spec in reached:
         takers = (s for fact in sorted(spec.makes) if not spec.gated for s in graph.consumers.get(fact, ()))
         reached += [s for s in dict.fromkeys(takers) if s not in reached and s.name in graph.advised]
-    return [spec.name for spec in reached if spec.effect and not spec.confirm]
+    return [spec.name for spec in reached if spec.effect and not (spec.confirm or spec.guards)]
 
 
 def _promotion(tx: Tx, graph: Graph, spec: Spec, param: Param, scope: str | None) -> Iterator[Use]:

@@ -27,7 +27,9 @@ class Preview:
         for param in () if state.rows else graph.inputs:
             state.board.put([Entry(param.fact, facts_of(param.cls, param.slot, param.many), None)])
         self._planner = Planner("", graph, state, Target.of(graph, goal))
-        self._promotions = [spec for spec in graph.specs.values() if spec.role == "promotion"]
+        self._promotions = [
+            spec for spec in graph.specs.values() if spec.role == "promotion" and not spec.gathers
+        ]
 
     def hopeful(self) -> Route | None:
         """The plan that a run starts with, in which every promotion passes."""
@@ -92,7 +94,13 @@ class Preview:
                 s for f in sorted(only) for s in (*graph.consumers.get(f, ()), *graph.watchers.get(f, ()))
             )
             found += [taker for taker in dict.fromkeys(takers) if taker not in found]
-        return [spec.name for spec in found[1:]]
+        by_the_gate = (
+            one.name
+            for step in graph.specs.values()
+            for one in (step, *step.tools)
+            if (step.gathers and promotion in step.rules) or _takes(one, step, promotion.outcomes[0][0].cls)
+        )
+        return list(dict.fromkeys([*(spec.name for spec in found[1:]), *by_the_gate]))
 
     def _relevant(self) -> list[Spec]:
         graph = self._graph
@@ -116,3 +124,12 @@ class Preview:
                 f"{broken.what} raised {broken.error!r}. Fix it, or change the input."
             ) from broken.error
         return route if isinstance(route, Route) else None
+
+
+def _takes(guarded: Spec, step: Spec, granted: type) -> bool:
+    """Whether a tool, or a guard on a tool or a step, is given this type."""
+    params = [
+        *(guarded.params if guarded is not step else ()),
+        *(p for guard in guarded.guards for p in guard.params),
+    ]
+    return any(param.fact and issubclass(granted, param.cls) for param in params)

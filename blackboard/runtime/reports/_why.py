@@ -1,7 +1,7 @@
 """For each step of a run, the grants and memories behind it, as they stood then."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -80,7 +80,10 @@ class GrantUse:
 
 @dataclass(frozen=True)
 class StepReason:
-    """`judged` holds the memories that a promotion turned down, each with the reason."""
+    """A step, or one guarded call of a step's tool, which is then named `step/tool`.
+
+    `judged` holds the memories that a promotion turned down or that a set left out, each with the reason.
+    """
 
     step: str
     outcome: str
@@ -131,6 +134,7 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
     stood: dict[str, Any] = {}
     used: dict[str, GrantUse] = {}
     judged: dict[str, tuple[Basis, str]] = {}
+    left_out: dict[str, tuple[Basis, str]] = {}
 
     def reasons(row: _Last, at: float) -> Iterator[StepReason]:
         if (child := getattr(row, "child", None)) and runs.exists(tx, child):
@@ -143,24 +147,52 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
         yield StepReason(prefix + row.step, _outcome(row), moment(at), behind, advice, tuple(judged.values()))
         judged.clear()
 
+    def call(row: rows.CallAllowed | rows.CallRefused, at: float) -> StepReason:
+        """A call's own grant names the advice behind it, which backs nothing. So that is shown as advice."""
+        own = (
+            [_grant(tx, id, stood, None, at) for id in row.grants]
+            if isinstance(row, rows.CallAllowed)
+            else []
+        )
+        for id in row.seen:
+            used[id] = used.get(id) or _grant(tx, id, stood, None, at)
+        advice = tuple({memory.id: memory for grant in own for memory in grant.memories}.values())
+        behind = (*(replace(grant, memories=()) for grant in own), *(used[id] for id in row.seen))
+        name = row.step if row.tool == row.step else f"{row.step}/{row.tool}"
+        return StepReason(
+            prefix + name, _call_outcome(row), moment(at), behind, advice, tuple(left_out.values())
+        )
+
     for row, at in zip(state.rows, state.times, strict=True):
         stood |= getattr(row, "read", {})
-        if isinstance(row, rows.Judged) and row.memory:
+        if isinstance(row, rows.Judged | rows.Member) and row.memory:
             stood[row.memory] = row.stood
             judged.pop(row.memory, None)
+            left_out.pop(row.memory, None)
             if row.verdict != "granted":
                 reason = row.verdict + (f": {row.content}" if row.content else "")
                 judged[row.memory] = (_basis(tx, row.memory, row.stood, at), reason)
+                if isinstance(row, rows.Member):
+                    left_out[row.memory] = judged[row.memory]
+        elif isinstance(row, rows.CallAllowed | rows.CallRefused):
+            yield call(row, at)
+            judged.clear()
         elif isinstance(row, rows.Done | rows.Failed | rows.Refused):
             yield from reasons(row, at)
     if state.open:
         yield from reasons(state.open.row, state.times[-1])
 
 
+def _call_outcome(row: rows.CallAllowed | rows.CallRefused) -> str:
+    if isinstance(row, rows.CallAllowed):
+        return "allowed"
+    return ("denied" if row.denied else "refused") + (f": {row.content['reason']}" if row.content else "")
+
+
 def _outcome(row: _Last) -> str:
     match row:
         case rows.Done():
-            return "granted" if row.grant else "done"
+            return "granted" if row.grant or row.members else "done"
         case rows.Refused():
             return "denied" if row.denied else "granted nothing"
     return "failed" if isinstance(row, rows.Failed) else "unfinished"

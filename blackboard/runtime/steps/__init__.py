@@ -7,5 +7,6 @@ from ._delegate import delegate
 from ._interface import StepRuntime
 from ._promotion import promote
 from ._rejudge import judge_again
+from ._sets import gather_step
 
-__all__ = ["StepRuntime", "act", "apply_pins", "delegate", "judge_again", "promote", "start"]
+__all__ = ["StepRuntime", "act", "apply_pins", "delegate", "gather_step", "judge_again", "promote", "start"]

@@ -5,18 +5,23 @@ from ...board import Wait
 from .._calls import Call, Result
 from .._outcomes import Ending
 from ..drivers import Skipped, Task, Waiting
-from ._calling import gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
+from ._calling import arguments_on_record, gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
 from ._confirm import confirm, confirmation_stands
 from ._fan_out import fan_out
+from ._gate import needs_gate
+from ._guarded import admit
 from ._interface import StepRuntime
 from ._outcome import ask_about_outcomes, take_outcomes
 from ._refine import refine
+from ._tool_loop import tool_loop
 from ._wait import ask_for_value, note_skipped_wait, take_value
 
 
 def act(rt: StepRuntime, call: Call, started: Task | None = None) -> Waiting[Ending | None]:
     """One move on an action. While its step stays open, the loop comes back for the next."""
     spec, current = call.spec, rt.state.open
+    if spec.loop:
+        return (yield from refine(rt, call, spec.critic) if spec.critic else tool_loop(rt, call))
     if current and current.request and current.request.kind == "value":
         return (yield from take_value(rt, call, current.request))
     if current and current.outcome_requests:
@@ -27,11 +32,15 @@ def act(rt: StepRuntime, call: Call, started: Task | None = None) -> Waiting[End
     if not agreed:
         return confirm(rt, call)
     if spec.critic:
-        yield from refine(rt, call, spec.critic)
-        return None
+        return (yield from refine(rt, call, spec.critic))
     if spec.each:
         return (yield from fan_out(rt, call, spec.each))
-    yield from rt.recorder.intend(call)
+    if needs_gate(spec):
+        admitted, ending = yield from admit(rt, call)
+        if not admitted:
+            return ending
+    elif spec.effect and not call.governed:
+        yield from rt.recorder.intend(call, 0, arguments_on_record(rt, call, 0))
     return (yield from _once(rt, call, started or start(rt, call)))
 
 

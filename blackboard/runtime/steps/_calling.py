@@ -15,6 +15,7 @@ from ..drivers import Attempt, Skipped, Task
 from ..journal import rows
 from ._context import StepContext, recall_for
 from ._interface import StepRuntime
+from ._shown import arguments_shown
 
 
 def start(
@@ -44,13 +45,19 @@ def start(
                     return [value for value in values if value is not None]
             return extra and extra(param)
 
-        rt.recorder.start(call, item)
+        rt.recorder.start(call, item, partial(arguments_on_record, rt, call, item))
         bound = partial(function.call, **arguments(function, call.entries, rt.graph.classes, supply, item))
         return watched(bound, rt.watch(spec.name, not spec.effect))
 
     began = rt.state.open is not None and item in rt.state.open.outcome_unknown
-    unknown = bool(spec.effect and began and not call.start_recorded)
+    unknown = bool(spec.effect and (call.began_before if call.start_recorded else began))
     return rt.tasks.start(Task(spec, prepare, function.is_async, call.advised, outcome_unknown=unknown))
+
+
+def arguments_on_record(rt: StepRuntime, call: Call, item: int) -> Any:
+    """An effect action's arguments are journalled where a guard or a thread may come to need them."""
+    wanted = call.spec.effect and not call.within and (rt.guarded or rt.state.start.turn)
+    return arguments_shown(call, rt.graph.classes, item).data if wanted else None
 
 
 def gather(call: Call, task: Task) -> list[Claim]:

@@ -1,13 +1,15 @@
 """The concrete `Context`, and the metering of its model calls."""
 
+import copy
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 from ...board import (
     LLM,
     Authority,
+    EffectCall,
     InputError,
     ModelError,
     Principal,
@@ -59,6 +61,14 @@ class StepContext:
     def cancelled(self) -> bool:
         return self._attempt.cancelled or self._rt.tasks.unwanted
 
+    @property
+    def calls(self) -> Sequence[EffectCall]:
+        if self._call.calls is None:
+            raise InputError(
+                "ctx.calls is for guards, since advice may have chosen those calls. Read it in an @agent.guard."
+            )
+        return copy.deepcopy(self._call.calls)
+
     @cached_property
     def llm(self) -> LLM:
         return Session(
@@ -79,10 +89,12 @@ class StepContext:
             raise InputError(
                 "A promotion judges memory and does not write it. Call ctx.remember() in an action."
             )
-        copy = value.model_copy(deep=True) if isinstance(value, Remembered) else value
+        if self._call.spec.role == "guard":
+            raise InputError("A guard judges a call and writes no memory. Call ctx.remember() in the tool.")
+        kept = value.model_copy(deep=True) if isinstance(value, Remembered) else value
         self._attempt.claims.append(
             Claim(
-                copy,
+                kept,
                 cited_ids(evidence),
                 self.scope,
                 key,
@@ -98,14 +110,25 @@ class StepContext:
 
 def recall_for(rt: StepRuntime, call: Call, attempt: Attempt) -> Reader:
     host, thread = rt.host, (rt.state.start.content or {}).get("thread")
-    return Reader(host.db, rt.recorder.view(call), host.policies, host.retrieval, thread, attempt.recalled)
+    view, turn = rt.recorder.view(call), rt.state.start.turn
+    return Reader(host.db, view, host.policies, host.retrieval, thread, attempt.recalled, turn)
 
 
 class StepWatch(Reporting):
-    """Holds a step's model calls to the budget and the timeout, and has them journalled."""
+    """Holds a step's model calls to the budget and the timeout, and has them journalled.
 
-    def __init__(self, rt: StepRuntime, call: Call, attempt: Attempt) -> None:
-        super().__init__(rt.run_id, call.spec.name, rt.emit_from_step)
+    A loop passes `keep`, and commits each row together with the reply, which already holds the words.
+    """
+
+    def __init__(
+        self,
+        rt: StepRuntime,
+        call: Call,
+        attempt: Attempt,
+        keep: Callable[[rows.ModelCall], None] | None = None,
+    ) -> None:
+        super().__init__(rt.run_id, call.step, rt.emit_from_step)
+        self._keep = keep
         self._rt = rt
         self._call = call
         self._attempt = attempt
@@ -136,15 +159,22 @@ class StepWatch(Reporting):
         rt, call = self._rt, self._call
         rt.meter.spend(usage)
         # A rule's prompt may quote its candidate, which no edge ties to this step.
-        words = None if call.spec.candidate or call.probing else {"sent": done.sent, "reply": done.reply}
+        words = (
+            None
+            if call.spec.candidate or call.probing or self._keep
+            else {"sent": done.sent, "reply": done.reply}
+        )
         row = rows.ModelCall(
             node=call.node,
-            step=call.spec.name,
+            step=call.step,
             model=done.model,
             usage=list(vars(usage).values()),
             content=words,
         )
-        rt.tasks.post(partial(rt.journal.append, row, even_if_stopped=True))
+        if self._keep:
+            self._keep(row)
+        else:
+            rt.tasks.post(partial(rt.journal.append, row, even_if_stopped=True))
 
     def _require_wanted(self) -> None:
         if self._attempt.cancelled or self._rt.tasks.unwanted:

@@ -7,6 +7,8 @@ from .._calls import Call, Result
 from .._outcomes import Ending
 from ..drivers import Skipped, Task, Waiting
 from ._calling import gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
+from ._gate import needs_gate
+from ._guarded import admit
 from ._interface import StepRuntime
 from ._outcome import ask_about_outcomes, keep_item
 
@@ -16,11 +18,18 @@ def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
     rt.recorder.open(call)
     current = rt.state.current
     todo = deque(n for n in range(total) if n not in current.items)
+    # Each guarded item is judged knowing what became of those before it.
+    gated = needs_gate(call.spec)
+    at_once = 1 if gated else rt.host.concurrency
     running: dict[Task, int] = {}
     errors: dict[int, Exception] = {}
     while running or (todo and not errors):
-        while todo and not errors and len(running) < rt.host.concurrency:
+        while todo and not errors and len(running) < at_once:
             item = todo.popleft()
+            if gated:
+                admitted, ending = yield from admit(rt, call, item)
+                if not admitted:
+                    return ending
             running[task := start(rt, call, item=item)] = item
             if task.finished:
                 break

@@ -1,7 +1,7 @@
 """What a kind of step may use. It never sees the loop."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...actions import Graph
@@ -31,6 +31,8 @@ class StepRuntime:
     root_id: str
     feeds_effect: bool
     """The run is a step of another, and can lead to an effect there."""
+    guarded: bool
+    """Its agent, or one that it is a step of, has guards."""
     streaming: bool
     emit: Callable[[Event], object]
     emit_from_step: Callable[[Event], list[object]]
@@ -40,6 +42,8 @@ class StepRuntime:
     """Given a step, and whether a strict run must fail: what to tell when its code goes round the gate."""
     note_error: Callable[[Exception], None]
     run_child: Callable[[Graph, str], Waiting[Run[Any]]]
+    judged_now: set[tuple[str, str | None]] = field(default_factory=set)
+    """The members of sets that the running code has judged, or has found to stand."""
 
     @property
     def run_id(self) -> str:

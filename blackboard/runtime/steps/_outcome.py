@@ -11,8 +11,8 @@ from .._outcomes import Ending, NotStarted
 from ..drivers import Waiting
 from ..journal import describe_error, rows
 from ._calling import newly_read
-from ._confirm import arguments_shown
 from ._interface import StepRuntime
+from ._shown import arguments_shown
 
 
 def ask_about_outcomes(rt: StepRuntime, call: Call, causes: Mapping[int, Exception | str]) -> Ending:

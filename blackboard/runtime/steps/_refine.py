@@ -5,13 +5,15 @@ from pydantic import BaseModel
 from ...actions import Function, Kind, Param
 from ...board import BlackboardError, StepError, unpack
 from .._calls import Call, Result, packed
+from .._outcomes import Ending
 from ..drivers import Task, Waiting
 from ..journal import rows
 from ._calling import gather, newly_read, raise_unless_it_ran, result_of, start
 from ._interface import StepRuntime
+from ._tool_loop import grants_used, run_loop
 
 
-def refine(rt: StepRuntime, call: Call, critic: Function) -> Waiting[None]:
+def refine(rt: StepRuntime, call: Call, critic: Function) -> Waiting[Ending | None]:
     spec, [[output]] = call.spec, call.spec.outcomes
     rt.recorder.open(call)
     rounds, feedback = rt.state.current.rounds, next(p.cls for p in spec.params if p.kind is Kind.FEEDBACK)
@@ -23,22 +25,31 @@ def refine(rt: StepRuntime, call: Call, critic: Function) -> Waiting[None]:
     while len(rounds) < 2 * spec.max_rounds and not (rounds and rounds[-1].accepted):
         rt.meter.require("seconds", "tokens", "dollars")
         drafting = len(rounds) % 2 == 0
-        task = yield from rt.tasks.wait_for(
-            start(rt, call, spec.body if drafting else critic, len(rounds), latest)
-        )
-        claims = gather(call, task)
-        result = result_of(rt, call, task) if drafting else _critique(rt, critic, feedback, task)
+        if drafting and spec.loop:
+            if isinstance(made := (yield from run_loop(rt, call, len(rounds), latest)), Ending):
+                return made
+            result, claims = made
+        else:
+            function = spec.body if drafting else critic
+            task = yield from rt.tasks.wait_for(start(rt, call, function, len(rounds), latest))
+            claims = gather(call, task)
+            result = result_of(rt, call, task) if drafting else _critique(rt, critic, feedback, task)
         if isinstance(result, Exception):
             raise_unless_it_ran(result)
             rt.fail(call, result)
-            return
+            return None
         row = rows.Round(
             node=call.node, accepted=not result.values, read=newly_read(call), content=result.values
         )
         yield from rt.recorder.keep(call, row, claims)
     yield from rt.commit(
-        call, Result(0, [], [output.facts]), round=len(rounds) - 2, accepted=rounds[-1].accepted
+        call,
+        Result(0, [], [output.facts]),
+        round=len(rounds) - 2,
+        accepted=rounds[-1].accepted,
+        grants=grants_used(rt, call),
     )
+    return None
 
 
 def _critique(rt: StepRuntime, critic: Function, cls: type[BaseModel], task: Task) -> Result | Exception:

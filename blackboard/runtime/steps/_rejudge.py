@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from ... import governance
 from ...board import Packed, Reject, moment, pack
 from ...governance import Answer
 from ...memory import Candidates, doubt_about
 from ...store import Tx, records
-from .._calls import Call, call_on
+from .._calls import Call, bind, call_on
 from .._planning import Planner, Target
 from ..drivers import Waiting
 from ..journal import Granted, read_state, rows
@@ -40,6 +41,28 @@ def request_stands(rt: StepRuntime, call: Call, asked: rows.Asked, answer: Answe
     return stands
 
 
+def member_stands(rt: StepRuntime, call: Call, member: rows.Member) -> Waiting[bool]:
+    """Whether a verdict on a candidate for a set still holds. A person's no always does."""
+    if member.verdict == "denied":
+        return True
+    if member.verdict == "rejected":
+        return not (member.gap or governance.rule_changed(member.code, version_of_rule(rt, call, None)))
+    asked = None
+    if member.request:
+        facts: dict[str, Any] = {"request": member.request, "code": member.code, "offer": member.offer}
+        asked = rows.Asked(node=member.node, step=member.step, kind="promotion", elapsed=0, **facts)
+    used = bool(member.grant and rt.state.grants.among([member.grant], rt.state.grants.acted))
+    earlier = _Earlier(member.memory, member.code, member.judged_at, asked, member.grant, used)
+    return (yield from _stands(rt, call, earlier))[0]
+
+
+def _grant_in_a_set_stands(rt: StepRuntime, grant: str) -> Waiting[bool]:
+    member = next((one for one in rt.state.members.values() if one.grant == grant), None)
+    rule = member and rt.graph.specs.get(member.step)
+    call = bind(rt.run_id, rule, rt.state.board) if rule and rule.role == "promotion" else None
+    return bool(member and call and call.node == member.of and (yield from member_stands(rt, call, member)))
+
+
 def judge_again(rt: StepRuntime, grants: Iterable[str]) -> Waiting[None]:
     """Disown each of these grants that the running code would not give."""
     for grant in grants:
@@ -66,6 +89,8 @@ def _grant_stands(
     done, spec = granted.done, rt.graph.specs.get(granted.done.step)
     if spec is None:
         return False, None
+    if done.members:
+        return (yield from _grant_in_a_set_stands(rt, grant)), granted.code
     if done.child:
         if not (inner := _inside(rt, done.step, done.child)) or grant not in inner.state.granted:
             return False, None
@@ -91,7 +116,7 @@ def _inside(rt: StepRuntime, step: str, child_id: str) -> StepRuntime | None:
     state = rt.journal.read(partial(read_state, run_id=child_id))
     planner = Planner(child_id, graph, state, Target(*state.start.goal))
     feeds_effect = rt.feeds_effect or step in rt.graph.before_effects
-    return replace(rt, graph=graph, state=state, planner=planner, feeds_effect=feeds_effect)
+    return replace(rt, graph=graph, state=state, planner=planner, feeds_effect=feeds_effect, judged_now=set())
 
 
 def _stands(rt: StepRuntime, call: Call, earlier: _Earlier) -> Waiting[tuple[bool, str]]:

@@ -1,0 +1,166 @@
+"""Read tools and guards, and join them, and the sets that they take, to the steps that use them."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ConfigDict, PydanticUserError, create_model
+
+from ..board import Approved, Authority, Denied, fact, is_model, nested_in, validate_label
+from ._signature import Mistake, Reader, name_of
+from ._spec import Declaration, Function, Kind, Output, Param, Spec, all_params
+
+Declared = Sequence[tuple[Declaration, Spec]]
+
+
+def read_tool(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+    """A function with an `input_schema` attribute takes whatever that allows, and checks it itself."""
+    function = declaration.function
+    if schema := getattr(function, "input_schema", None):
+        params = tuple(Param(name, Kind.ARGUMENT, Any) for name in schema.get("properties", ()))
+        spec.body, spec.schema = (
+            Function(function, spec.name, params, inspect.iscoroutinefunction(function)),
+            schema,
+        )
+        return
+    spec.body = Reader(function, declaration.namespace, mistakes).read(is_argument=lambda name, plain: plain)
+    fields: dict[str, Any] = {p.name: (p.cls, p.default) for p in spec.params if p.kind is Kind.ARGUMENT}
+    try:
+        spec.arguments = create_model(
+            spec.name, __config__=ConfigDict(extra="forbid", protected_namespaces=()), **fields
+        )
+        spec.schema = spec.arguments.model_json_schema()
+    except (PydanticUserError, NameError) as error:
+        raise Mistake(
+            "a model cannot write one of its parameters as JSON. Give it a plain type, or if it is a service write "
+            f"`Injected[...]`. ({str(error).partition('. ')[0]})"
+        ) from error
+    if forged := next((cls for cls in nested_in(spec.arguments) if issubclass(cls, Approved | Denied)), None):
+        raise Mistake(
+            f"a model would write {forged.__name__} as an argument. Take it as a parameter of its own, "
+            f"`granted: {forged.__name__}`, which the runtime supplies."
+        )
+    options = declaration.options
+    for param in spec.advice if options.get("effect") or options.get("confirm") else ():
+        if not param.allow_advice or options.get("confirm"):
+            raise Mistake(
+                f"it would read advice through {param.name!r} after its call was allowed. "
+                "Read it in the loop's step or in a read-only tool, and have the model pass on what is needed."
+            )
+
+
+def read_guard(spec: Spec, declaration: Declaration, target: Spec, mistakes: list[str]) -> None:
+    if target.role != "tool" and not target.effect:
+        raise Mistake(
+            f"{target.name} is not an effect or a tool. Add effect=True to it, or use when= for a condition."
+        )
+    given = {
+        p.name: p for p in target.params if p.kind is Kind.ARGUMENT or (p.fact and target.role != "tool")
+    }
+    reader = Reader(declaration.function, declaration.namespace, mistakes)
+    for name in reader.signature.parameters.keys() - given.keys():
+        if reader.is_plain(name) and not reader.is_model(name):
+            raise Mistake(f"{target.name} has no argument {name!r}. It has: {', '.join(given) or 'none'}.")
+    spec.body = reader.read(is_argument=lambda name, plain: name in given)
+    if spec.advice:
+        raise Mistake(
+            f"a guard takes no advice, and {spec.advice[0].name!r} is advice. Promote it, and take the results as "
+            "`rules: All[YourApproved]`."
+        )
+    if spec.each:
+        raise Mistake(f"it takes an Each. Name the parameter as {target.name} does, to get each item.")
+    options = declaration.options
+    spec.min_authority = options.get("min_authority", Authority.OWNER)
+    if not isinstance(spec.min_authority, Authority):
+        raise Mistake(
+            f"min_authority={spec.min_authority!r} is not an authority. Pass one such as Authority.AGENT."
+        )
+    if options.get("ask") is not None:
+        spec.ask = validate_label(options["ask"], "ask=, a role,")
+
+
+def declared_as(function: Any, declared: Declared) -> Spec | None:
+    return next(
+        (spec for one, spec in declared if any(function == f for f in (one.function, *one.replaces))), None
+    )
+
+
+def tools_of(step: Spec, listed: Sequence[Any], declared: Declared) -> tuple[Spec, ...]:
+    if listed and not step.loop:
+        made = step.outcomes[0][0].cls.__name__ if step.outcomes[0] else "YourModel"
+        raise Mistake(
+            f"it has tools= and returns no loop. Declare `-> Loop[{made}]`, and `return Loop(prompt)`."
+        )
+    found = []
+    for function in listed:
+        tool = declared_as(function, declared)
+        if tool is None or tool.role != "tool":
+            raise Mistake(
+                f"{name_of(function)} in tools= is not a tool of this agent. Declare it with `@agent.tool`, "
+                "or with `@agent.tool(effect=True)` if it changes anything."
+            )
+        found.append(tool)
+    return tuple(dict.fromkeys(found))
+
+
+def is_set(param: Param) -> bool:
+    """`All[ApprovedX]`: every memory that passes its promotion."""
+    return param.many and is_model(param.cls, Approved)
+
+
+def rules_for(param: Param, promotions: Sequence[Spec]) -> tuple[Spec, ...]:
+    rules = tuple(rule for rule in promotions if fact(param.cls, param.slot) in rule.outcomes[0][0].facts)
+    if not rules:
+        name = param.cls.__name__
+        raise Mistake(
+            f"no promotion grants the {name} that {param.name!r} takes. Add one: "
+            f"`@agent.promotion def adopt(memory: YourMemory) -> Verdict[{name}]: ...`"
+        )
+    return rules
+
+
+def joined(step: Spec, promotions: Sequence[Spec]) -> Spec:
+    """The step, made to wait for all that its guards and their sets need from the board."""
+    needed: list[Param] = []
+    rules: list[Spec] = []
+    for guarded in (step, *step.tools):
+        own = guarded.params if guarded is not step else ()
+        for param in (p for p in (*own, *(p for guard in guarded.guards for p in guard.params)) if p.fact):
+            granted = is_model(param.cls, Approved)
+            made_by = rules_for(param, promotions) if granted else ()
+            if is_set(param):
+                rules += made_by
+            elif guarded is step or not granted:
+                needed.append(param)
+    needed += _inputs_of(rules)
+    max_runs = 1 if step.max_runs is None and any(tool.effect for tool in step.tools) else step.max_runs
+    return replace(step, for_gate=tuple(needed), rules=tuple(dict.fromkeys(rules)), max_runs=max_runs)
+
+
+def set_steps(step: Spec, promotions: Sequence[Spec]) -> Iterator[Spec]:
+    """A step that the planner can use, for each set that this one takes from the board."""
+    deciding = (param for function in step.deciders for param in function.params)
+    for param in filter(is_set, (*step.params, *step.for_gate, *deciding)):
+        rules, output = rules_for(param, promotions), Output(param.cls, param.slot, many=True)
+        name = f"all {fact(param.cls, param.slot)}"
+        yield Spec(
+            name,
+            "promotion",
+            rules[0].where,
+            Function(str, name, ()),
+            ((output,),),
+            cost=sum(rule.cost for rule in rules),
+            for_gate=tuple(_inputs_of(rules)),
+            rules=rules,
+            gathers=True,
+        )
+
+
+def _inputs_of(rules: Sequence[Spec]) -> Iterator[Param]:
+    for rule in rules:
+        if rule.after:
+            raise Mistake(
+                f"{rule.name} has after=, which a set cannot wait for. Have it take that step's result."
+            )
+        yield from (param for param in all_params(rule) if param.fact)

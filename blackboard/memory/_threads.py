@@ -1,0 +1,164 @@
+"""A conversation as runs record it: the requester's turns, the replies, and notes of effects and requests."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from ..board import MAX_TEXT, Authority, EffectCall, Message, Principal, printable, to_json
+from ..store import UNFINISHED, Edge, Tx, attachments, audit, link, records, requests, runs
+from ..store.records import StoredRecord, Where
+from ._observing import Said, audit_entry, observation_of
+from ._rows import columns_from_supports, is_live, origin_of
+
+NO_ADVICE = int(Authority.OWNER) + 1
+"""As the strength of what a turn was made from: it meets every floor."""
+
+
+def source_of(thread: str) -> str:
+    return f"thread:{thread}"
+
+
+def add_request(tx: Tx, scope: str, thread: str, by: Principal, message: Message) -> str:
+    """The requester's turn."""
+    said = Said(_text_of(message), by, source_of(thread), scope, role="user")
+    return _add(tx, said, message, {}, None)
+
+
+def add_reply(
+    tx: Tx,
+    scope: str,
+    thread: str,
+    said: Message | str,
+    *,
+    agent: str,
+    run_id: str,
+    requester: str,
+    read: Mapping[str, int],
+    note: Mapping[str, Any] | None = None,
+) -> str:
+    """The assistant's turn; or with `note`, a note of an effect or a request. `read` is what it was made from."""
+    behind = records.load(tx, read)
+    # Superseded advice counts as it was when the run read it, since the reply was made then.
+    strength = min(
+        (
+            min(read[id], NO_ADVICE) if (own := _own_strength(row, requester)) is None else own
+            for id, row in behind.items()
+        ),
+        default=NO_ADVICE,
+    )
+    by = Principal(agent, Authority(min([Authority.AGENT, *read.values()])))
+    text = _text_of(said) if isinstance(said, Message) else _storable(said)
+    role: Literal["assistant", "tool"] = "tool" if note else "assistant"
+    notes = {"made_for": requester, "made_from": strength, **({"note": note} if note else {})}
+    id = _add(
+        tx,
+        Said(text, by, source_of(thread), scope, role=role),
+        said if isinstance(said, Message) else None,
+        notes,
+        run_id,
+    )
+    # A reply is revoked with its advice. What was done stays on record.
+    link(tx, behind, id, Edge.QUOTED if note else Edge.INFORMED)
+    return id
+
+
+def _add(tx: Tx, said: Said, message: Message | None, notes: dict[str, Any], run_id: str | None) -> str:
+    row = observation_of(said, tx.now)
+    supports, known = origin_of(row)
+    if message and message.parts != [said.text]:
+        notes = notes | {"parts": message.model_dump(mode="json")["parts"]}
+    # Kept as text, so that the references to attachments pass unchanged through anything that rewrites the notes.
+    kept = {
+        name: attachments.put(tx, row.id, to_json(notes[name])) for name in notes.keys() & {"parts", "note"}
+    }
+    turn = records.last_turn(tx, said.source, said.scope) + 1
+    row = replace(row, turn=turn, run_id=run_id, **columns_from_supports(supports, known | notes | kept))
+    records.insert(tx, [row])
+    audit.log_each(tx, "observe", [audit_entry(row)])
+    return row.id
+
+
+def _text_of(message: Message) -> str:
+    return _storable("\n".join(part if isinstance(part, str) else f"[{part!r}]" for part in message.parts))
+
+
+def _storable(text: str) -> str:
+    """For search and listings. Where this changes a message, its exact parts are kept beside it."""
+    return printable(text)[:MAX_TEXT] if text.strip() else "(nothing)"
+
+
+def _own_strength(row: StoredRecord, requester: str | None) -> int | None:
+    """For one of the requester's own turns, or a reply to them: the lowest authority of any other advice behind it."""
+    if row.type is not None or requester is None or not row.source.startswith("thread:"):
+        return None
+    notes = origin_of(row)[1]
+    if notes.get("role") == "user" and row.speaker == requester:
+        return NO_ADVICE
+    strength: int | None = notes["made_from"] if notes.get("made_for") == requester else None
+    return strength
+
+
+def under_floor(tx: Tx, ids: Collection[str], floor: Authority, requester: str | None) -> list[str]:
+    """The advice that does not meet a guard's floor. What has ended since it was read meets none."""
+    found = records.load(tx, ids)
+
+    def meets(row: StoredRecord) -> bool:
+        own = _own_strength(row, requester)
+        return own == NO_ADVICE or (is_live(row, tx.now) and (row.authority if own is None else own) >= floor)
+
+    return [id for id in ids if id not in found or not meets(found[id])]
+
+
+def _notes(tx: Tx, rows: Iterable[StoredRecord]) -> dict[str, tuple[StoredRecord, dict[str, Any]]]:
+    """The latest note about each effect or request."""
+    latest = {}
+    for row in rows:
+        if text := origin_of(row)[1].get("note"):
+            note = json.loads(attachments.filled(tx, text))
+            latest[note["about"]] = row, note
+    return latest
+
+
+def _request_state(tx: Tx, row: StoredRecord, note: Mapping[str, Any]) -> str:
+    """What has become of the request that a note tells of. "open" if its run may still act on it."""
+    asked = requests.among(tx, [note["request"]])
+    going = any(run.status in UNFINISHED for run in runs.among(tx, [row.run_id or ""]))
+    state = asked[0].state_at(tx.now) if asked else "withdrawn"
+    if state == "approved" and "name" in note:
+        return "open" if going else "approved, but its run ended first"
+    return state
+
+
+def effect_calls_in_thread(tx: Tx, scopes: Sequence[str], thread: str) -> dict[str, EffectCall]:
+    """By idempotency key, the thread's effects that happened, may have, or wait. Revoking a note changes nothing."""
+    noted = records.find(
+        tx, Where(scopes=scopes, source=source_of(thread), observations=True, origin_holding='"note":')
+    )
+    found = {}
+    for key, (row, note) in _notes(tx, noted).items():
+        state = note.get("state")
+        if state in ("performed", "unknown") or (
+            state == "waiting" and _request_state(tx, row, note) == "open"
+        ):
+            found[key] = EffectCall(note["name"], note["arguments"], note["state"], row.run_id or "")
+    return found
+
+
+def as_messages(tx: Tx, rows: Sequence[StoredRecord]) -> list[tuple[StoredRecord, Message]]:
+    """A note is the assistant's, in square brackets. Only the latest about each thing is kept."""
+    latest, found = {row.id: note for row, note in _notes(tx, rows).values()}, []
+    for row in rows:
+        notes = origin_of(row)[1]
+        if "note" in notes and row.id not in latest:
+            continue
+        parts = json.loads(attachments.filled(tx, notes["parts"])) if "parts" in notes else [row.text]
+        if row.id in latest:
+            state = _request_state(tx, row, latest[row.id]) if "request" in latest[row.id] else "open"
+            parts = [f"[{row.text}{'' if state == 'open' else f' That request has since been {state}.'}]"]
+        role: Literal["user", "assistant"] = "user" if notes.get("role", "user") == "user" else "assistant"
+        if role == "assistant":
+            # No provider takes an attachment from the assistant, so its name stands in for it.
+            parts = parts if all(isinstance(part, str) for part in parts) else [row.text]
+        found.append((row, Message(role=role, parts=parts)))
+    return found

@@ -1,0 +1,142 @@
+"""Copy into a run's thread what its next turn should know: the reply, the effects, and the open requests."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ...board import DATA_URL, Message, fact, unpack
+from ...memory import add_reply
+from ...store import Edge, Tx, above, link, records, requests
+from .._calls import idempotency_key
+from . import rows
+from ._grants import NEAREST
+from ._state import State
+
+_LONGEST_RESULT = 2000
+
+
+class ThreadWriter:
+    """It is called in each transaction with the rows that are being added, so a thread never lags its run."""
+
+    def __init__(self, state: State, agent: str, scope: str, root_id: str, is_root: bool) -> None:
+        self._state = state
+        self._agent, self._scope, self._root_id, self._is_root = agent, scope, root_id, is_root
+
+    def __call__(self, tx: Tx, added: Sequence[rows.Row]) -> None:
+        for row in added:
+            match row:
+                case rows.Began() if row.content is not None:
+                    self._about_effect(
+                        tx,
+                        row,
+                        added,
+                        row.item,
+                        row.step,
+                        row.content,
+                        "unknown",
+                        "began; its outcome is unknown.",
+                    )
+                case rows.CallAsked():
+                    waits = "waits for a person's approval."
+                    self._about_effect(
+                        tx, row, added, row.item, row.tool, row.content, "waiting", waits, row.request
+                    )
+                case rows.CallRefused():
+                    outcome = f"was not allowed: {row.content['reason']}"
+                    self._about_effect(
+                        tx, row, added, row.item, row.tool, row.content["arguments"], "refused", outcome
+                    )
+                case rows.ToolResult():
+                    self._about_result(tx, row, added, row.item, row.ran, row.content["text"])
+                case rows.Item():
+                    self._about_result(tx, row, added, row.item, True, _shown(row.content))
+                case rows.Answered() if row.item is not None:
+                    self._about_result(tx, row, added, row.item, False, "")
+                case rows.Asked() | rows.Member() if row.request and self._state.start.turn:
+                    self._about_request(tx, row, added, row.request)
+                case rows.Done():
+                    self._about_result(tx, row, added, 0, True, _shown(row.content))
+                    self._reply(tx, row, added)
+
+    def _about_result(
+        self, tx: Tx, row: rows.Row, added: Sequence[rows.Row], item: int, ran: bool, result: str
+    ) -> None:
+        effect = self._state.effects.get((row.node, item))
+        if effect and not effect.performed and effect.began.content is not None:
+            cut = f"{result[:_LONGEST_RESULT]} (cut)" if len(result) > _LONGEST_RESULT else result
+            state, outcome = (
+                ("performed", f"was performed. Its result: {cut}") if ran else ("refused", "did not happen.")
+            )
+            self._about_effect(tx, row, added, item, effect.began.step, effect.began.content, state, outcome)
+
+    def _about_effect(
+        self,
+        tx: Tx,
+        row: rows.Row,
+        added: Sequence[rows.Row],
+        item: int,
+        name: str,
+        arguments: Any,
+        state: str,
+        outcome: str,
+        request: str | None = None,
+    ) -> None:
+        note = {
+            "about": idempotency_key(row.node, item),
+            "name": name,
+            "arguments": arguments,
+            "state": state,
+        }
+        if isinstance(row, rows.CallAsked) and not row.effect:
+            note["state"] = "reading"
+        text = f"{name}({_without_data(arguments)}) {outcome}"
+        self._add(tx, row, added, text, note | ({"request": request} if request else {}))
+
+    def _about_request(self, tx: Tx, row: rows.Row, added: Sequence[rows.Row], id: str) -> None:
+        asked = requests.find(tx, id)
+        if asked.state == "open":
+            question, shown = asked.content.get("question", ""), asked.content.get("shown", "")
+            text = f"{asked.step} waits for an answer: {question} {shown}"
+            link(tx, [id], self._add(tx, row, added, text.strip(), {"about": id, "request": id}), Edge.QUOTED)
+
+    def _reply(self, tx: Tx, row: rows.Done, added: Sequence[rows.Row]) -> None:
+        if row.final and self._is_root:
+            for (_, facts), value in zip(row.out, self._state.values_of(row) or (), strict=False):
+                if any(one.partition("@")[0] == fact(Message) for one in facts):
+                    self._add(tx, row, added, unpack(value, Message), None)
+
+    def _add(
+        self,
+        tx: Tx,
+        row: rows.Row,
+        added: Sequence[rows.Row],
+        said: Message | str,
+        note: dict[str, Any] | None,
+    ) -> str:
+        start, read = self._state.start, dict(self._state.all_read)
+        for one in added:
+            read |= {id: int(authority) for id, (authority, _) in getattr(one, "read", {}).items()}
+        turns = [edge.parent for edge in above(tx, [thread_node(self._root_id)])]
+        read |= {turn.id: turn.authority for turn in records.briefs_among(tx, "id", turns)}
+        who: dict[str, Any] = {
+            "agent": self._agent,
+            "run_id": self._root_id,
+            "requester": start.content["by"][0],
+        }
+        id = add_reply(tx, self._scope, start.content["thread"], said, read=read, note=note, **who)
+        link(tx, [row.node, *self._state.grants.ids(self._state.grants.held, NEAREST)], id, Edge.QUOTED)
+        return id
+
+
+def thread_node(run_id: str) -> str:
+    """The turns that a run was started with have an edge to this."""
+    return f"{run_id}/thread"
+
+
+def _shown(values: Any) -> str:
+    flat = [one for value in values or () for one in (value if isinstance(value, list) else [value])]
+    return ", ".join(_without_data(one["data"]) for one in flat) or "none"
+
+
+def _without_data(data: Any) -> str:
+    return DATA_URL.sub(r'"(\1)"', json.dumps(data, ensure_ascii=False))

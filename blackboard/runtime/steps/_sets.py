@@ -1,0 +1,296 @@
+"""`All[ApprovedX]`: put every candidate before its promotion, and keep the verdicts up to date."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ... import governance
+from ...actions import Param, Spec, rules_for
+from ...board import Authority, Entry, Packed, Record, Reject
+from ...memory import Candidates
+from ...store import Edge, Tx, audit, grants, link, person, records
+from .._calls import Call, Result, bind
+from .._events import Judged
+from .._outcomes import Ending, Status
+from ..drivers import Waiting
+from ..journal import rows
+from ._interface import StepRuntime
+from ._rejudge import member_stands
+from ._rule import key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
+
+
+@dataclass
+class Gathered:
+    values: dict[str, Packed] = field(default_factory=dict)
+    """By grant."""
+    gaps: dict[str, str] = field(default_factory=dict)
+    """The memories that may belong in the set and are not in it, each with why."""
+    waiting: list[rows.Member] = field(default_factory=list)
+    checks: list[Callable[[Tx], bool]] = field(default_factory=list)
+
+    def is_current(self, tx: Tx) -> bool:
+        """Whether no candidate has come or gone since, and no grant has ended."""
+        return all(check(tx) for check in self.checks)
+
+    @property
+    def parked(self) -> Ending | None:
+        if not self.waiting:
+            return None
+        asked = ", ".join(str(member.request) for member in self.waiting)
+        return Ending(Status.WAITING, f"{self.waiting[0].step} waits for a decision: {asked}")
+
+    def entry(self, param: Param, rt: StepRuntime) -> Entry:
+        """Each value is the one in its grant, so this is made by the gate as much as any on the board."""
+        bits = rt.state.grants.bits(self.values)
+        return Entry(param.fact, [param.fact], list(self.values.values()), grants=bits, granted=True)
+
+
+def gather_step(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
+    """The step that puts a set on the board."""
+    if rt.state.open is None:
+        rt.recorder.open(call)
+    found = yield from gather(rt, call.spec.rules)
+    if found.parked:
+        return found.parked
+    members = (rt.state.members.get((node, id)) for node in _nodes(rt, call.spec.rules) for id in found.gaps)
+    if any(member and member.forced for member in members):
+        rt.refuse(call, "a request about one of its memories was refused", denied=True, forced=True)
+        return None
+    rt.journal.write(lambda tx: link(tx, found.values, call.node, Edge.ENABLED), audited=True)
+    behind = sorted({*rt.recorder.nearest_grants(call), *found.values})
+    result = Result(0, [list(found.values.values())], [call.spec.outcomes[0][0].facts])
+    yield from rt.commit(call, result, grants=behind, members=list(found.values))
+    return None
+
+
+def _nodes(rt: StepRuntime, rules: tuple[Spec, ...]) -> list[str]:
+    return [call.node for rule in rules if (call := bind(rt.run_id, rule, rt.state.board))]
+
+
+def gather_for(rt: StepRuntime, param: Param) -> Waiting[Gathered]:
+    promotions = [spec for spec in rt.graph.specs.values() if spec.role == "promotion" and not spec.gathers]
+    return (yield from gather(rt, rules_for(param, promotions)))
+
+
+def gather(rt: StepRuntime, rules: tuple[Spec, ...]) -> Waiting[Gathered]:
+    found = Gathered()
+    for rule in rules:
+        call = bind(rt.run_id, rule, rt.state.board)
+        if call is None:
+            found.gaps[rule.name] = "one of its inputs has gone stale"
+        elif not rt.planner.false_condition(rule):
+            call.grants |= rt.state.grants.upon
+            yield from _gather_from(rt, call, found)
+    view, granted = rt.recorder.view(), list(found.values)
+    found.checks.append(lambda tx: not governance.dead_grants(tx, granted, view))
+    return found
+
+
+def _gather_from(rt: StepRuntime, call: Call, found: Gathered) -> Waiting[None]:
+    try:
+        key = key_for(rt, call)
+    except Exception as error:
+        found.gaps[call.spec.name] = f"its key function raised {type(error).__name__}"
+        return
+    read = partial(_candidates, rt, call, key)
+    candidates, missed = rt.journal.write(read, audited=True)
+    found.checks.append(
+        lambda tx: (
+            [[one and one.id for one in part] for part in read(tx)]
+            == [[one and one.id for one in part] for part in (candidates, missed)]
+        )
+    )
+    for record in missed:
+        assert record
+        found.gaps[record.id] = why = (
+            f"it is under the floor of {call.spec.name}, which its developer did not set"
+        )
+        if (call.node, record.id) not in rt.state.members:
+            _record(rt, call, record.id, "ineligible", why, gap=True)
+    live = _live_values(rt, call)
+    for record in candidates:
+        member = yield from _member(rt, call, record, live)
+        if member.grant and member.verdict == "granted":
+            if value := live.get(member.grant) or _live_values(rt, call, member.grant).get(member.grant):
+                found.values[member.grant] = value
+        elif member.verdict == "escalated":
+            found.waiting.append(member)
+        elif member.gap:
+            found.gaps[member.memory or member.step] = member.content or "it could not be judged"
+
+
+def _candidates(
+    rt: StepRuntime, call: Call, key: str | None, tx: Tx
+) -> tuple[list[Record | None], list[Record | None]]:
+    """Those that meet the floor; and those of members and owners that only a default floor leaves out."""
+    rule, floor = call.spec, rt.floor(call)
+    if rule.candidate is None:
+        return [None], []
+    lowest = (
+        min(floor[0], Authority.MEMBER) if rule.min_authority is None else floor[0],
+        0 if rule.min_confidence is None else floor[1],
+    )
+    page, every = (
+        Candidates(rt.recorder.view(call), rule.candidate.cls, lowest, key, page_size=100),
+        list[Record](),
+    )
+    while page.has_more:
+        page = page.next_page(tx)
+        every += page.records
+    under = {one.id for one in every if one.authority < floor[0] or one.confidence < floor[1]}
+    return [one for one in every if one.id not in under], [
+        one for one in every if one.id in under and one.authority >= Authority.MEMBER
+    ]
+
+
+def _live_values(rt: StepRuntime, call: Call, only: str | None = None) -> dict[str, Packed]:
+    ids = (
+        [only]
+        if only
+        else [m.grant for (node, _), m in rt.state.members.items() if node == call.node and m.grant]
+    )
+
+    def read(tx: Tx) -> dict[str, Packed]:
+        dead = governance.dead_grants(tx, ids, rt.recorder.view())
+        return {one.id: one.value for one in grants.among(tx, set(ids) - set(dead)) if one.value}
+
+    return rt.journal.read(read) if ids else {}
+
+
+def _member(
+    rt: StepRuntime, call: Call, record: Record | None, live: dict[str, Packed]
+) -> Waiting[rows.Member]:
+    """Its verdict from before if that still holds, and otherwise a new one."""
+    place = call.node, record.id if record else None
+    earlier = rt.state.members.get(place)
+    if earlier and earlier.verdict == "escalated":
+        earlier = _take_answer(rt, call, earlier)
+        live |= _live_values(rt, call, earlier.grant) if earlier and earlier.grant else {}
+    if earlier and earlier.grant and earlier.grant not in live:
+        earlier = _if_revoked(rt, call, earlier)
+    if earlier and earlier.verdict != "ineligible":
+        if place in rt.judged_now or (yield from member_stands(rt, call, earlier)):
+            rt.judged_now.add(place)
+            return earlier
+        rt.journal.write(partial(_let_go, rt, earlier), audited=True)
+    yield from _judge(rt, call, record)
+    rt.judged_now.add(place)
+    return rt.state.members[place]
+
+
+def _take_answer(rt: StepRuntime, call: Call, asked: rows.Member) -> rows.Member | None:
+    """None if the request was withdrawn, so that the memory is judged afresh."""
+    answer = rt.journal.write(partial(governance.answer_to, id=str(asked.request)), audited=True)
+    if answer.state == "open":
+        return asked
+    if answer.state not in ("approved", "denied", "expired"):
+        return None
+    verdict: rows.Verdict = "granted" if answer.state == "approved" else "denied"
+    kept = {"request": asked.request, "code": asked.code, "offer": asked.offer, "judged_at": asked.judged_at}
+    forced = asked.forced and verdict == "denied"
+    facts: dict[str, Any] = kept | {
+        "grant": answer.given.get("grant"),
+        "gap": answer.state == "expired" or forced,
+    }
+    _record(rt, call, asked.memory, verdict, answer.reason, answer.by, forced=forced, **facts)
+    rt.emit(Judged(rt.run_id, call.spec.name, asked.memory, verdict, answer.reason))
+    return rt.state.members[call.node, asked.memory]
+
+
+def _if_revoked(rt: StepRuntime, call: Call, member: rows.Member) -> rows.Member | None:
+    """A person who revoked its grant has decided that it is out. If the grant only ran out, it is judged afresh."""
+    if rt.journal.read(lambda tx: grants.find(tx, str(member.grant)).state) != "revoked":
+        return None
+    _record(rt, call, member.memory, "denied", "its grant was revoked", code=member.code)
+    return rt.state.members[call.node, member.memory]
+
+
+def _let_go(rt: StepRuntime, member: rows.Member, tx: Tx) -> None:
+    if member.request:
+        governance.close(tx, governance.latest(tx, member.request).id, "withdrawn")
+    if member.grant and not rt.state.grants.among([member.grant], rt.state.grants.acted):
+        governance.end_grant(tx, member.grant)
+
+
+def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
+    returned = yield from run_rule(rt, call, record)
+    verdict, id = verdict_from(rt, call, returned), record.id if record else None
+
+    def rule_on(tx: Tx) -> None:
+        rt.recorder.require_grants(tx, call)
+        offer = None if isinstance(verdict, Reject) else offer_for(rt, tx, call, verdict, id)
+        code = version_of_rule(rt, call, offer.doubt if offer else None)
+        if offer is None:
+            # Only the rule's own Reject is a verdict. An error, or a result of another kind, leaves a gap.
+            _note(
+                rt,
+                call,
+                id,
+                "rejected",
+                verdict.reason,
+                tx=tx,
+                gap=not isinstance(returned, Reject),
+                code=code,
+            )
+            return
+        ruling = governance.rule_on(tx, offer, [])
+        if ruling.request:
+            link(tx, rt.recorder.sources(call), ruling.request, Edge.QUOTED)
+        facts: dict[str, Any] = {
+            "grant": ruling.grant,
+            "request": ruling.request,
+            "forced": offer.forced and not ruling.grant,
+        }
+        outcome: rows.Verdict = "granted" if ruling.grant else "escalated"
+        _note(
+            rt,
+            call,
+            id,
+            outcome,
+            ruling.reason,
+            tx=tx,
+            code=code,
+            offer=offer_digest(call, offer.value),
+            judged_at=tx.now,
+            **facts,
+        )
+
+    rt.recorder.transaction(call, rule_on)
+    member = rt.state.members[call.node, id]
+    assert member.verdict != "ineligible"
+    rt.emit(Judged(rt.run_id, call.spec.name, id, member.verdict, member.content or ""))
+
+
+def _record(rt: StepRuntime, call: Call, *verdict: Any, **facts: Any) -> None:
+    rt.journal.write(lambda tx: _note(rt, call, *verdict, tx=tx, **facts), audited=True)
+
+
+def _note(
+    rt: StepRuntime,
+    call: Call,
+    memory: str | None,
+    verdict: Any,
+    reason: str,
+    by: str | None = None,
+    *,
+    tx: Tx,
+    **facts: Any,
+) -> None:
+    node, row = f"{call.node}/{memory}", records.load(tx, [memory or ""]).get(memory or "")
+    reason = reason if row or not memory else "its memory was erased"
+    link(tx, [*rt.recorder.sources(call), *filter(None, [memory, by and person(by)])], node, Edge.QUOTED)
+    audit.log(tx, "verdict", node, {"step": call.spec.name, "memory": memory, "verdict": verdict})
+    stood = [row.authority, row.confidence] if row else None
+    rt.journal.add(
+        rows.Member(
+            node=node,
+            of=call.node,
+            step=call.spec.name,
+            memory=memory,
+            verdict=verdict,
+            stood=stood,
+            content=reason,
+            **facts,
+        )
+    )

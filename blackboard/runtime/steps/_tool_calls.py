@@ -1,0 +1,340 @@
+"""The tool calls of one round of a loop. Effects go one at a time; the read-only calls between them overlap."""
+
+import copy
+import inspect
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from ... import governance
+from ...actions import Function, Kind, Spec, granted_params
+from ...board import Entry, NotPerformed, describe_value, explain_invalid
+from ...llm import Tool, ToolCall, Turn, name_for_models, tool_definition, tool_failed, tool_returned
+from ...store import Edge, Tx, link
+from .._calls import Call, idempotency_key
+from .._events import ToolCalled, ToolReturned
+from .._outcomes import Ending, NotStarted, Status
+from ..drivers import Skipped, Task, Waiting
+from ..journal import describe_error, rows
+from ._calling import gather, newly_read, start
+from ._gate import Proposed, Refusal, needs_gate, pass_gate
+from ._interface import StepRuntime
+
+
+class ToolBox:
+    """A loop's tools, by the names that its model knows. `function` is the task that supplied undeclared ones."""
+
+    def __init__(
+        self, rt: StepRuntime, call: Call, undeclared: dict[str, Tool], function: Task | None
+    ) -> None:
+        self.rt, self.call, self.function = rt, call, function
+        self.specs = {name_for_models(tool.name): tool for tool in call.spec.tools}
+        self.undeclared = {name: tool for name, tool in undeclared.items() if name not in self.specs}
+        for name, tool in self.undeclared.items():
+            body = Function(tool.function, tool.name, (), tool.is_async)
+            self.specs[name] = Spec(
+                tool.name, "tool", call.spec.where, body, (), schema=tool.definition["parameters"]
+            )
+        self._definitions = {
+            name: self.undeclared[name].definition
+            if name in self.undeclared
+            else tool_definition(name, inspect.getdoc(spec.body.call) or "", spec.schema or {})
+            for name, spec in self.specs.items()
+        }
+
+    def on_offer(self) -> list[dict[str, Any]]:
+        return [self._definitions[name] for name, spec in self.specs.items() if not self.unavailable(spec)]
+
+    def unavailable(self, tool: Spec, also_running: int = 0) -> str | None:
+        if tool.max_runs is not None and self.rt.state.tool_runs[tool.name] + also_running >= tool.max_runs:
+            return f"{tool.name} has been called as often as it may be (max_runs={tool.max_runs})"
+        entries = self.granted(tool)
+        for param in granted_params(tool):
+            if param.kind is Kind.REQUIRED and param.fact not in entries:
+                return f"{tool.name} is not available, since no {param.cls.__name__} is granted"
+        return None
+
+    def granted(self, tool: Spec) -> dict[str, Entry]:
+        """The `Approved` values that it and its guards take, as far as their grants are live."""
+        rt = self.rt
+        found = {p.fact: entry for p in granted_params(tool) if (entry := rt.state.board.newest(p.fact))}
+        return {
+            fact: entry
+            for fact, entry in found.items()
+            if not rt.journal.read(partial(rt.recorder.dead_grants, bits=entry.grants))
+        }
+
+    def arguments(self, tool: Spec, asked: ToolCall) -> dict[str, Any]:
+        """Raises `ValueError` with what the model should fix."""
+        try:
+            if asked.name in self.undeclared:
+                return self.undeclared[asked.name].arguments(asked)
+            if tool.arguments:
+                return dict(tool.arguments.model_validate_json(asked.arguments or "{}"))
+            given = json.loads(asked.arguments or "{}")
+        except ValidationError as error:
+            raise ValueError(explain_invalid(error)) from error
+        except (TypeError, RecursionError) as error:
+            raise ValueError("the arguments must be a JSON object") from error
+        if not isinstance(given, dict):
+            raise ValueError("the arguments must be a JSON object")
+        if missing := [name for name in (tool.schema or {}).get("required", ()) if name not in given]:
+            raise ValueError(f"{missing[0]}: Field required")
+        return given
+
+    def bound(self, tool: Spec) -> Call:
+        """The tool as a part of its step: it shares that one's node, inputs and advice."""
+        step, entries = self.call, self.granted(tool)
+        grants = step.grants
+        for entry in entries.values():
+            grants |= entry.grants
+        pushed = any(param.kind is Kind.ADVICE for param in tool.params)
+        return replace(
+            step,
+            spec=tool,
+            within=step.spec.name,
+            entries=step.entries | entries,
+            grants=grants,
+            advice=None if pushed else {},
+            begun=not pushed,
+            start_recorded=False,
+            read=dict(step.read),
+        )
+
+
+@dataclass
+class _Use:
+    """A call that may start."""
+
+    item: int
+    asked: ToolCall
+    call: Call
+    arguments: dict[str, Any]
+
+
+class Round:
+    def __init__(self, tools: ToolBox, calls: Sequence[ToolCall], first_item: int) -> None:
+        self._tools, self._rt, self._step = tools, tools.rt, tools.call
+        self._open = tools.rt.state.current
+        self._calls = dict(enumerate(calls, first_item))
+
+    def carry_out(self) -> Waiting[Ending | None]:
+        """None once every call has its result in the journal."""
+        reading: list[_Use] = []
+        for item, asked in self._calls.items():
+            tool = self._tools.specs.get(asked.name)
+            if item not in self._open.results and tool and tool.effect:
+                yield from self._read(reading)
+            while item not in self._open.results:
+                use = yield from self._admit(item, asked, tool, reading)
+                if isinstance(use, _Use) and not use.call.spec.effect:
+                    reading.append(use)
+                    break
+                if ending := (yield from self._perform(use)) if isinstance(use, _Use) else use:
+                    yield from self._read(reading)
+                    return ending
+        yield from self._read(reading)
+        return None
+
+    def _admit(
+        self, item: int, asked: ToolCall, tool: Spec | None, reading: list[_Use]
+    ) -> Waiting[_Use | Ending | None]:
+        """None if the call has been given a result without running, or is to be looked at again."""
+        rt, unknown = self._rt, item in self._open.outcome_unknown
+        rt.tasks.require_going()
+        if unknown and (item in self._open.outcome_requests or not (tool and tool.idempotent)):
+            return (yield from self._settle_unknown(item, asked, "its result was never recorded"))
+        rt.emit(
+            ToolCalled(
+                rt.run_id, self._step.step, tool.name if tool else asked.name, asked.arguments, asked.id
+            )
+        )
+        outcome = yield from self._judge(item, asked, tool, reading)
+        if not isinstance(outcome, str):
+            return outcome
+        if unknown:
+            return (yield from self._settle_unknown(item, asked, f"it may not be tried again: {outcome}"))
+        yield from self._keep(item, tool_failed(asked, outcome), None, ran=False)
+        return None
+
+    def _judge(
+        self, item: int, asked: ToolCall, tool: Spec | None, reading: list[_Use]
+    ) -> Waiting[_Use | Ending | str]:
+        """A string is why the call is not made."""
+        rt = self._rt
+        if tool is None:
+            return f"there is no tool {asked.name!r}."
+        if reason := self._tools.unavailable(tool, sum(use.call.spec is tool for use in reading)):
+            return reason
+        try:
+            use = _Use(item, asked, self._tools.bound(tool), self._tools.arguments(tool, asked))
+        except ValueError as error:
+            return str(error)
+        if not (tool.effect or needs_gate(tool)):
+            return use
+        content = _shown(use, rt)
+        try:
+            if needs_gate(tool):
+                outcome = yield from pass_gate(rt, Proposed(use.call, item, use.arguments, content))
+                return (
+                    f"{tool.name} was not allowed: {outcome.reason}"
+                    if isinstance(outcome, Refusal)
+                    else outcome or use
+                )
+            yield from rt.recorder.intend(use.call, item, content["arguments"])
+        except NotStarted:
+            return self._grant_ended(tool)
+        return use
+
+    def _grant_ended(self, tool: Spec) -> str:
+        """Raises `NotStarted` if it was one of the step's own."""
+        self._rt.journal.read(partial(self._rt.recorder.require_grants, call=self._step))
+        return f"{tool.name} was not allowed, since a grant that it needs has ended"
+
+    def _start(self, use: _Use) -> Task:
+        body, given = use.call.spec.body, use.arguments
+        supplied = tuple(param for param in body.params if param.kind is not Kind.ARGUMENT)
+
+        def called(**from_the_runtime: Any) -> Any:
+            # Each attempt gets a copy, so a retry sees what the guards saw.
+            return body.call(**copy.deepcopy(given), **from_the_runtime)
+
+        return start(self._rt, use.call, Function(called, body.name, supplied, body.is_async), use.item)
+
+    def _read(self, uses: list[_Use]) -> Waiting[None]:
+        rt, running, skipped = self._rt, dict[Task, _Use](), False
+        while uses or running:
+            while uses and len(running) < rt.host.concurrency:
+                use = uses.pop(0)
+                running[self._start(use)] = use
+            yield from rt.tasks.wait(lambda: any(task.finished for task in running))
+            for task in [task for task in running if task.finished]:
+                use = running.pop(task)
+                if isinstance(task.error, Skipped):
+                    skipped = True
+                else:
+                    yield from self._finish(use, task)
+        if skipped:
+            raise Skipped
+
+    def _perform(self, use: _Use) -> Waiting[Ending | None]:
+        rt = self._rt
+        task = yield from rt.tasks.wait_for(self._start(use))
+        did_nothing = isinstance(task.error, NotPerformed | NotStarted | Skipped) and not task.outcome_unknown
+        if isinstance(task.error, Skipped):
+            if did_nothing:
+                rt.journal.append(rows.Answered(node=use.call.node, item=use.item), even_if_stopped=True)
+            raise task.error
+        if task.error and not did_nothing:
+            rt.note_error(task.error)
+            return self._ask_about_outcome(use.item, describe_error(task.error))
+        yield from self._finish(use, task)
+        return None
+
+    def _finish(self, use: _Use, task: Task) -> Waiting[None]:
+        claims, tool = gather(use.call, task), use.call.spec
+        self._step.read |= use.call.read
+        if self._tools.function:
+            gather(self._step, self._tools.function)
+        if isinstance(task.error, NotStarted):
+            result = tool_failed(use.asked, self._grant_ended(tool))
+        elif task.error:
+            result = tool_failed(use.asked, describe_error(task.error))
+        else:
+            result = tool_returned(use.asked, task.value)
+        ran = not task.error or not (tool.effect or isinstance(task.error, NotStarted))
+        yield from self._keep(use.item, result, use.call, () if task.error else claims, ran=ran)
+
+    def _keep(
+        self, item: int, result: Turn, call: Call | None, claims: Sequence[Any] = (), *, ran: bool
+    ) -> Waiting[None]:
+        rt, step, asked = self._rt, self._step, self._calls[item]
+        tool = self._tools.specs.get(asked.name)
+        given = [entry.grant for entry in call.entries.values() if entry.grant] if call else []
+        row = rows.ToolResult(
+            node=step.node,
+            step=step.step,
+            tool=tool.name if tool else "",
+            item=item,
+            ran=ran,
+            failed=result.failed,
+            grants=given,
+            read=newly_read(step),
+            content=result.to_json(),
+        )
+        remembering = replace(call, read=step.read) if call else step
+        yield from rt.recorder.keep(
+            remembering, row, claims, even_if_stopped=item in self._open.outcome_unknown
+        )
+        rt.emit(
+            ToolReturned(
+                rt.run_id, step.step, tool.name if tool else asked.name, result.text, result.failed, asked.id
+            )
+        )
+
+    def _settle_unknown(self, item: int, asked: ToolCall, cause: str) -> Waiting[Ending | None]:
+        rt, request, tool = self._rt, self._open.outcome_requests.get(item), self._tools.specs.get(asked.name)
+        answer = rt.recorder.answer_to(request) if request else None
+        if not answer or answer.state not in ("open", "answered") or (tool and answer.role != tool.confirm):
+            return self._ask_about_outcome(item, cause)
+        if answer.state == "open":
+            return Ending(
+                Status.WAITING, f"{request and request.step} waits for word of its outcome: {answer.request}"
+            )
+        if answer.given["happened"]:
+            said = answer.given.get(
+                "result", "It was performed, but its result was lost. A person has confirmed that."
+            )
+            yield from self._keep(item, tool_returned(asked, said), None, ran=True)
+        elif answer.given["retry"]:
+            rt.journal.append(rows.Answered(node=self._step.node, item=item))
+        else:
+            yield from self._keep(
+                item, tool_failed(asked, "a person has said that it did not happen"), None, ran=False
+            )
+        return None
+
+    def _ask_about_outcome(self, item: int, cause: str) -> Ending:
+        rt, step = self._rt, self._step
+        began, tool = rt.state.effects[step.node, item].began, self._tools.specs.get(self._calls[item].name)
+        question = f"Did {began.step} (key {idempotency_key(step.node, item)}) happen? Its outcome is unknown: {cause}"
+        terms = governance.Terms(tool.confirm if tool else began.role, agent=rt.graph.name)
+
+        def ask(tx: Tx) -> str:
+            if earlier := self._open.outcome_requests.get(item):
+                governance.close(tx, earlier.request, "withdrawn")
+            words = {"question": question, "arguments": began.content}
+            id = governance.ask(tx, "outcome", rt.root_id, rt.journal.scope, began.step, terms, words)
+            link(tx, [step.node, *rt.recorder.sources(step)], id, Edge.QUOTED)
+            elapsed = round(rt.meter.elapsed, 3)
+            rt.journal.add(
+                rows.Asked(
+                    node=step.node, step=began.step, request=id, kind="outcome", item=item, elapsed=elapsed
+                )
+            )
+            return id
+
+        return Ending(
+            Status.WAITING,
+            f"{began.step} waits for word of its outcome: {rt.recorder.transaction(step, ask)}",
+        )
+
+
+def _shown(use: _Use, rt: StepRuntime) -> dict[str, Any]:
+    """All that the tool will get from the model and the board, with defaults and the names of classes."""
+    values = dict(use.arguments)
+    for param in use.call.spec.params:
+        if entry := use.call.entries.get(param.fact):
+            values[param.name] = governance.value_of(entry, param.cls, rt.graph.classes)
+    return {
+        "arguments": to_jsonable_python(values, fallback=str, bytes_mode="base64", inf_nan_mode="strings"),
+        "shown": "\n".join(
+            f"{name if name.isidentifier() else repr(name)} = {describe_value(value)}"
+            for name, value in values.items()
+        ),
+    }
