@@ -3,13 +3,16 @@ BIN := .venv/bin
 EXTRAS := console,mcp,otel,postgres,pydantic-ai,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo incident support research console test lint smoke soak mutate bench bench-authority bench-load bench-recall bench-storage bench-temporal
+.PHONY: demo coding incident support research console test lint smoke soak mutate bench bench-authority bench-load bench-loops bench-recall bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
 
-incident support research: .venv/.examples
+coding incident research: .venv/.examples
 	@$(BIN)/python -m examples.$@.demo
+
+support: .venv/.console
+	@$(BIN)/python -m examples.support.app
 
 console: .venv/.console
 	@$(BIN)/python -m examples.code_review.console
@@ -47,8 +50,8 @@ bench-authority bench-storage: .venv/.examples
 bench-recall: .venv/.embeddings
 	$(BIN)/python -m benchmarks.recall
 
-bench-temporal: .venv/.dev
-	$(BIN)/python -m benchmarks.temporal
+bench-loops bench-temporal: .venv/.dev
+	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 .venv/.pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'

@@ -112,9 +112,10 @@ class Shell:
 
             listeners = [*listeners, tracing(_exporting([one.agent.name for one in loaded]))]
         services = {cls: service for one in loaded for cls, service in one.services.items()}
-        rt = Runtime(
-            self.database, llm=self.config.models(self.model), services=services, listeners=listeners
-        )
+        llm = self.config.models(self.model)
+        if llm is None and len(loaded) == 1 and (llm := loaded[0].demo_model):
+            note("No model is set, so the agent's own script plays the model. Pass --model for a real one.")
+        rt = Runtime(self.database, llm=llm, services=services, listeners=listeners)
         for one in loaded:
             host_of(rt).graph(one.agent)
         return self.closing.enter_context(rt)

@@ -16,10 +16,14 @@ from ..board import BlackboardError, InputError, digest
 
 @dataclass(frozen=True)
 class Loaded:
-    """`services` is the module's list or mapping of that name, for `Injected` parameters."""
+    """`services` is the module's list or mapping of that name, for `Injected` parameters.
+
+    `demo_model` is its `ScriptedModel` of that name, for commands that are given no model.
+    """
 
     agent: Agent
     services: dict[type, object]
+    demo_model: object = None
 
 
 def load_agent(reference: str) -> Loaded:
@@ -45,9 +49,9 @@ def load_agent(reference: str) -> Loaded:
         )
     given: Any = getattr(module, "services", ())
     given = () if isinstance(given, ModuleType) else given
-    return Loaded(
-        agents[name], given if isinstance(given, dict) else {type(service): service for service in given}
-    )
+    services = given if isinstance(given, dict) else {type(service): service for service in given}
+    script = getattr(module, "demo_model", None)
+    return Loaded(agents[name], services, script if getattr(script, "provider", None) == "scripted" else None)
 
 
 def _import(place: str) -> ModuleType:

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from mcp import Client, StdioServerParameters, types
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from ..actions import Agent
 from ..board import InputError, NotPerformed, Part, StepError, attachment, of_this_run, parse_json, validated
+from ..llm import background_loop, submit
 from ._mcp_connection import Connection
 
 T = TypeVar("T")
@@ -47,23 +49,52 @@ class Toolbox:
         step.__name__, step.__annotations__ = tool, {"arguments": takes, "return": makes}
         return agent.action(step, effect=tool not in self._read_only, **options)
 
+    def declare(self, agent: Agent, **options: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+        """Declare all the server's tools as tools of the agent, for a `Loop`. Returns them by name.
+
+        It asks the server for its list, so call it once, where the agent is defined. A tool is an effect unless
+        it is in `read_only`. A guard takes a tool's arguments by name, as the JSON that the model wrote.
+
+        Args:
+            agent: The agent.
+            options: By a tool's name, its options for `agent.tool`, such as `delete={"confirm": "lead"}`.
+
+        Raises:
+            InputError: `options` or `read_only` names a tool that the server does not have.
+        """
+        listed = submit(background_loop(), partial(self._listed, options)).result()
+        if any("effect" in given for given in options.values()):
+            raise InputError("A tool is an effect unless the Toolbox lists it in read_only=. Drop effect.")
+        return {
+            tool.name: agent.tool(
+                self._function(tool), effect=tool.name not in self._read_only, **options.get(tool.name, {})
+            )
+            for tool in listed
+        }
+
     async def tools(self) -> list[Callable[..., Any]]:
         """The read-only tools, for `ctx.llm`.
 
         Raises:
             InputError: `read_only` names a tool that the server does not have.
         """
-        listed = await self._use(_listing)
-        if missing := sorted(self._read_only - {tool.name for tool in listed}):
-            known = ", ".join(tool.name for tool in listed)
-            raise InputError(f"read_only= names {missing[0]!r}, which the server lacks. Choose from {known}.")
-        return [self._for_model(tool) for tool in listed if tool.name in self._read_only]
+        return [self._function(tool) for tool in await self._listed() if tool.name in self._read_only]
 
-    def _for_model(self, tool: types.Tool) -> Callable[..., Any]:
+    async def _listed(self, named: Iterable[str] = ()) -> list[types.Tool]:
+        listed = await self._use(_listing)
+        if missing := sorted(self._read_only.union(named) - {tool.name for tool in listed}):
+            known = ", ".join(tool.name for tool in listed)
+            raise InputError(f"The server has no tool {missing[0]!r}. Choose from {known}.")
+        return listed
+
+    def _function(self, tool: types.Tool) -> Callable[..., Any]:
         async def call(**arguments: Any) -> Any:
             try:
                 return _for_a_model(await self._call(tool.name, arguments))
             except (StepError, NotPerformed) as error:
+                # For an effect, these two say whether it may have happened.
+                if tool.name not in self._read_only:
+                    raise
                 raise RuntimeError(str(error)) from error
 
         call.__name__, call.__doc__ = tool.name, tool.description

@@ -15,6 +15,7 @@ from ..board import (
     AuthorityError,
     Filters,
     InputError,
+    Message,
     MigrationError,
     Principal,
     Record,
@@ -206,6 +207,12 @@ class Memory(HasPool):
         """The record with this id or `scope/Type/key` path, if it is visible from the scope."""
         return self._reader(View(checked_scope(scope))).get(path)
 
+    def messages(self, thread: str, *, scope: str = DEFAULT_SCOPE, limit: int = 50) -> list[Message]:
+        """A conversation as a chat page shows it: both roles, attachments, and notes of effects and requests."""
+        return self._reader(View(checked_scope(scope)), validate_label(thread, "A thread")).messages(
+            limit=limit
+        )
+
     def thread(self, thread: str, *, scope: str = DEFAULT_SCOPE, limit: int = 20) -> list[Record]:
         """A conversation's last turns, oldest first."""
         return self._reader(View(checked_scope(scope)), validate_label(thread, "A thread")).thread(
@@ -358,6 +365,7 @@ class Memory(HasPool):
     abrowse = twin(browse)
     agrep = twin(grep)
     aget = twin(get)
+    amessages = twin(messages)
     athread = twin(thread)
     aprofile = twin(profile)
     arecord = twin(record)

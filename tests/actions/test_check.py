@@ -100,7 +100,7 @@ def test_every_mistake_is_listed_at_once():
         (step("end", Out, a=A), {"cost": step("price", float, c=C)}, "its cost function"),
         (step("end", Out | None, c=C), {}, "an action that branches"),
         (step("end", Out | A, c=C | None), {}, "an action that branches"),
-        (step("end", Out, c=Each[C]), {}, "the Each parameter"),
+        (step("end", Out, c=Each[C]), {"effect": True}, "the Each parameter"),
         (step("end", Out, c=C), {"effect": True}, "an effect through 'c'"),
         (step("end", Out, c=All[C]), {"effect": True}, "an effect through 'c'"),
     ],

@@ -12,6 +12,7 @@ from pydantic import create_model
 from blackboard import (
     Agent,
     All,
+    Allow,
     AllowAdvice,
     Approved,
     Authority,
@@ -20,6 +21,7 @@ from blackboard import (
     Denied,
     Each,
     Escalate,
+    Loop,
     Principal,
     Promote,
     Recall,
@@ -56,6 +58,8 @@ KINDS = [
     "delegate",
     "supplied",
     "model",
+    "loop",
+    "guarded",
 ]
 SECOND = Principal("second", Authority.OWNER, {"lead"})
 Supplied = create_model("Supplied", __base__=Value)
@@ -122,6 +126,15 @@ def declarations(rng, name, layer, effects):
     def coin(**given):
         return roll(salt, given) % 2 == 0
 
+    def sift(**given):
+        return make(**given) if coin(**given) else None
+
+    def guard(agent, guarded, **parameters):
+        def judge_call(**given):
+            return [Allow(), Allow(), Reject(), Escalate(to="lead")][roll(salt, given) % 4]
+
+        agent.guard(guarded, min_authority=Authority.AGENT)(step("check", Allow, judge_call, **parameters))
+
     worded = {key for key in takes if rng.random() < 0.3}
     match kind:
         case "subclass" if layer + 1 < DEPTH:
@@ -148,11 +161,35 @@ def declarations(rng, name, layer, effects):
         case "confirm":
             sorry = action("_sorry", parameters={"no": Denied[made]})
             return [action(body=act, effect=True, confirm="lead"), sorry]
+        case "guarded":
+            function = step(name, made, make, **takes)
+            return [
+                lambda agent: (
+                    agent.action(function, effect=True, **options),
+                    guard(agent, function, x=takes["x"]),
+                )
+            ]
+        case "loop":
+            is_guarded = rng.random() < 0.6
+
+            def declare(agent):
+                look = agent.tool(step(f"{name}_look", int, lambda n: n, n=int))
+                touch = step(f"{name}_touch", int, lambda n: is_guarded or effects.append((name, n)), n=int)
+                agent.tool(touch, effect=True)
+                if is_guarded:
+                    guard(agent, touch, n=int)
+                begin = step(
+                    name, Loop[made], lambda **given: Loop(f"use {name} {roll(salt, given)}"), **takes
+                )
+                agent.action(begin, tools=[look, touch], **options)
+
+            return [declare]
         case "each":
+            acts = rng.random() < 0.5
             split = action("_split", list[here], lambda **given: [here()] * (roll(salt, given) % 4))
             return [
                 split,
-                action("_each", parameters={"x": Each[here]}, cost=0),
+                action("_each", made | None, act if acts else sift, {"x": Each[here]}, cost=0, effect=acts),
                 action(parameters={"xs": All[made]}),
             ]
         case "promotion":
@@ -280,9 +317,12 @@ def holds(seed):
     reached["histories for Path"] += 1
     if granted:
         return
-    shorter, longer = sorted((bare, full), key=lambda run: len(run.actions))
-    prefix = longer.actions[: len(shorter.actions)] == shorter.actions
-    whole = shorter.actions == longer.actions or shorter.status is not Status.DONE
+    # A fan-out is one step, which the steps before and after it stand for.
+    ways = [
+        ([name for name in run.actions if not name.endswith("_each")], run.status) for run in (bare, full)
+    ]
+    (shorter, status), (longer, _) = sorted(ways, key=lambda way: len(way[0]))
+    prefix, whole = longer[: len(shorter)] == shorter, shorter == longer or status is not Status.DONE
     require(prefix and whole, f"the actions differ for seed {seed}: {bare.actions} and {full.actions}")
     pairs = list(zip(bare_effects, full_effects, strict=False))
     require(all(a == b for a, b in pairs), f"the effects differ for seed {seed}: {pairs}")

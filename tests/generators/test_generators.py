@@ -4,9 +4,10 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from blackboard import governance
+from blackboard import Allow, governance
 from blackboard.actions import _advice
-from tests.generators import path
+from blackboard.governance import _guards
+from tests.generators import loops, path
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
@@ -42,6 +43,35 @@ def test_binding_and_consent_hold(histories):
     assert reached["histories with a payment"] > histories / 4
 
 
+@pytest.mark.parametrize("histories", [10, pytest.param(100, marks=pytest.mark.slow)])
+def test_no_model_gets_a_call_past_the_gate(histories):
+    for seed in range(histories):
+        loops.holds(seed)
+    assert (
+        reached["effects in loops"] > histories
+        and reached["calls that took a yes"]
+        and reached["crashes in loops"]
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("removal", "fault"),
+    [
+        ((governance, "guard_verdict", lambda returned: Allow()), "a prohibition|a call was made without"),
+        ((governance, "people_to_ask", lambda *call: []), "a call was made without its yes"),
+        ((_guards, "under_floor", lambda *advice: []), "a call was made without its yes"),
+        ((governance, "dead_grants", lambda *grants: []), "a tool ran without its grant"),
+    ],
+    ids=["verdicts", "requests", "the floor", "dead grants"],
+)
+def test_the_generator_sees_a_loop_go_wrong_without_a_guard(monkeypatch, removal, fault):
+    monkeypatch.setattr(*removal)
+    with pytest.raises(Broken, match=fault):
+        for seed in range(500):
+            loops.holds(seed)
+
+
 def without(guard):
     return _advice, "CHECKS", [other for other in _advice.CHECKS if other is not guard]
 
@@ -57,12 +87,13 @@ def undeclared(output, cls, advised, classes, real=governance.facts_made):
         (without(_advice._conditions), "actions"),
         (without(_advice._costs), "actions"),
         (without(_advice._branches), "actions"),
-        (without(_advice._fan_outs), "actions"),
+        (without(_advice._fan_outs), "effects"),
+        (without(_advice._loops), "effects"),
         (without(_advice._effects), "effects"),
         ((governance, "facts_made", undeclared), "actions"),
         ((governance, "ends_run", lambda *step, **how: None), "actions"),
     ],
-    ids=["conditions", "costs", "branches", "fan-outs", "effects", "declared type", "ends the run"],
+    ids=["conditions", "costs", "branches", "fan-outs", "loops", "effects", "declared type", "ends the run"],
 )
 def test_the_generator_sees_path_break_in_the_expected_way_without_a_guard(
     monkeypatch, removal, what_differs

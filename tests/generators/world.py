@@ -1,6 +1,8 @@
 """What the generators share: runtimes that are emptied between histories, and a tally of what they reached."""
 
 import json
+import random
+import re
 from collections import Counter
 from functools import cache
 
@@ -23,7 +25,13 @@ def require(holds, what):
 
 
 def respond(prompt):
-    """Extracts the whole text as one memory, and routes to the first goal."""
+    """Extracts the whole text as one memory, and routes to the first goal. In a loop, its prompt picks its calls."""
+    if asked := re.search(r"use (s\d) (\d+)", prompt):
+        rng = random.Random(prompt)
+        if rng.random() < 0.4:
+            return {"n": int(asked[2])}
+        tool = rng.choice(["look", "touch", "touch", "other"])
+        return ScriptedModel.call(f"{asked[1]}_{tool}", n=rng.choice([*range(8), "x"]))
     if "Text: " not in prompt:
         return "generated.finish"
     text = json.loads(prompt.rpartition("Text: ")[2])

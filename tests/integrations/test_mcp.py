@@ -11,12 +11,15 @@ from pydantic import BaseModel
 
 from blackboard import (
     Agent,
+    Allow,
     Authority,
     Context,
     DefinitionError,
     Image,
     InputError,
+    Loop,
     NotPerformed,
+    Reject,
     Runtime,
     Status,
 )
@@ -71,7 +74,12 @@ def remote(read_only="get"):
         hint = types.ToolAnnotations(read_only_hint=True)
         return types.ListToolsResult(
             tools=[
-                types.Tool(name=n, input_schema={"type": "object"}, annotations=hint) for n in ("get", "put")
+                types.Tool(
+                    name=n,
+                    input_schema={"type": "object", "properties": {"n": {"type": "integer"}}},
+                    annotations=hint,
+                )
+                for n in ("get", "put")
             ]
         )
 
@@ -120,6 +128,21 @@ def test_a_partial_pins_an_argument_of_a_servers_tool():
 def test_a_read_only_name_that_the_server_lacks_is_refused():
     with pytest.raises(InputError, match=r"'gett'.*Choose from get, put"):
         asyncio.run(remote(read_only="gett").tools())
+
+
+def test_a_servers_tools_are_a_loops_tools_and_effects_by_default():
+    tools = remote().declare(agent := Agent("a"))
+    agent.goal(step("work", Loop[Out], lambda tips: Loop("go"), tips=list[Tip]), tools=list(tools.values()))
+    with pytest.raises(DefinitionError, match="advice reaches the effect tool put"):
+        agent.check()
+    agent.guard(tools["put"])(
+        step("odd", Allow | Reject, lambda n: Allow() if n % 2 else Reject("even"), n=int)
+    )
+    calls = [ScriptedModel.call(tool, n=n) for tool, n in [("get", -1), ("put", 2), ("put", 41)]]
+    rt = Runtime(llm=(model := ScriptedModel(calls, ScriptedModel.call("put", n=-1))))
+    assert rt.run(agent).status is Status.WAITING and rt.pending()[0].kind == "outcome"
+    for turn, said in zip(model.requests[1].turns[-3:], ["reported an error", "even", "42"], strict=True):
+        assert said in turn.text
 
 
 def answering(result, name="files.read"):

@@ -109,7 +109,7 @@ def test_erasing_the_requester_leaves_nothing_of_the_chat(tmp_path):
         say(rt, agent, "secret words", Image(PNG + b"secret"))
         say(rt, agent, "secret again")
         rt.erase("ann", by=OWNER)
-        assert rt.memory.browse() == [] and rt.verify_audit()
+        assert rt.memory.browse() == [] and rt.verify()
     assert not any(b"secret" in file.read_bytes() for file in tmp_path.iterdir())
 
 

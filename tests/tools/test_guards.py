@@ -125,7 +125,7 @@ def test_every_prohibition_holds_and_why_shows_them(database):
     assert [(memory.id, reason) for memory, reason in why.steps[0].judged] == [
         (wide.id, "rejected: too wide")
     ]
-    assert rt.verify_audit()
+    rt.verify()
 
 
 def test_a_set_is_brought_up_to_date_before_each_call():

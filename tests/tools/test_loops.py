@@ -241,7 +241,7 @@ def test_a_critic_sends_a_loop_round_again():
     def critic(draft: Out) -> B | None:
         return None if draft.n else B()
 
-    agent.goal(step("work", Loop[Out], lambda: Loop("go")), refine=critic)
+    agent.goal(step("work", Loop[Out], lambda b: Loop("go"), b=B | None), refine=critic)
     assert runtime(Out(), Out(n=1))[0].run(agent).result.n == 1
 
 

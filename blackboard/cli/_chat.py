@@ -1,0 +1,172 @@
+"""`blackboard chat`: a conversation with an agent in the terminal."""
+
+import shlex
+import sys
+from collections.abc import Generator
+from contextlib import closing
+from typing import Annotated, Any
+
+import typer
+
+from ..actions import Agent, graph_of
+from ..board import DEFAULT_SCOPE, AlreadyDecided, AuthorityError, InputError, Message, printable
+from ..governance import Request
+from ..hosting import load_agent
+from ..runtime import (
+    Event,
+    ModelInput,
+    ModelRetrying,
+    Run,
+    RunEnded,
+    Runtime,
+    Status,
+    Token,
+    ToolCalled,
+    ToolReturned,
+    state_of,
+)
+from ..store import new_id
+from ._deciding import describe_request, how_to_answer
+from ._running import describe_result
+from ._shell import AgentArgument, Scope, Shell, command, note
+
+app = typer.Typer()
+_SHOWN_LINES, _SHOWN_WIDTH = 40, 300
+
+
+@command(app, acts=True, model=True, json=False)
+def chat(
+    shell: Shell,
+    reference: AgentArgument,
+    scope: Scope = DEFAULT_SCOPE,
+    thread: Annotated[
+        str | None, typer.Option(help="Go on with this conversation. Default: a new one.")
+    ] = None,
+) -> None:
+    """Talk to an agent that takes a Message. Each line is a turn, and Ctrl-D ends the chat."""
+    loaded = load_agent(reference)
+    if not any(
+        param.cls is Message for spec in graph_of(loaded.agent).specs.values() for param in spec.params
+    ):
+        raise InputError(
+            f"No step of {loaded.agent.name} takes a Message. Give one `message: Message`, or use `run`."
+        )
+    by, thread = shell.who(scope), thread or new_id("chat")
+    rt = shell.open([loaded], create=True)
+    note(f"Chatting as {by.name}. To come back, pass --thread {shlex.quote(thread)}. Ctrl-D ends it.")
+    conversation = _Conversation(shell, rt, loaded.agent, reference)
+    for message in rt.memory.messages(thread, scope=scope):
+        print(printable(f"{'you' if message.role == 'user' else loaded.agent.name}> {message.text}"))
+    for run_id in dict.fromkeys(request.run_id for request in rt.pending(scope=scope)):
+        run = rt.get_run(run_id)
+        began_in = run.agent, run.scope, (state_of(run).start.content or {}).get("thread")
+        if began_in == (loaded.agent.name, scope, thread) and run.status is Status.WAITING:
+            conversation.follow(rt.stream_resume(loaded.agent, run_id))
+    while (line := _ask("you> ")) is not None:
+        if line.strip():
+            conversation.follow(
+                rt.stream(loaded.agent, Message.user(line), by=by, scope=scope, thread=thread)
+            )
+
+
+def _ask(prompt: str) -> str | None:
+    """None at the end of the input."""
+    try:
+        line = input(printable(prompt))
+    except EOFError:
+        print()
+        return None
+    if not sys.stdin.isatty():
+        print(printable(line))
+    return line
+
+
+class _Conversation:
+    def __init__(self, shell: Shell, rt: Runtime, agent: Agent, reference: str) -> None:
+        self._shell, self._rt, self._agent, self._reference = shell, rt, agent, reference
+        self._streamed = ""
+        """The model's latest reply, as far as it has been shown."""
+        self._in_a_line = False
+
+    def follow(self, events: Generator[Event, None, None]) -> None:
+        """Show one turn to its end, or until it waits for something that is not answered here."""
+        run = self._show(events)
+        while run.status is Status.WAITING and (waiting := self._rt.pending(run_id=run.id)):
+            print(printable(describe_request(waiting[0])))
+            if not self._answered(waiting[0]):
+                resume = f"blackboard resume {shlex.join([self._reference, run.id])}{self._shell.db_option}"
+                print(
+                    printable(
+                        f"It waits. Later:\n  {how_to_answer(self._shell, waiting[0], self._reference)}\n  {resume}"
+                    )
+                )
+                return
+            run = self._show(self._rt.stream_resume(self._agent, run.id))
+        reply = run.result.text if isinstance(run.result, Message) else describe_result(run)
+        if reply.strip() != self._streamed.strip():
+            print(printable(f"{self._agent.name}> {reply}"))
+
+    def _show(self, events: Generator[Event, None, None]) -> Run[Any]:
+        self._streamed = ""
+        with closing(events):
+            for event in events:
+                match event:
+                    case Token():
+                        print(
+                            printable(f"{'' if self._in_a_line else f'{self._agent.name}> '}{event.text}"),
+                            end="",
+                            flush=True,
+                        )
+                        self._streamed, self._in_a_line = self._streamed + event.text, True
+                    case ModelInput():
+                        self._end_line()
+                        self._streamed = ""
+                    case ModelRetrying():
+                        self._aside(f"That reply is withdrawn, and the model is asked again: {event.reason}")
+                        self._streamed = ""
+                    case ToolCalled():
+                        self._aside(f"{event.tool} {event.arguments}")
+                    case ToolReturned():
+                        self._aside(event.text, "  | ")
+                    case RunEnded():
+                        self._end_line()
+                        run = event.run
+        return run
+
+    def _end_line(self) -> None:
+        if self._in_a_line:
+            print()
+        self._in_a_line = False
+
+    def _aside(self, text: str, margin: str = "  * ") -> None:
+        """Every line has a margin, so that a tool's text cannot pass for a question to the person."""
+        self._end_line()
+        lines = text.splitlines()
+        for line in lines[:_SHOWN_LINES]:
+            print(printable(margin + line[:_SHOWN_WIDTH] + " ..." * (len(line) > _SHOWN_WIDTH)))
+        if len(lines) > _SHOWN_LINES:
+            print(f"{margin}({len(lines) - _SHOWN_LINES} more lines)")
+
+    def _answered(self, request: Request) -> bool:
+        if request.kind == "value" or request.quorum > 1:
+            return False
+        question = (
+            "Did it happen?" if request.kind == "outcome" else f"Allow it, as {request.to or 'an owner'}?"
+        )
+        said, _, reason = (
+            (_ask(f"{question} [y]es, [n]o or [l]ater, and a reason if you like: ") or "")
+            .strip()
+            .partition(" ")
+        )
+        if (word := said.lower().rstrip(",.")) not in ("y", "yes", "n", "no"):
+            return False
+        try:
+            by = self._shell.who(request.holds_in, claiming=filter(None, [request.to]))
+            if request.kind == "outcome":
+                self._rt.resolve(request.id, by=by, happened=word[0] == "y", reason=reason)
+            else:
+                self._rt.decide(request.id, by=by, approve=word[0] == "y", reason=reason)
+        except (AuthorityError, InputError, AlreadyDecided) as error:
+            note(str(error))
+            return isinstance(error, AlreadyDecided)
+        return True

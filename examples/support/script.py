@@ -1,0 +1,49 @@
+"""A few patterns that play the model, so that the example runs with no key."""
+
+import json
+import re
+
+from blackboard import Message
+from blackboard.testing import ScriptedModel
+
+HELP = "I am a script, not a model. Try: 'Order 1001 broke', then 'yes please'; or 'Call me Captain'."
+
+
+def scripted() -> ScriptedModel:
+    def respond(prompt: str) -> object:
+        # Runs overlap, so the newest request may be another run's.
+        request = next(one for one in reversed(model.requests) if one.text == prompt)
+        name = re.search(r"Call them (\w+)", request.system)
+        if request.turns[-1].role == "tool":
+            said = _after_a_tool(request.turns[-1].text, request.messages)
+        else:
+            said = _after_the_customer(request.messages)
+        return f"{name[1]}: {said}" if name and isinstance(said, str) and said != "Noted." else said
+
+    model = ScriptedModel(respond=respond)
+    return model
+
+
+def _after_the_customer(messages: list[Message]) -> object:
+    text, before = messages[-1].text, messages[-2].text if len(messages) > 1 else ""
+    if name := re.search(r"call me (\w+)", text, re.I):
+        return ScriptedModel.call("note_preference", topic="name", preference=f"Call them {name[1]}")
+    if text.lower().startswith("yes") and (
+        offer := re.search(r"Order (\d+).*\$(\d+)\.(\d\d)\. Shall I", before)
+    ):
+        return ScriptedModel.call("refund", number=int(offer[1]), cents=int(offer[2] + offer[3]))
+    if re.search(r"\d{4}", text):
+        return ScriptedModel.call("orders")
+    return HELP
+
+
+def _after_a_tool(result: str, messages: list[Message]) -> str:
+    if not result.startswith("["):
+        return result.replace("Error: refund was not allowed", "Sorry, I cannot refund that")
+    asked = next(message for message in reversed(messages) if message.role == "user")
+    thanks = "" if all(isinstance(part, str) for part in asked.parts) else "Thanks for the photo. "
+    for order in json.loads(result):
+        if str(order["number"]) in asked.text:
+            cost = f"${order['cents'] / 100:.2f}"
+            return f"{thanks}Order {order['number']} is your {order['item']}, at {cost}. Shall I refund it?"
+    return f"{thanks}I cannot find that order in your account."
