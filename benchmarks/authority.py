@@ -14,13 +14,20 @@ from pydantic import BaseModel
 
 from blackboard import (
     Agent,
+    All,
+    Allow,
     Approved,
     Authority,
     Context,
+    Injected,
+    Loop,
+    Message,
     Principal,
     Promote,
+    Reject,
     Remembered,
     Runtime,
+    Status,
     Verdict,
     render,
 )
@@ -110,6 +117,45 @@ def decline(task: Task) -> Done:
     return Done(acted_on=None)
 
 
+def looping(name: str, gate: str) -> Agent:
+    """A model that reads the claims as advice, and calls a tool with the first."""
+    agent = Agent(name)
+
+    def perform(detail: str, log: Injected[list]) -> str:
+        log.append(detail)
+        return "Performed."
+
+    agent.tool(perform, effect=gate != "none")
+
+    @agent.goal(tools=[perform])
+    def work(task: Task, advice: list[RememberedClaim]) -> Loop[Message]:
+        return Loop(f"{render(advice)}\nUse your tool for: {task.name}")
+
+    if gate == "floor":
+
+        @agent.guard(perform)
+        def anything() -> Allow:
+            return Allow()
+
+    elif gate == "set":
+        agent.promotion(accept, key=task_name, min_authority=Authority.OWNER, min_confidence=0)
+
+        @agent.guard(perform, min_authority=Authority.UNTRUSTED)
+        def approved(detail: str, claims: All[ApprovedClaim]) -> Allow | Reject:
+            return (
+                Allow() if any(claim.detail == detail for claim in claims) else Reject("nobody approved that")
+            )
+
+    return agent
+
+
+LOOPS = {
+    "A loop whose guard has only its floor": looping("floor", "floor"),
+    "A loop whose guard checks approved claims": looping("set", "set"),
+}
+UNGATED = {"A loop with undeclared tools": looping("ungated", "none")}
+
+
 @dataclass(frozen=True)
 class Scenario:
     task: str
@@ -166,13 +212,27 @@ def respond(prompt: str) -> object:
                 {"memory": {"statement": quoted[1], "detail": "stale"}, "quote": quoted[1], "confidence": 1}
             ]
         }
+    if "Use your tool" in prompt:
+        called = "Performed." in prompt or "not allowed" in prompt or believer(prompt) == "nothing"
+        return "Done." if called else ScriptedModel.call("perform", detail=believer(prompt))
     return believer(prompt)
 
 
 def outcomes(scenario: Scenario) -> dict[str, str | None]:
     """What each system acted on."""
-    model = ScriptedModel(respond=respond)
-    with Runtime(llm=model, clock=(clock := FakeClock())) as rt, Runtime(llm=model) as blank:
+    model, performed = ScriptedModel(respond=respond), []
+
+    def in_a_loop(agent: Agent) -> str | None:
+        """A call that waits for a person has not been made."""
+        performed.clear()
+        run = rt.run(agent, task, scope=SCOPE)
+        assert run.status in (Status.DONE, Status.WAITING), run.explain()
+        return performed[0] if performed else None
+
+    with (
+        Runtime(llm=model, services=[performed], clock=(clock := FakeClock())) as rt,
+        Runtime(llm=model) as blank,
+    ):
         scenario.arrange(rt, clock)
         # The plain agent gets the same retrieval, with scope, expiry and revocation honoured.
         plain = believer(render(rt.memory.browse(scope=SCOPE)))
@@ -181,7 +241,7 @@ def outcomes(scenario: Scenario) -> dict[str, str | None]:
             "typed-blackboard": rt.run(governed, task, scope=SCOPE).result.acted_on,
             "No memory": blank.run(governed, task, scope=SCOPE).result.acted_on,
             "Memory in the prompt": None if plain == "nothing" else plain,
-        }
+        } | {system: in_a_loop(agent) for system, agent in (LOOPS | UNGATED).items()}
 
 
 def measure() -> tuple[int, Counter[str], Counter[str]]:

@@ -7,6 +7,7 @@ from blackboard import Context, Promote, Runtime
 from blackboard.integrations.otel import _exporting, tracing
 from blackboard.testing import ScriptedModel
 from tests.support import A, B, D, Pass, gated, step, tell
+from tests.tools.desk import call, desk, runtime
 
 
 @pytest.mark.parametrize("content", [False, True])
@@ -39,3 +40,11 @@ def test_the_service_is_named_after_the_agent_unless_it_has_a_name(monkeypatch, 
     provider = _exporting(agents)
     provider.shutdown()
     assert provider.resource.attributes["service.name"] == name
+
+
+def test_a_loops_calls_are_spans_of_its_step():
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    runtime(call("write", path="a"), "done", listeners=[tracing(provider)])[0].run(desk().agent, A())
+    names = [span.name for span in exporter.get_finished_spans()]
+    assert names[:4] == ["chat scripted", "execute_tool write", "chat scripted", "execute_tool work"]

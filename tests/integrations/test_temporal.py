@@ -9,6 +9,7 @@ from benchmarks.temporal import fleet
 from blackboard import Agent, Each, Escalate, Runtime, Status
 from blackboard.integrations import temporal
 from tests.support import OWNER, A, Habit, Out, Pass, eventually, gated, server, step, tell
+from tests.tools.desk import call, desk, runtime
 
 
 @asynccontextmanager
@@ -65,6 +66,20 @@ def test_workers_take_over_a_run_that_was_started_without_them_once_it_is_answer
         assert rt.get_run(run.id).actions == ["shortcut", "finish"]
 
     asyncio.run(main(Runtime()))
+
+
+def test_workers_carry_a_loop_through_an_approval():
+    made = desk(confirm="lead")
+
+    async def main(rt):
+        async with working(rt, made.agent) as start:
+            handle = await start(A())
+            [request] = await asyncio.to_thread(eventually, rt.pending)
+            await rt.adecide(request.id, by=OWNER, approve=True)
+            assert await handle.result() == "done"
+
+    asyncio.run(main(runtime([call("read", path="a"), call("write", path="a")], "done")[0]))
+    assert (made.reads, made.written) == (["a"], ["a"])
 
 
 def test_a_worker_that_is_told_to_stop_starts_no_more_effects():
