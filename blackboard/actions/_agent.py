@@ -1,6 +1,7 @@
 """The decorators with which an agent is written."""
 
 import inspect
+import re
 import sys
 import threading
 import warnings
@@ -157,6 +158,10 @@ class Agent:
             timeout: For the guard itself.
             name: What `why` calls it, if not the function's name.
         """
+        if re.search(r"\bAllow\b", str(getattr(guarded, "__annotations__", {}).get("return"))):
+            raise DefinitionError(
+                "@agent.guard needs to know what it guards. Write `@agent.guard(the_tool)`."
+            )
         mark_governed(guarded)
         declare: Callable[[F], F] = self._declare("guard", None, {**options, "guards": guarded})
         return declare

@@ -91,6 +91,21 @@ class Reader:
                 return False
         return True
 
+    def classes_in(self, name: str) -> list[Any]:
+        """The members of a parameter's type, or of the return type, with each list's item in place of the list."""
+        annotation = (
+            self.signature.return_annotation
+            if name == "return"
+            else self.signature.parameters[name].annotation
+        )
+        hints = (
+            [] if annotation is _MISSING else [hint for hint, _ in _members(self._resolve(annotation), [])]
+        )
+        return [
+            _bare(get_args(hint)[0])[0] if get_origin(hint) is list else get_origin(hint) or hint
+            for hint in hints
+        ]
+
     def is_model(self, name: str) -> bool:
         return any(is_model(hint, BaseModel) or Mark.ALL in marks for hint, marks in self._members_of(name))
 

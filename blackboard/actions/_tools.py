@@ -7,11 +7,14 @@ from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, create_model
 
-from ..board import Approved, Authority, Denied, fact, is_model, nested_in, validate_label
+from ..board import Approved, Authority, Denied, Remembered, fact, is_model, nested_in, validate_label
 from ._signature import Mistake, Reader, name_of
 from ._spec import Declaration, Function, Kind, Output, Param, Spec, all_params
 
 Declared = Sequence[tuple[Declaration, Spec]]
+_NO_ADVICE = (
+    "a guard takes no advice, and {name!r} is advice. Promote it, and take `{name}: All[YourApproved]`."
+)
 
 
 def read_tool(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
@@ -60,14 +63,16 @@ def read_guard(spec: Spec, declaration: Declaration, target: Spec, mistakes: lis
     }
     reader = Reader(declaration.function, declaration.namespace, mistakes)
     for name in reader.signature.parameters.keys() - given.keys():
+        if any(is_model(cls, Remembered) for cls in reader.classes_in(name)):
+            raise Mistake(_NO_ADVICE.format(name=name))
         if reader.is_plain(name) and not reader.is_model(name):
+            for cls in (cls for cls in reader.classes_in(name) if is_model(cls, Approved)):
+                raise Mistake(f"{name!r} is a list of approved values. Write `{name}: All[{cls.__name__}]`.")
             raise Mistake(f"{target.name} has no argument {name!r}. It has: {', '.join(given) or 'none'}.")
     spec.body = reader.read(is_argument=lambda name, plain: name in given)
     if spec.advice:
-        raise Mistake(
-            f"a guard takes no advice, and {spec.advice[0].name!r} is advice. Promote it, and take the results as "
-            "`rules: All[YourApproved]`."
-        )
+        raise Mistake(_NO_ADVICE.format(name=spec.advice[0].name))
+    _check_types(spec, reader, target)
     if spec.each:
         raise Mistake(f"it takes an Each. Name the parameter as {target.name} does, to get each item.")
     options = declaration.options
@@ -78,6 +83,25 @@ def read_guard(spec: Spec, declaration: Declaration, target: Spec, mistakes: lis
         )
     if options.get("ask") is not None:
         spec.ask = validate_label(options["ask"], "ask=, a role,")
+
+
+def _check_types(guard: Spec, reader: Reader, target: Spec) -> None:
+    """Either mistake would refuse every call, or let every call through, without a word."""
+    if {bool, str, type(None)}.issuperset(returns := reader.classes_in("return")) and returns:
+        raise Mistake(
+            "a guard returns `Allow()`, `Reject(reason)` or `Escalate(to=role)`. Declare `-> Allow | Reject`."
+        )
+    given = {param.name: param.cls for param in target.params}
+    for param in (param for param in guard.params if param.kind is Kind.ARGUMENT):
+        own, theirs = param.cls, given[param.name]
+        if (
+            own is not theirs
+            and str in (own, theirs)
+            and all(cls in (str, int, float, bool) for cls in (own, theirs))
+        ):
+            raise Mistake(
+                f"{target.name} is given {param.name!r} as {theirs.__name__}. Write `{param.name}: {theirs.__name__}`."
+            )
 
 
 def declared_as(function: Any, declared: Declared) -> Spec | None:

@@ -153,13 +153,12 @@ class _Conversation:
         question = (
             "Did it happen?" if request.kind == "outcome" else f"Allow it, as {request.to or 'an owner'}?"
         )
-        said, _, reason = (
-            (_ask(f"{question} [y]es, [n]o or [l]ater, and a reason if you like: ") or "")
-            .strip()
-            .partition(" ")
-        )
-        if (word := said.lower().rstrip(",.")) not in ("y", "yes", "n", "no"):
-            return False
+        word = reason = ""
+        while word not in ("y", "yes", "n", "no"):
+            line = _ask(f"{question} [y]es, [n]o or [l]ater, and a reason if you like: ")
+            said, _, reason = ("later" if line is None else line).strip().partition(" ")
+            if (word := said.lower().rstrip(",.")) in ("l", "later"):
+                return False
         try:
             by = self._shell.who(request.holds_in, claiming=filter(None, [request.to]))
             if request.kind == "outcome":

@@ -13,6 +13,7 @@ from ..store import Reach
 from ._shell import AnyScope, DryRun, Reason, Shell, command, duration
 
 app = typer.Typer()
+_LATEST_TURNS = 4
 RequestId = Annotated[str, typer.Argument(metavar="REQUEST")]
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 AgentOption = Annotated[str | None, typer.Option("--agent", help="The agent whose classes check the JSON.")]
@@ -28,10 +29,16 @@ def describe_request(request: Request) -> str:
     if request.value is not None:
         what = "grants" if request.kind == "promotion" else "arguments"
         lines += [f"  {what}:", *(f"    {one}" for one in request.shown.split("\n"))]
-    lines += [f"  memory {m.id} ({m.authority.name}): {m.text!r}" for m in request.memories]
-    lines += [
-        f"  {o.speakers[0]} ({o.authority.name}) said in {o.source}: {o.text!r}" for o in request.evidence
-    ]
+    # A long chat must not push the arguments off the screen.
+    turns = [one for one in request.memories if one.role and request.kind == "confirm"]
+    earlier = {one.id for one in sorted(turns, key=lambda turn: turn.at)[:-_LATEST_TURNS]}
+    shown = [one for one in request.memories if one.id not in earlier]
+    lines += [f"  {len(earlier)} earlier turns, which `pending --json` lists"] if earlier else []
+    lines += [f"  memory {m.id} ({m.authority.name}): {m.text!r}" for m in shown if m.type]
+    said = {
+        one.id: one for one in (*request.evidence, *(m for m in shown if not m.type)) if one.id not in earlier
+    }
+    lines += [f"  {o.speakers[0]} ({o.authority.name}) said in {o.source}: {o.text!r}" for o in said.values()]
     changes = [
         f"{verb} {', '.join(names)}"
         for verb, names in (("runs", request.adds), ("skips", request.skips))
@@ -58,7 +65,7 @@ def how_to_answer(shell: Shell, request: Request, agent: str = "") -> str:
     if request.kind == "value":
         return f"blackboard send {request.run_id} {typed} --request {request.id}{who}"
     if request.kind == "outcome":
-        result = "" if request.expects == "None" else f" --result {typed}"
+        result = "" if request.expects in ("None", "") else f" --result {typed}"
         return f"blackboard resolve {request.id} --happened{result}{who}  # or --did-not-happen"
     alone = "  # add --once for this run alone" if request.holds_for else ""
     return f"blackboard approve {request.id}{who}{alone}"

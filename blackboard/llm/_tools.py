@@ -45,7 +45,8 @@ class Tool:
         if is_governed(function):
             raise AuthorityError(
                 f"{self.name} is an effect, a promotion or needs confirming, so a model cannot call it "
-                "as a tool. Leave it to the planner."
+                "as a tool here. Leave an action to the planner. List an @agent.tool in its step's decorator, "
+                f"`@agent.action(tools=[{self.name}])`, and return a Loop."
             )
         body = inner if inspect.isroutine(inner) else type(inner).__call__
         self.is_async = inspect.iscoroutinefunction(body)

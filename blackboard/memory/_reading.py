@@ -233,7 +233,9 @@ class Reader(HasPool):
 
     def messages(self, *, limit: int = 50) -> list[Message]:
         if self._thread is None:
-            raise InputError("This run has no thread. Start it with rt.run(..., by=..., thread=...).")
+            raise InputError(
+                "This run has no thread. Start it with rt.run(..., by=..., thread=...), or --thread."
+            )
         with self._db.write(self._view.scope) as tx:
             rows = turns(tx, self._view, self._thread, 3 * checked_limit(limit) + 100)
             # Of what came after this turn, only notes of effects count. They may come from a run that waited.

@@ -76,7 +76,7 @@ def guarded_once(
                 return "ineligible", row.content["text"]
     if not rt.pending():
         raise InputError(f"The guard was not reached. Pass the other values that it takes.\n{run.explain()}")
-    return "escalated", rt.pending()[0].question
+    return "escalated", rt.pending()[0].question.partition("with these arguments?")[2].strip()
 
 
 def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:

@@ -57,6 +57,8 @@ def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any]) ->
                 remedy = (
                     "Store it with rt.memory.remember()"
                     if isinstance(item, Remembered)
+                    else "Wrap it in a model, such as Message.user(text)"
+                    if isinstance(item, str)
                     else "Wrap it in a model"
                 )
                 raise InputError(

@@ -150,6 +150,25 @@ def test_a_gap_in_a_set_asks_a_person(options):
     assert answer(rt, made.agent, run).status is Status.DONE and made.written == ["a"]
 
 
+def test_why_names_an_agents_rule_that_is_under_the_floor():
+    made, (rt, _) = banning(), runtime(call("write", path="a"), "done")
+    memory = ban(rt, "a", by=BOT)
+    [(left_out, reason)] = rt.why(rt.run(made.agent, A()).id).steps[0].judged
+    assert left_out.id == memory.id and "under the floor of adopt" in reason and made.written == ["a"]
+
+
+def test_a_guard_that_could_never_work_is_refused():
+    made = desk()
+
+    def check() -> Allow: ...
+
+    with pytest.raises(DefinitionError, match="what it guards"):
+        made.agent.guard(check)
+    made.agent.guard(made.write)(step("check", bool))
+    with pytest.raises(DefinitionError, match="Declare `-> Allow"):
+        made.agent.check()
+
+
 def test_a_sets_escalations_are_asked_together():
     made = banning(lambda ban: Escalate(Banned(path=ban.path), "lead"))
     rt, _ = runtime([call("write", path=path) for path in "ab"], "done")
@@ -236,6 +255,9 @@ def test_an_advised_loop_needs_a_gate_before_each_effect():
     [
         ({"tips": list[Tip]}, "a guard takes no advice"),
         ({"pth": str}, "It has: path, size"),
+        ({"rules": All[Ban]}, "a guard takes no advice"),
+        ({"rules": list[Banned]}, r"rules: All\[Banned\]"),
+        ({"path": int}, "path: str"),
         ({"b": B}, "advice reaches the guard"),
         ({"rules": All[Banned]}, "no promotion grants"),
     ],

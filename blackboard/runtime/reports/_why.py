@@ -46,7 +46,7 @@ class Basis:
             f"{self.authority.name}, confidence {self.confidence:g}" if self.authority is not None else ""
         )
         yield f"{prefix} {self.id} ({standing}{'' if self.now == 'live' else f'; now {self.now}'}): {self.text!r}"
-        for said in self.evidence:
+        for said in (said for said in self.evidence if said.id != self.id):
             yield f"  {said.speaker} ({said.authority.name}) in {said.source} on {said.at:%Y-%m-%d}: {said.text!r}"
 
 
@@ -107,10 +107,14 @@ class Why:
         return tuple({grant.id: grant for step in self.steps for grant in step.grants}.values())
 
     def __str__(self) -> str:
-        lines, told = [f"{self.agent} run {self.run_id} is {self.status.upper()}."], set()
+        lines, told = [f"{self.agent} run {self.run_id} is {self.status.upper()}."], set[object]()
         for n, step in enumerate(self.steps, 1):
             lines.append(f"{n}. {step.step}: {step.outcome}")
-            details = [line for memory in step.advice for line in memory.lines("advice")]
+            fresh = [memory for memory in step.advice if memory not in told]
+            details = [line for memory in fresh for line in memory.lines("advice")]
+            if known := [memory.id for memory in step.advice if memory in told]:
+                details.append(f"advice as above: {', '.join(known)}")
+            told.update(fresh)
             for memory, reason in step.judged:
                 details += [*memory.lines("judged"), f"  {reason}"]
             for grant in step.grants:

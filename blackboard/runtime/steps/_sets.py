@@ -19,6 +19,8 @@ from ._interface import StepRuntime
 from ._rejudge import member_stands
 from ._rule import key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
+_NAMED = 20
+
 
 @dataclass
 class Gathered:
@@ -94,22 +96,16 @@ def _gather_from(rt: StepRuntime, call: Call, found: Gathered) -> Waiting[None]:
         found.gaps[call.spec.name] = f"its key function raised {type(error).__name__}"
         return
     read = partial(_candidates, rt, call, key)
-    candidates, missed = rt.journal.write(read, audited=True)
-    found.checks.append(
-        lambda tx: (
-            [[one and one.id for one in part] for part in read(tx)]
-            == [[one and one.id for one in part] for part in (candidates, missed)]
-        )
-    )
-    for record in missed:
-        assert record
-        found.gaps[record.id] = why = (
-            f"it is under the floor of {call.spec.name}, which its developer did not set"
-        )
-        if (call.node, record.id) not in rt.state.members:
-            _record(rt, call, record.id, "ineligible", why, gap=True)
+    pool = rt.journal.write(read, audited=True)
+    found.checks.append(lambda tx: read(tx).deciding == pool.deciding)
+    for left_out in (*pool.missed, *pool.too_weak[:_NAMED]):
+        why, gap = f"it is under the floor of {call.spec.name}", left_out in pool.missed
+        if gap:
+            found.gaps[left_out.id] = why = f"{why}, which its developer did not set"
+        if (call.node, left_out.id) not in rt.state.members:
+            _record(rt, call, left_out.id, "ineligible", why, gap=gap)
     live = _live_values(rt, call)
-    for record in candidates:
+    for record in pool.candidates:
         member = yield from _member(rt, call, record, live)
         if member.grant and member.verdict == "granted":
             if value := live.get(member.grant) or _live_values(rt, call, member.grant).get(member.grant):
@@ -120,28 +116,36 @@ def _gather_from(rt: StepRuntime, call: Call, found: Gathered) -> Waiting[None]:
             found.gaps[member.memory or member.step] = member.content or "it could not be judged"
 
 
-def _candidates(
-    rt: StepRuntime, call: Call, key: str | None, tx: Tx
-) -> tuple[list[Record | None], list[Record | None]]:
-    """Those that meet the floor; and those of members and owners that only a default floor leaves out."""
-    rule, floor = call.spec, rt.floor(call)
+@dataclass
+class _Pool:
+    candidates: list[Record | None] = field(default_factory=list)
+    missed: list[Record] = field(default_factory=list)
+    """Those of members and owners that only a default floor leaves out."""
+    too_weak: list[Record] = field(default_factory=list)
+    """The others under the floor, down to an agent's. They are named in `why`, and decide nothing."""
+
+    @property
+    def deciding(self) -> list[list[str]]:
+        return [[one.id for one in part if one] for part in (self.candidates, self.missed)]
+
+
+def _candidates(rt: StepRuntime, call: Call, key: str | None, tx: Tx) -> _Pool:
+    rule, floor, pool = call.spec, rt.floor(call), _Pool()
     if rule.candidate is None:
-        return [None], []
-    lowest = (
-        min(floor[0], Authority.MEMBER) if rule.min_authority is None else floor[0],
-        0 if rule.min_confidence is None else floor[1],
-    )
-    page, every = (
-        Candidates(rt.recorder.view(call), rule.candidate.cls, lowest, key, page_size=100),
-        list[Record](),
-    )
+        return _Pool([None])
+    own = max(Authority.MEMBER, rule.min_authority or Authority.MEMBER), rule.min_confidence or 0
+    lowest = min(floor[0], Authority.AGENT), 0
+    page = Candidates(rt.recorder.view(call), rule.candidate.cls, lowest, key, page_size=100)
     while page.has_more:
         page = page.next_page(tx)
-        every += page.records
-    under = {one.id for one in every if one.authority < floor[0] or one.confidence < floor[1]}
-    return [one for one in every if one.id not in under], [
-        one for one in every if one.id in under and one.authority >= Authority.MEMBER
-    ]
+        for one in page.records:
+            if one.authority >= floor[0] and one.confidence >= floor[1]:
+                pool.candidates.append(one)
+            else:
+                (
+                    pool.missed if one.authority >= own[0] and one.confidence >= own[1] else pool.too_weak
+                ).append(one)
+    return pool
 
 
 def _live_values(rt: StepRuntime, call: Call, only: str | None = None) -> dict[str, Packed]:
