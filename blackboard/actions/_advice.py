@@ -47,6 +47,14 @@ def violations(
                     f"{spec.where}: {spec.name}: advice reaches {leak.place}, so memory could steer the run: "
                     f"{route}. Ways out:{''.join(f'{chr(10)}  - {way}' for way in ways)}"
                 )
+        for tool in spec.tools if spec.name not in steps else ():
+            rivals = [name for name in steps if tool.max_runs and tool in graph.specs[name].tools]
+            if rivals:
+                yield (
+                    f"{spec.where}: {spec.name}: advice could use up the max_runs= of its tool {tool.name} in "
+                    f"{rivals[0]}, so memory could steer the run. Drop max_runs=, or give each step a tool of its own: "
+                    f"`@agent.tool(max_runs={tool.max_runs})` on a second function."
+                )
         if child := graph.children.get(spec.name):
             crossing = [f for p in spec.params if p.fact in facts for f in facts_of(p.cls)]
             yield from violations(child, crossing, child.goals_ending_on(spec.outcomes[0][0].slot))

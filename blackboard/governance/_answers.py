@@ -134,5 +134,5 @@ def answer(
     _admit(tx, row, by, (kind,))
     _vote(tx, row, by, given.get("happened", True), reason)
     requests.update(tx, id, state="answered", answer=dict(given))
-    if given.get("values"):
+    if given.get("values") or "result" in given:
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)

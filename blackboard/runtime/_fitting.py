@@ -48,6 +48,16 @@ def _changes(graph: Graph, state: State) -> Iterator[str]:
             except MigrationError as error:
                 yield str(error)
     advised = [f for entry in state.board.entries if entry.live and entry.advised for f in entry.facts]
+    if (
+        current
+        and current.transcript
+        and (current.row.read or current.read)
+        and current.row.step not in graph.spread(advised)[0]
+    ):
+        yield (
+            f"The loop of {current.row.step} is under way and has read advice, but the step no longer takes any. "
+            "Restore that parameter, or cancel the run."
+        )
     yield from violations(graph, advised, Target(*state.start.goal).ending(graph))
     if graph.strict:
         yield from map(str, ways_round(graph, advised))

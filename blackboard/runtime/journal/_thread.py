@@ -36,6 +36,12 @@ class ThreadWriter:
                         "unknown",
                         "began; its outcome is unknown.",
                     )
+                case rows.CallAsked() | rows.CallRefused() if (row.node, row.item) in self._state.effects:
+                    # This is about a second attempt. The first may have happened, and its note must stand.
+                    pass
+                case rows.Failed():
+                    for item in self._state.open.outcome_unknown if self._state.open else ():
+                        self._about_result(tx, row, added, item, False, "")
                 case rows.CallAsked():
                     waits = "waits for a person's approval."
                     self._about_effect(

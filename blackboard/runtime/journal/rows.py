@@ -322,6 +322,8 @@ class Failed(_Ended, stored_as="failed"):
     """Its content is the error."""
 
     fatal: str | None = None
+    after_an_effect: bool = False
+    """For a delegate: something in it had been performed."""
 
 
 class Refused(_OnEntries, stored_as="refused"):

@@ -35,7 +35,7 @@ def act(rt: StepRuntime, call: Call, started: Task | None = None) -> Waiting[End
         return (yield from refine(rt, call, spec.critic))
     if spec.each:
         return (yield from fan_out(rt, call, spec.each))
-    if needs_gate(spec):
+    if needs_gate(rt, spec):
         admitted, ending = yield from admit(rt, call)
         if not admitted:
             return ending

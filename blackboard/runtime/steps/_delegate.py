@@ -40,7 +40,9 @@ def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
         grants = sorted({*rt.recorder.nearest_grants(call), *behind})
         yield from rt.commit(call, Result(0, [result.value], [output.facts]), grants=grants, **summary)
         return None
-    if any(made.row.effect for made in inner.made.values()):
+    deeper = any(row.after_an_effect for row in inner.failed.values())
+    if inner.effects or deeper or any(made.row.effect for made in inner.made.values()):
+        summary["after_an_effect"] = True
         summary["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
     rt.fail(call, StepError(f"{spec.name} is {child.status} ({child.id}): {child.reason}"), **summary)
     return None

@@ -19,7 +19,7 @@ def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
     current = rt.state.current
     todo = deque(n for n in range(total) if n not in current.items)
     # Each guarded item is judged knowing what became of those before it.
-    gated = needs_gate(call.spec)
+    gated = needs_gate(rt, call.spec)
     at_once = 1 if gated else rt.host.concurrency
     running: dict[Task, int] = {}
     errors: dict[int, Exception] = {}

@@ -5,7 +5,7 @@ allowed only by the code and the memory of the moment at which it starts.
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -55,8 +55,15 @@ class _Judgement:
     """What `ctx.calls` held, if any guard could look."""
 
 
-def needs_gate(spec: Spec) -> bool:
-    return bool(spec.guards or (spec.confirm and spec.role == "tool") or _refreshed(spec))
+def needs_gate(rt: StepRuntime, spec: Spec, item: int | None = None) -> bool:
+    """A call that a person was asked about passes the gate even if its guards have gone, so that their no counts."""
+    asked = rt.state.open.call_requests if rt.state.open else {}
+    return bool(
+        (asked if item is None else item in asked)
+        or spec.guards
+        or (spec.confirm and spec.role == "tool")
+        or _refreshed(spec)
+    )
 
 
 def _refreshed(spec: Spec) -> list[Param]:
@@ -65,16 +72,23 @@ def _refreshed(spec: Spec) -> list[Param]:
     return [param for param in spec.params if fresh and is_set(param) and param.kind is Kind.ALL]
 
 
-def pass_gate(rt: StepRuntime, proposed: Proposed) -> Waiting[Ending | Refusal | None]:
-    """None if the call may start. Its intent is then on record, in the transaction that allowed it."""
+def pass_gate(rt: StepRuntime, propose: Callable[[], Proposed]) -> Waiting[Ending | Refusal | None]:
+    """None if the call may start. Its intent is then on record, in the transaction that allowed it.
+
+    `propose` is called again once the call has been given its sets, which are among its arguments.
+    """
+    proposed = propose()
     while True:
         if refusal := _refused_by_a_person(rt, proposed):
             return _refuse(rt, proposed, refusal, _Judgement())
         judgement = _Judgement()
-        if outcome := (yield from _judge(rt, proposed, judgement)):
-            return _refuse(rt, proposed, outcome, judgement) if isinstance(outcome, Refusal) else outcome
+        if parked := (yield from _gather_sets(rt, proposed.call.spec, judgement)):
+            return parked
         for param in _refreshed(proposed.call.spec):
             _give(proposed.call, param, judgement.sets[param.fact].entry(param, rt))
+            proposed = propose()
+        if refusal := (yield from _judge(rt, proposed, judgement)):
+            return _refuse(rt, proposed, refusal, judgement)
         settled, ending = rt.recorder.transaction(proposed.call, partial(_settle, rt, proposed, judgement))
         if settled:
             return ending
@@ -100,13 +114,15 @@ def _refused_by_a_person(rt: StepRuntime, proposed: Proposed) -> Refusal | None:
     return None
 
 
-def _judge(rt: StepRuntime, proposed: Proposed, judgement: _Judgement) -> Waiting[Ending | Refusal | None]:
-    spec = proposed.call.spec
+def _gather_sets(rt: StepRuntime, spec: Spec, judgement: _Judgement) -> Waiting[Ending | None]:
     for param in (*_refreshed(spec), *(p for guard in spec.guards for p in guard.params if is_set(p))):
         if param.fact not in judgement.sets:
             judgement.sets[param.fact] = yield from gather_for(rt, param)
-    if parked := next((one.parked for one in judgement.sets.values() if one.parked), None):
-        return parked
+    return next((one.parked for one in judgement.sets.values() if one.parked), None)
+
+
+def _judge(rt: StepRuntime, proposed: Proposed, judgement: _Judgement) -> Waiting[Refusal | None]:
+    spec = proposed.call.spec
     if any(param.kind is Kind.CONTEXT for guard in spec.guards for param in guard.params):
         judgement.calls = rt.journal.read(partial(effect_calls, rt, proposed.call.node, proposed.item))
     for guard in spec.guards:
@@ -128,6 +144,13 @@ def _run_guard(rt: StepRuntime, proposed: Proposed, guard: Spec, judgement: _Jud
         elif entry := call.entries.get(param.fact):
             entries[param.fact] = entry
             judgement.grants += filter(None, [entry.grant])
+        # The rest is for a guard that was added after its step had begun.
+        elif (entry := rt.state.board.newest(param.fact)) and not (entry.grants or entry.advised):
+            entries[param.fact] = entry
+        elif param.kind is not Kind.OPTIONAL or (entry and not entry.granted):
+            return Reject(
+                f"its guard {guard.name} needs a {param.fact}, which this step was not started with"
+            )
     # Whether those grants are live is checked when the call is allowed.
     judging = replace(
         call_on(guard, call.node, entries, 0), advice={}, begun=True, within=call.step, calls=judgement.calls
@@ -232,13 +255,9 @@ def _refuse(rt: StepRuntime, proposed: Proposed, refusal: Refusal, judgement: _J
         for asked in rt.state.current.call_requests.get(proposed.item, ()):
             governance.close(tx, asked.request, "withdrawn")
         link(tx, judgement.grants, call.node, Edge.ENABLED)
-        # In a loop, a person's reason goes to the model, and from there it can reach anything in the run.
-        link(
-            tx,
-            [person(refusal.by)] if refusal.by else [],
-            rt.root_id if call.within else call.node,
-            Edge.QUOTED,
-        )
+        # In a loop, the reason goes to the model, and from there it can reach anything in the run.
+        quoted = [*judgement.grants, *([person(refusal.by)] if refusal.by else [])]
+        link(tx, quoted, rt.root_id if call.within else call.node, Edge.QUOTED)
         audit.log(
             tx, "verdict", call.node, {"step": call.spec.name, "item": proposed.item, "verdict": "rejected"}
         )

@@ -2,18 +2,14 @@
 
 import copy
 import inspect
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from pydantic import ValidationError
-from pydantic_core import to_jsonable_python
-
 from ... import governance
 from ...actions import Function, Kind, Spec, granted_params
-from ...board import Entry, NotPerformed, describe_value, explain_invalid
+from ...board import Entry, NotPerformed, describe_value
 from ...llm import Tool, ToolCall, Turn, name_for_models, tool_definition, tool_failed, tool_returned
 from ...store import Edge, Tx, link
 from .._calls import Call, idempotency_key
@@ -21,6 +17,7 @@ from .._events import ToolCalled, ToolReturned
 from .._outcomes import Ending, NotStarted, Status
 from ..drivers import Skipped, Task, Waiting
 from ..journal import describe_error, rows
+from ._arguments import arguments_of, as_json
 from ._calling import gather, newly_read, start
 from ._gate import Proposed, Refusal, needs_gate, pass_gate
 from ._interface import StepRuntime
@@ -68,24 +65,6 @@ class ToolBox:
             for fact, entry in found.items()
             if not rt.journal.read(partial(rt.recorder.dead_grants, bits=entry.grants))
         }
-
-    def arguments(self, tool: Spec, asked: ToolCall) -> dict[str, Any]:
-        """Raises `ValueError` with what the model should fix."""
-        try:
-            if asked.name in self.undeclared:
-                return self.undeclared[asked.name].arguments(asked)
-            if tool.arguments:
-                return dict(tool.arguments.model_validate_json(asked.arguments or "{}"))
-            given = json.loads(asked.arguments or "{}")
-        except ValidationError as error:
-            raise ValueError(explain_invalid(error)) from error
-        except (TypeError, RecursionError) as error:
-            raise ValueError("the arguments must be a JSON object") from error
-        if not isinstance(given, dict):
-            raise ValueError("the arguments must be a JSON object")
-        if missing := [name for name in (tool.schema or {}).get("required", ()) if name not in given]:
-            raise ValueError(f"{missing[0]}: Field required")
-        return given
 
     def bound(self, tool: Spec) -> Call:
         """The tool as a part of its step: it shares that one's node, inputs and advice."""
@@ -172,24 +151,35 @@ class Round:
         if reason := self._tools.unavailable(tool, sum(use.call.spec is tool for use in reading)):
             return reason
         try:
-            use = _Use(item, asked, self._tools.bound(tool), self._tools.arguments(tool, asked))
+            arguments = arguments_of(
+                tool, self._tools.undeclared.get(asked.name), asked, self._on_record(item)
+            )
         except ValueError as error:
             return str(error)
-        if not (tool.effect or needs_gate(tool)):
+        use, gated = _Use(item, asked, self._tools.bound(tool), arguments), needs_gate(rt, tool, item)
+        if not (tool.effect or gated):
             return use
-        content = _shown(use, rt)
         try:
-            if needs_gate(tool):
-                outcome = yield from pass_gate(rt, Proposed(use.call, item, use.arguments, content))
+            if gated:
+                outcome = yield from pass_gate(
+                    rt, lambda: Proposed(use.call, item, arguments, _shown(use, rt))
+                )
                 return (
                     f"{tool.name} was not allowed: {outcome.reason}"
                     if isinstance(outcome, Refusal)
                     else outcome or use
                 )
-            yield from rt.recorder.intend(use.call, item, content["arguments"])
+            yield from rt.recorder.intend(use.call, item, _shown(use, rt)["arguments"])
         except NotStarted:
             return self._grant_ended(tool)
         return use
+
+    def _on_record(self, item: int) -> Any:
+        """The arguments with which this call has begun before, or that a person was last shown."""
+        if effect := self._rt.state.effects.get((self._step.node, item)):
+            return effect.began.content
+        asked = self._open.call_requests.get(item)
+        return asked[-1].content if asked else None
 
     def _grant_ended(self, tool: Spec) -> str:
         """Raises `NotStarted` if it was one of the step's own."""
@@ -240,13 +230,15 @@ class Round:
         claims, tool = gather(use.call, task), use.call.spec
         self._step.read |= use.call.read
         if self._tools.function:
-            gather(self._step, self._tools.function)
+            # An undeclared tool can only have used the step's own Context.
+            more = gather(self._step, self._tools.function)
+            claims = [*claims, *(more.pop(0) for _ in range(len(more)))]
         if isinstance(task.error, NotStarted):
             result = tool_failed(use.asked, self._grant_ended(tool))
         elif task.error:
             result = tool_failed(use.asked, describe_error(task.error))
         else:
-            result = tool_returned(use.asked, task.value)
+            result = _returned(use.asked, task.value)
         ran = not task.error or not (tool.effect or isinstance(task.error, NotStarted))
         yield from self._keep(use.item, result, use.call, () if task.error else claims, ran=ran)
 
@@ -325,6 +317,13 @@ class Round:
         )
 
 
+def _returned(asked: ToolCall, value: object) -> Turn:
+    try:
+        return tool_returned(asked, value)
+    except Exception as error:
+        return tool_returned(asked, f"It ran, but its result cannot be shown: {describe_error(error)}")
+
+
 def _shown(use: _Use, rt: StepRuntime) -> dict[str, Any]:
     """All that the tool will get from the model and the board, with defaults and the names of classes."""
     values = dict(use.arguments)
@@ -332,7 +331,7 @@ def _shown(use: _Use, rt: StepRuntime) -> dict[str, Any]:
         if entry := use.call.entries.get(param.fact):
             values[param.name] = governance.value_of(entry, param.cls, rt.graph.classes)
     return {
-        "arguments": to_jsonable_python(values, fallback=str, bytes_mode="base64", inf_nan_mode="strings"),
+        "arguments": as_json(values),
         "shown": "\n".join(
             f"{name if name.isidentifier() else repr(name)} = {describe_value(value)}"
             for name, value in values.items()

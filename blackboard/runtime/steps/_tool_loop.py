@@ -87,7 +87,8 @@ class _Loop:
                     return function.error or self._result(returned), claims
                 undeclared = self._undeclared(returned)
                 if not transcript:
-                    yield from self._begin(returned, bool(undeclared), claims)
+                    yield from self._begin(returned, bool(undeclared), list(claims))
+                claims.clear()
             return (yield from self._converse(ToolBox(rt, call, undeclared, function))), ()
         except _Parked as parked:
             return parked.ending
