@@ -29,7 +29,7 @@ from blackboard.testing import ScriptedModel
 from tests.llm.servers import PATHS, PDF, PNG, Says, error, llm, mocked, model_at
 from tests.support import A, B, Out, server
 
-pytestmark = pytest.mark.parametrize("api", PATHS)
+pytestmark = pytest.mark.parametrize("api", [*PATHS[:3], pytest.param(PATHS[3], marks=pytest.mark.slow)])
 
 
 class Caller:

@@ -24,7 +24,8 @@ from ..journal import rows
 from ._calling import gather, newly_read, raise_unless_it_ran, start
 from ._context import StepWatch
 from ._interface import StepRuntime
-from ._tool_calls import Round, ToolBox
+from ._tool_calls import Round
+from ._toolbox import ToolBox
 
 ROUNDS = 25
 _STORED_OPTIONS = ("system", "role", "max_tokens", "settings")
