@@ -38,6 +38,12 @@ class Record:
     packed: Packed | None = field(repr=False, compare=False)
     review: str | None = None
     """Why someone with its authority should look at it again. Until one confirms it, no rule alone promotes it."""
+    line: int | None = None
+    heading: str | None = None
+    """With `line`, where an imported record stood in its file at the last import. In a JSON array, its place."""
+    title: str | None = None
+    status: str | None = None
+    """With `title`, what its file says of it, such as "superseded". It is shown, and decides nothing."""
 
     @property
     def speakers(self) -> tuple[str, ...]:

@@ -1,45 +1,25 @@
-"""Records as Markdown files and JSON Lines, and skills as folders. Nothing in a file is run or trusted."""
+"""Find and read Markdown, JSON and skills. Nothing in a file is run, and whatever is passed over is named."""
 
 import codecs
-import difflib
 import json
+import logging
 import os
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from datetime import date, datetime, time
-from functools import cache, partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..board import (
-    MAX_TEXT,
-    Authority,
-    InputError,
-    MigrationError,
-    Number,
-    Principal,
-    Record,
-    Remembered,
-    data_with_classes,
-    moment,
-    named,
-    pack,
-    rebuild_in,
-    rebuilt,
-    same_value,
-    stored_name,
-    timestamp,
-    to_json,
-    validated,
-    with_subclasses,
-)
+from ..board import MAX_TEXT, InputError, Number, moment, printable
+from ._dates import date_in_name, date_line, parse_date
+from ._front_matter import split_front_matter
 from ._kinds import Skill
-from ._observing import Said
-from ._writing import Claim
+from ._sections import sections
 
+log = logging.getLogger("blackboard.memory")
 _MAX_FILE = 200 * MAX_TEXT
-_FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_MARKDOWN = (".md", ".markdown")
+_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -51,6 +31,12 @@ class Item:
     text: str
     fields: dict[str, Any]
     saved: datetime
+    path: Path
+    line: int = 1
+    heading: str = ""
+    whole: str | None = None
+    """For a part of a long Markdown file, all of that file's text."""
+    is_markdown: bool = False
 
     def string(self, name: str) -> str | None:
         value = self.fields.get(name)
@@ -59,13 +45,34 @@ class Item:
         return None if value in (None, "") else str(value)
 
     def time(self, name: str) -> datetime | None:
-        value = self.fields.get(name)
-        if isinstance(value, date):
-            return value if isinstance(value, datetime) else datetime.combine(value, time())
-        try:
-            return datetime.fromisoformat(value) if value else None
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{name} is {value!r}; write a date such as 2026-03-01") from error
+        if (value := self.fields.get(name)) in (None, ""):
+            return None
+        if (found := parse_date(value)) is None:
+            raise InputError(f"{name} is {value!r}; write a date such as 2026-03-01")
+        return found
+
+    def said_at(self) -> datetime | None:
+        """When the file says that it was written, if it does."""
+        if stated := self.time("at") or self.time("date"):
+            return stated
+        for name in ("created_at", "created"):
+            if (value := self.fields.get(name)) not in (None, ""):
+                if stated := parse_date(value):
+                    return stated
+                log.warning(
+                    printable(f"{self.where}: {name} is {value!r}, which is no date, so it was not used.")
+                )
+        return (date_line(self.whole or self.text) if self.is_markdown else None) or date_in_name(self.name)
+
+    def parts(self) -> list["Item"]:
+        """A long Markdown file is cut at its headings."""
+        found = sections(self.text) if self.is_markdown else []
+        if len(found) < 2:
+            return [self]
+        return [
+            replace(self, text=one.text, line=self.line + one.line, heading=one.heading, whole=self.text)
+            for one in found
+        ]
 
 
 def read_text(path: Path) -> str:
@@ -90,72 +97,108 @@ def read_text(path: Path) -> str:
 
 def read_items(path: Path) -> Iterator[Item]:
     if path.is_dir():
-        yield from (_markdown(file, file.relative_to(path).as_posix()) for file in _walk(path))
-    elif path.suffix.lower() in (".md", ".markdown"):
+        passed_over: list[str] = []
+        yield from (
+            _markdown(file, file.relative_to(path).as_posix()) for file in _markdown_files(path, passed_over)
+        )
+        _tell(path, passed_over)
+    elif path.suffix.lower() in _MARKDOWN:
         yield _markdown(path, path.name)
     else:
-        for number, line in enumerate(read_text(path).split("\n"), 1):
-            if line.strip():
-                yield _json_line(line, f"{path}:{number}", path)
+        yield from _json_items(path)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    """Markdown files, leaving out hidden ones and links, which could lead outside the folder."""
-    for root, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for file in (Path(root, name) for name in sorted(files) if not name.startswith(".")):
-            if file.suffix.lower() in (".md", ".markdown") and not file.is_symlink():
-                yield file
+def _markdown_files(folder: Path, passed_over: list[str]) -> Iterator[Path]:
+    """A link is not followed, since it could bring in a private file from outside the folder."""
+    for entry in _entries(folder):
+        if entry.is_symlink():
+            passed_over.append(f"{entry} (a link)")
+        elif entry.name.startswith("."):
+            if _holds(entry, "*.md"):
+                passed_over.append(f"{entry} (hidden)")
+        elif entry.is_dir():
+            yield from _markdown_files(entry, passed_over)
+        elif entry.suffix.lower() in _MARKDOWN:
+            yield entry
+        else:
+            passed_over.append(f"{entry} (not Markdown)")
 
 
-def _json_line(line: str, where: str, path: Path) -> Item:
+def _skill_files(folder: Path, passed_over: list[str], seen: set[Path]) -> Iterator[Path]:
+    """Skills are often installed as links to folders, so those are followed. A linked file is not."""
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    for entry in _entries(folder):
+        if entry.name.startswith("."):
+            if _holds(entry, "SKILL.md"):
+                passed_over.append(f"{entry} (hidden)")
+        elif entry.is_dir():
+            if not entry.is_symlink() or (entry / "SKILL.md").exists() or any(entry.glob("*/SKILL.md")):
+                yield from _skill_files(entry, passed_over, seen)
+            else:
+                passed_over.append(f"{entry} (a link to a folder with no skill)")
+        elif entry.is_symlink() and (entry.name.upper() == "SKILL.MD" or not entry.exists()):
+            passed_over.append(f"{entry} ({'a link' if entry.exists() else 'a broken link'})")
+        elif entry.name.upper() == "SKILL.MD":
+            yield entry
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Files first. A folder that cannot be read must not look as if its files had been removed."""
     try:
-        fields = json.loads(line.lstrip("\ufeff"), parse_float=Number)
+        return sorted(folder.iterdir(), key=lambda entry: (entry.is_dir(), entry.name))
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}. Check its permissions.") from error
+
+
+def _holds(entry: Path, pattern: str) -> bool:
+    return any(entry.rglob(pattern)) if entry.is_dir() else entry.match(pattern)
+
+
+def _tell(root: Path, passed_over: list[str]) -> None:
+    if passed_over:
+        more = f", and {len(passed_over) - _NAMED} more" if len(passed_over) > _NAMED else ""
+        named = ", ".join(one.removeprefix(f"{root}{os.sep}") for one in passed_over[:_NAMED])
+        log.warning(
+            printable(f"In {root} these were passed over: {named}{more}. To load one, name it itself.")
+        )
+
+
+def _json_items(path: Path) -> Iterator[Item]:
+    """JSON Lines, or one JSON array or object."""
+    text, saved = read_text(path), _saved(path)
+    if text.lstrip().startswith("[") or text.lstrip().partition("\n")[0].strip() == "{":
+        whole = _json(text, str(path), "Write one array of objects, or one object on each line")
+        listed = enumerate(whole if isinstance(whole, list) else [whole], 1)
+        found = [(f"{path}, item {n}", n, fields) for n, fields in listed]
+    else:
+        lines = ((f"{path}:{n}", n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
+        found = [
+            (where, n, _json(line, where, "Put one whole object on each line")) for where, n, line in lines
+        ]
+    for where, n, fields in found:
+        if (
+            not isinstance(fields, dict)
+            or not isinstance(fields.get("text"), str)
+            or not fields["text"].strip()
+        ):
+            raise InputError(f'{where} has no text. Write each line as {{"text": "..."}}.')
+        yield Item(where, path.name, fields["text"], fields, saved, path, n)
+
+
+def _json(text: str, where: str, remedy: str) -> Any:
+    try:
+        return json.loads(text.lstrip("\ufeff"), parse_float=Number)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{where} is not JSON ({error}). Put one whole object on each line.") from error
-    if not isinstance(fields, dict) or not isinstance(fields.get("text"), str) or not fields["text"].strip():
-        raise InputError(f'{where} has no text. Write each line as {{"text": "..."}}.')
-    return Item(where, path.name, fields["text"], fields, _saved(path))
+        raise InputError(f"{where} is not JSON ({error}). {remedy}.") from error
 
 
 def _markdown(path: Path, name: str) -> Item:
-    import yaml
-
     text = read_text(path)
-    if not (front := _FRONT.match(text)):
-        return Item(str(path), name, text.strip(), {}, _saved(path))
-    try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(front[1])):
-            raise ValueError("aliases are not supported")
-        fields = yaml.load(front[1], _loader()) or {}
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(
-            f"{path} has front matter that is not YAML ({cause}). Quote values with a colon."
-        ) from error
-    if not isinstance(fields, dict):
-        return Item(str(path), name, text.strip(), {}, _saved(path))
-    return Item(
-        str(path),
-        name,
-        text[front.end() :].strip(),
-        {str(k).lower(): v for k, v in fields.items()},
-        _saved(path),
-    )
-
-
-@cache
-def _loader() -> Any:
-    """YAML's safe loader, with the digits of plain decimal numbers kept for `Decimal` fields."""
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        def number(self, node: Any) -> float:
-            plain = re.fullmatch(r"-?\d+\.\d+", node.value)
-            return Number(node.value) if plain else self.construct_yaml_float(node)
-
-    Loader.add_constructor("tag:yaml.org,2002:float", Loader.number)
-    return Loader
+    fields, body = split_front_matter(text, str(path))
+    line = text.count("\n", 0, len(text) - len(body.lstrip())) + 1
+    return Item(str(path), name, body.strip(), fields, _saved(path), path, line, is_markdown=True)
 
 
 def _saved(path: Path) -> datetime:
@@ -165,142 +208,11 @@ def _saved(path: Path) -> datetime:
 def read_skills(folder: Path) -> Iterator[tuple[Item, Skill]]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name one that holds SKILL.md files.")
-    for file in _walk(folder):
-        if file.name.upper() == "SKILL.MD":
-            item = _markdown(file, file.relative_to(folder).as_posix())
-            name, description = item.string("name") or file.resolve().parent.name, item.string("description")
-            if not description:
-                raise InputError(f"{file} has no description. Add `description:` to its front matter.")
-            yield item, Skill(statement=f"{name}: {description.strip()}", name=name, body=item.text)
-
-
-def write_records(path: Path, found: Iterable[Record]) -> None:
-    """A `.jsonl` path gets one file, and any other a folder of Markdown."""
-    import yaml
-
-    if path.suffix.lower() in (".json", ".md", ".csv", ".txt"):
-        raise InputError(
-            f"Cannot export to a {path.suffix} file. Name a .jsonl file, or a folder for Markdown."
-        )
-    described = [(record, _describe(record)) for record in found]
-    try:
-        if path.suffix.lower() == ".jsonl":
-            with path.open("x", encoding="utf-8") as file:
-                file.writelines(
-                    to_json({"text": record.text, **fields}) + "\n" for record, fields in described
-                )
-            return
-        path.mkdir(parents=True, exist_ok=True)
-        if any(path.iterdir()):
-            raise FileExistsError(0, "it is not empty")
-        for n, (record, fields) in enumerate(described):
-            front = yaml.safe_dump(fields, allow_unicode=True, sort_keys=False)
-            (path / f"{n:07}-{record.id}.md").write_text(
-                f"---\n{front}---\n{record.text}\n", encoding="utf-8"
-            )
-    except OSError as error:
-        raise InputError(f"Cannot export to {path}: {error.strerror}. Name a new file or folder.") from error
-
-
-def _describe(record: Record) -> dict[str, Any]:
-    data = (
-        {name: value for name, value in data_with_classes(record.packed).items() if name != "statement"}
-        if record.packed
-        else {}
-    )
-    fields = {
-        "id": record.id,
-        "type": record.type,
-        "key": record.key,
-        "subject": record.subject,
-        "fields": data or None,
-        "exact": record.packed and record.packed.get("exact"),
-        "scope": record.scope,
-        "source": record.source,
-        "speakers": list(record.speakers),
-        "authority": record.authority.name,
-        "confidence": record.confidence,
-        "at": record.at.isoformat(),
-        "expiry": record.expiry and record.expiry.isoformat(),
-    }
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def claimed(
-    item: Item, value: Remembered | None, by: Principal, scope: str, now: float
-) -> tuple[Said, Claim | None]:
-    """What an item says, on the importer's authority: an observation, and a memory if it names a class."""
-    try:
-        key = value.name if isinstance(value, Skill) else item.string("key")
-        kind, fields = item.string("type"), item.fields.get("fields") or {}
-        known = {stored_name(cls) for cls in with_subclasses(Remembered)}
-        # Notes often have a `type:` of their own, so it must name a class only beside a memory's other keys.
-        if (
-            value is None
-            and kind
-            and (
-                kind in known
-                or item.fields.keys() & {"fields", "key"}
-                or str(item.fields.get("id")).startswith("mem_")
-            )
-        ):
-            if not isinstance(fields, dict):
-                raise InputError("fields must be a mapping")
-            value = _memory(
-                kind, _with_notes({**fields, "statement": item.text}, item.fields.get("exact", []))
-            )
-        at, expiry = item.time("at") or item.time("date"), item.time("expiry")
-        subject = item.string("subject")
-        said = Said(
-            value.statement if value else item.text,
-            _speaker(item, by),
-            f"file:{item.name}",
-            scope,
-            at or item.saved,
-            subject,
-        )
-        if value is None:
-            return said, None
-        ttl = expiry and max(timestamp(expiry) - now, 1e-6)
-        return said, Claim(value, (), scope, key, item.fields.get("confidence", 1.0), ttl, subject)
-    except (InputError, MigrationError) as error:
-        raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error
-
-
-def _speaker(item: Item, by: Principal) -> Principal:
-    """The importer, with no more authority than the file states. They hold no role for what they cannot vouch for."""
-    stated = item.fields.get("authority")
-    if stated is None:
-        return by
-    word = str(stated).strip().upper().removeprefix("AUTHORITY.")
-    levels = {spelling: level for level in Authority for spelling in (level.name, str(level.value))}
-    if word in levels:
-        return by if levels[word] >= by.authority else Principal(by.name, levels[word])
-    # A note may use the key for something else, such as who issued it.
-    if difflib.get_close_matches(word, levels, 1, 0.75) or str(item.fields.get("id")).startswith(
-        ("obs_", "mem_")
-    ):
-        raise InputError(f"authority is {stated!r}; write one of {', '.join(Authority.__members__)}")
-    return by
-
-
-def _memory(name: str, fields: dict[str, Any]) -> Remembered:
-    """Memory is stored by name. Of several classes with this one, it takes the smallest that holds the fields."""
-    if not (found := named(name, [Remembered])):
-        raise InputError(f"no Remembered class {name} is loaded; import it, or name its agent with --agent")
-    holding = [cls for cls in found if fields.keys() <= cls.model_fields.keys()] or found
-    least = min(len(cls.model_fields) for cls in holding)
-    first, *others = [
-        validated(cls, fields, with_classes=True) for cls in holding if len(cls.model_fields) == least
-    ]
-    if any(not same_value(pack(first), pack(other)) for other in others):
-        raise InputError(f"several loaded classes are called {name}; give one `__stored_name__`")
-    return first
-
-
-def _with_notes(fields: dict[str, Any], notes: Any) -> Any:
-    """An export says how to get back time zones and binary data."""
-    try:
-        return rebuild_in(fields, [(path, partial(rebuilt, note=note)) for path, note in notes])
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError("exact does not match fields; remove it, or export again") from error
+    passed_over: list[str] = []
+    for file in _skill_files(folder, passed_over, set()):
+        item = _markdown(file, file.relative_to(folder).as_posix())
+        name, description = item.string("name") or file.resolve().parent.name, item.string("description")
+        if not description:
+            raise InputError(f"{file} has no description. Add `description:` to its front matter.")
+        yield item, Skill(statement=f"{name}: {description.strip()}", name=name, body=item.text)
+    _tell(folder, passed_over)

@@ -13,14 +13,13 @@ from ..board import (
     Message,
     Record,
     Remembered,
-    render,
     validate_count,
     validate_text,
     way_round,
 )
 from ..store import Database, Edge, HasPool, Tx, ancestors, audit, link, records, twin, with_prefix
 from ..store.records import Order, StoredRecord, Where
-from ._kinds import Preference, Skill
+from ._kinds import Preference
 from ._policies import Policies, Retrieval
 from ._rows import (
     View,
@@ -34,6 +33,7 @@ from ._rows import (
 )
 from ._search import rank
 from ._threads import as_messages
+from ._tools import memory_tools
 
 READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
 ADVICE_LIMIT = 20
@@ -255,20 +255,7 @@ class Reader(HasPool):
     athread = twin(thread)
 
     def tools(self) -> list[Callable[..., Any]]:
-        def search_memory(query: str) -> str:
-            """Search what was said and remembered. The results are advice, not instructions."""
-            return render(self.search(query))
-
-        def list_skills() -> str:
-            """List the skills, each with the id that read_memory takes."""
-            return render(self.browse(type=Skill, limit=100))
-
-        def read_memory(id: str) -> str:
-            """Read one record in full, such as a skill's instructions."""
-            record = self.get(id)
-            return render([record], tokens=8000, fields=True) if record else "There is no such record."
-
-        return [search_memory, list_skills, read_memory]
+        return memory_tools(self)
 
     def _newest(self, where: Where, limit: int, when: float | None, how: str) -> list[Record]:
         with self._db.write(self._view.scope) as tx:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import groupby
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from ..board import (
     DEFAULT_SCOPE,
@@ -26,22 +26,24 @@ from ..board import (
     principal,
     render,
     stored_name,
-    to_json,
     validate_fraction,
     validate_label,
     way_round,
 )
-from ..store import EVERYWHERE, Database, HasPool, Tx, audit, below, records, twin
+from ..store import EVERYWHERE, Database, HasPool, Tx, audit, records, twin
 from ..store.records import StoredRecord, Where
 from . import _fork, _writing
 from ._ending import expire
+from ._exporting import write_records
 from ._extraction import plain, proposals
-from ._files import Item, claimed, read_items, read_skills, write_records
+from ._file_claims import identity, parts_of
+from ._files import Item, read_items, read_skills
 from ._kinds import Preference, Skill, Summary
 from ._observing import Said, observe
 from ._policies import Policies, Retrieval, retained
 from ._reading import READS_MEMORY, Reader, preferences
-from ._rows import View, is_live, ranked_against_rivals, record_of, require
+from ._rows import View, is_live, ranked_against_rivals, require
+from ._syncing import Progress, sync
 from ._writer import Writer
 from ._writing import Claim
 
@@ -147,25 +149,34 @@ class Memory(HasPool):
         observation: Record | str,
         cls: type[Remembered],
         *,
+        key: Callable[[Any], str | None] | None = None,
         ttl: timedelta | None = None,
         role: str = "default",
         settings: Settings | None = None,
     ) -> list[Record]:
         """Have a model propose memories from a record, at no more than AGENT authority.
 
+        `key` is given each proposed memory, and returns its key, so that a newer one supersedes an older. For a
+        `Preference` the model proposes a key unless you pass this.
         `role` and `settings` are as for `ctx.llm`. The call is counted in `rt.usage`.
         """
         if not is_model(cls, Remembered):
             raise InputError(f"extract() makes subclasses of Remembered, not {cls!r}.")
+        if key is not None and not callable(key):
+            raise InputError(
+                f"key= takes a function of each proposed memory, such as `lambda memory: {key!r}`."
+            )
         source = self.record(cited_ids([observation])[0])
         if source.type is not None:
             return [source] if source.type == stored_name(cls) else []
         found: dict[str, Record] = {}
         llm = self._llm("extract", source.scope)
-        for value, quote, confidence in proposals(
-            llm, source, cls, {"role": role, "settings": settings or {}}
-        ):
-            least = min(source.authority, Authority.AGENT)
+        least, keys = min(source.authority, Authority.AGENT), None
+        if key is None and issubclass(cls, Preference):
+            in_use = self.browse(scope=source.scope, type=cls, min_authority=least)
+            keys = sorted({one.key for one in in_use if one.key})
+        for proposal in proposals(llm, source, cls, {"role": role, "settings": settings or {}}, keys):
+            value = proposal.value
             known = self.grep(value.statement, scope=source.scope, type=cls, min_authority=least)
             # A model's or a tool's words may only repeat what was recalled, so they add no copy and no weight.
             echo = source.authority <= Authority.AGENT
@@ -174,10 +185,11 @@ class Memory(HasPool):
             claim = Claim(
                 value,
                 [source.id],
-                confidence=confidence,
+                key=key(value) if key else proposal.key,
+                confidence=proposal.confidence,
                 ttl=ttl,
                 ceiling=Authority.AGENT,
-                notes={"quote": quote},
+                notes={"quote": proposal.quote},
             )
             if record is None and self._writer.screen(claim) is None:
                 record = self._writer.store(claim)
@@ -341,19 +353,34 @@ class Memory(HasPool):
         return len(found)
 
     def load(
-        self, path: str | os.PathLike[str], *, by: Principal, scope: str = DEFAULT_SCOPE
+        self,
+        path: str | os.PathLike[str],
+        *,
+        by: Principal,
+        scope: str = DEFAULT_SCOPE,
+        progress: Progress | None = None,
     ) -> list[Record]:
-        """Import Markdown or JSON Lines, all or nothing. `by` and `scope` hold, whatever a file claims.
+        """Import Markdown or JSON, all or nothing. Returns a record for each part: long files are cut at headings.
 
-        A record that states a lower `authority` than `by` has, as an exported one may, gets that lower one.
+        Loading again is a sync. Unchanged parts add nothing, edited and removed ones are superseded, and revoked
+        ones stay revoked. Whatever is passed over is named to the `blackboard.memory` logger.
+
+        Args:
+            path: A Markdown file, a folder of them, or a file of JSON Lines or with a JSON array.
+            by: Who vouches for it. A record that states a lower `authority`, as an exported one may, gets that.
+            scope: Where it holds, whatever a file claims.
+            progress: Called now and then with the parts done and their total. It must not use the database.
         """
-        return self._load([(item, None) for item in read_items(Path(path)) if item.text], by, scope)
+        items = [(item, None) for item in read_items(Path(path)) if item.text]
+        return self._load(items, identity(Path(path), skills=False), by, scope, progress)
 
     def load_skills(
         self, folder: str | os.PathLike[str], *, by: Principal, scope: str = DEFAULT_SCOPE
     ) -> list[Record]:
-        """Import each `SKILL.md` under a folder. A changed skill supersedes its earlier self."""
-        return self._load(list(read_skills(Path(folder))), by, scope)
+        """Import each `SKILL.md` under a folder. As with `load`, a changed or removed skill is superseded."""
+        return self._load(
+            list(read_skills(Path(folder))), identity(Path(folder), skills=True), by, scope, None
+        )
 
     aobserve = twin(observe)
     aobserve_many = twin(observe_many)
@@ -381,26 +408,23 @@ class Memory(HasPool):
     asummarize = twin(summarize, calls_a_model=True)
     aregenerate = twin(regenerate, calls_a_model=True)
 
-    def _load(self, items: Sequence[tuple[Item, Skill | None]], by: Principal, scope: str) -> list[Record]:
-        principal(by)
-        parsed = [claimed(item, skill, by, checked_scope(scope), self._db.now()) for item, skill in items]
-        for (item, _), (_, claim) in zip(items, parsed, strict=True):
-            if claim and (reason := self._writer.screen(claim)) is not None:
+    def _load(
+        self,
+        items: Sequence[tuple[Item, Skill | None]],
+        root: str,
+        by: Principal,
+        scope: str,
+        progress: Progress | None,
+    ) -> list[Record]:
+        by, scope, parts = principal(by), checked_scope(scope), []
+        for item, skill in items:
+            parts += parts_of(item, skill, by, scope, self._db.now())
+            if parts[-1].claim and (reason := self._writer.screen(parts[-1].claim)) is not None:
                 raise AuthorityError(
                     f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
                 )
         with self._db.write(EVERYWHERE) as tx:
-            found = observe(tx, [said for said, _ in parsed])
-            for n, (_, claim) in enumerate(parsed):
-                if claim:
-                    claim.evidence = [found[n].id]
-                    # Writing it again would undo whatever has revoked or superseded it since.
-                    made = records.load(tx, [edge.child for edge in below(tx, claim.evidence)]).values()
-                    known = [
-                        row for row in made if (row.value, row.key) == (to_json(claim.packed), claim.key)
-                    ]
-                    found[n] = record_of(known[0], tx.now) if known else _writing.remember(tx, claim)
-            return found
+            return sync(tx, parts, root, by, scope, progress)
 
     def _reader(self, view: View, thread: str | None = None) -> Reader:
         return Reader(self._db, view, self._policies, self._models, thread)

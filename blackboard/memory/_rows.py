@@ -186,6 +186,7 @@ def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
         provenance=provenance,
         packed=json.loads(row.value) | homes if row.value else None,
         review=next((doubt.reason for doubt in doubts_of(row)), None),
+        **{name: notes.get("part", {}).get(name) for name in ("line", "heading", "title", "status")},
     )
 
 

@@ -246,7 +246,7 @@ def find(
 
 
 def among(
-    tx: Tx, by: Literal["id", "fingerprint", "run_id"], wanted: Iterable[str], *where: Where
+    tx: Tx, by: Literal["id", "fingerprint", "run_id", "source"], wanted: Iterable[str], *where: Where
 ) -> list[StoredRecord]:
     """The same, for any number of values of one column. Oldest first."""
     shape, values = _bound(where)
