@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from .actions import Agent
 from .board import (
+    Advice,
     AdviceWarning,
     All,
     Allow,
@@ -67,6 +68,7 @@ else:
 
 
 __all__ = [
+    "Advice",
     "AdviceWarning",
     "Agent",
     "All",

@@ -75,6 +75,7 @@ def read_spec(
             attempt(read_guard, declaration, guarded, mistakes)
         else:
             attempt(read_tool, declaration, mistakes)
+            attempt(_queries, declaration, mistakes)
         attempt(_limits, options)
         attempt(_effect, options)
         return None if mistakes else spec
@@ -90,6 +91,7 @@ def read_spec(
     if readable:
         attempt(_gate if promotion else _refinement, declaration, mistakes)
     if not mistakes:
+        attempt(_queries, declaration, mistakes)
         attempt(_fan_out)
         spec.code = _code(spec)
     return None if mistakes else spec
@@ -245,6 +247,20 @@ def _gate(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
             raise Mistake(
                 f"its key function takes {extra[0]!r}, which the promotion does not. Add it there too."
             )
+
+
+def _queries(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+    for param in spec.advice:
+        if param.wanted and param.wanted.about:
+            if spec.role == "tool":
+                raise Mistake("a tool's advice has no about=. Take `memory: Recall`, and search it.")
+            query = spec.queries[param.key] = _pure(
+                param.wanted.about, "about= function", declaration, mistakes
+            )
+            if extra := [p.name for p in query.params if p.fact not in spec.inputs]:
+                raise Mistake(
+                    f"its about= function takes {extra[0]!r}, which the step does not. Add it there too."
+                )
 
 
 def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:

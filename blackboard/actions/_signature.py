@@ -11,6 +11,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic import BaseModel
 
 from ..board import (
+    Advice,
     Approved,
     Context,
     Denied,
@@ -219,6 +220,9 @@ class Reader:
             raise Mistake("is a union. Give its members a common base class, or write an action for each.")
         (hint, marks), optional = present[0], len(members) > 1
         allowed = Mark.ALLOW_ADVICE in marks
+        is_advice = get_origin(hint) is list and is_model(_bare(get_args(hint)[0])[0], Remembered)
+        if Advice in marks or (not is_advice and any(isinstance(mark, Advice) for mark in marks)):
+            raise Mistake("misuses Advice. Write `Annotated[list[YourMemory], Advice(about=a_function)]`.")
         if Mark.INJECTED in marks:
             if not isinstance(cls := get_origin(hint) or hint, type):
                 raise Mistake("must name the service's class, as in Injected[Database].")
@@ -230,7 +234,8 @@ class Reader:
             hint, inner = _bare(get_args(hint)[0])
             marks, allowed = marks + inner, allowed or Mark.ALLOW_ADVICE in inner
             if is_model(hint, Remembered) and Mark.ALL not in marks:
-                return Param(name, Kind.ADVICE, _remembered(hint), allow_advice=allowed)
+                wanted = next((mark for mark in marks if isinstance(mark, Advice)), None)
+                return Param(name, Kind.ADVICE, _remembered(hint), allow_advice=allowed, wanted=wanted)
             if Mark.ALL not in marks:
                 raise Mistake(
                     "is a plain list. Write All[T] for a list that an action made, or wrap it in a model."

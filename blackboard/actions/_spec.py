@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ..board import Approved, Authority, digest, fact, facts_of, stored_name
+from ..board import Advice, Approved, Authority, digest, fact, facts_of, stored_name
 from ._cells import Execution
 
 Role = Literal["action", "goal", "promotion", "tool", "guard"]
@@ -41,6 +41,8 @@ class Param:
     slot: str | None = None
     allow_advice: bool = False
     default: Any = field(default=None, compare=False)
+    wanted: Advice | None = field(default=None, compare=False)
+    """For pushed advice, its `Advice(...)`."""
 
     @property
     def many(self) -> bool:
@@ -49,7 +51,9 @@ class Param:
     @property
     def key(self) -> str:
         """What it is bound by: parameters of one step with equal keys get the same value."""
-        return self.fact or f"{self.kind.name}:{stored_name(self.cls)}"
+        return (
+            self.fact or f"{self.kind.name}:{stored_name(self.cls)}{f':{self.name}' if self.wanted else ''}"
+        )
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,8 @@ class Spec:
     """What its guards, and the rules behind its sets, take from the board. It waits for those as for its own inputs."""
     rules: tuple["Spec", ...] = ()
     """The promotions behind the sets that it gathers, or that its guards and tools take."""
+    queries: dict[str, Function] = field(default_factory=dict)
+    """By the key of an advice parameter, its `about=`."""
     gathers: bool = False
     """It puts an `All[ApprovedX]` on the board."""
     arguments: type[BaseModel] | None = None

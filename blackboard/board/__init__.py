@@ -48,14 +48,14 @@ from ._inputs import (
     validate_label,
     validate_text,
 )
-from ._markers import All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
+from ._markers import Advice, All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
 from ._messages import Attachment, File, Image, Message, Part, PromptLike, attachment
 from ._payloads import Number, explain_invalid, parse_json, validated
 from ._people import DEFAULT_SCOPE, Authority, Principal, checked_scope, principal, visible_from, within
 from ._protocols import LLM, CallOptions, Context, Filters, Loop, Reasoning, Recall, Settings
 from ._records import Record
 from ._registry import Registry, named, resolve
-from ._render import render
+from ._render import Shortlist, render
 from ._resources import RunResources, in_a_run, of_this_run
 from ._showing import data_with_classes, describe_value, with_classes_of
 from ._types import fact, facts_of, home_of, is_model, model_bases, nested_in, stored_name, with_subclasses
@@ -80,6 +80,7 @@ __all__ = [
     "LLM",
     "MAX_TEXT",
     "USE_RECALL",
+    "Advice",
     "AdviceWarning",
     "All",
     "Allow",
@@ -134,6 +135,7 @@ __all__ = [
     "Report",
     "RunResources",
     "Settings",
+    "Shortlist",
     "StepError",
     "StoreError",
     "Verdict",

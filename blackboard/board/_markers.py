@@ -1,10 +1,14 @@
 """Annotations that change what a parameter means. Type checkers see through them."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
+
+from ._errors import InputError
+from ._inputs import validate_count
+from ._people import Authority
 
 T = TypeVar("T")
 
@@ -21,6 +25,27 @@ class Named:
     """`Annotated[T, Named("left")]` is a slot of its own, apart from every other `T`."""
 
     name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice:
+    """Says which memories a step is given: `tips: Annotated[list[RememberedTip], Advice(about=topic)]`.
+
+    Args:
+        about: A function of some of the step's other inputs, which returns a query. Memories that match it come first.
+        limit: The most memories. If that leaves some out, `render` and `run.explain()` say so.
+        min_authority: Weaker memories are not given, and have no bearing on which are.
+    """
+
+    about: Callable[..., str] | None = None
+    limit: int = 20
+    min_authority: Authority = Authority.UNTRUSTED
+
+    def __post_init__(self) -> None:
+        if validate_count(self.limit, "limit=") > 1000:
+            raise InputError(f"limit={self.limit} is over the most, 1,000. Search through a Recall instead.")
+        if not isinstance(self.min_authority, Authority):
+            raise InputError("min_authority= takes an authority, such as Authority.MEMBER.")
 
 
 Injected: TypeAlias = Annotated[T, Mark.INJECTED]

@@ -7,7 +7,17 @@ from ._fork import Inherit, Receipt, Trait
 from ._kinds import Conversation, Decision, Episode, Preference, Skill, Summary
 from ._observing import Said
 from ._policies import Policies, Retrieval, Screening
-from ._reading import Candidates, Reader, advice, by_id, count_by_authority, in_force, own_turns, said_before
+from ._reading import (
+    Candidates,
+    Reader,
+    advice,
+    by_id,
+    count_by_authority,
+    in_force,
+    own_turns,
+    relevant,
+    said_before,
+)
 from ._router import Memory, cited_ids
 from ._rows import View, is_live
 from ._search import count_vectors
@@ -51,6 +61,7 @@ __all__ = [
     "is_live",
     "own_turns",
     "read_text",
+    "relevant",
     "remember",
     "rename_speaker",
     "rewrite_on_remaining_supports",

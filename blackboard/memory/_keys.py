@@ -1,9 +1,27 @@
 """What a new claim under a key does to the others: supersede, override or contest them."""
 
+from collections.abc import Collection
+
+from ..board import stored_name
 from ..store import Edge, Tx, audit, link_each, records
 from ..store.records import StoredRecord, Where
 from ._ending import cascade, end_grants
-from ._rows import precedence
+from ._kinds import Summary
+from ._rows import last_said, origin_of, precedence
+
+
+def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
+    """Whether an equal claim under its key was said later. One that rests on `replacing` is about to end."""
+    # A summary is made now, however old its originals are.
+    if new.key is None or new.type == stored_name(Summary):
+        return False
+    same = Where(
+        scope=new.scope, type=new.type, key=new.key, min_authority=new.authority, max_authority=new.authority
+    )
+    return any(
+        last_said(row) > last_said(new) and not any(id in replacing for id in origin_of(row)[0][0].evidence)
+        for row in records.find(tx, same, {"live_at": tx.now})
+    )
 
 
 def settle_key(tx: Tx, new: StoredRecord) -> str:

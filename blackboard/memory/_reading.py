@@ -7,12 +7,15 @@ from typing import Any, Unpack
 
 from ..board import (
     USE_RECALL,
+    Advice,
     Authority,
     Filters,
     InputError,
     Message,
+    Principal,
     Record,
     Remembered,
+    principal,
     validate_count,
     validate_text,
     way_round,
@@ -36,7 +39,7 @@ from ._threads import as_messages
 from ._tools import memory_tools
 
 READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
-ADVICE_LIMIT = 20
+_OWN_TURNS = 100
 MAX_RESULTS = 1000
 MAX_QUERY = 10_000
 
@@ -99,11 +102,35 @@ def preferences(tx: Tx, view: View) -> list[Record]:
     return _noted(tx, view, [record for record in found if record.state == "live"], "profile")
 
 
-def advice(tx: Tx, view: View, cls: type[Remembered]) -> list[Record]:
-    where = [view.sees(tx.now), matching({"type": cls})]
-    return _noted(
-        tx, view, _first(tx, view, where, "most important", ADVICE_LIMIT, None, ("live",)), "advice"
-    )
+def relevant(
+    db: Database,
+    policies: Policies,
+    models: Retrieval,
+    view: View,
+    cls: type[Remembered],
+    wanted: Advice,
+    query: str,
+) -> list[str]:
+    """The ids of the memories that match, best first. A step's input may be long, so only its start is the query."""
+    where = [view.sees(db.now()), matching({"type": cls, "min_authority": wanted.min_authority})]
+    query = _query(query[:MAX_QUERY])
+    return rank(db, query, view.scope, where, wanted.limit, policies, models, int(wanted.min_authority))[
+        :MAX_RESULTS
+    ]
+
+
+def advice(
+    tx: Tx, view: View, cls: type[Remembered], wanted: Advice, ranked: Sequence[str]
+) -> tuple[list[Record], bool]:
+    """Those in `ranked` and then the others, each strongest first; and whether the limit left any out."""
+    where = [view.sees(tx.now), matching({"type": cls, "min_authority": wanted.min_authority})]
+    rows = {row.id: row for row in records.among(tx, "id", ranked, *where)}
+    matches = ranked_against_rivals(tx, view, [rows[id] for id in ranked if id in rows])
+    found = sorted((one for one in matches if one.state == "live"), key=lambda one: -one.authority)
+    if len(found) <= wanted.limit:
+        others = _first(tx, view, where, "most important", wanted.limit + 1, None, ("live",))
+        found += [one for one in others if one.id not in rows]
+    return _noted(tx, view, found[: wanted.limit], "advice"), len(found) > wanted.limit
 
 
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
@@ -184,15 +211,29 @@ class Reader(HasPool):
     """Gets each record that is read."""
     _turn: str | None = None
     """The turn that started the run."""
+    _asker: Principal | None = None
 
     def __post_init__(self) -> None:
         self._pool = self._db.pool
 
-    def search(self, query: str, *, limit: int = 10, **filters: Unpack[Filters]) -> list[Record]:
+    def search(
+        self, query: str, *, limit: int = 10, asker: Principal | None = None, **filters: Unpack[Filters]
+    ) -> list[Record]:
+        asking = self._asker if asker is None else principal(asker)
         query, limit, when = _query(query), checked_limit(limit), as_of(filters)
         where = [self._view.sees(self._db.now(), when), matching(filters)]
         least = int(filters.get("min_authority") or 0)
-        order = rank(self._db, query, self._view.scope, where, limit, self._policies, self._models, least)
+        order = rank(
+            self._db,
+            query,
+            self._view.scope,
+            where,
+            limit,
+            self._policies,
+            self._models,
+            least,
+            asking.name if asking else None,
+        )
         forced = self._policies.forced and self._policies.forced(query)
         with self._db.write(self._view.scope) as tx:
             found: list[Record] = []
@@ -276,7 +317,7 @@ def turns(tx: Tx, view: View, thread: str, limit: int, *where: Where) -> list[St
 
 
 def own_turns(tx: Tx, view: View, thread: str, speaker: str) -> list[Record]:
-    rows = turns(tx, view, thread, 5 * ADVICE_LIMIT, {"speaker": speaker, "said_by_a_user": True})
+    rows = turns(tx, view, thread, _OWN_TURNS, {"speaker": speaker, "said_by_a_user": True})
     found = [record for row in rows if (record := record_of(row, tx.now)).role == "user"]
     return _noted(tx, view, found, "own turns")
 

@@ -198,10 +198,16 @@ class Memory(HasPool):
         return list(found.values())
 
     def search(
-        self, query: str, *, scope: str = DEFAULT_SCOPE, limit: int = 10, **filters: Unpack[Filters]
+        self,
+        query: str,
+        *,
+        scope: str = DEFAULT_SCOPE,
+        limit: int = 10,
+        asker: Principal | None = None,
+        **filters: Unpack[Filters],
     ) -> list[Record]:
-        """Observations and memories that are visible from the scope, best first."""
-        return self._reader(View(checked_scope(scope))).search(query, limit=limit, **filters)
+        """Observations and memories that are visible from the scope, best first. "I" and "my" mean `asker`."""
+        return self._reader(View(checked_scope(scope))).search(query, limit=limit, asker=asker, **filters)
 
     def browse(
         self, *, scope: str = DEFAULT_SCOPE, limit: int = 100, **filters: Unpack[Filters]

@@ -29,7 +29,7 @@ from ..store import Tx, new_id, records
 from ..store.records import Brief, StoredRecord, Where
 from ._kinds import Episode
 
-_SELDOM_SET = ("advice", "cut_short", "own_end")
+_SELDOM_SET = ("advice", "cut_short", "own_end", "said")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ class Support:
     cut_short: bool = False
     """Its evidence expires before its own `ttl=` does, which is at `own_end`."""
     own_end: float | None = None
+    said: float | None = None
+    """When its evidence was said, for a support that repeats the first."""
 
     @property
     def cited(self) -> list[str]:
@@ -98,6 +100,12 @@ def columns_from_supports(supports: Sequence[Support], notes: dict[str, Any]) ->
         "expires": end,
         "origin": to_json({"supports": [_stored(support) for support in supports], **notes}),
     }
+
+
+def last_said(row: StoredRecord) -> float:
+    """Never later than it was written, so a future date holds no key. To confirm a memory is to say it then."""
+    later = (one.since if one.confirms else one.said or 0 for one in _strongest(origin_of(row)[0]))
+    return max(min(row.at, row.created), *later)
 
 
 def is_held(supports: Sequence[Support], notes: dict[str, Any]) -> bool:

@@ -27,6 +27,7 @@ _LONG = 4
 _CONTEXT = {-2: 0.25, -1: 0.5, 0: 1.0, 1: 0.5, 2: 0.25}
 _SOURCE_SHARE = 0.3
 _NAMED_BOOST = 2
+_FIRST_PERSON = frozenset({"i", "my", "mine", "myself"})
 _MONTHS = "january february march april may june july august september october november december"
 _DATE = re.compile(rf"\b({'|'.join(_MONTHS.split())})\b(?:[ ,]+\d\d?(?:st|nd|rd|th)?\b)?(?:[ ,]+(\d{{4}}))?")
 _DENSE_SHARE = 0.3
@@ -44,6 +45,7 @@ def rank(
     policies: Policies,
     models: Retrieval,
     least: int,
+    asker: str | None = None,
 ) -> list[str]:
     """Ids, best first. No record under the authority `least` has any bearing on their order."""
     asked = query_terms(query)[:_MAX_TERMS]
@@ -54,11 +56,12 @@ def rank(
     if models.embed:
         scored = _blend(scored, _dense(db, query, where, models), _DENSE_SHARE)
     named, dates = set(asked), _DATE.findall(query.casefold())
+    meant = asker if _FIRST_PERSON.intersection(re.findall(r"\w+", query.casefold())) else None
 
     def best(scores: Scored) -> list[str]:
         def key(id: str) -> tuple[float, int]:
             score, row = scores[id]
-            return -score * _weight(row, named, dates, now, policies), -row.seq
+            return -score * _weight(row, named, meant, dates, now, policies), -row.seq
 
         return sorted(scores, key=key)
 
@@ -158,11 +161,16 @@ def _contains(tx: Tx, any_of: list[str]) -> Condition:
 
 
 def _weight(
-    row: AnyRow, asked: set[str], dates: list[tuple[str, str]], now: float, policies: Policies
+    row: AnyRow,
+    asked: set[str],
+    asker: str | None,
+    dates: list[tuple[str, str]],
+    now: float,
+    policies: Policies,
 ) -> float:
     age = max(now - row.at, 0)
     weight: float = (0.5 + row.importance) * (1 + 0.05 * 0.5 ** (age / (30 * 86400)))
-    if row.speaker and not asked.isdisjoint(terms(row.speaker)):
+    if row.speaker and (row.speaker == asker or not asked.isdisjoint(terms(row.speaker))):
         weight *= _NAMED_BOOST
     if dates:
         at = moment(row.at)

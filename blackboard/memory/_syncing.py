@@ -53,6 +53,9 @@ def sync(
     words = {part.words for part in parts}
     _supersede(tx, known, [row for row in left if known.notes[row.id].get("words") in words], by)
     found: list[Record] = []
+    replacing = {row.id for row in left}
+    for claim in filter(None, (part.claim for part in parts)):
+        claim.replacing = replacing
     for start in range(0, len(parts), _BATCH):
         found += _store(tx, known, parts[start : start + _BATCH], root)
         if progress:

@@ -1,8 +1,8 @@
 """How memories are stored: their authority, scope and expiry, repetition, and confirmation."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..board import (
@@ -28,7 +28,7 @@ from ..board import (
 from ..store import EVERYWHERE, Tx, audit, forks, new_id, records
 from ..store.records import StoredRecord
 from ._doubts import outdate_earlier_claims, said_again
-from ._keys import settle_key
+from ._keys import is_outdated, settle_key
 from ._kinds import Episode
 from ._observing import Said, audit_entry, observe, optional_labels, twins
 from ._rows import (
@@ -67,6 +67,8 @@ class Claim:
     """What that step merely read. It caps the claim as evidence does, and may since have been superseded."""
     as_read: Sequence[str] = ()
     """Evidence that need not be live any more."""
+    replacing: Collection[str] = ()
+    """Observations that are superseded in the same transaction."""
     held: bool = False
     lock: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
@@ -182,7 +184,9 @@ def remember(tx: Tx, claim: Claim) -> Record:
     for twin in twins(tx, [new.fingerprint]):
         # A twin that was confirmed since is stronger, and a weaker claim must change nothing about it.
         if (twin.expires is None or twin.expires > tx.now) and twin.authority == new.authority:
-            return reinforce(tx, _repeated(tx, twin, claim), support)
+            return reinforce(tx, _repeated(tx, twin, claim), replace(support, said=min(new.at, tx.now)))
+    if new.state == "live" and is_outdated(tx, new, claim.replacing):
+        new.state, new.ended = "superseded", tx.now
     return insert(tx, new, support)
 
 

@@ -56,6 +56,10 @@ class Call:
     confirmed: bool = False
     watched: Sequence[Entry] = ()
     """The entries with a grant behind them that its conditions or its cost looked at."""
+    queries: dict[str, str] = field(default_factory=dict)
+    """By the key of an advice parameter, what it is about."""
+    ranked: dict[str, list[str]] | None = None
+    """The ids of the memories that match those queries, best first."""
     probing: bool = False
     """Its rule is run only to see what it would say now."""
     within: str | None = None

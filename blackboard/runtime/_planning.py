@@ -122,7 +122,19 @@ class Planner:
         if call is None or self.state.has_made(call.node) or call.node in self.state.refused:
             return None
         call.grants |= self.state.grants.upon
+        for key, function in spec.queries.items():
+            call.queries[key] = self._query(spec, function, call)
         return call
+
+    def _query(self, spec: Spec, function: Function, call: Call) -> str:
+        try:
+            with watching(self._watch and self._watch(spec.name)):
+                query = function.call(**arguments(function, call.entries, self.graph.classes))
+            if not isinstance(query, str):
+                raise StepError(f"It returned {query!r}. Return a string.")
+        except Exception as error:
+            raise Broken(spec, f"the about= function {function.name} of {spec.name}", error) from error
+        return query
 
     def towards_tools(self, loop: Spec) -> Call | None:
         """The next step towards a grant that one of a loop's tools lacks. No effect is performed for its sake."""

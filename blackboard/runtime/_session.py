@@ -6,6 +6,7 @@ from typing import Any
 
 from ..actions import Graph
 from ..board import AuthorityError, Report, RunResources, StoreError, watching, way_round
+from ..memory import relevant
 from ..store import UNFINISHED, Tx, Unreachable
 from ._episodes import write_episode
 from ._events import Event, RunEnded, RunStarted, StepEnded
@@ -77,7 +78,14 @@ class Session:
             state=state,
             planner=Planner(journal.run_id, graph, state, Target(*state.start.goal), self._watch),
             journal=journal,
-            recorder=Recorder(journal, graph, root_id, meter, host.writer),
+            recorder=Recorder(
+                journal,
+                graph,
+                root_id,
+                meter,
+                host.writer,
+                partial(relevant, host.db, host.policies, host.retrieval),
+            ),
             tasks=Tasks(driver, self._check),
             meter=meter,
             root_id=root_id,

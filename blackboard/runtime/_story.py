@@ -52,6 +52,10 @@ def _line(state: State, row: rows.Row) -> str | None:
             return f"{row.step} asked a person about {row.tool}: {row.request}"
         case rows.CallAllowed():
             return f"{row.tool} was allowed on {', '.join(row.grants)}"
+        case rows.AdviceLimited():
+            return (
+                f"{row.step} got only {row.limit} memories as {row.parameter}. Choose them with Advice(...)"
+            )
         case rows.TranscriptCut():
             return f"{row.step} left out {row.turns} older parts of its transcript, to fit the model"
         case rows.LoopDropped():

@@ -108,7 +108,7 @@ def test_a_revoked_skill_stays_revoked_even_if_it_is_changed_and_changed_back(rt
 
 
 def test_a_memory_follows_its_file_through_edits_and_back(rt, tmp_path):
-    for n, date in [(1, "2026-01-01"), (2, "2026-01-01"), (2, "2026-02-02"), (1, "2026-02-02")]:
+    for n, date in [(1, "2026-01-01"), (2, "2026-01-01"), (2, "2026-02-02"), (1, "2020-02-02")]:
         line = {
             "text": "limit",
             "type": "Habit",

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ... import governance
-from ...actions import Graph, Kind
-from ...board import printable
+from ...actions import Graph, Kind, Param
+from ...board import Advice, Record, printable
 from ...governance import Answer, Proposal, RequestKind, Terms
 from ...memory import Claim, View, Writer, advice
 from ...store import EVERYWHERE, Edge, Tx, above, audit, batches, grants, link, person, requests
@@ -25,13 +25,22 @@ def describe_error(error: BaseException) -> str:
 
 
 class Recorder:
-    def __init__(self, journal: Journal, graph: Graph, root_id: str, meter: Meter, memory: Writer) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        graph: Graph,
+        root_id: str,
+        meter: Meter,
+        memory: Writer,
+        ranker: Callable[[View, Any, Advice, str], list[str]],
+    ) -> None:
         self.journal = journal
         self._state = journal.state
         self._graph = graph
         self._root_id = root_id
         self._meter = meter
         self._memory = memory
+        self._ranker = ranker
 
     def view(self, call: Call | None = None) -> View:
         return View(self.journal.scope, self._root_id, call.node if call else None)
@@ -40,6 +49,7 @@ class Recorder:
         self, call: Call, change: Callable[[Tx], T], *, audited: bool = True, **options: bool
     ) -> T:
         """Like `Journal.write`. An attempt that is rolled back leaves the call as it was."""
+        self._rank(call)
         before = vars(call) | {"read": dict(call.read)}
 
         def attempt(tx: Tx) -> T:
@@ -90,11 +100,31 @@ class Recorder:
             )
         if call.advice is None:
             pushed = (param for param in call.spec.advice if param.kind is Kind.ADVICE)
-            call.advice = {param.key: advice(tx, self.view(call), param.cls) for param in pushed}
+            call.advice = {param.key: self._push(tx, call, param) for param in pushed}
             call.note(record for records in call.advice.values() for record in records)
         if not call.begun:
             link(tx, call.memories, call.node, Edge.ADVISED)
         call.begun = True
+
+    def _push(self, tx: Tx, call: Call, param: Param) -> list[Record]:
+        wanted, ranked = (
+            param.wanted or Advice(),
+            (call.ranked or {})[param.key] if param.key in call.queries else [],
+        )
+        found, more = advice(tx, self.view(call), param.cls, wanted, ranked)
+        if more and (call.node, param.key) not in self._state.limited:
+            about: dict[str, Any] = {"key": param.key, "parameter": param.name, "limit": wanted.limit}
+            self.journal.add(rows.AdviceLimited(node=call.node, step=call.spec.name, **about))
+        return found
+
+    def _rank(self, call: Call) -> None:
+        """Ahead of the transaction, since it may call an embedding model."""
+        if call.queries and call.ranked is None:
+            params = {param.key: param for param in call.spec.advice}
+            call.ranked = {
+                key: self._ranker(self.view(call), params[key].cls, params[key].wanted or Advice(), query)
+                for key, query in call.queries.items()
+            }
 
     def on_entries(self, call: Call) -> dict[str, Any]:
         """What every row that opens or closes a step says of it."""

@@ -106,6 +106,8 @@ class State:
         """The same, with what the open step has read so far."""
         self.effects: dict[tuple[str, int], Effect] = {}
         """By node and item."""
+        self.limited: set[tuple[str, str]] = set()
+        """By node and key, the advice from which a limit has left some out."""
         self.tool_runs: Counter[str] = Counter()
         self.members: dict[tuple[str, str | None], rows.Member] = {}
         """By the rule's node and the memory."""
@@ -179,6 +181,8 @@ class State:
             case rows.CallAsked():
                 self.current.call_requests.setdefault(row.item, []).append(row)
                 self.elapsed = row.elapsed
+            case rows.AdviceLimited():
+                self.limited.add((row.node, row.key))
             case rows.Member():
                 self.members[row.of, row.memory] = row
             case rows.ModelCall():

@@ -163,6 +163,15 @@ class Began(_Base, stored_as="began"):
     """For a tool, who must say what became of it."""
 
 
+class AdviceLimited(_Base, stored_as="advice_limited"):
+    """There were more memories than a parameter takes."""
+
+    step: str
+    key: str
+    parameter: str
+    limit: int
+
+
 class LoopStarted(_Base, stored_as="loop"):
     """Begins a transcript. Its content is the prompt and the options."""
 
@@ -347,6 +356,7 @@ Row: TypeAlias = (
     | Judged
     | Rejudged
     | Began
+    | AdviceLimited
     | LoopStarted
     | Replied
     | TranscriptCut

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ...actions import Function, Kind, Param
-from ...board import BlackboardError, NotPerformed
+from ...board import BlackboardError, NotPerformed, Shortlist
 from ...memory import Claim
 from .._calls import Call, Result, accept, arguments, readable
 from .._outcomes import NotStarted
@@ -42,7 +42,8 @@ def start(
                     return recall_for(rt, call, attempt)
                 case Kind.ADVICE:
                     values = (readable(record, param) for record in (call.advice or {})[param.key])
-                    return [value for value in values if value is not None]
+                    kind = Shortlist if (call.node, param.key) in rt.state.limited else list
+                    return kind(value for value in values if value is not None)
             return extra and extra(param)
 
         rt.recorder.start(call, item, partial(arguments_on_record, rt, call, item))
