@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ..board import Authority, AuthorityError, NotFound, Principal, StoreError, validate_label, within
-from ..memory import Cascade, cascade, rename_speaker, rewrite_on_remaining_supports
+from ..memory import Cascade, cascade, note_revocation, rename_speaker, rewrite_on_remaining_supports
 from ..store import (
     EVERYWHERE,
     LATER,
@@ -54,6 +54,7 @@ def revoke(
         if not dry_run:
             bystanders = list(records.load(tx, set(reach.records) - set(ids)).values())
             grants.update(tx, with_prefix("grt_", ids), state="revoked")
+            note_revocation(tx, list(records.load(tx, ids).values()), by)
             records.update(tx, reach.records, state="revoked")
             ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was revoked")
             audit.log(tx, "revoke", ids[0], {"roots": ids, **vars(reach)}, actor=by.name, reason=reason)

@@ -22,6 +22,7 @@ from ._router import Memory, cited_ids
 from ._rows import View, is_live
 from ._search import count_vectors
 from ._supports import rename_speaker
+from ._syncing import note_revocation
 from ._threads import add_reply, add_request, effect_calls_in_thread, under_floor
 from ._writer import Writer
 from ._writing import Claim, remember, rewrite_on_remaining_supports
@@ -59,6 +60,7 @@ __all__ = [
     "effect_calls_in_thread",
     "in_force",
     "is_live",
+    "note_revocation",
     "own_turns",
     "read_text",
     "relevant",

@@ -10,11 +10,17 @@ _FORMATS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y/%m/%d", "%Y.%m.%
 _IN_A_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./])(\d\d)\2(\d\d)(?!\d)")
 _LINE = re.compile(r"^[-*_ ]*date[*_]*:[*_ ]*(.+)$", re.IGNORECASE | re.MULTILINE)
 _FIRST_LINES = 15
-# Seconds since 1970, from 1973 to 2286. A smaller number is more likely a year or a count.
-_EPOCH = 1e8, 1e10
+# Seconds since 1970, from 2001 to 2286. A smaller number is more likely a year or a count.
+_EPOCH = 1e9, 1e10
 
 
 def parse_date(value: object) -> datetime | None:
+    found = _parse(value)
+    # In the first and last year that Python knows, a change of time zone can overflow.
+    return found if found and 1 < found.year < 9999 else found and found.replace(tzinfo=UTC)
+
+
+def _parse(value: object) -> datetime | None:
     if isinstance(value, date):
         return value if isinstance(value, datetime) else datetime.combine(value, time())
     if isinstance(value, int | float):

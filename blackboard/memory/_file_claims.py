@@ -62,7 +62,9 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
                 subject,
             )
             shown = {name: label for name, label in (labels | {"heading": one.heading}).items() if label}
-            found.append(Part(said, claim, file, shown | {"line": one.line}, stated, one.whole))
+            found.append(
+                Part(said, claim, file, shown | {"line": one.line}, stated, one.whole, at is not None)
+            )
         return found
     except (InputError, MigrationError) as error:
         raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error
@@ -85,8 +87,9 @@ def _label(item: Item, name: str) -> str | None:
 
 def _typed(item: Item) -> Remembered | None:
     """Notes often have a `type:` of their own, so it must name a class only beside a memory's other keys."""
-    kind, fields = item.string("type"), item.fields.get("fields") or {}
+    fields = item.fields.get("fields") or {}
     meant = bool(item.fields.keys() & {"fields", "key"}) or str(item.fields.get("id")).startswith("mem_")
+    kind = item.string("type") if meant else _label(item, "type")
     if not kind or not (meant or kind in {stored_name(cls) for cls in with_subclasses(Remembered)}):
         return None
     if not isinstance(fields, dict):

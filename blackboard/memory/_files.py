@@ -197,6 +197,8 @@ def _json(text: str, where: str, remedy: str) -> Any:
 def _markdown(path: Path, name: str) -> Item:
     text = read_text(path)
     fields, body = split_front_matter(text, str(path))
+    if fields and not body.strip() and path.name.upper() != "SKILL.MD":
+        log.warning(printable(f"{path} has front matter and no text, so it was passed over."))
     line = text.count("\n", 0, len(text) - len(body.lstrip())) + 1
     return Item(str(path), name, body.strip(), fields, _saved(path), path, line, is_markdown=True)
 

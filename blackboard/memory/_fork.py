@@ -23,12 +23,14 @@ from ..board import (
 from ..store import EVERYWHERE, Database, Tx, audit, forks, new_id, records
 from ..store.records import StoredRecord
 from ._ending import end_grants
+from ._keys import is_outdated
 from ._rows import (
     Support,
     View,
     columns_from_supports,
     is_live,
     is_trait,
+    last_said,
     matching,
     origin_of,
     ranked_against_rivals,
@@ -155,7 +157,16 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
     # Reworded text is nobody's statement until a person confirms it.
     authority = row.authority if how.mode == "verbatim" else min(row.authority, int(Authority.AGENT))
     speakers = [*union(one.speakers for one in supports)]
-    support = Support(authority, row.confidence, row.expires, [row.id], speakers, [fork_id], since=tx.now)
+    support = Support(
+        authority,
+        row.confidence,
+        row.expires,
+        [row.id],
+        speakers,
+        [fork_id],
+        since=tx.now,
+        said=last_said(row),
+    )
     if supports[0].cut_short:
         support = replace(support, cut_short=True, own_end=supports[0].own_end)
     value: Any = json.loads(row.value or "{}")
@@ -176,6 +187,8 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
     )
     if twins := records.among(tx, "fingerprint", [new.fingerprint], {"live_at": tx.now}):
         return reinforce(tx, twins[0], support).id
+    if is_outdated(tx, new, ()):
+        new.state, new.ended = "superseded", tx.now
     return insert(tx, new, support).id
 
 

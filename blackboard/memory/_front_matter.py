@@ -9,6 +9,7 @@ from ..board import InputError, Number
 
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _KEY = re.compile(r"^([\w-]+):(?=\s|$)", re.MULTILINE)
+_TEXT = ("title", "status", "subject", "key")
 
 
 def split_front_matter(text: str, where: str) -> tuple[dict[str, Any], str]:
@@ -26,12 +27,12 @@ def _load(text: str, where: str) -> Any:
 
     try:
         try:
-            return _yaml(text) or {}
+            return _yaml(text) or (None if text.strip() else {})
         except yaml.YAMLError:
             if (fields := _key_by_key(text)) is None:
                 raise
             return fields
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
         cause = " ".join(str(error).split())
         raise InputError(
             f"{where} has front matter that is not YAML ({cause}). Quote values with a colon."
@@ -67,7 +68,17 @@ def _yaml(text: str) -> Any:
 
     if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
         raise ValueError("aliases are not supported")
-    return yaml.load(text, _loader())
+    fields = yaml.load(text, _loader())
+    # YAML would read `subject: 0123` as 83, and `status: no` as False.
+    written = yaml.compose(text, _loader())
+    for key, node in written.value if written and isinstance(fields, dict) else ():
+        if (
+            str(key.value).lower() in _TEXT
+            and isinstance(node, yaml.ScalarNode)
+            and fields.get(key.value) is not None
+        ):
+            fields[key.value] = node.value
+    return fields
 
 
 @cache
@@ -80,5 +91,11 @@ def _loader() -> Any:
             plain = re.fullmatch(r"-?\d+\.\d+", node.value)
             return Number(node.value) if plain else self.construct_yaml_float(node)
 
+        def time(self, node: Any) -> Any:
+            with suppress(ValueError):
+                return self.construct_yaml_timestamp(node)
+            return node.value
+
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.time)
     Loader.add_constructor("tag:yaml.org,2002:float", Loader.number)
     return Loader

@@ -7,7 +7,7 @@ from ..store import Edge, Tx, audit, link_each, records
 from ..store.records import StoredRecord, Where
 from ._ending import cascade, end_grants
 from ._kinds import Summary
-from ._rows import last_said, origin_of, precedence
+from ._rows import last_said, precedence
 
 
 def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
@@ -19,8 +19,7 @@ def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
         scope=new.scope, type=new.type, key=new.key, min_authority=new.authority, max_authority=new.authority
     )
     return any(
-        last_said(row) > last_said(new) and not any(id in replacing for id in origin_of(row)[0][0].evidence)
-        for row in records.find(tx, same, {"live_at": tx.now})
+        last_said(row, replacing) > last_said(new) for row in records.find(tx, same, {"live_at": tx.now})
     )
 
 

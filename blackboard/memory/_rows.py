@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -102,10 +102,19 @@ def columns_from_supports(supports: Sequence[Support], notes: dict[str, Any]) ->
     }
 
 
-def last_said(row: StoredRecord) -> float:
+def last_said(row: StoredRecord, apart_from: Collection[str] = ()) -> float:
     """Never later than it was written, so a future date holds no key. To confirm a memory is to say it then."""
-    later = (one.since if one.confirms else one.said or 0 for one in _strongest(origin_of(row)[0]))
-    return max(min(row.at, row.created), *later)
+    supports = origin_of(row)[0]
+    return max(
+        (
+            one.since
+            if one.confirms
+            else max(one.said or 0, min(row.at, row.created) if one is supports[0] else 0)
+            for one in _strongest(supports)
+            if not any(id in apart_from for id in one.evidence)
+        ),
+        default=-math.inf,
+    )
 
 
 def is_held(supports: Sequence[Support], notes: dict[str, Any]) -> bool:

@@ -8,12 +8,14 @@ do not undo each other.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
-from ..board import Principal, Record, digest, to_json
+from ..board import Principal, Record, digest, moment, printable, to_json
 from ..store import Tx, audit, below, records
 from ..store.records import StoredRecord, Where
 from ._ending import cascade
+from ._files import log
 from ._observing import Said, audit_entry, observation_of
 from ._rows import columns_from_supports, origin_of, record_of
 from ._terms import indexed
@@ -34,10 +36,30 @@ class Part:
     """Whatever else its file says about it. A change to that is an edit."""
     whole: str | None = None
 
+    dated: bool = False
+    """Its file says when it was written."""
+
     def __post_init__(self) -> None:
-        self.words = digest(self.said.text, self.claim and [self.claim.packed, self.claim.key])[:24]
+        self.memory = self.claim and digest(to_json(self.claim.packed), self.claim.key)[:24]
+        self.words = digest(self.said.text, self.said.subject, self.memory)[:24]
         labels = [self.shown.get(name) for name in ("heading", "title", "status")]
-        self.content = digest(self.words, labels, self.said.subject, list(map(str, self.stated)))[:24]
+        self.content = digest(self.words, labels, list(map(str, self.stated)))[:24]
+
+
+def note_revocation(tx: Tx, revoked: Sequence[StoredRecord], by: Principal) -> None:
+    """Bar the words of these imported records from any later import by someone who is no stronger than `by`."""
+    first = {row.id: origin_of(row)[0][0].evidence[:1] if row.type else [row.id] for row in revoked}
+    behind = records.load(tx, {id for ids in first.values() for id in ids})
+    for row in revoked:
+        for said in (behind[id] for id in first[row.id] if id in behind):
+            supports, notes = origin_of(said)
+            part = notes.get("part", {})
+            is_its_own = not row.type or part.get("memory") == digest(row.value, row.key)[:24]
+            if "words" in part and is_its_own and said.authority <= row.authority:
+                notes["part"] = part | {
+                    "barred": int(max(by.authority, said.authority, part.get("barred", 0)))
+                }
+                records.update(tx, [said.id], origin=columns_from_supports(supports, notes)["origin"])
 
 
 def sync(
@@ -46,12 +68,18 @@ def sync(
     """Returns the record of each part. `root` is the file or folder that is being loaded."""
     mine = Where(scope=scope, observations=True)
     earlier = records.among(tx, "source", {part.said.source for part in parts}, mine)
-    under_root = records.find(tx, mine, {"origin_holding": to_json(root), "unended": True})
-    known = _Known(tx, {row.id: row for row in (*earlier, *under_root)}.values())
+    files = {root, *(part.file for part in parts)}
+    # A file may have been loaded before through another folder, under another name.
+    imported = records.find(
+        tx, mine, {"origin_holding": to_json(root) if len(files) == 1 else '"files":', "unended": True}
+    )
+    related = [row for row in imported if not files.isdisjoint(_places(origin_of(row)[1].get("part", {})))]
+    barred = records.find(tx, mine, {"origin_holding": '"barred":'})
+    known = _Known(tx, {row.id: row for row in (*earlier, *related, *barred)}.values())
     left = known.left_by(parts, root, by)
     # Where only a date or a title has changed, the old memory must go first, or the new one would just repeat it.
     words = {part.words for part in parts}
-    _supersede(tx, known, [row for row in left if known.notes[row.id].get("words") in words], by)
+    _supersede(tx, [row for row in left if known.notes[row.id].get("words") in words], by)
     found: list[Record] = []
     replacing = {row.id for row in left}
     for claim in filter(None, (part.claim for part in parts)):
@@ -60,9 +88,13 @@ def sync(
         found += _store(tx, known, parts[start : start + _BATCH], root)
         if progress:
             progress(len(found), len(parts))
-    _supersede(tx, known, [row for row in left if row.ended is None], by, spare=[one.id for one in found])
+    _supersede(tx, [row for row in left if row.ended is None], by, spare=[one.id for one in found])
     known.save_notes()
     return found
+
+
+def _places(note: dict[str, Any]) -> list[str]:
+    return [*note.get("files", {}), *note.get("files", {}).values()]
 
 
 class _Known:
@@ -73,6 +105,11 @@ class _Known:
         self.rows = {row.id: row for row in rows}
         self.notes = {id: origin_of(row)[1].get("part", {}) for id, row in self.rows.items()}
         self._by_text: dict[tuple[str, str], list[StoredRecord]] = defaultdict(list)
+        """Those of the first release, which kept no notes and kept a long file whole."""
+        self._by_content: dict[tuple[str, str], list[StoredRecord]] = defaultdict(list)
+        self._barred: dict[str, list[StoredRecord]] = defaultdict(list)
+        """By their words; and for sections, by their source too."""
+        self.first_said: dict[tuple[str, str], float] = {}
         self._turns: dict[str, int] = defaultdict(int)
         self._changed: set[str] = set()
         self.placed: set[str] = set()
@@ -82,7 +119,17 @@ class _Known:
 
     def add(self, row: StoredRecord, note: dict[str, Any]) -> None:
         self.rows[row.id], self.notes[row.id] = row, note
-        self._by_text[row.source, row.text].append(row)
+        if "words" not in note:
+            self._by_text[row.source, row.text].append(row)
+        else:
+            for place in (row.source, *note["files"]):
+                self._by_content[place, note["content"]].append(row)
+            for key in (
+                [note["words"], *([row.source] if "heading" in note else [])] if "barred" in note else ()
+            ):
+                self._barred[key].append(row)
+            if row.ended is None:
+                self.first_said.setdefault((row.source, note["words"]), row.at)
         self._turns[row.source] = max(self._turns[row.source], row.turn or 0)
 
     def next_turn(self, source: str) -> int:
@@ -101,7 +148,11 @@ class _Known:
 
     def left_by(self, parts: Sequence[Part], root: str, by: Principal) -> list[StoredRecord]:
         """Those that no file holds any more. One that is stronger than the importer is not theirs to end."""
-        held, files, left = {(part.file, part.content) for part in parts}, {part.file for part in parts}, []
+        held, files, left = (
+            {(part.file, part.content) for part in parts},
+            {root, *(part.file for part in parts)},
+            [],
+        )
         held |= {
             (part.file, digest(part.whole))
             for part in {one.file: one for one in parts}.values()
@@ -122,26 +173,40 @@ class _Known:
 
     def revoked(self, part: Part) -> StoredRecord | None:
         """What was revoked of these same words, by someone whose word counts against this importer's."""
-        for row in self._same_words(part):
-            if row.authority >= part.said.by.authority:
-                made = self.memory_of(row, part)
-                if (
-                    row.state == "revoked"
-                    or self.notes[row.id].get("barred")
-                    or (row.ended is None and made and made.state == "revoked")
-                ):
-                    return made or row
-        return None
+        said = part.said
+        within = [
+            row
+            for row in self._barred.get(said.source, ())
+            if row.text in said.text and row.text != said.text
+        ]
+        for row in (*self._barred.get(part.words, ()), *within):
+            if self.notes[row.id]["barred"] >= said.by.authority:
+                if row in within:
+                    log.warning(
+                        printable(
+                            f"Part of {said.source} is left out: it holds the revoked {row.id}. Remove those words."
+                        )
+                    )
+                return self.memory_of(row, part) or row
+        old = self._of_the_first_release(part)
+        return next(
+            (row for row in old if row.state == "revoked" and row.authority >= said.by.authority), None
+        )
 
     def unchanged(self, part: Part) -> StoredRecord | None:
-        by = part.said.by
-        for row in self._same_words(part):
-            note = self.notes[row.id]
-            same = note.get("content") == part.content if note else row.subject == part.said.subject
-            is_theirs = (row.speaker, row.authority) == (by.name, by.authority)
-            if row.ended is None and is_theirs and (same or row.text == part.whole):
-                return row
-        return None
+        said = part.said
+        noted = (
+            row
+            for place in (part.file, said.source)
+            for row in self._by_content.get((place, part.content), ())
+        )
+        old = (row for row in self._of_the_first_release(part) if row.subject == said.subject)
+        theirs = (
+            row
+            for row in chain(noted, old)
+            if (row.speaker, row.authority) == (said.by.name, said.by.authority)
+        )
+        return next((row for row in theirs if row.ended is None), None)
 
     def memory_of(self, row: StoredRecord, part: Part) -> StoredRecord | None:
         if part.claim is None:
@@ -152,13 +217,17 @@ class _Known:
             (one for one in made if (one.value, one.key) == wanted), key=lambda one: one.seq, default=None
         )
 
-    def _same_words(self, part: Part) -> Iterable[StoredRecord]:
-        """The first release kept no notes, and kept a long file whole. Such a record stands until its file changes."""
-        for row in self._by_text.get((part.said.source, part.said.text), ()):
-            words = self.notes[row.id].get("words")
-            if words == part.words or (words is None and (not part.claim or self.memory_of(row, part))):
-                yield row
-        yield from self._by_text.get((part.said.source, part.whole or ""), ())
+    def _of_the_first_release(self, part: Part) -> Iterable[StoredRecord]:
+        """Such a record stands until its file changes."""
+        for text in (part.said.text, part.whole or ""):
+            for row in self._by_text.get((part.said.source, text), ()):
+                adopted_as_another = self.notes[row.id].get("content") not in (
+                    None,
+                    part.content,
+                    digest(part.whole),
+                )
+                if not adopted_as_another and (not part.claim or self.memory_of(row, part)):
+                    yield row
 
 
 def _store(tx: Tx, known: _Known, parts: Sequence[Part], root: str) -> list[Record]:
@@ -181,9 +250,12 @@ def _store(tx: Tx, known: _Known, parts: Sequence[Part], root: str) -> list[Reco
 
 def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[StoredRecord]) -> StoredRecord:
     note = {**part.shown, "words": part.words, "content": part.content, "files": {part.file: root}}
-    note |= {"claims": True} if part.claim else {}
+    note |= {"memory": part.memory} if part.memory else {}
     if row := known.unchanged(part):
         files = known.notes[row.id].get("files", {})
+        if root == part.file and part.file in files:
+            # It stays a part of its folder, so that deleting it from there is noticed.
+            note["files"] = {}
         if row.text == part.whole:
             known.note(row, content=digest(part.whole), files=files | note["files"])
         elif part.file not in files or row.id not in known.placed:
@@ -193,7 +265,8 @@ def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[Store
         return replace(
             row, origin=columns_from_supports(supports, notes | {"part": known.notes[row.id]})["origin"]
         )
-    row = observation_of(part.said, tx.now)
+    before = None if part.dated else known.first_said.get((part.said.source, part.words))
+    row = observation_of(replace(part.said, at=moment(before)) if before else part.said, tx.now)
     searched = [*(str(part.shown.get(name, "")) for name in ("title", "heading")), row.text]
     columns = columns_from_supports(origin_of(row)[0], {"part": note}) | indexed(
         "\n".join(searched), row.scope
@@ -204,22 +277,10 @@ def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[Store
     return row
 
 
-def _supersede(
-    tx: Tx, known: _Known, rows: Sequence[StoredRecord], by: Principal, spare: Sequence[str] = ()
-) -> None:
+def _supersede(tx: Tx, rows: Sequence[StoredRecord], by: Principal, spare: Sequence[str] = ()) -> None:
     if not rows:
         return
     ids = [row.id for row in rows]
-    edges = below(tx, ids)
-    made = records.load(tx, [edge.child for edge in edges])
-    for edge in edges:
-        if (
-            edge.child in made
-            and made[edge.child].state == "revoked"
-            and known.notes[edge.parent].get("claims")
-        ):
-            # Editing a file and changing it back must not bring back a memory that someone revoked.
-            known.note(known.rows[edge.parent], barred=True)
     ending = cascade(tx, rows, revoked=False, spare=spare)
     reach = ending.reach(tx)
     bystanders = list(records.load(tx, set(reach.records) - set(ids)).values())

@@ -4,6 +4,7 @@ from typing import Annotated
 import pytest
 
 from blackboard import Advice, Agent, Authority, DefinitionError, Each, Loop, Recall, Runtime, Status, render
+from blackboard.memory import Inherit
 from blackboard.testing import ScriptedModel
 from tests.support import MEMBER, OWNER, STRANGER, A, B, Out, Tip, answer, raises, step, tell
 
@@ -111,3 +112,14 @@ def test_my_means_the_asker():
     for person in (MEMBER, OWNER):
         assert rt.memory.search("What colour is my dog?", asker=person)[0].speakers == (person.name,)
         assert rt.run(agent, by=person).result.text == person.name
+
+
+@pytest.mark.parametrize("order", [["new", "old"], ["old", "new"]])
+def test_a_fork_keeps_the_later_said_in_either_order(rt, order):
+    for scope, year in [("new", 2020), ("new", 2026), ("old", 2023)]:
+        said = rt.memory.observe(
+            f"{year}", by=OWNER, source="chat", scope=scope, at=datetime(year, 1, 1, tzinfo=UTC)
+        )
+        rt.memory.remember(Tip(statement=scope), evidence=[said], key="k")
+    rt.memory.fork(order, "next", by=OWNER, choose=lambda record: Inherit("style"))
+    assert rt.memory.get("next/Tip/k", scope="next").text == "new"

@@ -221,3 +221,40 @@ def test_a_later_extracted_preference_replaces_an_earlier_one(key):
     assert '"member" on Wednesday, 2026-03-04' in model.prompts[1] and (
         '["contact"]' in model.prompts[1]
     ) == (not key)
+
+
+def test_revoked_words_stay_out_under_another_name_importer_or_cut(rt, tmp_path, caplog):
+    file = write(tmp_path / "d/sub/a.md", guide())
+    rt.revoke(rt.memory.load(tmp_path / "d", by=MEMBER)[1].id, by=OWNER)
+    rt.memory.load(file, by=MEMBER)
+    assert len(live(rt)) == 2
+    rt.memory.load(file.rename(file.with_name("b.md")).parents[1], by=OWNER)
+    rt.memory.load(write(file, guide().replace(FILLER, "Short.")).parents[1], by=MEMBER)
+    assert "Tuesday" not in str(live(rt)) and "holds the revoked" in caplog.text
+
+
+def test_revoking_one_subjects_record_bars_no_others(tmp_path):
+    def load(*subjects):
+        lines = (json.dumps({"text": "Is allergic", "subject": subject}) for subject in subjects)
+        return rt.memory.load(write(tmp_path / "a.jsonl", "\n".join(lines)), by=MEMBER)
+
+    rt = Runtime()
+    rt.revoke(load("a", "b")[0].id, by=OWNER)
+    assert [one.state for one in load("a", "b", "c")] == ["revoked", "live", "live"]
+
+
+@pytest.mark.parametrize("emptied", [False, True])
+def test_a_file_that_was_also_loaded_alone_is_missed_when_it_goes(tmp_path, emptied):
+    rt, file = Runtime(), write(tmp_path / "d/a.md", "a")
+    rt.memory.load(file.parent, by=MEMBER), rt.memory.load(file, by=MEMBER)
+    write(file, "") if emptied else file.unlink()
+    rt.memory.load(file if emptied else file.parent, by=MEMBER)
+    assert live(rt) == []
+
+
+def test_front_matter_is_read_as_it_is_written(tmp_path):
+    text = "---\nsubject: 0123\ntitle: 12:30\nstatus: no\ncreated: 2026-02-30\ntype: [a, b]\n---\nHi"
+    [record] = Runtime().memory.load(write(tmp_path / "a.md", text), by=MEMBER)
+    assert (record.subject, record.title, record.status) == ("0123", "12:30", "no")
+    [record] = Runtime().memory.load(write(tmp_path / "a.md", "---\n# Never on Friday\n---\nHi"), by=MEMBER)
+    assert "Friday" in record.text
