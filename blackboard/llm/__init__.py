@@ -1,6 +1,6 @@
 """Model clients, on the official SDKs."""
 
-from ._dialogue import Dialogue, is_too_long, turns_of
+from ._dialogue import Answer, Dialogue, is_too_long, turns_of
 from ._errors import Unavailable
 from ._loops import background_loop, running_loop, submit
 from ._models import Model, Models
@@ -12,6 +12,7 @@ from ._watch import Exchange, Watch
 from ._wire import OnToken, Prompt, Reply, ToolCall, Turn
 
 __all__ = [
+    "Answer",
     "Dialogue",
     "Exchange",
     "Model",

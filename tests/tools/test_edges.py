@@ -138,6 +138,16 @@ def test_a_validator_that_raises_and_a_result_that_is_no_json_go_to_the_model():
     assert "KeyError" in results(model)[0] and "It ran" in results(model)[1]
 
 
+@pytest.mark.parametrize(
+    ("options", "said"), [({}, "raised KeyError"), ({"tools": 5}, "Pass a list of functions")]
+)
+def test_an_error_in_a_loops_own_class_or_options_fails_the_step(options, said):
+    agent = Agent("a")
+    agent.goal(step("work", Loop[Payment], lambda: Loop("go", **options)))
+    run = runtime({"kind": "x"})[0].run(agent)
+    assert run.status is Status.FAILED and said in run.explain()
+
+
 def test_a_default_that_varies_stays_what_the_person_saw():
     got = []
     agent = with_tool(

@@ -1,7 +1,7 @@
 """`Loop[T]`: a model chooses between tools until it has an answer. Each reply and each result is journalled."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,17 @@ from ...board import (
     StepError,
     validate_count,
 )
-from ...llm import Dialogue, Tool, Turn, carry_out, carry_out_async, is_too_long, tools_by_name, turns_of
+from ...llm import (
+    Answer,
+    Dialogue,
+    Tool,
+    Turn,
+    carry_out,
+    carry_out_async,
+    is_too_long,
+    tools_by_name,
+    turns_of,
+)
 from ...memory import Claim
 from .._calls import Call, Result, accept
 from .._outcomes import Ending
@@ -102,6 +112,8 @@ class _Loop:
     def _undeclared(self, loop: object) -> dict[str, Tool]:
         declared = [tool.body.call for tool in self._call.spec.tools]
         given = loop.options.get("tools", ()) if isinstance(loop, Loop) else ()
+        if not isinstance(given, Iterable):
+            raise InputError(f"Loop's tools= is {given!r}. Pass a list of functions.")
         return tools_by_name(function for function in given if function not in declared)
 
     def _begin(self, loop: Loop[Any], undeclared: bool, claims: Sequence[Claim]) -> Waiting[None]:
@@ -129,7 +141,7 @@ class _Loop:
                 dialogue.cut()
                 continue
             turn = Turn.from_json(row.content)
-            if answer := dialogue.take(turn):
+            if answer := self._take(dialogue, turn):
                 return self._result(answer.value)
             rounds += bool(turn.calls)
             if rounds > first.rounds:
@@ -141,6 +153,17 @@ class _Loop:
                 raise _Parked(ending)
             for item in range(row.first_item, row.first_item + len(turn.calls)):
                 dialogue.add(Turn.from_json(self._open.results[item].content))
+
+    def _take(self, dialogue: Dialogue, turn: Turn) -> Answer | None:
+        """This runs the validators of the user's class. The reply is on record, so an error must end the step."""
+        try:
+            return dialogue.take(turn)
+        except BlackboardError:
+            raise
+        except Exception as error:
+            raise StepError(
+                f"Reading the model's answer raised {error!r}. Have a validator raise ValueError to ask for a repair."
+            ) from error
 
     def _ask_model(self, dialogue: Dialogue, tools: ToolBox) -> Waiting[None]:
         """Adds a row to the transcript: the reply, or a cut if the conversation has grown too long."""
