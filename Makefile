@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := console,mcp,otel,postgres,pydantic-ai,temporal
+EXTRAS := console,embeddings,mcp,otel,postgres,pydantic-ai,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo coding incident support research console test lint smoke soak mutate bench bench-authority bench-load bench-loops bench-recall bench-storage bench-temporal
+.PHONY: demo coding incident support research console test lint smoke soak mutate bench bench-authority bench-load bench-loops bench-recall bench-search bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -47,10 +47,7 @@ bench-load: .venv/.bench
 bench-authority bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
-bench-recall: .venv/.embeddings
-	$(BIN)/python -m benchmarks.recall
-
-bench-loops bench-temporal: .venv/.dev
+bench-loops bench-recall bench-search bench-temporal: .venv/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 .venv/.pip:
@@ -63,8 +60,8 @@ bench-loops bench-temporal: .venv/.dev
 	$(BIN)/pip install -q -e . --group $*
 	@touch $@
 
-.venv/.console .venv/.embeddings: .venv/.%: .venv/.examples
-	$(BIN)/pip install -q -e '.[$*]'
+.venv/.console: .venv/.examples
+	$(BIN)/pip install -q -e '.[console]'
 	@touch $@
 
 .venv/.dev: pyproject.toml .venv/.pip

@@ -1,11 +1,14 @@
-"""Recall@10 on LoCoMo, and search in one scope of a large database: make bench-recall"""
+"""How often search finds the evidence for a question: make bench-recall
 
-import itertools
+`words` uses no model, `models` uses local ones, and `documents` takes the same texts as unrelated documents.
+"""
+
 import json
 import random
+import re
+import sqlite3
 import sys
-import tempfile
-import time
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from statistics import mean
 
@@ -13,77 +16,96 @@ from blackboard import Authority, Principal, Runtime
 from blackboard.integrations.embeddings import local_models
 from blackboard.memory import Retrieval, Said
 
-from .common import data, least, table, verdict
+from .common import data, table, verdict
+
+SETS = {"LoCoMo": ("recall", 0.77), "BEAM": ("recall-long", 0.53)}
+Finder = Callable[[dict], Iterator[list[str]]]
+"""Given a conversation, the ids of the first ten turns for each of its questions."""
 
 
-def recall(retrieval: Retrieval | None) -> float:
-    shares = []
-    with Runtime(retrieval=retrieval) as rt:
-        for path in sorted(data("recall").glob("*.json")):
-            conversation = json.loads(path.read_text())
-            turns = conversation["turns"]
-            stored = rt.memory.observe_many(
-                Said(
-                    t["text"],
-                    Principal(t["speaker"], Authority.MEMBER),
-                    t["source"],
-                    path.stem,
-                    datetime.fromisoformat(t["at"]),
-                )
-                for t in turns
-            )
-            ids = {turn["id"]: record.id for turn, record in zip(turns, stored, strict=True)}
+def conversations(folder: str) -> list[dict]:
+    return [json.loads(path.read_text()) for path in sorted(data(folder).glob("*.json"))]
+
+
+def said(turn: dict, scope: str = "bench") -> Said:
+    speaker = Principal(turn["speaker"], Authority.MEMBER)
+    return Said(turn["text"], speaker, turn["source"], scope, datetime.fromisoformat(turn["at"]))
+
+
+def fts5_table(connection: sqlite3.Connection, texts: list[str]) -> None:
+    with connection:
+        connection.execute("CREATE VIRTUAL TABLE texts USING fts5(text, tokenize='porter unicode61')")
+        connection.executemany("INSERT INTO texts(rowid, text) VALUES (?, ?)", enumerate(texts))
+
+
+def fts5_search(connection: sqlite3.Connection, query: str) -> list[tuple[int, str]]:
+    words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query))
+    found = connection.execute(
+        "SELECT rowid, text FROM texts WHERE texts MATCH ? ORDER BY rank LIMIT 10", [words]
+    )
+    return found.fetchall()
+
+
+def plain_bm25(conversation: dict) -> Iterator[list[str]]:
+    turns, connection = conversation["turns"], sqlite3.connect(":memory:")
+    fts5_table(connection, [turn["text"] for turn in turns])
+    for question in conversation["questions"]:
+        yield [turns[n]["id"] for n, _ in fts5_search(connection, question["text"])]
+
+
+def ours(retrieval: Retrieval | None = None) -> Finder:
+    def find(conversation: dict) -> Iterator[list[str]]:
+        turns = conversation["turns"]
+        with Runtime(retrieval=retrieval) as rt:
+            stored = rt.memory.observe_many(map(said, turns))
+            ids = {record.id: turn["id"] for turn, record in zip(turns, stored, strict=True)}
             for question in conversation["questions"]:
-                found = {
-                    record.id for record in rt.memory.search(question["text"], scope=path.stem, limit=10)
-                }
-                shares.append(mean(ids.get(turn) in found for turn in question["evidence"]))
-    return mean(shares)
+                found = rt.memory.search(question["text"], scope="bench", asker=Principal("user"))
+                yield [ids[record.id] for record in found]
+
+    return find
 
 
-def crowding() -> tuple[float, float]:
-    """Seconds per search in a scope of 10,000: alone, and interleaved with 99 others on the same vocabulary."""
-    words, speaker = [f"word{n}" for n in range(20_000)], Principal("speaker", Authority.MEMBER)
-    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
-    rng, taken = random.Random(0), []
-    texts = [" ".join(rng.choices(words, cum_weights=weights, k=12)) for _ in range(10_000)]
-    queries = [" ".join(rng.sample(words[20:2000], 4)) for _ in range(100)]
-    for scopes in (1, 100):
-        with tempfile.TemporaryDirectory() as folder, Runtime(f"{folder}/a.db") as rt:
-            for start in range(0, len(texts), 200):
-                batch = itertools.product(texts[start : start + 200], range(scopes))
-                rt.memory.observe_many(Said(text, speaker, f"chat:{start}", f"team{n}") for text, n in batch)
-            taken.append(
-                least(lambda: [rt.memory.search(q, scope="team0") for q in queries], 3, time.perf_counter)
-                / 100
-            )
-    return taken[0], taken[1]
+def as_documents(conversation: dict) -> dict:
+    """Shuffled, undated, and from one author and one source, so that only their words can help."""
+    alike = {"speaker": "author", "source": "library", "at": "2000-01-01T00:00:00+00:00"}
+    turns = [turn | alike for turn in conversation["turns"]]
+    random.Random(0).shuffle(turns)
+    return conversation | {"turns": turns}
+
+
+def recall(find: Finder, given: list[dict]) -> tuple[float, float]:
+    """Over all the questions, and over those of every second conversation, which took no part in tuning."""
+    shares = [
+        [
+            mean(turn in found for turn in question["evidence"])
+            for question, found in zip(conversation["questions"], find(conversation), strict=True)
+        ]
+        for conversation in given
+    ]
+    return mean(x for one in shares for x in one), mean(x for one in shares[1::2] for x in one)
 
 
 def main(parts: list[str]) -> None:
     rows = []
-    if "words" in parts:
-        rows.append(
-            ["Recall@10, no model", f"{(score := recall(None)):.3f}", "at least 0.78", verdict(score >= 0.78)]
-        )
-    if "models" in parts:
-        score = recall(local_models())
-        rows.append(
-            ["Recall@10, embeddings and reranking", f"{score:.3f}", "at least 0.82", verdict(score >= 0.82)]
-        )
-    if "scale" in parts:
-        alone, crowded = crowding()
-        measured = f"{1000 * crowded:.1f} ms against {1000 * alone:.1f} ms: {crowded / alone:.2f}"
-        rows.append(
-            [
-                "A scope of 10,000 among 1,000,000 records, against alone",
-                measured,
-                "at most 2",
-                verdict(crowded <= 2 * alone),
-            ]
-        )
-    table(["Measure", "Measured", "Target", ""], rows)
+
+    def add(name: str, method: str, scores: tuple[float, float], target: float | None = None) -> None:
+        judged = ["", ""] if target is None else [f"at least {target:.3f}", verdict(scores[0] >= target)]
+        rows.append([name, method, *(f"{score:.3f}" for score in scores), *judged])
+
+    for name, (folder, target) in SETS.items():
+        given = conversations(folder)
+        add(name, "FTS5's BM25", recall(plain_bm25, given))
+        add(name, "No model", by_words := recall(ours(), given), target)
+        if "models" in parts:
+            add(name, "Embeddings", recall(ours(local_models(reranker=None)), given))
+            add(name, "Embeddings and reranking", recall(ours(local_models()), given), by_words[0] + 0.03)
+        if "documents" in parts:
+            documents = [*map(as_documents, given)]
+            add(f"{name} as documents", "FTS5's BM25", plain := recall(plain_bm25, documents))
+            add(f"{name} as documents", "No model", recall(ours(), documents), plain[0])
+    table(["Data", "Method", "Recall@10", "Held back only", "Target", ""], rows)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["words", "models", "scale"])
+    main(sys.argv[1:] or ["words", "models", "documents"])

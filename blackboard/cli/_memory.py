@@ -23,7 +23,7 @@ from ..board import (
 from ..hosting import parse_json, plain
 from ..memory import Claim, Receipt
 from ._deciding import AgentOption
-from ._shell import AnyScope, Level, Reason, Scope, Shell, command, duration, note, pairs
+from ._shell import AnyScope, Level, Reason, Scope, Shell, command, duration, pairs, progress
 
 app = typer.Typer(help="Write, search and manage memory.", no_args_is_help=True)
 Kind = Annotated[str | None, typer.Option("--type", help="A Remembered class's name, or Observation.")]
@@ -243,16 +243,20 @@ def forget(shell: Shell, scope: Scope = DEFAULT_SCOPE, below: float = 0.05) -> N
     shell.show(ids, f"Forgot {len(ids)} records.")
 
 
-def _progress(done: int, total: int) -> None:
-    if total > 2000 and (done == total or done % 2000 == 0):
-        note(f"{done:,} of {total:,}")
+@command(app)
+def embed(shell: Shell, scope: AnyScope = None) -> None:
+    """Make the vectors that records lack, with the embedder in blackboard.toml. It can be stopped and run again."""
+    n = shell.open().memory.embed(scope=scope, progress=progress("Embedding"))
+    shell.show({"records": n}, f"Embedded {n:,} records.")
 
 
 @command(app, "import", acts=True)
 def load(shell: Shell, path: Path, scope: Scope = DEFAULT_SCOPE, agent: AgentOption = None) -> None:
     """Import Markdown or JSON on your own authority. Run it again to take in what has changed."""
     shell.agents([agent])
-    found = shell.open(create=True).memory.load(path, by=shell.who(scope), scope=scope, progress=_progress)
+    found = shell.open(create=True).memory.load(
+        path, by=shell.who(scope), scope=scope, progress=progress("Importing")
+    )
     _records(
         shell,
         found,

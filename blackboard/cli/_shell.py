@@ -7,9 +7,10 @@ import json
 import re
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, TextIO
@@ -22,6 +23,7 @@ from rich.text import Text
 from ..actions import Agent
 from ..board import Authority, InputError, Principal, printable
 from ..hosting import Config, Loaded, load_agent, load_config, plain
+from ..memory import Progress, Retrieval
 from ..runtime import Runtime, host_of
 
 AgentArgument = Annotated[
@@ -33,6 +35,7 @@ Reason = Annotated[str, typer.Option(help="Why, for the audit.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the reach, and change nothing.")]
 Level = Literal["untrusted", "agent", "member", "owner"]
 
+_PROGRESS_SECONDS = 2
 _OPTIONS: dict[str, tuple[Any, Any]] = {
     "db": (
         Annotated[
@@ -115,10 +118,23 @@ class Shell:
         llm = self.config.models(self.model)
         if llm is None and len(loaded) == 1 and (llm := loaded[0].demo_model):
             note("No model is set, so the agent's own script plays the model. Pass --model for a real one.")
-        rt = Runtime(self.database, llm=llm, services=services, listeners=listeners)
+        rt = Runtime(
+            self.database, llm=llm, services=services, listeners=listeners, retrieval=self._retrieval()
+        )
         for one in loaded:
             host_of(rt).graph(one.agent)
         return self.closing.enter_context(rt)
+
+    def _retrieval(self) -> Retrieval | None:
+        embedder, reranker = self.config.embedder, self.config.reranker
+        if not embedder and not reranker:
+            return None
+        from ..integrations.embeddings import local_models, openai_embeddings
+
+        if not (embedder and embedder.startswith("openai:")):
+            return local_models(embedder, reranker)
+        hosted = openai_embeddings(embedder.removeprefix("openai:"))
+        return replace(hosted, rerank=local_models(None, reranker).rerank) if reranker else hosted
 
     def agents(self, given: Iterable[str | None] = ()) -> list[Loaded]:
         """Those named, or else those in the config."""
@@ -199,6 +215,19 @@ def _login() -> str:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def progress(doing: str) -> Progress:
+    """Tells how far a long job has got, every two seconds. A quick one prints nothing."""
+    told = began = time.monotonic()
+
+    def tell(done: int, total: int) -> None:
+        nonlocal told
+        if time.monotonic() - told >= _PROGRESS_SECONDS or (done == total and told != began):
+            note(f"{doing}: {done:,} of {total:,}")
+            told = time.monotonic()
+
+    return tell
 
 
 def duration(text: str) -> timedelta:

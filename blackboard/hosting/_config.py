@@ -45,6 +45,8 @@ class Config(_Table):
     database: str = "blackboard.db"
     model: str | list[str] | dict[str, str | list[str]] | None = None
     model_settings: dict[str, Any] = {}
+    embedder: str | None = None
+    reranker: str | None = None
     agents: list[str] = []
     temporal: str | None = None
     traces: bool = False

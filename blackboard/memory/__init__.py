@@ -6,7 +6,7 @@ from ._files import read_text
 from ._fork import Inherit, Receipt, Trait
 from ._kinds import Conversation, Decision, Episode, Preference, Skill, Summary
 from ._observing import Said
-from ._policies import Policies, Retrieval, Screening
+from ._policies import Policies, Progress, Retrieval, Screening
 from ._reading import (
     Candidates,
     Reader,
@@ -20,7 +20,7 @@ from ._reading import (
 )
 from ._router import Memory, cited_ids
 from ._rows import View, is_live
-from ._search import count_vectors
+from ._search import Search
 from ._supports import rename_speaker
 from ._syncing import note_revocation
 from ._threads import add_reply, add_request, effect_calls_in_thread, under_floor
@@ -38,11 +38,13 @@ __all__ = [
     "Memory",
     "Policies",
     "Preference",
+    "Progress",
     "Reader",
     "Receipt",
     "Retrieval",
     "Said",
     "Screening",
+    "Search",
     "Skill",
     "Summary",
     "Trait",
@@ -55,7 +57,6 @@ __all__ = [
     "cascade",
     "cited_ids",
     "count_by_authority",
-    "count_vectors",
     "doubt_about",
     "effect_calls_in_thread",
     "in_force",

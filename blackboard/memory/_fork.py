@@ -22,6 +22,7 @@ from ..board import (
 )
 from ..store import EVERYWHERE, Database, Tx, audit, forks, new_id, records
 from ..store.records import StoredRecord
+from ..store.terms import indexed, shelf_of
 from ._ending import end_grants
 from ._keys import is_outdated
 from ._rows import (
@@ -39,7 +40,6 @@ from ._rows import (
     unstored_copy,
 )
 from ._supports import reinforce
-from ._terms import indexed
 from ._writing import insert
 
 TraitClass = Literal["capability", "style", "disposition"]
@@ -183,7 +183,7 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
         run_id=None,
         fingerprint=digest(successor, row.key, row.subject, value, authority)[:32],
         **columns_from_supports([support], {"inherited_from": predecessor, **homes}),
-        **indexed(row.text, successor),
+        **indexed(row.text, successor, shelf_of(row.type, row.hidden)),
     )
     if twins := records.among(tx, "fingerprint", [new.fingerprint], {"live_at": tx.now}):
         return reinforce(tx, twins[0], support).id

@@ -22,8 +22,8 @@ from ..board import (
 )
 from ..store import Tx, audit, new_id, records
 from ..store.records import StoredRecord
+from ..store.terms import indexed
 from ._rows import Support, columns_from_supports, record_of
-from ._terms import indexed
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def observation_of(said: Said, now: float) -> StoredRecord:
         state="live",
         fingerprint=digest(said.scope, said.source, by.name, authority, at, said.text)[:32],
         **columns_from_supports([support], notes),
-        **indexed(said.text, said.scope),
+        **indexed(said.text, said.scope, "observations"),
     )
 
 

@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 from ..board import Filters, InputError, Remembered, validate_text, with_binary_as_text
 
+Progress = Callable[[int, int], object]
+"""Called now and then with how many are done, and their total."""
+
 
 @dataclass(frozen=True)
 class Screening:
@@ -61,7 +64,13 @@ def retained(policies: Policies, row: Any, now: float) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Retrieval:
-    """Models that improve ranking. `name` keeps one embedder's stored vectors apart from another's."""
+    """Models that improve memory search, for `Runtime(retrieval=...)`.
+
+    Attributes:
+        name: Keeps one embedder's stored vectors apart from another's. Change it when you change the model.
+        embed: Given texts, returns a vector for each. It is called after each write, and for each query.
+        rerank: Given a query and the best few texts, returns a score for each. Higher is better.
+    """
 
     name: str = "default"
     embed: Callable[[Sequence[str]], Any] | None = None

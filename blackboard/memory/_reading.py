@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, Unpack
 
 from ..board import (
@@ -18,12 +19,12 @@ from ..board import (
     principal,
     validate_count,
     validate_text,
+    visible_from,
     way_round,
 )
 from ..store import Database, Edge, HasPool, Tx, ancestors, audit, link, records, twin, with_prefix
 from ..store.records import Order, StoredRecord, Where
 from ._kinds import Preference
-from ._policies import Policies, Retrieval
 from ._rows import (
     View,
     as_of,
@@ -34,7 +35,7 @@ from ._rows import (
     ranked_against_rivals,
     record_of,
 )
-from ._search import rank
+from ._search import Search
 from ._threads import as_messages
 from ._tools import memory_tools
 
@@ -104,8 +105,7 @@ def preferences(tx: Tx, view: View) -> list[Record]:
 
 def relevant(
     db: Database,
-    policies: Policies,
-    models: Retrieval,
+    search: Search,
     view: View,
     cls: type[Remembered],
     wanted: Advice,
@@ -114,9 +114,8 @@ def relevant(
     """The ids of the memories that match, best first. A step's input may be long, so only its start is the query."""
     where = [view.sees(db.now()), matching({"type": cls, "min_authority": wanted.min_authority})]
     query = _query(query[:MAX_QUERY])
-    return rank(db, query, view.scope, where, wanted.limit, policies, models, int(wanted.min_authority))[
-        :MAX_RESULTS
-    ]
+    ranked = search.ranked(query, view.scope, where, wanted.limit, int(wanted.min_authority))
+    return next(ranked, [])[:MAX_RESULTS]
 
 
 def advice(
@@ -128,9 +127,28 @@ def advice(
     matches = ranked_against_rivals(tx, view, [rows[id] for id in ranked if id in rows])
     found = sorted((one for one in matches if one.state == "live"), key=lambda one: -one.authority)
     if len(found) <= wanted.limit:
-        others = _first(tx, view, where, "most important", wanted.limit + 1, None, ("live",))
-        found += [one for one in others if one.id not in rows]
+        found += [one for one in _most_important(tx, view, where, wanted.limit + 1) if one.id not in rows]
     return _noted(tx, view, found[: wanted.limit], "advice"), len(found) > wanted.limit
+
+
+def _most_important(tx: Tx, view: View, where: Sequence[Where], limit: int) -> list[Record]:
+    """The index has this order only within one scope and type, so each is read alone."""
+    [kinds] = [one["types"] or () for one in where if "types" in one]
+    wider: Any = [
+        {name: value for name, value in one.items() if name not in ("scopes", "types")} for one in where
+    ]
+    found: list[StoredRecord] = []
+    for scope, kind in product(visible_from(view.scope), kinds):
+        one_place, wanted = [*wider, Where(scope=scope, type=kind)], len(found) + limit
+        offset, size = 0, limit
+        while len(found) < wanted and size:
+            rows = records.find(tx, *one_place, order="most important", limit=size, offset=offset)
+            found += [
+                row for row, state in zip(rows, key_states(tx, view, rows), strict=True) if state == "live"
+            ]
+            offset, size = offset + size, 4 * size if len(rows) == size else 0
+    found.sort(key=lambda row: (row.authority, row.importance, row.seq), reverse=True)
+    return [record_of(row, tx.now) for row in found[:limit]]
 
 
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
@@ -171,6 +189,26 @@ def _first(
     return found[:limit]
 
 
+def _still_there(
+    tx: Tx, view: View, order: Sequence[str], where: Sequence[Where], limit: int, when: float | None
+) -> list[Record]:
+    """Ranking ran outside this transaction, so what was revoked meanwhile is dropped here.
+
+    One that is contested gives way to any in force that came close behind it.
+    """
+    found: list[Record] = []
+    contested: list[Record] = []
+    start = 0
+    while len(found) < limit and start < len(order) and (start < 2 * limit or len(found + contested) < limit):
+        page = order[start : start + limit]
+        rows = {row.id: row for row in records.among(tx, "id", page, *where)}
+        ranked = ranked_against_rivals(tx, view, [rows[id] for id in page if id in rows], when)
+        found += [record for record in ranked if record.state == "live"]
+        contested += [record for record in ranked if record.state == "contested"]
+        start += limit
+    return found + contested
+
+
 def _noted(tx: Tx, view: View, found: list[Record], how: str) -> list[Record]:
     # The query is left out: it could repeat words that are later erased.
     ids = [record.id for record in found]
@@ -204,8 +242,7 @@ class Reader(HasPool):
 
     _db: Database
     _view: View
-    _policies: Policies
-    _models: Retrieval
+    _search: Search
     _thread: str | None = None
     _seen: dict[str, Record] = field(default_factory=dict)
     """Gets each record that is read."""
@@ -223,33 +260,21 @@ class Reader(HasPool):
         query, limit, when = _query(query), checked_limit(limit), as_of(filters)
         where = [self._view.sees(self._db.now(), when), matching(filters)]
         least = int(filters.get("min_authority") or 0)
-        order = rank(
-            self._db,
-            query,
-            self._view.scope,
-            where,
-            limit,
-            self._policies,
-            self._models,
-            least,
-            asking.name if asking else None,
-        )
-        forced = self._policies.forced and self._policies.forced(query)
-        with self._db.write(self._view.scope) as tx:
-            found: list[Record] = []
-            if forced:
-                leading = [*where, matching(forced)]
-                found = _first(tx, self._view, leading, "strongest", max(limit // 2, 1), when, ("live",))
-            order = [id for id in order if all(id != record.id for record in found)]
-            while order and len(found) < limit:
-                page, order = order[: 2 * limit], order[2 * limit :]
-                # Ranking ran outside this transaction, so what was revoked meanwhile is dropped here.
-                rows = {row.id: row for row in records.among(tx, "id", page, *where)}
-                ranked = ranked_against_rivals(tx, self._view, [rows[id] for id in page if id in rows], when)
-                found += [
-                    record for state in ("live", "contested") for record in ranked if record.state == state
-                ]
-            return self._note(tx, found[:limit], "search")
+        name = asking.name if asking else None
+        ranked = self._search.ranked(query, self._view.scope, where, limit, least, name)
+        forced = self._search.policies.forced and self._search.policies.forced(query)
+        order: list[str] = []
+        while True:
+            order += (more := next(ranked, None)) or []
+            with self._db.write(self._view.scope) as tx:
+                found: list[Record] = []
+                if forced:
+                    leading = [*where, matching(forced)]
+                    found = _first(tx, self._view, leading, "strongest", max(limit // 2, 1), when, ("live",))
+                others = [id for id in order if all(id != record.id for record in found)] if found else order
+                found += _still_there(tx, self._view, others, where, limit - len(found), when)
+                if len(found) >= limit or more is None or len(order) < limit:
+                    return self._note(tx, found[:limit], "search")
 
     def browse(self, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
         """The newest records."""

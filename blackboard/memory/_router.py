@@ -40,10 +40,11 @@ from ._file_claims import identity, parts_of
 from ._files import Item, read_items, read_skills
 from ._kinds import Preference, Skill, Summary
 from ._observing import Said, observe
-from ._policies import Policies, Retrieval, retained
+from ._policies import Progress, retained
 from ._reading import READS_MEMORY, Reader, preferences
 from ._rows import View, is_live, ranked_against_rivals, require
-from ._syncing import Progress, sync
+from ._search import Search
+from ._syncing import sync
 from ._writer import Writer
 from ._writing import Claim
 
@@ -59,13 +60,10 @@ class Memory(HasPool):
 
     __is_memory__ = True
 
-    def __init__(
-        self, db: Database, policies: Policies, models: Retrieval, llm: Callable[[str, str], LLM]
-    ) -> None:
+    def __init__(self, db: Database, search: Search, llm: Callable[[str, str], LLM]) -> None:
         self._db, self._pool = db, db.pool
-        self._writer = Writer(db, policies)
-        self._policies = policies
-        self._models = models
+        self._writer = Writer(db, search.policies)
+        self._search = search
         self._llm = llm
 
     def observe(
@@ -320,7 +318,7 @@ class Memory(HasPool):
         )
         with self._db.read() as tx:
             rows, now = records.briefs(tx, mine, {"live_at": tx.now}), tx.now
-        faded = [row.id for row in rows if retained(self._policies, row, now) < below]
+        faded = [row.id for row in rows if retained(self._search.policies, row, now) < below]
         with self._db.write(EVERYWHERE) as tx:
             # One may have been confirmed meanwhile.
             rows = sorted(records.briefs_among(tx, "id", faded, mine), key=lambda row: row.seq)
@@ -388,6 +386,21 @@ class Memory(HasPool):
             list(read_skills(Path(folder))), identity(Path(folder), skills=True), by, scope, None
         )
 
+    def embed(self, *, scope: str | None = None, progress: Progress | None = None) -> int:
+        """Make the vectors that records lack, in a scope and under it. Returns how many it made.
+
+        A `Runtime` with `retrieval=` embeds what it writes. Call this for records that were written without one, or
+        after changing the model, so that the next search need not. It can be stopped, and keeps what it has done.
+
+        Args:
+            scope: By default, every scope.
+            progress: Called now and then with the records done and their total.
+
+        Raises:
+            InputError: The `Runtime` has no embedder.
+        """
+        return self._search.embed_all(None if scope is None else checked_scope(scope), progress)
+
     aobserve = twin(observe)
     aobserve_many = twin(observe_many)
     asay = twin(say)
@@ -410,6 +423,7 @@ class Memory(HasPool):
     aexport = twin(export)
     aload = twin(load)
     aload_skills = twin(load_skills)
+    aembed = twin(embed, calls_a_model=True)
     aextract = twin(extract, calls_a_model=True)
     asummarize = twin(summarize, calls_a_model=True)
     aregenerate = twin(regenerate, calls_a_model=True)
@@ -430,10 +444,14 @@ class Memory(HasPool):
                     f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
                 )
         with self._db.write(EVERYWHERE) as tx:
-            return sync(tx, parts, root, by, scope, progress)
+            found = sync(tx, parts, root, by, scope, progress)
+            # Embedded below instead, so that it too shows progress.
+            new, tx.new_records = tx.new_records, []
+        self._search.embed_new(new, progress)
+        return found
 
     def _reader(self, view: View, thread: str | None = None) -> Reader:
-        return Reader(self._db, view, self._policies, self._models, thread)
+        return Reader(self._db, view, self._search, thread)
 
 
 def cited_ids(cited: Cited) -> list[str]:

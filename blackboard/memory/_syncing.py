@@ -6,7 +6,7 @@ do not undo each other.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -14,14 +14,14 @@ from typing import Any
 from ..board import Principal, Record, digest, moment, printable, to_json
 from ..store import Tx, audit, below, records
 from ..store.records import StoredRecord, Where
+from ..store.terms import indexed
 from ._ending import cascade
 from ._files import log
 from ._observing import Said, audit_entry, observation_of
+from ._policies import Progress
 from ._rows import columns_from_supports, origin_of, record_of
-from ._terms import indexed
 from ._writing import Claim, remember, rewrite_on_remaining_supports
 
-Progress = Callable[[int, int], object]
 _BATCH = 500
 
 
@@ -269,7 +269,7 @@ def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[Store
     row = observation_of(replace(part.said, at=moment(before)) if before else part.said, tx.now)
     searched = [*(str(part.shown.get(name, "")) for name in ("title", "heading")), row.text]
     columns = columns_from_supports(origin_of(row)[0], {"part": note}) | indexed(
-        "\n".join(searched), row.scope
+        "\n".join(searched), row.scope, "observations"
     )
     fresh.append(row := replace(row, turn=known.next_turn(row.source), **columns))
     known.add(row, note)

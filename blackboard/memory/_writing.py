@@ -27,6 +27,7 @@ from ..board import (
 )
 from ..store import EVERYWHERE, Tx, audit, forks, new_id, records
 from ..store.records import StoredRecord
+from ..store.terms import indexed, shelf_of
 from ._doubts import outdate_earlier_claims, said_again
 from ._keys import is_outdated, settle_key
 from ._kinds import Episode
@@ -44,7 +45,6 @@ from ._rows import (
     unstored_copy,
 )
 from ._supports import add_support, link_first, link_later, reinforce
-from ._terms import indexed
 
 
 @dataclass
@@ -160,7 +160,7 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         **columns_from_supports(
             [support], {name: note for name, note in notes.items() if note} | claim.notes
         ),
-        **indexed(" ".join([text, *details]), scope),
+        **indexed(" ".join([text, *details]), scope, shelf_of(kind, type(claim.value) is Episode)),
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from ..actions import Agent, Graph, graph_of
 from ..board import InputError, in_a_run
 from ..llm import Models
-from ..memory import Policies, Retrieval, Writer
+from ..memory import Search, Writer
 from ..store import UNBOUNDED, Database, Pool
 from ..store.batches import Batches
 from ._events import Listener
@@ -24,8 +24,7 @@ StuckHook = Callable[[str, Sequence[type[BaseModel]]], Iterable[BaseModel] | Non
 class Host:
     db: Database
     writer: Writer
-    policies: Policies
-    retrieval: Retrieval
+    search: Search
     models: Models
     services: Mapping[type, object]
     listeners: Sequence[Listener]

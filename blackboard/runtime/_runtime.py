@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ..actions import Agent
 from ..board import Clock, InputError, Principal, Settings, in_a_run, system_clock, validate_count
 from ..llm import Models, running_loop
-from ..memory import Memory, Policies, Retrieval, Writer
+from ..memory import Memory, Policies, Retrieval, Search, Writer
 from ..store import Database, Pool, runs, twin
 from ..store.batches import Batches
 from ..store.runs import StoredRun
@@ -92,12 +92,12 @@ class Runtime(Oversight):
         self._db = Database(database, clock, validate_count(max_connections, "max_connections="))
         self._pool = self._db.pool
         self._outside = OutsideRuns(self._db, models, listeners)
-        self.memory = Memory(self._db, policies, retrieval, self._outside.llm)
+        search = Search(self._db, policies, retrieval)
+        self.memory = Memory(self._db, search, self._outside.llm)
         self._host = Host(
             db=self._db,
             writer=Writer(self._db, policies),
-            policies=policies,
-            retrieval=retrieval,
+            search=search,
             models=models,
             services=services if isinstance(services, Mapping) else {type(one): one for one in services},
             listeners=listeners,

@@ -84,7 +84,7 @@ class Session:
                 root_id,
                 meter,
                 host.writer,
-                partial(relevant, host.db, host.policies, host.retrieval),
+                partial(relevant, host.db, host.search),
             ),
             tasks=Tasks(driver, self._check),
             meter=meter,

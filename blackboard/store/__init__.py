@@ -1,6 +1,21 @@
-"""Transactions, and one module for each table. Apart from memory's search index, no other package holds SQL."""
+"""Transactions, and one module for each table. No other package holds SQL."""
 
-from . import attachments, audit, batches, forks, grants, journal, records, requests, runs
+from . import (
+    attachments,
+    audit,
+    batches,
+    forks,
+    grants,
+    index,
+    journal,
+    pgvector,
+    records,
+    requests,
+    runs,
+    terms,
+    totals,
+    vectors,
+)
 from ._cascade import (
     Reach,
     close_runs,
@@ -12,7 +27,7 @@ from ._cascade import (
     with_prefix,
 )
 from ._copying import copy_database
-from ._database import EVERYWHERE, IDS, AnyRow, Database, Tx, Unreachable
+from ._database import EVERYWHERE, Database, Tx, Unreachable
 from ._lineage import (
     LATER,
     Edge,
@@ -33,11 +48,9 @@ from .runs import UNFINISHED, with_children
 
 __all__ = [
     "EVERYWHERE",
-    "IDS",
     "LATER",
     "UNBOUNDED",
     "UNFINISHED",
-    "AnyRow",
     "Database",
     "Edge",
     "HasPool",
@@ -58,11 +71,13 @@ __all__ = [
     "end_reached",
     "forks",
     "grants",
+    "index",
     "journal",
     "link",
     "link_each",
     "new_id",
     "person",
+    "pgvector",
     "promoted_from",
     "prune_runs",
     "reach_of",
@@ -71,9 +86,12 @@ __all__ = [
     "run_of",
     "runs",
     "stop_runs",
+    "terms",
+    "totals",
     "twin",
     "unlink",
     "unlink_from",
+    "vectors",
     "with_children",
     "with_prefix",
 ]

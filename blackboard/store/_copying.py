@@ -3,7 +3,7 @@
 from sqlalchemy import func, select, text
 
 from ..board import InputError
-from . import audit
+from . import audit, index
 from ._database import EVERYWHERE, Database
 from .tables import metadata
 
@@ -21,6 +21,7 @@ def copy_database(source: Database, target: Database) -> str:
                 )
             for rows in reading.connection.execute(select(table)).mappings().partitions(2000):
                 writing.many(table.insert(), [dict(row) for row in rows])
+        index.add_since(writing, 0)
         if not writing.sqlite:
             writing.run(
                 text("SELECT setval(pg_get_serial_sequence('records', 'seq'), max(seq)) FROM records")

@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -82,6 +82,7 @@ class Tx:
         self.now = now
         self.sqlite = driver is not None
         self.head: tuple[int, str] | None = None
+        self.new_records: list[Any] = []
 
     def run(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]] | _sqlite.Rows:
         """A statement that is built once, with its values as bound parameters, runs several times faster."""
@@ -101,6 +102,13 @@ class Tx:
             self.many(_insert(table), rows)
         elif rows:
             self.run(_insert_from_json(table), rows=to_json(rows))
+
+    def insert_rows(self, table: Table, columns: tuple[str, ...], rows: Sequence[Sequence[Any]]) -> None:
+        """The quickest way to insert many: each row is its values, in the order of `columns`."""
+        if self._driver:
+            self._driver.executemany(_sqlite.insert_text(table.name, columns), rows)
+        else:
+            self.many(_insert(table), [dict(zip(columns, row, strict=True)) for row in rows])
 
     def all(self, statement: Executable, /, **values: Any) -> Sequence[AnyRow]:
         return self.run(statement, **values).all()
@@ -145,6 +153,8 @@ class Database:
         # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
         self.pool = Pool(_SQLITE_THREADS if self.sqlite else max(max_connections - 1, 1))
         self.outage = Outage()
+        self.after_new_records: Callable[[list[Any]], None] | None = None
+        """Called with the records that a transaction added, once it has committed and holds no lock."""
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._held: list[Connection] = []
@@ -167,7 +177,8 @@ class Database:
 
     def write(self, scope: str | None) -> AbstractContextManager[Tx]:
         """Exclude other writers in the scope's tenant, or `EVERYWHERE`. With None, rows guard themselves."""
-        return self._transaction("BEGIN IMMEDIATE", scope)
+        transaction = self._transaction("BEGIN IMMEDIATE", scope)
+        return transaction if self.after_new_records is None else _then(transaction, self.after_new_records)
 
     def write_one(self, statement: Insert, values: Mapping[str, Any]) -> int:
         """One prebuilt statement as a transaction of its own. Returns the rows written."""
@@ -181,8 +192,9 @@ class Database:
         """Leave no copy of deleted rows in the database's files."""
         with self._connection() as connection:
             if not self.sqlite:
-                tables = ", ".join(metadata.tables)
-                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(f"VACUUM {tables}")
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                tables = ", ".join([*metadata.tables, *connection.scalars(_postgres.VECTOR_TABLES)])
+                connection.exec_driver_sql(f"VACUUM {tables}")
                 return
             driver = _sqlite.driver_of(connection)
             driver.execute("INSERT INTO record_terms(record_terms) VALUES ('optimize')")
@@ -250,6 +262,14 @@ class Database:
         except (DBAPIError, sqlite3.Error) as error:
             cause = getattr(error, "orig", error)
             raise (Unreachable if _may_pass(cause) else StoreError)(_explained(cause, self.name)) from error
+
+
+@contextmanager
+def _then(transaction: AbstractContextManager[Tx], tell: Callable[[list[Any]], None]) -> Iterator[Tx]:
+    with transaction as tx:
+        yield tx
+    if tx.new_records:
+        tell(tx.new_records)
 
 
 # Connections that came through a fork. Closing one would drop the parent's locks.

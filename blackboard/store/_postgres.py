@@ -5,11 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine
+from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine, text
 
 from ..board import needs_extra
 
 _LIST = re.compile(r"(NOT )?IN \(__\[POSTCOMPILE_(\w+)\]\)")
+VECTOR_TABLES = text(
+    "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename ~ '^vectors_[0-9a-f]{16}$'"
+)
+"""Those made for pgvector, one for each model."""
 _COMPILED: WeakKeyDictionary[Any, dict[tuple[str, ...], tuple[str, dict[str, Any], set[str]]]] = (
     WeakKeyDictionary()
 )
@@ -36,8 +40,8 @@ def run_with_arrays(connection: Connection, statement: Any, values: Mapping[str,
     forms, keys = _COMPILED.setdefault(statement, {}), tuple(values)
     if keys not in forms:
         compiled = statement.compile(dialect=connection.dialect, column_keys=list(keys))
-        text = _LIST.sub(lambda found: f"{'<> ALL' if found[1] else '= ANY'}(%({found[2]})s)", str(compiled))
-        forms[keys] = text, dict(compiled.params), {name for _, name in _LIST.findall(str(compiled))}
-    text, constants, lists = forms[keys]
+        sql = _LIST.sub(lambda found: f"{'<> ALL' if found[1] else '= ANY'}(%({found[2]})s)", str(compiled))
+        forms[keys] = sql, dict(compiled.params), {name for _, name in _LIST.findall(str(compiled))}
+    sql, constants, lists = forms[keys]
     given = {**constants, **values}
-    return connection.exec_driver_sql(text, given | {name: list(given[name]) for name in lists})
+    return connection.exec_driver_sql(sql, given | {name: list(given[name]) for name in lists})

@@ -64,6 +64,12 @@ def configure(driver: sqlite3.Connection) -> None:
     driver.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
 
 
+@cache
+def insert_text(table: str, columns: tuple[str, ...]) -> str:
+    names = ", ".join(f'"{name}"' for name in columns)
+    return f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})"
+
+
 @dataclass
 class Rows:
     """The part of SQLAlchemy's result that the store uses."""

@@ -18,6 +18,7 @@ from sqlalchemy import (
     and_,
     false,
     or_,
+    text,
     true,
 )
 
@@ -67,8 +68,25 @@ records = Table(
     Index("records_by_type", "scope", "type", "key"),
     Index("records_by_turn", "source", "scope", "turn"),
     Index("records_by_weight", "scope", "importance", "length"),
+    Index(
+        "memories_by_rank",
+        *("scope", "type", "authority", "importance", "seq"),
+        sqlite_where=text("type IS NOT NULL"),
+        postgresql_where=text("type IS NOT NULL"),
+    ),
     Index("records_by_speaker", "speaker"),
     Index("records_by_fingerprint", "fingerprint"),
+)
+
+totals = Table(
+    "totals",
+    metadata,
+    Column("part", Text, primary_key=True),
+    Column("authority", Integer, primary_key=True, autoincrement=False),
+    _required("records", BigInteger),
+    _required("words", BigInteger),
+    _required("erased", BigInteger),
+    sqlite_with_rowid=False,
 )
 
 vectors = Table(
@@ -213,9 +231,8 @@ audit = Table(
 SEARCH_INDEX = {
     "sqlite": (
         "CREATE VIRTUAL TABLE record_terms USING fts5"
-        "(terms, content='records', content_rowid='seq', tokenize='ascii', detail='none', columnsize=0)",
-        "CREATE TRIGGER record_added AFTER INSERT ON records BEGIN "
-        "INSERT INTO record_terms(rowid, terms) VALUES (new.seq, new.terms); END",
+        "(terms, content='records', content_rowid='seq', tokenize='ascii', columnsize=0)",
+        "CREATE VIRTUAL TABLE term_occurrences USING fts5vocab(record_terms, instance)",
         "CREATE TRIGGER record_removed AFTER DELETE ON records BEGIN "
         "INSERT INTO record_terms(record_terms, rowid, terms) VALUES ('delete', old.seq, old.terms); END",
     ),

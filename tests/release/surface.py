@@ -11,7 +11,6 @@ import json
 import sys
 import typing
 from pathlib import Path
-from unittest import mock
 
 import typer
 from pydantic import BaseModel
@@ -50,17 +49,9 @@ def python_api():
     """Stub text for each module, with inherited members and `**options` spelt out, for griffe to compare."""
     stubs = {}
     for name, listed in PUBLIC.items():
-        module = load(name)
+        module = importlib.import_module(name)
         stubs[name] = [line for one in listed or module.__all__ for line in stub(one, getattr(module, one))]
     return stubs
-
-
-def load(name):
-    if not name.endswith("embeddings"):
-        return importlib.import_module(name)
-    # Reading a signature does not need PyTorch.
-    with mock.patch.dict(sys.modules, sentence_transformers=mock.Mock()):
-        return importlib.import_module(name)
 
 
 def stub(name, value):

@@ -36,7 +36,7 @@ def test_the_migrations_build_the_schema_that_a_new_database_gets(database):
     Runtime(database).close()
     direct, engine = shape(url_of(database)), create_engine(url_of(database))
     with engine.begin() as connection:
-        for table in ["record_terms", *direct[0]]:
+        for table in ["term_occurrences", "record_terms", *direct[0]]:
             connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table}")
         migrate(connection)
     engine.dispose()

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ...actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, Kind, Param, Spec
 from ...board import Authority, Filters, is_model
-from ...memory import Conversation, Skill, count_by_authority, count_vectors
-from ...store import Tx, audit, grants
+from ...memory import Conversation, Skill, count_by_authority
+from ...store import Tx, audit, grants, vectors
 
 _ENDS = "its expiry, or the revocation, supersession or erasure of it or its evidence"
 
@@ -27,7 +27,7 @@ class Use:
 
 def inventory(tx: Tx, graph: Graph, scope: str | None) -> list[Use]:
     found = [use for spec in graph.specs.values() for use in _of_step(tx, graph, spec, scope)]
-    if n := count_vectors(tx):
+    if n := vectors.count(tx):
         stored, lineage = f"vectors ({n})", "computed from each record's text"
         review, ends = (
             "probe: search for what should and should not rank",

@@ -111,7 +111,7 @@ class StepContext:
 def recall_for(rt: StepRuntime, call: Call, attempt: Attempt) -> Reader:
     host, thread = rt.host, (rt.state.start.content or {}).get("thread")
     view, turn = rt.recorder.view(call), rt.state.start.turn
-    return Reader(host.db, view, host.policies, host.retrieval, thread, attempt.recalled, turn, rt.principal)
+    return Reader(host.db, view, host.search, thread, attempt.recalled, turn, rt.principal)
 
 
 class StepWatch(Reporting):

@@ -1,0 +1,142 @@
+"""Which records a statement is about."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+from sqlalchemy import BigInteger, ColumnElement, Double, Integer, Text, and_, bindparam, func, or_, tuple_
+
+from ..board import visible_from
+from .tables import records, under
+
+R = records.c
+Condition = ColumnElement[bool]
+Shape = tuple[tuple[str, str], ...]
+"""Each entry that narrows, with the name under which its value is bound."""
+
+
+class Where(TypedDict, total=False):
+    """Which records. Each entry narrows them, apart from one that is None or False."""
+
+    id: str | None
+    path: str | None
+    """An id, or `scope/Type/key`."""
+    scope: str | None
+    scopes: Sequence[str] | None
+    under: str | None
+    """That scope and the narrower ones."""
+    related_to: str | None
+    """That scope, the narrower ones and the wider ones."""
+    type: str | None
+    types: Sequence[str] | None
+    observations: bool
+    memories: bool
+    unhidden: bool
+    no_namesake_of_episode: bool
+    """Not a user's own class that is called `Episode`."""
+    key: str | None
+    keyed: bool
+    subject: str | None
+    speaker: str | None
+    source: str | None
+    said_by_a_user: bool
+    holding_text: str | None
+    origin_holding: str | None
+    since: float | None
+    until: float | None
+    created_by: float | None
+    min_authority: int | None
+    max_authority: int | None
+    min_confidence: float | None
+    min_importance: float | None
+    weaker_than: tuple[int, float, float] | None
+    """Those that come after this authority, confidence and number in the order `strongest`."""
+    live_at: float | None
+    was_live_at: float | None
+    unexpired_at: float | None
+    unended: bool
+    waiting: bool
+    """Held, or in force with a doubt."""
+    seen_by_run: str | None
+    """Not written by that run, and not revoked."""
+
+
+def unexpired(name: str) -> Condition:
+    return or_(R.expires.is_(None), R.expires > bindparam(name))
+
+
+def _listed(name: str) -> Any:
+    return bindparam(name, expanding=True)
+
+
+def _scope(name: str) -> Any:
+    return bindparam(name, type_=R.scope.type)
+
+
+def _weaker_than(name: str) -> Condition:
+    kinds: tuple[Any, ...] = (Integer, Double, BigInteger)
+    parts = (bindparam(f"{name}_{n}", type_=kind) for n, kind in enumerate(kinds))
+    return tuple_(R.authority, R.confidence, R.seq) < tuple_(*parts)
+
+
+_PATH = R.scope + "/" + func.coalesce(R.type, "Observation") + "/" + func.coalesce(R.key, R.id)
+# Each is given the name under which its value is bound.
+_CONDITIONS: dict[str, Callable[[str], Condition]] = {
+    "path": lambda name: or_(R.id == bindparam(name), bindparam(name) == _PATH),
+    "scopes": lambda name: R.scope.in_(_listed(name)),
+    "under": lambda name: under(R.scope, _scope(name)),
+    "related_to": lambda name: R.scope.in_(_listed(f"{name}_wider")) | under(R.scope, _scope(name)),
+    "types": lambda name: R.type.in_(_listed(name)),
+    "observations": lambda _: R.type.is_(None),
+    "memories": lambda _: R.type.is_not(None),
+    "unhidden": lambda _: ~R.hidden,
+    "no_namesake_of_episode": lambda _: R.hidden | (R.type != "Episode"),
+    "keyed": lambda _: R.key.is_not(None),
+    "said_by_a_user": lambda _: R.origin.contains('"role":"user"'),
+    "since": lambda name: R.at >= bindparam(name),
+    "until": lambda name: R.at <= bindparam(name),
+    "created_by": lambda name: R.created <= bindparam(name),
+    "min_authority": lambda name: R.authority >= bindparam(name),
+    "max_authority": lambda name: R.authority <= bindparam(name),
+    "min_confidence": lambda name: R.confidence >= bindparam(name),
+    "min_importance": lambda name: R.importance >= bindparam(name),
+    "weaker_than": _weaker_than,
+    "live_at": lambda name: and_(R.state == "live", unexpired(name)),
+    "was_live_at": lambda name: and_(
+        R.state != "held",
+        R.created <= bindparam(name),
+        or_(R.ended.is_(None), R.ended > bindparam(name)),
+        unexpired(name),
+    ),
+    "unexpired_at": unexpired,
+    "unended": lambda _: R.ended.is_(None),
+    "waiting": lambda _: (R.state == "held") | ((R.state == "live") & R.doubts.is_not(None)),
+    "seen_by_run": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)) & (R.state != "revoked"),
+}
+
+
+def bound(wheres: Sequence[Where]) -> tuple[Shape, dict[str, Any]]:
+    shape, values = [], dict[str, Any]()
+    for n, where in enumerate(wheres):
+        entries: dict[str, Any] = dict(where)
+        for entry, value in entries.items():
+            if value is None or value is False:
+                continue
+            shape.append((entry, name := f"{entry}_w{n}"))
+            if entry == "weaker_than":
+                values |= {f"{name}_{place}": part for place, part in enumerate(value)}
+            elif value is not True:
+                values[name] = value
+            if entry == "related_to":
+                values[f"{name}_wider"] = visible_from(value)
+    return tuple(shape), values
+
+
+def _condition(entry: str, name: str, sqlite: bool) -> Condition:
+    if entry in ("holding_text", "origin_holding"):
+        column = R.text if entry == "holding_text" else R.origin
+        return (func.instr if sqlite else func.strpos)(column, bindparam(name, type_=Text)) > 0
+    return _CONDITIONS[entry](name) if entry in _CONDITIONS else R[entry] == bindparam(name)
+
+
+def conditions(shape: Shape, sqlite: bool) -> list[Condition]:
+    return [_condition(entry, name, sqlite) for entry, name in shape]

@@ -1,0 +1,115 @@
+"""The full-text index: FTS5 on SQLite, and GIN on PostgreSQL. It says where terms occur, and ranks nothing.
+
+FTS5's own `bm25()` is not used. Its statistics count every record, so weak ones would reorder strong ones.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, func, select, text
+
+from ..board import to_json
+from ._database import IDS, Tx
+from ._where import R, Shape, Where, bound, conditions
+from .tables import records
+
+_OCCURRENCES = {
+    "sqlite": text(
+        "SELECT term, group_concat(doc) AS seqs FROM term_occurrences "
+        "WHERE term IN (SELECT value FROM json_each(:terms)) GROUP BY term"
+    ),
+    "postgresql": text(
+        "SELECT term, string_agg(CAST(seq AS text), ',') AS seqs "
+        "FROM records, unnest(string_to_array(terms, ' ')) term "
+        "WHERE string_to_array(terms, ' ') && CAST(:terms AS text[]) AND term = ANY(CAST(:terms AS text[])) "
+        "GROUP BY term"
+    ),
+}
+_NEWEST = select(func.max(R.seq))
+# A trigger would make FTS5 write a segment for each row.
+_ADD_SINCE = text("INSERT INTO record_terms(rowid, terms) SELECT seq, terms FROM records WHERE seq > :seq")
+_TURNS = (
+    select(R.seq)
+    .where(R.source == bindparam("source"), R.scope == bindparam("scope"), R.turn.is_not(None))
+    .where(R.authority >= bindparam("least"))
+    .order_by(R.turn)
+)
+_TEXTS = select(R.seq, R.speaker, R.text).where(R.seq.in_(IDS))
+_CENTRE, _NEAR = records.alias(), records.alias()
+_AROUND = select(_NEAR.c.seq).where(
+    _CENTRE.c.seq.in_(IDS),
+    _NEAR.c.source == _CENTRE.c.source,
+    _NEAR.c.scope == _CENTRE.c.scope,
+    _NEAR.c.turn.between(_CENTRE.c.turn - bindparam("reach"), _CENTRE.c.turn + bindparam("reach")),
+)
+
+
+class Hit(NamedTuple):
+    """What ranking knows of a record."""
+
+    seq: int
+    id: str
+    type: str | None
+    hidden: bool
+    scope: str
+    source: str
+    turn: int | None
+    speaker: str | None
+    at: float
+    importance: float
+    length: int
+
+
+def newest(tx: Tx) -> int:
+    return int(tx.run(_NEWEST).scalar() or 0)
+
+
+def add_since(tx: Tx, seq: int) -> None:
+    """Index the records after that one. PostgreSQL does so by itself."""
+    if tx.sqlite:
+        tx.run(_ADD_SINCE, seq=seq)
+
+
+def occurrences(tx: Tx, terms: Sequence[str]) -> dict[str, str]:
+    """For each term that occurs, the numbers of its records with commas between: one for each time that it does."""
+    if tx.sqlite:
+        rows = tx.all(_OCCURRENCES["sqlite"], terms=to_json(terms))
+    else:
+        rows = tx.all(_OCCURRENCES["postgresql"], terms=list(terms))
+    return {row.term: row.seqs for row in rows}
+
+
+def hits(tx: Tx, seqs: Collection[int], where: Sequence[Where]) -> list[Any]:
+    """Those of the records that meet every `Where`, with the fields of a `Hit`."""
+    shape, values = bound(where)
+    return tx.among(_among(shape, tx.sqlite, Hit._fields), seqs, **values)
+
+
+def passing(tx: Tx, seqs: Collection[int], where: Sequence[Where]) -> list[int]:
+    shape, values = bound(where)
+    return [row[0] for row in tx.among(_among(shape, tx.sqlite, ("seq",)), seqs, **values)]
+
+
+@lru_cache(maxsize=256)
+def _among(shape: Shape, sqlite: bool, columns: tuple[str, ...]) -> Any:
+    return select(*(R[name] for name in columns)).where(R.seq.in_(IDS), *conditions(shape, sqlite))
+
+
+def turns(tx: Tx, source: str, scope: str, least: int) -> list[int]:
+    """The numbers of a source's observations that have at least that authority, in order."""
+    return [row[0] for row in tx.all(_TURNS, source=source, scope=scope, least=least)]
+
+
+def around(tx: Tx, seqs: Collection[int], reach: int) -> set[int]:
+    """The numbers of these observations, and of those that many turns or fewer away in their sources."""
+    return {row[0] for row in tx.among(_AROUND, seqs, reach=reach)}
+
+
+def texts(tx: Tx, seqs: Collection[int]) -> dict[int, str]:
+    """What a model reads of each record."""
+    return {row.seq: spoken(row) for row in tx.among(_TEXTS, seqs)}
+
+
+def spoken(row: Any) -> str:
+    return f"{row.speaker}: {row.text}" if row.speaker else str(row.text)
