@@ -1,9 +1,10 @@
 """How observations are stored: who said what, where, and with how much authority."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 from ..board import (
@@ -82,8 +83,6 @@ def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
 def observation_of(said: Said, now: float) -> StoredRecord:
     by, at = said.by, now if said.at is None else timestamp(said.at, "at=")
     authority = min(by.authority, Authority.AGENT) if said.role in ("assistant", "tool") else by.authority
-    support = Support(int(authority), speakers=[by.name], sources=[said.source], roles=sorted(by.roles))
-    notes = {name: value for name, value in (("role", said.role), ("call", said.call)) if value}
     return StoredRecord(
         seq=math.inf,
         type=None,
@@ -105,9 +104,18 @@ def observation_of(said: Said, now: float) -> StoredRecord:
         created=now,
         state="live",
         fingerprint=digest(said.scope, said.source, by.name, authority, at, said.text)[:32],
-        **columns_from_supports([support], notes),
+        **_origin_columns(int(authority), by.name, by.roles, said.source, said.role, said.call),
         **indexed(said.text, said.scope, "observations"),
     )
+
+
+@lru_cache(maxsize=256)
+def _origin_columns(
+    authority: int, speaker: str, roles: frozenset[str], source: str, role: str | None, call: str | None
+) -> Mapping[str, Any]:
+    support = Support(authority, speakers=[speaker], sources=[source], roles=sorted(roles))
+    notes = {name: value for name, value in (("role", role), ("call", call)) if value}
+    return columns_from_supports([support], notes)
 
 
 def twins(tx: Tx, fingerprints: Sequence[str]) -> list[StoredRecord]:

@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 from ..board import (
     Authority,
@@ -80,7 +81,11 @@ def doubts_of(row: StoredRecord) -> list[Doubt]:
 
 
 def origin_of(row: StoredRecord) -> tuple[list[Support], dict[str, Any]]:
-    notes = json.loads(row.origin)
+    return _parsed(row.origin)
+
+
+def _parsed(origin: str) -> tuple[list[Support], dict[str, Any]]:
+    notes = json.loads(origin)
     return [Support(**support) for support in notes.pop("supports")], notes
 
 
@@ -152,29 +157,48 @@ def _independent(supports: Sequence[Support]) -> list[Support]:
     return kept
 
 
-def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
+class _Origin(NamedTuple):
+    """What a record's `origin` column says. It is shared between records, so nothing may change it."""
+
+    notes: Mapping[str, Any]
+    provenance: Mapping[str, Any]
+    last_added: float
+    """When the latest support after the first was added."""
+
+
+@lru_cache(maxsize=1024)
+def _read_origin(origin: str, expires: float | None) -> _Origin:
+    """Cached, since all of one speaker's turns in a source have the same."""
+    supports, notes = _parsed(origin)
+    strongest = _lasting(_strongest(supports), expires)
+    provenance = {
+        "evidence": union(support.evidence for support in supports),
+        "speakers": union(support.speakers for support in supports),
+        "sources": union(support.sources for support in supports),
+        "roles": frozenset(union(support.roles for support in strongest)),
+        "independent": len(_independent(strongest)),
+        "quote": notes.get("quote"),
+        "expiry": None if expires is None else moment(expires),
+    }
+    return _Origin(notes, provenance, max((one.since for one in supports[1:]), default=-math.inf))
+
+
+def _as_it_was(row: StoredRecord, when: float) -> StoredRecord:
+    """A look back in time does not see the supports that came later."""
     supports, notes = origin_of(row)
-    if len(then := [supports[0], *(one for one in supports[1:] if one.since <= now)]) < len(supports):
-        # A look back in time does not see the supports that came later.
-        earlier: dict[str, Any] = columns_from_supports(then, notes) | (
-            {"state": "held"} if is_held(then, notes) else {}
-        )
-        supports, row = then, replace(row, **earlier)
-    strongest = _lasting(_strongest(supports), row.expires)
-    expiry = None if row.expires is None else moment(row.expires)
+    then = [supports[0], *(one for one in supports[1:] if one.since <= when)]
+    state = "held" if is_held(then, notes) else row.state
+    return replace(row, **columns_from_supports(then, notes), state=state)
+
+
+def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
+    if (origin := _read_origin(row.origin, row.expires)).last_added > now:
+        row = _as_it_was(row, now)
+        origin = _read_origin(row.origin, row.expires)
+    notes, part = origin.notes, origin.notes.get("part", {})
+    authority, at = Authority(row.authority), moment(row.at)
     provenance = Provenance(
-        id=row.id,
-        evidence=union(support.evidence for support in supports),
-        speakers=union(support.speakers for support in supports),
-        authority=Authority(row.authority),
-        confidence=row.confidence,
-        scope=row.scope,
-        expiry=expiry,
-        at=moment(row.at),
-        sources=union(support.sources for support in supports),
-        roles=frozenset(union(support.roles for support in strongest)),
-        independent=len(_independent(strongest)),
-        quote=notes.get("quote"),
+        id=row.id, authority=authority, confidence=row.confidence, scope=row.scope, at=at, **origin.provenance
     )
     state = (
         row.state
@@ -183,16 +207,16 @@ def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
         if row.state == "held"
         else key_state
     )
-    homes = {"homes": notes["homes"]} if "homes" in notes else {}
+    homes = {"homes": list(notes["homes"])} if "homes" in notes else {}
     return Record(
         id=row.id,
         text=row.text,
         source=row.source,
         scope=row.scope,
-        authority=provenance.authority,
+        authority=authority,
         confidence=row.confidence,
-        at=moment(row.at),
-        expiry=expiry,
+        at=at,
+        expiry=provenance.expiry,
         state="expired" if state == key_state and row.expires is not None and row.expires <= now else state,  # type: ignore[arg-type]
         type=row.type,
         key=row.key,
@@ -202,8 +226,11 @@ def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
         inherited_from=notes.get("inherited_from"),
         provenance=provenance,
         packed=json.loads(row.value) | homes if row.value else None,
-        review=next((doubt.reason for doubt in doubts_of(row)), None),
-        **{name: notes.get("part", {}).get(name) for name in ("line", "heading", "title", "status")},
+        review=doubts_of(row)[0].reason if row.doubts else None,
+        line=part.get("line"),
+        heading=part.get("heading"),
+        title=part.get("title"),
+        status=part.get("status"),
     )
 
 

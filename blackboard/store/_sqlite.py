@@ -110,7 +110,7 @@ class Compiled:
             return Rows([], cursor.rowcount, returns_rows=False)
         if self._row is None:
             kind: Any = namedtuple("Row", [column[0] for column in cursor.description], rename=True)  # type: ignore[misc]
-            self._row = kind._make
+            self._row = partial(tuple.__new__, kind)
         return Rows(list(map(self._row, cursor)), cursor.rowcount, returns_rows=True)
 
     def run_many(self, driver: sqlite3.Connection, rows: Sequence[Mapping[str, Any]]) -> None:

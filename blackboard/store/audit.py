@@ -5,9 +5,9 @@ chain covers through a salted digest, so that they can be erased and the chain s
 """
 
 import json
-import secrets
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from sqlalchemy import bindparam, select, tuple_
@@ -16,7 +16,6 @@ from ..board import AuditError, InputError, digest, to_json
 from ._database import IDS, Database, Tx
 from .tables import audit
 
-_INSERT = audit.insert()
 _HEAD = select(audit.c.seq, audit.c.hash).where(audit.c.lane == bindparam("lane"))
 _HEAD = _HEAD.order_by(audit.c.seq.desc()).limit(1)
 _PAGE = select(audit).where(tuple_(audit.c.lane, audit.c.seq) > tuple_(bindparam("lane"), bindparam("seq")))
@@ -44,28 +43,31 @@ class StoredEvent:
         return self.content is not None and any(json.loads(self.content).values())
 
 
+_COLUMNS = tuple(field.name for field in fields(StoredEvent))
+
+
 def log(
     tx: Tx, kind: str, subject: str, facts: Mapping[str, Any], *, actor: str | None = None, **content: Any
 ) -> None:
-    tx.many(_INSERT, [_event(tx, kind, subject, facts, actor, content)])
+    log_each(tx, kind, [(subject, facts, actor, content)])
 
 
 def log_each(tx: Tx, kind: str, items: Iterable[tuple[str, Mapping[str, Any], str | None, Any]]) -> None:
-    tx.many(_INSERT, [_event(tx, kind, *item) for item in items])
+    tx.insert_rows(audit, _COLUMNS, [_event(tx, kind, *item) for item in items])
 
 
 def _event(
     tx: Tx, kind: str, subject: str, facts: Mapping[str, Any], actor: str | None, content: Any
-) -> dict[str, Any]:
+) -> tuple[Any, ...]:
+    """In the order of `StoredEvent`."""
     assert tx.lane is not None, "the audit chain is written under its lane's lock"
     if tx.head is None:
         last = tx.one(_HEAD, lane=tx.lane)
         tx.head = (last.seq, last.hash) if last else (0, "")
-    salt, words = secrets.token_hex(16), to_json(content)
-    sealed = {"lane": tx.lane, "seq": tx.head[0] + 1, "at": tx.now, "kind": kind, "subject": subject}
-    sealed |= {"facts": to_json(facts), "digest": digest(salt, actor, words)}
-    tx.head = (tx.head[0] + 1, digest(tx.head[1], *sealed.values()))
-    return sealed | {"hash": tx.head[1], "salt": salt, "actor": actor, "content": words}
+    salt, words, seq = os.urandom(16).hex(), to_json(content), tx.head[0] + 1
+    sealed = (tx.lane, seq, tx.now, kind, subject, to_json(facts), digest(salt, actor, words))
+    tx.head = (seq, digest(tx.head[1], *sealed))
+    return (*sealed, tx.head[1], salt, actor, words)
 
 
 def blank(tx: Tx, nodes: Sequence[str], actor: str | None = None) -> list[list[int]]:

@@ -37,11 +37,15 @@ _TURNS = (
 )
 _TEXTS = select(R.seq, R.speaker, R.text).where(R.seq.in_(IDS))
 _CENTRE, _NEAR = records.alias(), records.alias()
-_AROUND = select(_NEAR.c.seq).where(
-    _CENTRE.c.seq.in_(IDS),
-    _NEAR.c.source == _CENTRE.c.source,
-    _NEAR.c.scope == _CENTRE.c.scope,
-    _NEAR.c.turn.between(_CENTRE.c.turn - bindparam("reach"), _CENTRE.c.turn + bindparam("reach")),
+_AROUND = (
+    select(_NEAR.c.seq)
+    .distinct()
+    .where(
+        _CENTRE.c.seq.in_(IDS),
+        _NEAR.c.source == _CENTRE.c.source,
+        _NEAR.c.scope == _CENTRE.c.scope,
+        _NEAR.c.turn.between(_CENTRE.c.turn - bindparam("reach"), _CENTRE.c.turn + bindparam("reach")),
+    )
 )
 
 
