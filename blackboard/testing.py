@@ -181,18 +181,33 @@ def try_promotion(
     *values: BaseModel,
     authority: Authority = Authority.OWNER,
     confidence: float = 1.0,
-    by: Principal | None = None,
+    by: Principal | Sequence[Principal] | None = None,
     key: str | None = None,
     **runtime: Any,
 ) -> Trial:
     """Put one rule, with the floor that it has in `agent`, through the real gate.
 
-    `values` are its memory and its other inputs. The memory was said by `by`, or by someone with `authority`.
+    Args:
+        agent: The agent that declares it.
+        rule: The decorated function.
+        values: Its other inputs, and one or more memories. They are written in order, each from a source of its own.
+        authority: That of whoever said the memories. Each has a speaker of its own, unless `by` is given.
+        confidence: Of each memory.
+        by: Who said them all, or a list with who said each.
+        key: The key that they are remembered under.
+        runtime: Other options for the `Runtime`, such as `services=`.
     """
-    speaker, judged = by or Principal("speaker", authority), list[Event]()
+    memories, judged = [value for value in values if isinstance(value, Remembered)], list[Event]()
+    if by is None:
+        by = [Principal(f"speaker {n + 1}" if n else "speaker", authority) for n in range(len(memories))]
+    speakers = [by] * len(memories) if isinstance(by, Principal) else list(by)
+    if len(speakers) != len(memories):
+        raise InputError(
+            f"by= has {len(speakers)} speakers for {len(memories)} memories. Give one each, or one for all."
+        )
     with Runtime(listeners=[judged.append], **runtime) as rt:
-        for memory in (value for value in values if isinstance(value, Remembered)):
-            said = rt.memory.observe(memory.statement, by=speaker, source="test")
+        for n, (memory, speaker) in enumerate(zip(memories, speakers, strict=True)):
+            said = rt.memory.observe(memory.statement, by=speaker, source=f"test {n + 1}" if n else "test")
             rt.memory.remember(memory, evidence=[said], confidence=confidence, key=key)
         run, cls = isolated(rt, agent, rule, [value for value in values if not isinstance(value, Remembered)])
         verdicts = [event for event in judged if isinstance(event, Judged)]

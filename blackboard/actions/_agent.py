@@ -67,6 +67,7 @@ class PromotionOptions(StepOptions, total=False):
     key: Callable[..., str]
     min_authority: Authority
     min_confidence: float
+    on_dispute: str
 
 
 class Agent:
@@ -121,7 +122,18 @@ class Agent:
     @overload
     def promotion(self, /, **options: Unpack[PromotionOptions]) -> Callable[[F], F]: ...
     def promotion(self, function: Any = None, /, **options: Unpack[PromotionOptions]) -> Any:
-        """Declare a rule that may turn a `Remembered` value into an `Approved` one."""
+        """Declare a rule that may turn a `Remembered` value into an `Approved` one.
+
+        It takes at most one memory, and any values from the board, and returns `Promote`, `Reject` or `Escalate`.
+
+        Args:
+            key: A function of the rule's other inputs. Only memories under the key that it returns are candidates.
+            min_authority: With `min_confidence`, its floor. By default that is `OWNER` and 0.9 if the value can lead
+                to an effect, and otherwise `MEMBER` and 0.7.
+            on_dispute: A role. If someone weaker has since claimed otherwise under the memory's key, `Promote` and
+                an earlier standing yes become a request to that role.
+            timeout: For the rule itself.
+        """
         return self._declare("promotion", function, options)
 
     @overload

@@ -30,7 +30,7 @@ from ._tools import read_guard, read_tool
 
 _COMMON = {"name", "cost", "when", "after", "timeout", "max_runs"}
 _ACTION = _COMMON | {"retry", "effect", "idempotent", "confirm", "value", "refine", "max_rounds", "tools"}
-_PROMOTION = _COMMON | {"key", "min_authority", "min_confidence"}
+_PROMOTION = _COMMON | {"key", "min_authority", "min_confidence", "on_dispute"}
 _DELEGATION = (_COMMON - {"timeout"}) | {"takes", "makes", "value"}
 _TOOL = {"name", "effect", "idempotent", "confirm", "timeout", "max_runs"}
 _GUARD = {"name", "guards", "min_authority", "ask", "timeout"}
@@ -237,6 +237,12 @@ def _gate(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
         )
     if options.get("min_confidence") is not None:
         spec.min_confidence = validate_fraction(options["min_confidence"], "min_confidence=")
+    if options.get("on_dispute") is not None:
+        spec.on_dispute = validate_label(options["on_dispute"], "on_dispute=, a role,")
+        if not spec.candidate:
+            raise Mistake(
+                "on_dispute= is about a memory, and it takes none. Add a Remembered parameter, or drop it."
+            )
     if options.get("key") is not None:
         spec.key = _pure(options["key"], "key function", declaration, mistakes)
         if not spec.candidate:

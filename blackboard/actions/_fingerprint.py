@@ -142,6 +142,7 @@ def _class_parts(cls: type, packages: set[str]) -> Iterator[Any]:
     yield cls.__name__
     if issubclass(cls, BaseModel):
         yield from nested_in(cls)[1:]
+        yield from getattr(cls, "__identity__", ())
         for name, field in cls.model_fields.items():
             yield from (
                 name,

@@ -134,6 +134,8 @@ class Spec:
     key: Function | None = None
     min_authority: Authority | None = None
     min_confidence: float | None = None
+    on_dispute: str | None = None
+    """For a promotion: the role to ask when a weaker claim disputes its memory."""
     critic: Function | None = None
     max_rounds: int = 1
     delegate: Delegate | None = None

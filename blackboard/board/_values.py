@@ -2,11 +2,12 @@
 
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
-from typing import Any, Generic, Literal, TypeAlias, cast
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, cast
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 from typing_extensions import TypeVar
 
+from ._errors import DefinitionError
 from ._inputs import seconds, validate_count, validate_label, validate_text
 from ._people import Authority
 
@@ -27,18 +28,34 @@ class Provenance:
     roles: frozenset[str] = frozenset()
     """The roles that every speaker held."""
     independent: int = 0
-    """How many times it was claimed with no speaker or source in common."""
+    """How many times it was claimed with no speaker or source in common. See `Remembered.__identity__`."""
     quote: str | None = None
     """For a memory that a model extracted: the words of its evidence that it pointed to."""
+    agreeing: tuple[str, ...] = ()
+    """The ids of the other memories under its key that `independent` counted."""
 
 
 class Remembered(BaseModel):
-    """Something memory holds. It can advise an action, and never meets a precondition."""
+    """Something memory holds. It can advise an action, and never meets a precondition.
+
+    Set `__identity__ = ("iban",)` on a subclass to name the fields by which claims under one key agree, whatever their
+    wording. Claims that agree do not supersede or dispute each other, and count towards `provenance.independent`.
+    """
 
     model_config = ConfigDict(defer_build=True)
+    __identity__: ClassVar[tuple[str, ...]] = ()
 
     statement: str
     _provenance: Provenance = PrivateAttr(default=Provenance())
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        names: object = cls.__identity__
+        if not isinstance(names, tuple | list) or not all(name in cls.model_fields for name in names):
+            raise DefinitionError(
+                f"{cls.__name__}.__identity__ is {names!r}. Give a tuple of its fields' names, such as "
+                f"({list(cls.model_fields)[-1]!r},)."
+            )
 
     @property
     def provenance(self) -> Provenance:

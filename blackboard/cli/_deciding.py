@@ -39,6 +39,10 @@ def describe_request(request: Request) -> str:
         one.id: one for one in (*request.evidence, *(m for m in shown if not m.type)) if one.id not in earlier
     }
     lines += [f"  {o.speakers[0]} ({o.authority.name}) said in {o.source}: {o.text!r}" for o in said.values()]
+    lines += [
+        f"  disputed by {m.id} ({m.authority.name}, {', '.join(m.speakers) or 'no speaker'}): {m.text!r}"
+        for m in request.disputes
+    ]
     changes = [
         f"{verb} {', '.join(names)}"
         for verb, names in (("runs", request.adds), ("skips", request.skips))

@@ -1,5 +1,6 @@
 """Binding: what may fill an `Approved` parameter, and whether an earlier verdict would still be given."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -28,9 +29,11 @@ def value_of(
     return [read(one) for one in entry.value] if item is None else read(entry.value[item])
 
 
-def rule_version(spec: Spec, floor: Floor, doubt: str | None) -> str:
-    """Changes with the rule's code, classes or floor; and after the colon, with a doubt about its memory."""
-    return f"{spec.code}/{floor[0]:d}/{floor[1]:g}:{doubt or ''}"
+def rule_version(spec: Spec, floor: Floor, doubt: str | None, disputes: Sequence[str] = ()) -> str:
+    """Changes with the rule's code, classes or floor; and after the colon, with a doubt or a dispute that it heeds."""
+    role = f"/{digest(spec.on_dispute)[:8]}" if spec.on_dispute else ""
+    disputed = digest(*disputes)[:8] if spec.on_dispute and disputes else ""
+    return f"{spec.code}/{floor[0]:d}/{floor[1]:g}{role}:{doubt or ''}{disputed}"
 
 
 def rule_changed(earlier: str | None, now: str) -> bool:
@@ -92,6 +95,10 @@ def old_request_stands(tx: Tx, id: str, offer: Offer) -> bool:
 def _terms_stand(tx: Tx, id: str, offer: Offer) -> bool:
     asked, now = terms_of(requests.find(tx, id)), offer.terms
     assert asked.proposal
+    if offer.proposal.heeds_disputes and set(offer.proposal.disputes) - set(
+        asked.proposal.get("disputes", ())
+    ):
+        return False
     if latest(tx, id).state == "open":
         return now is not None and asked.who == now.who and asked.proposal["ttl"] == offer.proposal.ttl
     return now is None or (

@@ -22,7 +22,7 @@ from ..board import (
     printable,
     seconds,
 )
-from ..memory import View, doubt_about, in_force, is_live
+from ..memory import View, disputes, doubt_about, in_force, is_live
 from ..store import Tx, grants, records
 from ..store.records import StoredRecord
 from ._grants import Proposal, standing_grant, write_grant
@@ -78,9 +78,41 @@ def checked_verdict(
 
 
 def offer_for(
+    tx: Tx,
+    verdict: Promote[Any] | Escalate[Any],
+    proposal: Proposal,
+    agent: str,
+    floor: Floor,
+    on_dispute: str | None,
+) -> Offer | None:
+    """Apply what the rule cannot waive: the floor, doubts, revocations and disputes. None if its memory has ended."""
+    against = disputes(tx, View(proposal.scope, proposal.run_id), proposal.candidate)
+    proposal = replace(proposal, disputes=against, heeds_disputes=on_dispute is not None)
+    offer = _undisputed(tx, verdict, proposal, agent, floor)
+    return _disputed(tx, offer, on_dispute, agent) if offer and against and on_dispute else offer
+
+
+def _disputed(tx: Tx, offer: Offer, role: str, agent: str) -> Offer:
+    """Whatever would have gone through with nobody asked becomes a request to the role."""
+    reason = f"{offer.reason} (a weaker claim disputes its memory: {offer.proposal.disputes[0]})".strip()
+    if offer.terms is None:
+        terms = Terms(role, expects=[[offer.value["type"]]], agent=agent)
+        return replace(offer, terms=terms, reason=reason, forced=True)
+    asked = replace(offer, terms=replace(offer.terms, role=role), reason=reason)
+    if offer.terms.role is None:
+        return asked
+    earlier = standing_grant(tx, replace(offer.proposal, heeds_disputes=False))
+    if earlier is None or standing_grant(tx, offer.proposal):
+        return offer
+    # This role only lets the earlier yes go on. It cannot make that last longer.
+    return replace(
+        asked, proposal=replace(offer.proposal, expires=grants.find(tx, earlier).expires), forced=True
+    )
+
+
+def _undisputed(
     tx: Tx, verdict: Promote[Any] | Escalate[Any], proposal: Proposal, agent: str, floor: Floor
 ) -> Offer | None:
-    """Apply what the rule cannot waive: the floor, doubts and earlier revocations. None if its memory has ended."""
     behind, view = records.load(tx, proposal.memories), View(proposal.scope, proposal.run_id)
     if len(behind) < len(proposal.memories) or (
         proposal.candidate and not in_force(tx, view, [proposal.candidate])
@@ -136,12 +168,14 @@ def _escalated(
     proposal = replace(offer.proposal, scope=scope, ttl=seconds(verdict.ttl, "ttl="))
 
     value = comparable(offer.value) | {"unset": []}
-    parts = (terms.agent, proposal.rule, scope, sorted(proposal.memories), value, terms.who)
+    # One more source that agrees is no reason to ask again.
+    memories = sorted(set(proposal.memories) - set(proposal.agreeing))
+    parts = (terms.agent, proposal.rule, scope, memories, value, terms.who)
     proposal = replace(proposal, standing=digest(*parts))
     if offer.doubt is None:
         return replace(offer, proposal=proposal)
     # A yes from before the doubt does not cover it.
-    covered = standing_grant(tx, proposal) is not None
+    covered = standing_grant(tx, replace(proposal, heeds_disputes=False)) is not None
     return replace(offer, proposal=replace(proposal, standing=digest(*parts, offer.doubt)), forced=covered)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..board import Authority, Packed
 from ..memory import View, in_force
-from ..store import Edge, Tx, audit, grants, link, new_id, records
+from ..store import Edge, Tx, above, audit, grants, link, link_each, new_id, records
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Proposal:
     """The one of its memories that a rule judged. The others are advice behind the step's inputs."""
     confirmation: bool = False
     """A person agrees to arguments that they see, so it does not end when advice behind them is superseded."""
+    agreeing: Sequence[str] = ()
+    """Those of its memories that agree with the candidate, and that the rule saw only as a count."""
+    disputes: Sequence[str] = ()
+    """The weaker claims against the candidate, which whoever is asked is shown."""
+    heeds_disputes: bool = False
+    """A yes counts only if it was given in the face of each."""
 
     @property
     def memory_edge(self) -> Edge:
@@ -67,6 +73,7 @@ def write_grant(
     grants.create(tx, grant)
     link(tx, proposal.memories, grant.id, proposal.memory_edge)
     link(tx, proposal.upon, grant.id, Edge.QUOTED)
+    link_each(tx, [(id, grant.id) for id in proposal.disputes], Edge.CONTRADICTS)
     facts = {"run": grant.run_id, "rule": grant.rule, "memories": grant.memories, "expires": grant.expires}
     audit.log(tx, "grant", grant.id, facts | {"standing": bool(grant.standing)}, reason=reason)
     return grant.id
@@ -94,12 +101,19 @@ def standing_grant(tx: Tx, proposal: Proposal, only: str | None = None) -> str |
         return None
     for grant in grants.standing(tx, proposal.standing):
         recent = grant.state_at(tx.now) == "live" and grant.created + proposal.ttl > tx.now
-        if recent and only in (None, grant.id):
+        if recent and only in (None, grant.id) and not _has_news(tx, proposal, grant.id):
             if grant.candidate != proposal.candidate:
                 # The first format did not keep it.
                 grants.update(tx, [grant.id], candidate=proposal.candidate)
             return grant.id
     return None
+
+
+def _has_news(tx: Tx, proposal: Proposal, grant: str) -> bool:
+    """Whether the proposal heeds a dispute that those who gave the grant were not shown."""
+    if not (proposal.heeds_disputes and proposal.disputes):
+        return False
+    return not {edge.parent for edge in above(tx, [grant])}.issuperset(proposal.disputes)
 
 
 def memories_behind(tx: Tx, ids: Collection[str]) -> tuple[list[str], list[str]]:

@@ -12,7 +12,7 @@ from ..board import (
     data_with_classes,
     moment,
 )
-from ..memory import by_id
+from ..memory import View, by_id, disputes
 from ..store import Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
 from ..store.requests import RequestKind, RequestState, StoredRequest
 from ._grants import Proposal
@@ -95,6 +95,8 @@ class Request:
     replaces: str | None = None
     replaced_by: str | None = None
     """For a corrected request, the one that asks about the new value."""
+    disputes: tuple[Record, ...] = ()
+    """Weaker claims that say otherwise under the memory's key, and were written after it. At most the newest 20."""
 
 
 def ask(
@@ -144,6 +146,9 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
     proposal = terms.proposal or {}
     cited = proposal.get("memories", [])
     value = data_with_classes(content["value"]) if "value" in content else content.get("arguments")
+    against = proposal.get("disputes", [])
+    if row.state_at(tx.now) == "open":
+        against = disputes(tx, View(row.scope, row.run_id), proposal.get("candidate"))
     return Request(
         id=row.id,
         kind=row.kind,
@@ -170,6 +175,7 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         corrected_by=content.get("corrected_by"),
         replaces=terms.replaces,
         replaced_by=terms.replaced_by,
+        disputes=tuple(by_id(tx, against)),
     )
 
 

@@ -18,6 +18,7 @@ from ._reading import (
     relevant,
     said_before,
 )
+from ._rivals import disputes
 from ._router import Memory, cited_ids
 from ._rows import View, is_live
 from ._search import Search
@@ -57,6 +58,7 @@ __all__ = [
     "cascade",
     "cited_ids",
     "count_by_authority",
+    "disputes",
     "doubt_about",
     "effect_calls_in_thread",
     "in_force",

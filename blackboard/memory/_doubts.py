@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping
 from ..board import to_json, visible_from, within
 from ..store import Tx, audit, records, with_prefix
 from ..store.records import StoredRecord, Where
+from ._rivals import agree
 from ._rows import Doubt, doubts_of, origin_of
 
 
@@ -36,7 +37,8 @@ def outdate_earlier_claims(tx: Tx, new: StoredRecord, step: str, unadvised: int)
     rivals = Where(scopes=visible_from(new.scope), type=new.type, key=new.key, live_at=tx.now)
     for row in records.find(tx, rivals, {"min_authority": new.authority + 1, "max_authority": unadvised}):
         # The first format did not say which step wrote a memory, so any may have.
-        if row.value != new.value and step in origin_of(row)[1].get("steps", [step] if row.run_id else []):
+        differs = row.value != new.value and not agree(row, new)
+        if differs and step in origin_of(row)[1].get("steps", [step] if row.run_id else []):
             _raise_doubt(tx, row, Doubt("outdated", new.id, new.scope))
 
 

@@ -25,6 +25,7 @@ from ..store.records import StoredRecord
 from ..store.terms import indexed, shelf_of
 from ._ending import end_grants
 from ._keys import is_outdated
+from ._rivals import ranked_against_rivals
 from ._rows import (
     Support,
     View,
@@ -34,7 +35,6 @@ from ._rows import (
     last_said,
     matching,
     origin_of,
-    ranked_against_rivals,
     require,
     union,
     unstored_copy,

@@ -7,7 +7,8 @@ from ..store import Edge, Tx, audit, link_each, records
 from ..store.records import StoredRecord, Where
 from ._ending import cascade, end_grants
 from ._kinds import Summary
-from ._rows import last_said, precedence
+from ._rivals import agree, precedence
+from ._rows import last_said
 
 
 def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
@@ -19,7 +20,8 @@ def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
         scope=new.scope, type=new.type, key=new.key, min_authority=new.authority, max_authority=new.authority
     )
     return any(
-        last_said(row, replacing) > last_said(new) for row in records.find(tx, same, {"live_at": tx.now})
+        last_said(row, replacing) > last_said(new) and not agree(row, new)
+        for row in records.find(tx, same, {"live_at": tx.now})
     )
 
 
@@ -30,10 +32,14 @@ def settle_key(tx: Tx, new: StoredRecord) -> str:
     related = Where(related_to=new.scope, type=new.type, key=new.key, live_at=tx.now)
     found = [row for row in records.find(tx, related) if row.id != new.id]
     rivals = [row for row in found if row.scope == new.scope]
-    link_each(tx, [(new.id, row.id) for row in rivals if row.value != new.value], Edge.CONTRADICTS)
-    if beaten := [row for row in rivals if row.authority <= new.authority]:
+    differing = [row for row in rivals if not agree(row, new)]
+    link_each(tx, [(new.id, row.id) for row in differing if row.value != new.value], Edge.CONTRADICTS)
+    if beaten := [row for row in differing if row.authority <= new.authority]:
         _supersede(tx, new, beaten)
-    if outranked := [row.id for row in found if row.scope != new.scope and precedence(row) < precedence(new)]:
+    # A weaker claim that agrees is kept, to be counted. It is no longer the one in force.
+    outranked = [row.id for row in rivals if row.authority < new.authority and row not in beaten]
+    outranked += [row.id for row in found if row.scope != new.scope and precedence(row) < precedence(new)]
+    if outranked:
         _override(tx, new, outranked)
     if stronger := [row.id for row in rivals if row.authority > new.authority]:
         audit.log(tx, "contest", new.id, {"against": stronger})

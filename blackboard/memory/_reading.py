@@ -17,24 +17,18 @@ from ..board import (
     Record,
     Remembered,
     principal,
+    stored_name,
     validate_count,
     validate_text,
     visible_from,
     way_round,
+    with_subclasses,
 )
 from ..store import Database, Edge, HasPool, Tx, ancestors, audit, link, records, twin, with_prefix
 from ..store.records import Order, StoredRecord, Where
 from ._kinds import Preference
-from ._rows import (
-    View,
-    as_of,
-    is_live,
-    key_states,
-    matching,
-    origin_of,
-    ranked_against_rivals,
-    record_of,
-)
+from ._rivals import key_states, ranked_against_rivals, with_agreement
+from ._rows import View, as_of, is_live, matching, origin_of, record_of
 from ._search import Search
 from ._threads import as_messages
 from ._tools import memory_tools
@@ -80,7 +74,13 @@ class Candidates:
         return records.find(tx, *where, order="strongest", limit=limit)
 
     def _in_force(self, tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
-        found = [record for record in ranked_against_rivals(tx, self.view, rows) if record.state == "live"]
+        identities = {stored_name(cls): cls.__identity__ for cls in with_subclasses(self.cls)}
+        floor = int(self.floor[0]), self.floor[1]
+        found = [
+            with_agreement(tx, self.view, row, record, identities.get(row.type or "", ()), floor)
+            for row, state in zip(rows, key_states(tx, self.view, rows), strict=True)
+            if (record := record_of(row, tx.now, state)).state == "live"
+        ]
         if found:
             audit.log(
                 tx, "read", self.view.step or "", {"as": "candidates", "records": [one.id for one in found]}

@@ -42,7 +42,8 @@ from ._kinds import Preference, Skill, Summary
 from ._observing import Said, observe
 from ._policies import Progress, retained
 from ._reading import READS_MEMORY, Reader, preferences
-from ._rows import View, is_live, ranked_against_rivals, require
+from ._rivals import ranked_against_rivals
+from ._rows import View, is_live, require
 from ._search import Search
 from ._syncing import sync
 from ._writer import Writer

@@ -27,10 +27,10 @@ from ..board import (
     with_subclasses,
 )
 from ..store import Tx, new_id, records
-from ..store.records import Brief, StoredRecord, Where
+from ..store.records import StoredRecord, Where
 from ._kinds import Episode
 
-_SELDOM_SET = ("advice", "cut_short", "own_end", "said")
+_SELDOM_SET = ("advice", "cut_short", "own_end", "said", "witnesses")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Support:
     own_end: float | None = None
     said: float | None = None
     """When its evidence was said, for a support that repeats the first."""
+    witnesses: list[str] = field(default_factory=list)
+    """The evidence that its writer named, if that was several records. Each may be an independent source."""
 
     @property
     def cited(self) -> list[str]:
@@ -124,6 +126,16 @@ def last_said(row: StoredRecord, apart_from: Collection[str] = ()) -> float:
 
 def is_held(supports: Sequence[Support], notes: dict[str, Any]) -> bool:
     return bool(notes.get("was_held")) and not any(support.confirms for support in supports)
+
+
+def counted_supports(row: StoredRecord) -> list[Support]:
+    """Those that give it its authority, for as long as it lasts."""
+    return _lasting(_strongest(origin_of(row)[0]), row.expires)
+
+
+def identity_of(row: StoredRecord) -> Sequence[str]:
+    """Its class's `__identity__`, when it was written."""
+    return _read_origin(row.origin, row.expires).notes.get("identity", ())  # type: ignore[no-any-return]
 
 
 def _lasting(supports: Sequence[Support], until: float | None) -> list[Support]:
@@ -304,36 +316,6 @@ def _of_type(wanted: object) -> Where:
 
 def as_of(filters: Filters) -> float | None:
     return None if filters.get("as_of") is None else timestamp(filters["as_of"], "as_of=")
-
-
-def precedence(row: StoredRecord | Brief) -> tuple[int, int, float]:
-    return row.authority, len(row.scope), row.seq
-
-
-def ranked_against_rivals(
-    tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | None = None
-) -> list[Record]:
-    """The rows as records, each marked if it has lost its key."""
-    ranked = zip(rows, key_states(tx, view, rows, when), strict=True)
-    return [record_of(row, tx.now if when is None else when, key_state) for row, key_state in ranked]
-
-
-def key_states(tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | None = None) -> list[str]:
-    """Under one type and key the strongest wins, then the narrowest, then the newest."""
-    keys, types = (
-        {row.key for row in rows if row.key is not None},
-        list({row.type for row in rows if row.type}),
-    )
-    rivals = records.briefs_among(tx, "key", keys, view.sees(tx.now, when), {"types": types}) if keys else []
-    winners = {(rival.type, rival.key): rival for rival in sorted(rivals, key=precedence)}
-
-    def key_state(row: StoredRecord) -> str:
-        winner = winners.get((row.type, row.key), row)
-        if winner.id == row.id:
-            return "live"
-        return "overridden" if len(winner.scope) > len(row.scope) else "contested"
-
-    return [key_state(row) for row in rows]
 
 
 def unstored_copy(row: StoredRecord, **changes: Any) -> StoredRecord:

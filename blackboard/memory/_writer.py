@@ -6,7 +6,8 @@ from ..board import Authority, AuthorityError, InputError, Record
 from ..store import Database, Edge, Tx, audit, link, new_id
 from . import _writing
 from ._policies import Policies, Screening
-from ._rows import record_of
+from ._rivals import with_agreement
+from ._rows import View, record_of, require
 from ._writing import Claim
 
 _NO_EVIDENCE = "its evidence has ended, or is not in the run's scope"
@@ -27,7 +28,11 @@ class Writer:
     def store(self, claim: Claim) -> Record:
         """For a claim that has been screened."""
         with self._db.write(claim.lock) as tx:
-            return _writing.remember(tx, claim)
+            record = _writing.remember(tx, claim)
+            if not (fields := claim.value.__identity__):
+                return record
+            row = require(tx, record.id)
+            return with_agreement(tx, View(row.scope), row, record, fields, (row.authority, 0))
 
     def screen(self, claim: Claim) -> str | None:
         """Settle the claim's scope and apply the write filter to it. Returns the reason if it is rejected."""

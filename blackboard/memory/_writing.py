@@ -86,6 +86,8 @@ class Claim:
             raise InputError("Episodes are append-only, so one cannot supersede another. Drop key=.")
         validate_text(self.value.statement, "A memory's statement")
         packed = pack(self.value)
+        # The runtime adds more evidence to a step's claim, and that is no source for it.
+        self.witnesses = list(dict.fromkeys(self.evidence))
         # Two memories with equal fields are one, however each was built.
         self.packed, self.homes = comparable(packed), packed["homes"]
         self.confidence = validate_fraction(self.confidence, "confidence=")
@@ -125,6 +127,7 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         expires=end,
         evidence=ids,
         advice=advice,
+        witnesses=claim.witnesses if claim.value.__identity__ and len(claim.witnesses) > 1 else [],
         cut_short=end != own_end,
         own_end=own_end if end != own_end else None,
         since=tx.now,
@@ -133,7 +136,12 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         roles=sorted(frozenset.intersection(*(one.provenance.roles for one in grounds))) if unaided else [],
     )
     predecessor = next((one.inherited_from for one in grounds if one.inherited_from), None)
-    notes = {"inherited_from": predecessor, "homes": claim.homes, "steps": claim.step and [claim.step]}
+    notes = {
+        "inherited_from": predecessor,
+        "homes": claim.homes,
+        "steps": claim.step and [claim.step],
+        "identity": list(claim.value.__identity__),
+    }
     kind, text = stored_name(type(claim.value)), claim.value.statement
     details = [one for name, one in vars(claim.value).items() if isinstance(one, str) and name != "statement"]
     return StoredRecord(

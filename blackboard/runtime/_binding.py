@@ -81,7 +81,7 @@ class Binding:
         if grants.among(dead, grants.upon):
             raise Halted(Ending(Status.STOPPED, "a grant behind the step that started it has ended"))
         # After changed code the step gets its say. No other route may open because advice has ended. And a set is
-        # gathered again without the member that it lost.
+        # gathered again without the member that it lost, as a claim is judged again without one that agreed.
         again = [id for id in dead if grants.among([id], grants.disowned) or self._is_tried_again(id)]
         self._rt.journal.append(rows.Lapsed(grants=dead, again=again))
         if current and grants.among(dead, self._state.grants_behind(current.row)):
@@ -89,7 +89,7 @@ class Binding:
 
     def _is_tried_again(self, grant: str) -> bool:
         granted = self._state.granted.get(grant)
-        if granted and granted.done.members:
+        if granted and (granted.done.members or granted.counted_others):
             return True
         inputs = granted.done.inputs.values() if granted and granted.done.grant else ()
         return any(self._state.board.entries[id].advised for id in inputs)

@@ -31,7 +31,7 @@ class Edge(enum.StrEnum):
     QUOTED = "quoted"
     """To something that may repeat the parent's words. Only erasure follows it."""
     CONTRADICTS = "contradicts"
-    """Between two claims under one key. Nothing follows it."""
+    """Between two claims under one key, or from a dispute to a grant given in spite of it. Nothing follows it."""
 
 
 class StoredEdge(NamedTuple):

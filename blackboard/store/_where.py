@@ -54,6 +54,9 @@ class Where(TypedDict, total=False):
     was_live_at: float | None
     unexpired_at: float | None
     unended: bool
+    states: Sequence[str] | None
+    after: int | None
+    """Those written after the record with that number."""
     waiting: bool
     """Held, or in force with a doubt."""
     seen_by_run: str | None
@@ -109,6 +112,8 @@ _CONDITIONS: dict[str, Callable[[str], Condition]] = {
     ),
     "unexpired_at": unexpired,
     "unended": lambda _: R.ended.is_(None),
+    "states": lambda name: R.state.in_(_listed(name)),
+    "after": lambda name: R.seq > bindparam(name),
     "waiting": lambda _: (R.state == "held") | ((R.state == "live") & R.doubts.is_not(None)),
     "seen_by_run": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)) & (R.state != "revoked"),
 }

@@ -48,6 +48,10 @@ class OpenStep:
     def has_acted(self) -> bool:
         return bool(self.performed or (self.calls_made and self.outcome_unknown))
 
+    def counted_others(self, memory: str | None) -> bool:
+        """Whether its rule was given that memory with other claims counted as agreeing."""
+        return any(row.agreeing for row in self.verdicts if row.memory == memory)
+
 
 @dataclass
 class Effect:
@@ -70,6 +74,7 @@ class Granted:
     memory: str | None = None
     code: str | None = None
     judged_at: float = 0
+    counted_others: bool = False
 
 
 @dataclass(frozen=True)
@@ -349,7 +354,8 @@ class State:
             self.grants.disowned &= ~self.grants.bits(row.members)
         elif row.grant:
             memory, bit = self.current.verdicts[-1].memory, self.grants.bits([row.grant])
-            self.granted[row.grant] = Granted(row, self.current.request, memory, row.code, self._judged_at)
+            asked, counted = self.current.request, self.current.counted_others(memory)
+            self.granted[row.grant] = Granted(row, asked, memory, row.code, self._judged_at, counted)
             self.grants.disowned &= ~bit
             self.grants.own |= bit if row.own else 0
         elif self.open and self.open.confirmed:

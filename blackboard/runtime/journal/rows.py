@@ -141,6 +141,8 @@ class Judged(_Base, stored_as="verdict"):
     verdict: Verdict
     stood: Sequence[float] | None = None
     denied: str | None = None
+    agreeing: Sequence[str] = ()
+    disputes: Sequence[str] = ()
 
 
 class Rejudged(_Base, stored_as="rejudged"):
@@ -257,6 +259,7 @@ class Member(_Base, stored_as="member"):
     code: str | None = None
     offer: str = ""
     judged_at: float = 0
+    disputes: Sequence[str] = ()
 
 
 class Item(_Base, stored_as="item"):

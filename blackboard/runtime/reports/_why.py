@@ -91,6 +91,8 @@ class StepReason:
     grants: tuple[GrantUse, ...]
     advice: tuple[Basis, ...]
     judged: tuple[tuple[Basis, str], ...]
+    disputes: tuple[Basis, ...] = ()
+    """Weaker, later claims that said otherwise than a memory that it judged."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,7 @@ class Why:
             for grant in step.grants:
                 details += [f"enabled by {grant.id}"] if grant.id in told else grant.lines()
                 told.add(grant.id)
+            details += [line for memory in step.disputes for line in memory.lines("disputed by")]
             lines += [f"     {line}" for line in details]
         lines += [f"AdviceWarning: {text}" for text in self.warnings]
         if not self.warnings and not any(step.grants for step in self.steps):
@@ -139,6 +142,12 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
     used: dict[str, GrantUse] = {}
     judged: dict[str, tuple[Basis, str]] = {}
     left_out: dict[str, tuple[Basis, str]] = {}
+    disputes: dict[str, Basis] = {}
+
+    def with_disputes(reason: StepReason) -> StepReason:
+        reason = replace(reason, disputes=tuple(disputes.values()))
+        disputes.clear()
+        return reason
 
     def reasons(row: _Last, at: float) -> Iterator[StepReason]:
         if (child := getattr(row, "child", None)) and runs.exists(tx, child):
@@ -148,7 +157,9 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
             used[id] = used.get(id) or _grant(tx, id, stood, getattr(row, "skips", None), at)
         advice = tuple(_basis(tx, id, then, at) for id, then in getattr(row, "read", {}).items())
         behind = tuple(used[id] for id in ids)
-        yield StepReason(prefix + row.step, _outcome(row), moment(at), behind, advice, tuple(judged.values()))
+        yield with_disputes(
+            StepReason(prefix + row.step, _outcome(row), moment(at), behind, advice, tuple(judged.values()))
+        )
         judged.clear()
 
     def call(row: rows.CallAllowed | rows.CallRefused, at: float) -> StepReason:
@@ -171,6 +182,7 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
         stood |= getattr(row, "read", {})
         if isinstance(row, rows.Judged | rows.Member) and row.memory:
             stood[row.memory] = row.stood
+            disputes |= {id: _basis(tx, id, None, at) for id in row.disputes}
             judged.pop(row.memory, None)
             left_out.pop(row.memory, None)
             if row.verdict != "granted":
@@ -179,7 +191,7 @@ def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
                 if isinstance(row, rows.Member):
                     left_out[row.memory] = judged[row.memory]
         elif isinstance(row, rows.CallAllowed | rows.CallRefused):
-            yield call(row, at)
+            yield with_disputes(call(row, at))
             judged.clear()
         elif isinstance(row, rows.Done | rows.Failed | rows.Refused):
             yield from reasons(row, at)

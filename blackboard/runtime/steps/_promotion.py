@@ -16,7 +16,7 @@ from ..drivers import Waiting
 from ..journal import describe_error, rows
 from ._interface import StepRuntime
 from ._rejudge import request_stands
-from ._rule import key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
+from ._rule import key_for, offer_digest, offer_for, rivals_of, run_rule, verdict_from, version_of_rule
 
 
 def promote(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
@@ -87,14 +87,14 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
         rt.recorder.require_grants(tx, call)
         offer, ruling = None, Ruling(verdict.reason)
         if not isinstance(verdict, Reject):
-            offer = offer_for(rt, tx, call, verdict, id, skips)
+            offer = offer_for(rt, tx, call, verdict, record, skips)
             ruling = (
                 governance.rule_on(tx, offer, adds)
                 if offer
                 else Ruling("its memory ended while the rule ran")
             )
         outcome: rows.Verdict = "granted" if ruling.grant else "escalated" if ruling.request else "rejected"
-        _note_verdict(rt, tx, call, id, outcome, ruling.reason)
+        _note_verdict(rt, tx, call, id, outcome, ruling.reason, **rivals_of(rt, tx, record))
         if offer and ruling.request:
             facts = {
                 "memory": id,
@@ -103,7 +103,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
                 "forced": offer.forced,
             }
             rt.recorder.note_request(
-                tx, call, ruling.request, "promotion", code=version_of_rule(rt, call, offer.doubt), **facts
+                tx, call, ruling.request, "promotion", code=version_of_rule(rt, call, offer), **facts
             )
         elif offer and ruling.grant:
             _admit(
@@ -113,7 +113,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
                 ruling.grant,
                 offer.value,
                 skips,
-                version_of_rule(rt, call, offer.doubt),
+                version_of_rule(rt, call, offer),
                 offer.terms is None,
             )
         return outcome, ruling.reason
@@ -144,6 +144,7 @@ def _note_verdict(
     reason: str,
     by: str | None = None,
     denied: str | None = None,
+    **rivals: Any,
 ) -> None:
     node, facts = f"{call.node}/{memory}", dict[str, Any](step=call.spec.name, memory=memory, verdict=verdict)
     if memory:
@@ -152,7 +153,7 @@ def _note_verdict(
         facts["stood"] = row and [row.authority, row.confidence]
     link(tx, [*rt.recorder.sources(call), *filter(None, [memory, by and person(by)])], node, Edge.QUOTED)
     audit.log(tx, "verdict", node, facts)
-    rt.journal.add(rows.Judged(node=node, denied=denied, content=reason, **facts))
+    rt.journal.add(rows.Judged(node=node, denied=denied, content=reason, **facts, **rivals))
 
 
 def _admit(
@@ -210,10 +211,9 @@ def _take(rt: StepRuntime, tx: Tx, call: Call, asked: rows.Asked, answer: Answer
     reason = answer.reason if denied else "its grant or its request ended while the run waited"
     _note_verdict(rt, tx, call, asked.memory, verdict, reason, answer.by, asked.offer if denied else None)
     if not (denied and asked.forced):
-        # Superseded advice takes a request with it, and the run goes on by asking again.
-        rt.journal.add(
-            rows.Answered(node=call.node, again=[asked.memory] if call.advised and not denied else [])
-        )
+        # Superseded advice, or a claim that agreed, takes a request with it. The run goes on by judging again.
+        again = not denied and (call.advised or rt.state.current.counted_others(asked.memory))
+        rt.journal.add(rows.Answered(node=call.node, again=[asked.memory] if again else []))
     return verdict, reason
 
 

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from ... import governance
-from ...board import Packed, Reject, moment, pack
+from ...board import Packed, Record, Reject, moment, pack
 from ...governance import Answer
-from ...memory import Candidates, doubt_about
+from ...memory import Candidates, disputes, doubt_about
 from ...store import Tx, records
 from .._calls import Call, bind, call_on
 from .._planning import Planner, Target
@@ -120,12 +120,13 @@ def _inside(rt: StepRuntime, step: str, child_id: str) -> StepRuntime | None:
 
 
 def _stands(rt: StepRuntime, call: Call, earlier: _Earlier) -> Waiting[tuple[bool, str]]:
-    def doubt(tx: Tx) -> str | None:
+    def version(tx: Tx) -> str:
         behind = records.load(tx, sorted({*call.behind, *filter(None, [earlier.memory])}))
         found = doubt_about(tx, behind.values(), rt.journal.scope)
-        return found.cause if found else None
+        against = disputes(tx, rt.recorder.view(), earlier.memory) if call.spec.on_dispute else []
+        return governance.rule_version(call.spec, rt.floor(call), found.cause if found else None, against)
 
-    code = version_of_rule(rt, call, rt.journal.read(doubt))
+    code = rt.journal.read(version)
     changed, called_a_model = (
         governance.rule_changed(earlier.code, code),
         call.node in rt.state.called_a_model,
@@ -162,7 +163,9 @@ def _would_be_given(rt: StepRuntime, call: Call, earlier: _Earlier, changed: boo
         verdict = verdict_from(rt, call, (yield from run_rule(rt, call, record, as_of)))
         if isinstance(verdict, Reject):
             rejections += 1
-        elif rt.journal.write(partial(_matches, rt, call, verdict, earlier, earlier_try), audited=True):
+        elif rt.journal.write(
+            partial(_matches, rt, call, verdict, record, earlier, earlier_try), audited=True
+        ):
             return True
         elif earlier_try:
             return False
@@ -176,9 +179,15 @@ def _is_live(rt: StepRuntime, grant: str | None, tx: Tx) -> bool:
 
 
 def _matches(
-    rt: StepRuntime, call: Call, verdict: Yes, earlier: _Earlier, other_try: Packed | None, tx: Tx
+    rt: StepRuntime,
+    call: Call,
+    verdict: Yes,
+    record: Record | None,
+    earlier: _Earlier,
+    other_try: Packed | None,
+    tx: Tx,
 ) -> bool:
-    if not (offer := offer_for(rt, tx, call, verdict, earlier.memory)):
+    if not (offer := offer_for(rt, tx, call, verdict, record)):
         return False
     if earlier.asked is None:
         return earlier.grant is not None and governance.grant_stands(tx, earlier.grant, offer, other_try)

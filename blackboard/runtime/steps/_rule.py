@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from ... import governance
 from ...board import Escalate, Packed, Promote, Record, Reject, StepError, digest, validate_label, watching
 from ...governance import Offer
+from ...memory import disputes
 from ...store import Tx
 from .._calls import Call, arguments, readable
 from ..drivers import Waiting
@@ -42,13 +43,14 @@ def verdict_from(rt: StepRuntime, call: Call, returned: object) -> Yes | Reject:
 
 
 def offer_for(
-    rt: StepRuntime, tx: Tx, call: Call, verdict: Yes, memory: str | None, skips: Sequence[str] = ()
+    rt: StepRuntime, tx: Tx, call: Call, verdict: Yes, record: Record | None, skips: Sequence[str] = ()
 ) -> Offer | None:
-    memories = sorted({*call.behind, *filter(None, [memory])})
+    """The claims that the rule counted stand behind the grant as its own memory does."""
+    memory, agreeing = (record.id, record.provenance.agreeing) if record else (None, ())
+    memories = sorted({*call.behind, *agreeing, *filter(None, [memory])})
     proposal = rt.recorder.proposal(call, memories, skips, asking=isinstance(verdict, Escalate))
-    return governance.offer_for(
-        tx, verdict, replace(proposal, candidate=memory), rt.graph.name, rt.floor(call)
-    )
+    proposal = replace(proposal, candidate=memory, agreeing=sorted(set(agreeing) - set(call.behind)))
+    return governance.offer_for(tx, verdict, proposal, rt.graph.name, rt.floor(call), call.spec.on_dispute)
 
 
 def offer_digest(call: Call, value: Packed) -> str:
@@ -56,5 +58,14 @@ def offer_digest(call: Call, value: Packed) -> str:
     return digest(call.node, {name: part for name, part in value.items() if name != "homes"})[:8]
 
 
-def version_of_rule(rt: StepRuntime, call: Call, doubt: str | None) -> str:
-    return governance.rule_version(call.spec, rt.floor(call), doubt)
+def version_of_rule(rt: StepRuntime, call: Call, offer: Offer | None) -> str:
+    if offer is None:
+        return governance.rule_version(call.spec, rt.floor(call), None)
+    return governance.rule_version(call.spec, rt.floor(call), offer.doubt, offer.proposal.disputes)
+
+
+def rivals_of(rt: StepRuntime, tx: Tx, record: Record | None) -> dict[str, Any]:
+    """For the row that keeps a verdict on it: the claims that agree with it, and those that dispute it."""
+    if record is None:
+        return {}
+    return {"agreeing": record.provenance.agreeing, "disputes": disputes(tx, rt.recorder.view(), record.id)}

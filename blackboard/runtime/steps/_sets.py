@@ -223,8 +223,8 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
 
     def rule_on(tx: Tx) -> None:
         rt.recorder.require_grants(tx, call)
-        offer = None if isinstance(verdict, Reject) else offer_for(rt, tx, call, verdict, id)
-        code = version_of_rule(rt, call, offer.doubt if offer else None)
+        offer = None if isinstance(verdict, Reject) else offer_for(rt, tx, call, verdict, record)
+        code = version_of_rule(rt, call, offer)
         if offer is None:
             # Only the rule's own Reject is a verdict. An error, or a result of another kind, leaves a gap.
             _note(
@@ -245,6 +245,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
             "grant": ruling.grant,
             "request": ruling.request,
             "forced": offer.forced and not ruling.grant,
+            "disputes": offer.proposal.disputes,
         }
         outcome: rows.Verdict = "granted" if ruling.grant else "escalated"
         _note(
