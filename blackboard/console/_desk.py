@@ -40,6 +40,14 @@ class Desk:
         found = [request for scope in self.scopes for request in self.rt.pending(scope=scope)]
         return [self._trimmed(request) for request in sorted(found, key=lambda request: request.created)]
 
+    def waiting_memories(self) -> list[Record]:
+        return [one for scope in self.scopes for one in self.rt.memory.pending(scope=scope)]
+
+    def confirm(self, id: str) -> Record:
+        with _hidden(id):
+            self._require(self.reads(scope := scope_of(host_of(self.rt).db, id)))
+        return self.rt.memory.confirm(id, by=self._acting(scope))
+
     def decide(self, id: str, approve: bool, reason: str, value: Any = None, once: bool = False) -> Request:
         asked = self._request(id)
         # A standing yes reaches as far as its memory does, so it takes the role there.
@@ -85,6 +93,7 @@ class Desk:
                     replace(grant, memories=tuple(map(memory, grant.memories))) for grant in step.grants
                 ),
                 advice=tuple(map(memory, step.advice)),
+                disputes=tuple(map(memory, step.disputes)),
                 judged=tuple((memory(basis), reason) for basis, reason in step.judged),
             )
             for step in whole.steps

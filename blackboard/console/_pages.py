@@ -63,7 +63,7 @@ def sign_out(desk: Visitor) -> Response:
 
 @router.get("/")
 def inbox(request: Request, desk: Visitor) -> Response:
-    return page(request, "inbox", desk=desk, requests=desk.pending())
+    return page(request, "inbox", desk=desk, requests=desk.pending(), memories=desk.waiting_memories())
 
 
 @router.post("/requests/{id}")
@@ -116,6 +116,11 @@ def memory(request: Request, desk: Visitor, scope: str = "", query: str = "") ->
 def record(request: Request, desk: Visitor, id: str) -> Response:
     shown, above, below, grants = desk.lineage(id)
     return page(request, "record", desk=desk, record=shown, above=above, below=below, grants=grants)
+
+
+@router.post("/memory/{id}/confirmation")
+def confirm(desk: Visitor, id: str) -> Response:
+    return _to(f"/memory/{desk.confirm(id).id}")
 
 
 @router.get("/revoke/{id}")

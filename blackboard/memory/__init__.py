@@ -19,14 +19,14 @@ from ._reading import (
     said_before,
 )
 from ._rivals import disputes
-from ._router import Memory, cited_ids
+from ._router import Memory
 from ._rows import View, is_live
 from ._search import Search
 from ._supports import rename_speaker
 from ._syncing import note_revocation
 from ._threads import add_reply, add_request, effect_calls_in_thread, under_floor
 from ._writer import Writer
-from ._writing import Claim, remember, rewrite_on_remaining_supports
+from ._writing import Claim, cited_ids, remember, rewrite_on_remaining_supports
 
 __all__ = [
     "Candidates",

@@ -1,13 +1,18 @@
 """A model proposes memories. Each must quote its evidence."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from pydantic import Field, create_model
 
-from ..board import LLM, CallOptions, Record, Remembered, printable
+from ..board import LLM, Authority, CallOptions, Record, Remembered, printable
+from ._kinds import Preference
+from ._reading import Reader
+from ._writer import Writer
+from ._writing import Claim
 
 _SYSTEM = (
     "Extract the lasting facts of the requested kind from the text. Give each with a quote, copied exactly from "
@@ -61,3 +66,42 @@ def _quoted(value: object) -> str:
 
 def plain(text: str) -> str:
     return " ".join(text.split())
+
+
+def extract(
+    writer: Writer,
+    reader: Reader,
+    llm: LLM,
+    options: CallOptions,
+    source: Record,
+    cls: type[Remembered],
+    key: Callable[[Any], str | None] | None,
+    ttl: timedelta | None,
+) -> list[Record]:
+    """Store what a model proposes from an observation. What is known already is returned instead of a copy."""
+    found: dict[str, Record] = {}
+    least, keys = min(source.authority, Authority.AGENT), None
+    if key is None and issubclass(cls, Preference):
+        in_use = reader.browse(limit=100, type=cls, min_authority=least)
+        keys = sorted({one.key for one in in_use if one.key})
+    for proposal in proposals(llm, source, cls, options, keys):
+        value = proposal.value
+        known = reader.grep(value.statement, limit=100, type=cls, min_authority=least)
+        # A model's or a tool's words may only repeat what was recalled, so they add no copy and no weight.
+        echo = source.authority <= Authority.AGENT
+        same = (one for one in known if plain(one.text) == plain(value.statement))
+        record = next((one for one in same if echo or one.authority > Authority.AGENT), None)
+        claim = Claim(
+            value,
+            [source.id],
+            key=key(value) if key else proposal.key,
+            confidence=proposal.confidence,
+            ttl=ttl,
+            ceiling=Authority.AGENT,
+            notes={"quote": proposal.quote},
+        )
+        if record is None and writer.screen(claim) is None:
+            record = writer.store(claim)
+        if record:
+            found[record.id] = record
+    return list(found.values())

@@ -8,7 +8,7 @@ from ..store.records import StoredRecord, Where
 from ._ending import cascade, end_grants
 from ._kinds import Summary
 from ._rivals import agree, precedence
-from ._rows import last_said
+from ._rows import is_live, last_said
 
 
 def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
@@ -23,6 +23,20 @@ def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
         last_said(row, replacing) > last_said(new) and not agree(row, new)
         for row in records.find(tx, same, {"live_at": tx.now})
     )
+
+
+def live_or_successors(tx: Tx, ids: Collection[str]) -> list[str]:
+    """Those that are live, and for each of the others whatever holds its key now, if that is no weaker."""
+    current: list[str] = []
+    for row in records.load(tx, ids).values():
+        if is_live(row, tx.now):
+            current.append(row.id)
+        elif row.key is not None:
+            heirs = Where(
+                scope=row.scope, type=row.type, key=row.key, min_authority=row.authority, live_at=tx.now
+            )
+            current += [heir.id for heir in records.find(tx, heirs, order="most authority", limit=1)]
+    return current
 
 
 def settle_key(tx: Tx, new: StoredRecord) -> str:

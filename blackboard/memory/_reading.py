@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import groupby, product
 from typing import Any, Unpack
 
 from ..board import (
@@ -154,6 +154,16 @@ def _most_important(tx: Tx, view: View, where: Sequence[Where], limit: int) -> l
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
     rows = records.load(tx, ids)
     return [record_of(rows[id], tx.now) for id in ids if id in rows]
+
+
+def listed(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
+    """For an operator: records of any scope, each as its own scope sees it."""
+    way_round(READS_MEMORY)
+    found: dict[str, Record] = {}
+    for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):
+        found |= {record.id: record for record in ranked_against_rivals(tx, View(scope), list(group))}
+    audit.log(tx, "read", "", {"as": "listing", "records": list(found)})
+    return [found[row.id] for row in rows]
 
 
 def said_before(tx: Tx, id: str, at: float) -> list[Record]:

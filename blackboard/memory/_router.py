@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -30,26 +29,25 @@ from ..board import (
     validate_label,
     way_round,
 )
-from ..store import EVERYWHERE, Database, HasPool, Tx, audit, records, twin
-from ..store.records import StoredRecord, Where
+from ..store import EVERYWHERE, Database, HasPool, audit, records, twin
+from ..store.records import Where
 from . import _fork, _writing
 from ._ending import expire
 from ._exporting import write_records
-from ._extraction import plain, proposals
+from ._extraction import extract
 from ._file_claims import identity, parts_of
 from ._files import Item, read_items, read_skills
+from ._keys import live_or_successors
 from ._kinds import Preference, Skill, Summary
 from ._observing import Said, observe
 from ._policies import Progress, retained
-from ._reading import READS_MEMORY, Reader, preferences
-from ._rivals import ranked_against_rivals
-from ._rows import View, is_live, require
+from ._reading import READS_MEMORY, Reader, listed, preferences
+from ._rows import View, require
 from ._search import Search
 from ._syncing import sync
 from ._writer import Writer
-from ._writing import Claim
+from ._writing import Cited, Claim, cited_ids
 
-Cited = Iterable[Record | Remembered | str]
 Summarizer = Callable[[Sequence[Record]], str]
 
 
@@ -141,7 +139,7 @@ class Memory(HasPool):
         """
         under = None if scope is None else checked_scope(scope)
         with self._db.write(under or EVERYWHERE) as tx:
-            return _audited(tx, records.find(tx, {"waiting": True, "unexpired_at": tx.now, "under": under}))
+            return listed(tx, records.find(tx, {"waiting": True, "unexpired_at": tx.now, "under": under}))
 
     def extract(
         self,
@@ -168,33 +166,10 @@ class Memory(HasPool):
         source = self.record(cited_ids([observation])[0])
         if source.type is not None:
             return [source] if source.type == stored_name(cls) else []
-        found: dict[str, Record] = {}
-        llm = self._llm("extract", source.scope)
-        least, keys = min(source.authority, Authority.AGENT), None
-        if key is None and issubclass(cls, Preference):
-            in_use = self.browse(scope=source.scope, type=cls, min_authority=least)
-            keys = sorted({one.key for one in in_use if one.key})
-        for proposal in proposals(llm, source, cls, {"role": role, "settings": settings or {}}, keys):
-            value = proposal.value
-            known = self.grep(value.statement, scope=source.scope, type=cls, min_authority=least)
-            # A model's or a tool's words may only repeat what was recalled, so they add no copy and no weight.
-            echo = source.authority <= Authority.AGENT
-            same = (one for one in known if plain(one.text) == plain(value.statement))
-            record = next((one for one in same if echo or one.authority > Authority.AGENT), None)
-            claim = Claim(
-                value,
-                [source.id],
-                key=key(value) if key else proposal.key,
-                confidence=proposal.confidence,
-                ttl=ttl,
-                ceiling=Authority.AGENT,
-                notes={"quote": proposal.quote},
-            )
-            if record is None and self._writer.screen(claim) is None:
-                record = self._writer.store(claim)
-            if record:
-                found[record.id] = record
-        return list(found.values())
+        llm, reader = self._llm("extract", source.scope), self._reader(View(source.scope))
+        return extract(
+            self._writer, reader, llm, {"role": role, "settings": settings or {}}, source, cls, key, ttl
+        )
 
     def search(
         self,
@@ -251,13 +226,13 @@ class Memory(HasPool):
     def record(self, id: str) -> Record:
         """Any record by id, in whatever state and scope."""
         with self._db.write(EVERYWHERE) as tx:
-            return _audited(tx, [require(tx, id)])[0]
+            return listed(tx, [require(tx, id)])[0]
 
     def everything(self, *, scope: str | None = None) -> list[Record]:
         """All records in a scope and the narrower ones, in whatever state, oldest first."""
         under = None if scope is None else checked_scope(scope)
         with self._db.write(under or EVERYWHERE) as tx:
-            return _audited(tx, records.find(tx, {"under": under}))
+            return listed(tx, records.find(tx, {"under": under}))
 
     def summarize(
         self,
@@ -294,20 +269,8 @@ class Memory(HasPool):
         old = self.record(id)
         if old.type != "Summary":
             raise InputError(f"{id} is not a summary. Pass the id of one.")
-        current: list[str] = []
         with self._db.read() as tx:
-            for row in records.load(tx, old.provenance.evidence).values():
-                if is_live(row, tx.now):
-                    current.append(row.id)
-                elif row.key is not None:
-                    heirs = Where(
-                        scope=row.scope,
-                        type=row.type,
-                        key=row.key,
-                        min_authority=row.authority,
-                        live_at=tx.now,
-                    )
-                    current += [heir.id for heir in records.find(tx, heirs, order="most authority", limit=1)]
+            current = live_or_successors(tx, old.provenance.evidence)
         return self.summarize(current, key=old.key, using=using, role=role, settings=settings)
 
     def forget(self, *, scope: str, by: Principal, below: float = 0.05) -> list[str]:
@@ -453,31 +416,3 @@ class Memory(HasPool):
 
     def _reader(self, view: View, thread: str | None = None) -> Reader:
         return Reader(self._db, view, self._search, thread)
-
-
-def cited_ids(cited: Cited) -> list[str]:
-    """Evidence can be given as records, as values that were read from records, or by id."""
-    ids = []
-    for item in [cited] if isinstance(cited, Record | Remembered | str) else cited:
-        if isinstance(item, Remembered) and not item.provenance.id:
-            raise InputError(
-                f"This {type(item).__name__} is not from memory, so it is no evidence. Cite a record."
-            )
-        id = (
-            item.id
-            if isinstance(item, Record)
-            else item.provenance.id
-            if isinstance(item, Remembered)
-            else item
-        )
-        ids.append(validate_label(id, "Evidence, a record or its id,"))
-    return ids
-
-
-def _audited(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
-    way_round(READS_MEMORY)
-    found: dict[str, Record] = {}
-    for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):
-        found |= {record.id: record for record in ranked_against_rivals(tx, View(scope), list(group))}
-    audit.log(tx, "read", "", {"as": "listing", "records": list(found)})
-    return [found[row.id] for row in rows]

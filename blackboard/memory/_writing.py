@@ -22,6 +22,7 @@ from ..board import (
     stored_name,
     to_json,
     validate_fraction,
+    validate_label,
     validate_text,
     within,
 )
@@ -45,6 +46,8 @@ from ._rows import (
     unstored_copy,
 )
 from ._supports import add_support, link_first, link_later, reinforce
+
+Cited = Iterable[Record | Remembered | str]
 
 
 @dataclass
@@ -96,6 +99,25 @@ class Claim:
         optional_labels(key=self.key, subject=self.subject)
         if self.scope is not None:
             checked_scope(self.scope)
+
+
+def cited_ids(cited: Cited) -> list[str]:
+    """Evidence can be given as records, as values that were read from records, or by id."""
+    ids = []
+    for item in [cited] if isinstance(cited, Record | Remembered | str) else cited:
+        if isinstance(item, Remembered) and not item.provenance.id:
+            raise InputError(
+                f"This {type(item).__name__} is not from memory, so it is no evidence. Cite a record."
+            )
+        id = (
+            item.id
+            if isinstance(item, Record)
+            else item.provenance.id
+            if isinstance(item, Remembered)
+            else item
+        )
+        ids.append(validate_label(id, "Evidence, a record or its id,"))
+    return ids
 
 
 def draft(tx: Tx, claim: Claim) -> StoredRecord:

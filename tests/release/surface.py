@@ -27,7 +27,7 @@ PUBLIC = {
     "blackboard.console": None,
     "blackboard.events": None,
     "blackboard.hosting": ["Config", "load_config"],
-    "blackboard.integrations.embeddings": ["local_models"],
+    "blackboard.integrations.embeddings": None,
     "blackboard.integrations.mcp": None,
     "blackboard.integrations.otel": None,
     "blackboard.integrations.temporal": None,

@@ -117,6 +117,13 @@ def test_an_approver_erased_before_the_upgrade_is_not_taken_for_a_rule(rt):
     assert "approved by an erased person" in str(rt.why(run_in(rt, "gone").id))
 
 
+def test_every_live_record_is_found_through_the_rebuilt_index(rt):
+    live = [one for one in rt.memory.everything() if one.state == "live" and one.type != "Episode"]
+    assert len(live) > 5
+    for record in live:
+        assert record.id in [one.id for one in rt.memory.search(record.text, scope=record.scope, limit=100)]
+
+
 def test_the_program_that_wrote_it_still_runs():
     with Runtime(clock=FakeClock()) as rt:
         program.write(rt)
