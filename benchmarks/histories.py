@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.generators import loops, path
+from tests.generators import loops, path, reruns
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import reached
@@ -17,7 +17,8 @@ from tests.generators.world import reached
 BATCH = 100
 # Operations after the opening ones. Most faults need only a few, and short histories try more openings.
 LENGTHS = (3, 4, 3, 5, 3, 4, 12)
-TURNS = ("Path", *("Strength", "Grants") * 4, "Loops")
+TURNS = ("Path", *("Strength", "Grants") * 4, "Loops", "Reruns")
+SEEDED = {"Path": path, "Loops": loops, "Reruns": reruns}
 
 
 def batch(number: int) -> tuple[Counter, str | None]:
@@ -35,9 +36,9 @@ def batch(number: int) -> tuple[Counter, str | None]:
         suppress_health_check=list(HealthCheck),
     )
     try:
-        if kind in ("Path", "Loops"):
+        if kind in SEEDED:
             for n in range(BATCH):
-                (path if kind == "Path" else loops).holds(number * BATCH + n)
+                SEEDED[kind].holds(number * BATCH + n)
         else:
             machine = Strength if kind == "Strength" else Grants
             run_state_machine_as_test(seed(number)(lambda: machine()), settings=options)

@@ -7,7 +7,7 @@ Each takes a memory and returns a `Reject`, or None if it passes, so they chain 
 
 from datetime import timedelta
 
-from .board import Context, Reject, Remembered
+from .board import Context, Reject, Remembered, validate_count
 
 __all__ = ["independent_sources", "matches", "newer_than", "own_preference", "said_by"]
 
@@ -26,8 +26,12 @@ def own_preference(memory: Remembered, ctx: Context) -> Reject | None:
 
 def independent_sources(memory: Remembered, at_least: int) -> Reject | None:
     """It was claimed that many times, with no speaker or source in common."""
-    found = memory.provenance.independent
-    return None if found >= at_least else Reject(f"it has {found} independent sources, and needs {at_least}")
+    found, at_least = memory.provenance.independent, validate_count(at_least, "at_least", least=0)
+    return (
+        None
+        if found >= at_least
+        else Reject(f"it has {found} independent source{'s' * (found != 1)}, and needs {at_least}")
+    )
 
 
 def newer_than(memory: Remembered, age: timedelta, ctx: Context) -> Reject | None:

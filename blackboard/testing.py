@@ -2,12 +2,14 @@
 
 import json
 import math
+import os
 import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -37,7 +39,10 @@ from .runtime import (
     Status,
     effects_of,
     guarded_once,
+    host_of,
     isolated,
+    read_recording,
+    replay,
     steps_of,
 )
 
@@ -48,6 +53,7 @@ __all__ = [
     "ScriptedModel",
     "Trial",
     "assert_memory_independent",
+    "assert_replays",
     "try_guard",
     "try_promotion",
 ]
@@ -197,6 +203,10 @@ def try_promotion(
         key: The key that they are remembered under.
         runtime: Other options for the `Runtime`, such as `services=`.
     """
+    if wrong := [value for value in values if not isinstance(value, BaseModel)]:
+        raise InputError(
+            f"Pass each memory and input by itself, not in a {type(wrong[0]).__name__}: `*claims`."
+        )
     memories, judged = [value for value in values if isinstance(value, Remembered)], list[Event]()
     if by is None:
         by = [Principal(f"speaker {n + 1}" if n else "speaker", authority) for n in range(len(memories))]
@@ -251,6 +261,34 @@ def try_guard(
         inputs = [value for value in values if not isinstance(value, Remembered)]
         outcome, reason = guarded_once(rt, agent, guard, inputs, arguments, STAND_IN)
         return Trial(outcome, reason, to=rt.pending()[0].to if outcome == "escalated" else None)
+
+
+def assert_replays(
+    agent: Agent, path: str | os.PathLike[str], *, services: Iterable[object] | Mapping[Any, object] = ()
+) -> None:
+    """Run the agent against an exported run, with no model, no database and no effects.
+
+    Args:
+        agent: The run's agent, with today's code.
+        path: A file from `rt.export_run` or `blackboard export`.
+        services: For the steps that are no effects, which really run.
+
+    Raises:
+        AssertionError: It took other steps or made another result. A changed prompt is shown as a diff.
+        InputError: The file is not an exported run of this agent.
+    """
+    recording = read_recording(Path(path))
+    with Runtime(services=services) as rt:
+        graph = host_of(rt).graph(agent)
+        if recording.agent != graph.name:
+            raise InputError(
+                f"{path} is a run of {recording.agent!r}, not of {graph.name!r}. Pass that agent."
+            )
+        replayed = replay(host_of(rt), graph, recording, (), None)
+    if not replayed.same:
+        raise AssertionError(
+            f"{path}: {replayed}\nIf the change is meant, run the agent and export it again."
+        )
 
 
 def assert_memory_independent(

@@ -40,6 +40,7 @@ class ActionOptions(StepOptions, total=False):
     effect: bool
     idempotent: bool
     confirm: str
+    on_error: Literal["fail", "skip"]
     value: float
     refine: Callable[..., Any]
     max_rounds: int

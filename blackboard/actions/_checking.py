@@ -23,7 +23,7 @@ def checked_graph(name: str, declarations: Sequence[Declaration], *, utility: bo
     specs = _steps(_read(declarations, children, problems), problems)
     complete = not problems
     graph = Graph(name, specs, children, utility, strict)
-    problems += [*_name_clashes(graph), *violations(graph)]
+    problems += [*_name_clashes(graph), *violations(graph), *_steered_skips(graph)]
     if complete:
         graph.ways_round += dict.fromkeys(ways_round(graph))
         problems += _unheard_denials(graph)
@@ -99,6 +99,20 @@ def _name_clashes(graph: Graph) -> Iterator[str]:
             if is_model(cls, BaseModel) and cls not in seen:
                 seen.add(cls)
                 yield from (f"{spec.where}: {spec.name}: {clash}" for clash in graph.classes.add(cls))
+
+
+def _steered_skips(graph: Graph) -> Iterator[str]:
+    for spec in graph.specs.values():
+        if (
+            spec.skips_errors
+            and spec.effect
+            and spec.name in graph.advised
+            and not (spec.confirm or spec.guards)
+        ):
+            yield (
+                f'{spec.where}: {spec.name}: with on_error="skip", advice could choose which of its effects happen, '
+                f'by making the others fail. Drop on_error=, or add confirm="role" or an `@agent.guard({spec.name})`.'
+            )
 
 
 def _unheard_denials(graph: Graph) -> Iterator[str]:

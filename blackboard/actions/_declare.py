@@ -29,7 +29,17 @@ from ._spec import Declaration, Delegate, Function, Kind, Output, Param, Spec
 from ._tools import read_guard, read_tool
 
 _COMMON = {"name", "cost", "when", "after", "timeout", "max_runs"}
-_ACTION = _COMMON | {"retry", "effect", "idempotent", "confirm", "value", "refine", "max_rounds", "tools"}
+_ACTION = _COMMON | {
+    "retry",
+    "effect",
+    "idempotent",
+    "confirm",
+    "value",
+    "refine",
+    "max_rounds",
+    "tools",
+    "on_error",
+}
 _PROMOTION = _COMMON | {"key", "min_authority", "min_confidence", "on_dispute"}
 _DELEGATION = (_COMMON - {"timeout"}) | {"takes", "makes", "value"}
 _TOOL = {"name", "effect", "idempotent", "confirm", "timeout", "max_runs"}
@@ -92,7 +102,7 @@ def read_spec(
         attempt(_gate if promotion else _refinement, declaration, mistakes)
     if not mistakes:
         attempt(_queries, declaration, mistakes)
-        attempt(_fan_out)
+        attempt(_fan_out, options)
         spec.code = _code(spec)
     return None if mistakes else spec
 
@@ -315,7 +325,14 @@ def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
     spec.critic = looped(critic, Kind.DRAFT, Kind.REQUIRED, f"the draft. Add a {draft} parameter.")
 
 
-def _fan_out(spec: Spec) -> None:
+def _fan_out(spec: Spec, options: Mapping[str, Any]) -> None:
+    if options.get("on_error", "fail") not in ("fail", "skip"):
+        raise Mistake(f"on_error={options['on_error']!r} is unknown. Choose 'fail' or 'skip'.")
+    spec.skips_errors = options.get("on_error") == "skip"
+    if spec.skips_errors and not spec.each:
+        raise Mistake(
+            'on_error="skip" passes over the items of a fan-out. Take an Each[T] parameter, or drop it.'
+        )
     if spec.confirm and any(p.kind is Kind.RECALL for p in spec.params):
         raise Mistake(
             "confirm= grants the arguments that a person saw, and Recall reads memory afterwards. "

@@ -130,6 +130,8 @@ class Spec:
     max_runs: int | None = None
     effect: bool = False
     idempotent: bool = False
+    skips_errors: bool = False
+    """A fan-out that goes on without the items that fail."""
     confirm: str | None = None
     key: Function | None = None
     min_authority: Authority | None = None

@@ -36,10 +36,12 @@ class Principal:
         vars(self).update(name=validate_label(name, "A principal's name"), authority=authority, roles=named)
 
 
-def principal(by: object, *, at_least: Authority = Authority.UNTRUSTED, to: str = "") -> Principal:
+def principal(
+    by: object, *, at_least: Authority = Authority.UNTRUSTED, to: str = "", named: str = "by="
+) -> Principal:
     """`by`, once it is known to be a principal with enough authority."""
     if not isinstance(by, Principal):
-        raise InputError(f"by= takes a Principal, not {by!r}. Write Principal(name, Authority.MEMBER).")
+        raise InputError(f"{named} takes a Principal, not {by!r}. Write Principal(name, Authority.MEMBER).")
     if by.authority < at_least:
         raise AuthorityError(
             f"{by.name} has {by.authority.name} authority, and it takes {at_least.name} to {to}. "

@@ -12,6 +12,7 @@ from ..store import audit
 from ._deciding import RunId
 from ._running import Data, Goal, Settings, describe_result, read_inputs
 from ._shell import AgentArgument, AnyScope, Shell, command
+from ._steps import describe_step, steps_named
 
 app = typer.Typer()
 audit_app = typer.Typer(help="Check or export the audit chain.", no_args_is_help=True)
@@ -116,8 +117,19 @@ def runs(shell: Shell, scope: AnyScope = None, status: Status | None = None, lim
 
 
 @command(app)
-def show(shell: Shell, id: RunId) -> None:
+def show(
+    shell: Shell,
+    id: RunId,
+    step_name: Annotated[
+        str | None,
+        typer.Option("--step", help="Show this step's values, traceback, and model and tool calls."),
+    ] = None,
+) -> None:
     """Show what a run did, and its result."""
+    if step_name:
+        steps = steps_named(shell.open(), id, step_name)
+        shell.show(steps, "\n\n".join(map(describe_step, steps)))
+        return
     run = shell.open().get_run(id)
     lines = [run.explain()] + [describe_result(run)] * (run.status is Status.DONE)
     for step, used in run.usage_by_step.items():

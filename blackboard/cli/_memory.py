@@ -14,6 +14,7 @@ from ..board import (
     InputError,
     MigrationError,
     NotFound,
+    Principal,
     Record,
     Remembered,
     render,
@@ -133,6 +134,7 @@ def search(
     until: datetime | None = None,
     as_of: datetime | None = None,
     min_authority: Level = "untrusted",
+    asker: Annotated[str | None, typer.Option(help='The speaker whom "I" and "my" mean.')] = None,
     tokens: Annotated[int | None, typer.Option(help="Print as prompt text, within this many tokens.")] = None,
 ) -> None:
     """Search what a scope can see, best first."""
@@ -144,7 +146,9 @@ def search(
         "since": since,
     }
     filters |= {"until": until, "as_of": as_of, "min_authority": Authority[min_authority.upper()]}
-    found = shell.open().memory.search(query, scope=scope, limit=limit, **filters)
+    found = shell.open().memory.search(
+        query, scope=scope, limit=limit, asker=Principal(asker) if asker else None, **filters
+    )
     shell.show(found, render(found, tokens=tokens)) if tokens else _records(
         shell, found, f"No {kind or 'record'} matches."
     )

@@ -31,6 +31,9 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A field of the input.")
 ]
 Data = Annotated[str | None, typer.Option("--input", help="The input as JSON: text, a file, or - for stdin.")]
+AgentAndRun = Annotated[
+    list[str], typer.Argument(metavar="[AGENT] RUN", help="AGENT may be left to the config.")
+]
 Goal = Annotated[str | None, typer.Option(help="A goal's name, or the type to make.")]
 
 
@@ -44,7 +47,7 @@ def read_inputs(
     )
 
 
-def progress(event: Event) -> None:
+def narrate(event: Event) -> None:
     match event:
         case RunStarted() if event.parent is None:
             note(f"{event.run_id} (if it is interrupted, resume it by this id)")
@@ -86,14 +89,14 @@ def run(
     budget = Budget(steps=max_steps, seconds=max_seconds, tokens=max_tokens, dollars=max_dollars)
     options: dict[str, Any] = {"scope": scope, "goal": goal, "by": by, "thread": thread, "named": named}
     options |= {"budget": budget, "purge": purge, "episode": episode}
-    rt = shell.open([loaded], create=True, listeners=[] if shell.as_json else [progress])
+    rt = shell.open([loaded], create=True, listeners=[] if shell.as_json else [narrate])
     if detach:
         from ..integrations.temporal import submit
 
         run_id = asyncio.run(submit(temporal_address(shell), rt, loaded.agent, *inputs, **options))
         shell.show({"id": run_id}, run_id)
     else:
-        _conclude(shell, rt, loaded.agent, reference, rt.run(loaded.agent, *inputs, **options))
+        conclude(shell, rt, loaded.agent, reference, rt.run(loaded.agent, *inputs, **options))
 
 
 def temporal_address(shell: Shell) -> str:
@@ -107,19 +110,30 @@ def temporal_address(shell: Shell) -> str:
 @command(app, acts=True, model=True)
 def resume(
     shell: Shell,
-    names: Annotated[
-        list[str], typer.Argument(metavar="[AGENT] RUN", help="AGENT may be left to the config.")
-    ],
+    names: AgentAndRun,
+    max_steps: int | None = None,
+    max_seconds: float | None = None,
+    max_tokens: int | None = None,
+    max_dollars: float | None = None,
 ) -> None:
-    """Carry on a run that waited or crashed."""
+    """Carry on a run that waited or crashed. With a larger --max-... limit, also one that its budget stopped."""
     *references, run_id = names
     loaded = shell.agents(references)
-    rt = shell.open(loaded, listeners=[] if shell.as_json else [progress])
-    agent = agent_named(loaded, rt.get_run(run_id).agent)
-    _conclude(shell, rt, agent, " ".join(references[:1]), rt.resume(agent, run_id))
+    rt = shell.open(loaded, listeners=[] if shell.as_json else [narrate])
+    agent = agent_named(loaded, (stored := rt.get_run(run_id)).agent)
+    given = {"steps": max_steps, "seconds": max_seconds, "tokens": max_tokens, "dollars": max_dollars}
+    changed = {name: limit for name, limit in given.items() if limit is not None}
+    limits: dict[str, Any] = {**state_of(stored).start.budget, **changed}
+    conclude(
+        shell,
+        rt,
+        agent,
+        " ".join(references[:1]),
+        rt.resume(agent, run_id, budget=Budget(**limits) if changed else None),
+    )
 
 
-def _conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run) -> None:
+def conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run) -> None:
     on_terminal = sys.stdin.isatty() and sys.stderr.isatty() and not shell.as_json
     while on_terminal and run.status is Status.WAITING and _decided_here(shell, rt, run):
         run = rt.resume(agent, run.id)

@@ -104,7 +104,12 @@ class Shell:
         return "://" in self.database or Path(self.database).expanduser().exists()
 
     def open(
-        self, loaded: Sequence[Loaded] = (), *, create: bool = False, listeners: Sequence[Any] = ()
+        self,
+        loaded: Sequence[Loaded] = (),
+        *,
+        create: bool = False,
+        listeners: Sequence[Any] = (),
+        with_model: bool = True,
     ) -> Runtime:
         if not create and not self.has_database:
             raise InputError(
@@ -115,8 +120,8 @@ class Shell:
 
             listeners = [*listeners, tracing(_exporting([one.agent.name for one in loaded]))]
         services = {cls: service for one in loaded for cls, service in one.services.items()}
-        llm = self.config.models(self.model)
-        if llm is None and len(loaded) == 1 and (llm := loaded[0].demo_model):
+        llm = self.config.models(self.model) if with_model else None
+        if with_model and llm is None and len(loaded) == 1 and (llm := loaded[0].demo_model):
             note("No model is set, so the agent's own script plays the model. Pass --model for a real one.")
         rt = Runtime(
             self.database, llm=llm, services=services, listeners=listeners, retrieval=self._retrieval()

@@ -12,7 +12,7 @@ from ._binding import (
     rule_version,
     value_of,
 )
-from ._gate import Floor, Offer, Ruling, checked_verdict, offer_for, rule_on
+from ._gate import STANDING_YES, Floor, Offer, Ruling, checked_verdict, offer_for, rule_on
 from ._grants import Proposal, dead_grants, end_grant, memories_behind, write_grant
 from ._guards import Ask, guard_verdict, people_to_ask
 from ._path import ends_run, facts_made, failure_counts, may_overlap
@@ -20,6 +20,7 @@ from ._requests import Answer, Request, Terms, answer_to, ask, close, describe, 
 from ._undoing import erase, revoke, scope_of
 
 __all__ = [
+    "STANDING_YES",
     "Answer",
     "Ask",
     "Floor",

@@ -75,6 +75,11 @@ def decide(
             f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
         )
     if correction is not None:
+        if terms.about_a_dispute:
+            raise AuthorityError(
+                f"{id} only asks whether the disputed value may be used. Approve or deny it as it is. To change "
+                "it, have someone with the memory's authority say or confirm the new one."
+            )
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)
         proposed, value = value, pack(correction, granted=True)
         if terms.quorum > 1 and not (proposed and same_value(value, proposed)):

@@ -22,13 +22,14 @@ from ..board import (
     printable,
     seconds,
 )
-from ..memory import View, disputes, doubt_about, in_force, is_live
+from ..memory import MOST_DISPUTES, View, disputes, doubt_about, in_force, is_live
 from ..store import Tx, grants, records
 from ..store.records import StoredRecord
 from ._grants import Proposal, standing_grant, write_grant
 from ._requests import Terms, ask
 
 Floor = tuple[Authority, float]
+STANDING_YES = "an earlier yes still stands"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Offer:
     """The weaker record that casts doubt on a memory behind it."""
     forced: bool = False
     """Nobody would be asked, were it not for weaker memory."""
+    insisted: bool = False
+    """It takes a person for a reason that no change of the rule or its floor would take away."""
 
 
 @dataclass(frozen=True)
@@ -94,11 +97,10 @@ def offer_for(
 
 def _disputed(tx: Tx, offer: Offer, role: str, agent: str) -> Offer:
     """Whatever would have gone through with nobody asked becomes a request to the role."""
-    reason = f"{offer.reason} (a weaker claim disputes its memory: {offer.proposal.disputes[0]})".strip()
     if offer.terms is None:
-        terms = Terms(role, expects=[[offer.value["type"]]], agent=agent)
-        return replace(offer, terms=terms, reason=reason, forced=True)
-    asked = replace(offer, terms=replace(offer.terms, role=role), reason=reason)
+        terms = Terms(role, expects=[[offer.value["type"]]], agent=agent, about_a_dispute=True)
+        return replace(offer, terms=terms, forced=True)
+    asked = replace(offer, terms=replace(offer.terms, role=role, about_a_dispute=True))
     if offer.terms.role is None:
         return asked
     earlier = standing_grant(tx, replace(offer.proposal, heeds_disputes=False))
@@ -133,6 +135,7 @@ def _undisputed(
         replace(proposal, expires=min(ends, default=None)),
         proposal.scope,
         doubt=doubt.cause if doubt else None,
+        insisted=bool(doubt) or not all(is_live(row, tx.now) for row in behind.values()),
     )
     terms = Terms(
         None, int(Authority.OWNER if weak else Authority.MEMBER), expects=[[offer.value["type"]]], agent=agent
@@ -154,7 +157,7 @@ def _undisputed(
         return offer
     who = "an owner" if terms.min_authority == Authority.OWNER else "a person"
     reason = f"{offer.reason} ({who} must agree: {causes[0]})".strip()
-    return replace(offer, terms=terms, reason=reason, forced=not revoked)
+    return replace(offer, terms=terms, reason=reason, forced=not revoked, insisted=offer.insisted or revoked)
 
 
 def _escalated(
@@ -169,7 +172,9 @@ def _escalated(
 
     value = comparable(offer.value) | {"unset": []}
     # One more source that agrees is no reason to ask again.
-    memories = sorted(set(proposal.memories) - set(proposal.agreeing))
+    alike = [row for row in behind if row.id in (proposal.candidate, *proposal.agreeing)]
+    first = sorted(alike, key=lambda row: (-row.authority, row.seq))[:1]
+    memories = sorted({*(row.id for row in first), *(row.id for row in behind if row not in alike)})
     parts = (terms.agent, proposal.rule, scope, memories, value, terms.who)
     proposal = replace(proposal, standing=digest(*parts))
     if offer.doubt is None:
@@ -185,11 +190,16 @@ def rule_on(tx: Tx, offer: Offer, adds: Sequence[str]) -> Ruling:
     if offer.terms is None:
         return Ruling(offer.reason, grant=write_grant(tx, proposal, value, offer.reason))
     if standing := standing_grant(tx, proposal):
-        return Ruling("an earlier yes still stands", grant=standing)
+        return Ruling(STANDING_YES, grant=standing)
     question = offer.reason or f"May {proposal.rule} grant this {value['type']}?"
+    if against := proposal.disputes:
+        several = f"{len(against)}{' or more' * (len(against) == MOST_DISPUTES)} weaker claims dispute"
+        question += f" {several if against[1:] else 'A weaker claim disputes'} its memory: see {against[0]}."
     content = {"question": question, "value": value, "shown": offer.shown}
     terms = replace(offer.terms, adds=list(adds), proposal=asdict(proposal))
     request = ask(
         tx, "promotion", proposal.run_id, offer.run_scope, proposal.rule, terms, content, offer.timeout
     )
-    return Ruling(offer.reason, request=request)
+    return Ruling(
+        offer.reason or ("its memory is disputed" if terms.about_a_dispute else ""), request=request
+    )

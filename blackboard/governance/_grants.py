@@ -102,7 +102,7 @@ def standing_grant(tx: Tx, proposal: Proposal, only: str | None = None) -> str |
     for grant in grants.standing(tx, proposal.standing):
         recent = grant.state_at(tx.now) == "live" and grant.created + proposal.ttl > tx.now
         if recent and only in (None, grant.id) and not _has_news(tx, proposal, grant.id):
-            if grant.candidate != proposal.candidate:
+            if grant.candidate is None and proposal.candidate:
                 # The first format did not keep it.
                 grants.update(tx, [grant.id], candidate=proposal.candidate)
             return grant.id

@@ -34,6 +34,8 @@ class Terms:
     """Whose classes an answer must fit. It differs from the run's when a delegate asks."""
     replaces: str | None = None
     replaced_by: str | None = None
+    about_a_dispute: bool = False
+    """Those who are asked may let the proposed value through, and may not put another in its place."""
 
     @property
     def who(self) -> tuple[object, ...]:
@@ -96,7 +98,7 @@ class Request:
     replaced_by: str | None = None
     """For a corrected request, the one that asks about the new value."""
     disputes: tuple[Record, ...] = ()
-    """Weaker claims that say otherwise under the memory's key, and were written after it. At most the newest 20."""
+    """Weaker, later claims that say otherwise under the memory's key. At most 20, strongest first."""
 
 
 def ask(
@@ -155,7 +157,7 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         run_id=row.run_id,
         scope=row.scope,
         step=row.step,
-        question=content.get("question", "") + _reach_of_a_yes(proposal),
+        question=content.get("question", "") + _reach_of_a_yes(proposal, row.created),
         value=value,
         expects=" | ".join(", ".join(slots) or "None" for slots in terms.expects),
         to=terms.role,
@@ -179,11 +181,13 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
     )
 
 
-def _reach_of_a_yes(proposal: Mapping[str, Any]) -> str:
+def _reach_of_a_yes(proposal: Mapping[str, Any], asked: float) -> str:
     """The rule words its question for one run. Whoever reads only the question must still learn of the others."""
     if not proposal.get("ttl"):
         return ""
     span = str(timedelta(seconds=proposal["ttl"])).removesuffix(", 0:00:00")
+    if proposal.get("expires") and proposal["expires"] < asked + proposal["ttl"]:
+        span = f"the time until {moment(proposal['expires']):%Y-%m-%d %H:%M} UTC"
     return (
         f"\nA yes also covers later runs in {proposal['scope']} for {span}, whatever their inputs, "
         "whenever the rule proposes this same value. You can approve it for this run alone instead."

@@ -26,6 +26,8 @@ class Model:
 
     def __init__(self, name: str, *, scores: bool) -> None:
         self._name = name
+        if (name.startswith(".") or Path(name).is_absolute()) and not Path(name).is_dir():
+            raise FileNotFoundError("there is no such folder")
         if not (config := self._json("config.json")):
             raise FileNotFoundError("it has no config.json")
         if not (tokenizer := self._file("tokenizer.json")):

@@ -1,8 +1,8 @@
 """Model clients, on the official SDKs."""
 
-from ._dialogue import Answer, Dialogue, is_too_long, turns_of
+from ._dialogue import Answer, Dialogue, is_too_long, turns_of, without_format
 from ._errors import Unavailable
-from ._loops import background_loop, running_loop, submit
+from ._loops import background_loop, running_loop, submit, wait_for
 from ._models import Model, Models
 from ._requests import carry_out, carry_out_async
 from ._schemas import as_object
@@ -39,4 +39,6 @@ __all__ = [
     "tool_returned",
     "tools_by_name",
     "turns_of",
+    "wait_for",
+    "without_format",
 ]

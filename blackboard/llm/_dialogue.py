@@ -4,6 +4,7 @@ Whoever holds one carries out the tool calls. Its state follows from the turns a
 """
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,6 +34,12 @@ REPAIRS = 2
 MAX_TOKENS, MAX_TOKENS_THINKING_HARD = 16_384, 32_000
 _LEFT_OUT = "(This was left out, to fit the context window.)"
 _ATTACHMENT_SIZE = 5000
+_FORMAT = "Reply with only a JSON value that fits this schema:"
+
+
+def without_format(sent: str) -> str:
+    """A prompt without the schema, which only some providers need to have spelt out in it."""
+    return re.sub(rf"(\n\n)?{_FORMAT}\n.*", "", sent).strip()
 
 
 def is_too_long(error: Exception) -> bool:
@@ -209,7 +216,7 @@ class Dialogue:
     @property
     def _instruction(self) -> str:
         schema = json.dumps(self._output.schema, ensure_ascii=False) if self._output else ""
-        return schema and f"Reply with only a JSON value that fits this schema:\n{schema}"
+        return schema and f"{_FORMAT}\n{schema}"
 
     def _prompt(self, at: int, tools: Sequence[dict[str, Any]]) -> Prompt:
         model, system = self._chain[at], self._system

@@ -94,7 +94,11 @@ def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fall
     taken = reply.input_tokens or estimate(text) + attached * _TOKENS_PER_ATTACHMENT
     made = reply.output_tokens or estimate(said)
     dollars, took = model.dollars(taken, made, reply.cached), time.monotonic() - began
-    watch.received(Exchange(provider.provider, provider.name, sent, said, taken, made, dollars, took))
+    watch.received(
+        Exchange(
+            provider.provider, provider.name, sent, said, taken, made, dollars, took, reply.turn, reply.stop
+        )
+    )
     return reply
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ._wire import ToolCall, Turn
+from ._wire import Stop, ToolCall, Turn
 
 LONGEST_CALL = 600.0
 
@@ -19,6 +19,8 @@ class Exchange:
     output_tokens: int
     dollars: float | None
     seconds: float
+    turn: Turn
+    stop: Stop
 
 
 class Watch:

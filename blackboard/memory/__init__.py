@@ -6,10 +6,12 @@ from ._files import read_text
 from ._fork import Inherit, Receipt, Trait
 from ._kinds import Conversation, Decision, Episode, Preference, Skill, Summary
 from ._observing import Said
+from ._past import Moment, as_it_was, candidate_then, claims_then, descendants_of, witnesses_of
 from ._policies import Policies, Progress, Retrieval, Screening
 from ._reading import (
     Candidates,
     Reader,
+    Relevant,
     advice,
     by_id,
     count_by_authority,
@@ -18,17 +20,18 @@ from ._reading import (
     relevant,
     said_before,
 )
-from ._rivals import disputes
+from ._rivals import MOST_DISPUTES, disputes
 from ._router import Memory
 from ._rows import View, is_live
 from ._search import Search
 from ._supports import rename_speaker
 from ._syncing import note_revocation
-from ._threads import add_reply, add_request, effect_calls_in_thread, under_floor
+from ._threads import add_reply, add_request, as_messages, effect_calls_in_thread, under_floor, weakest_advice
 from ._writer import Writer
 from ._writing import Claim, cited_ids, remember, rewrite_on_remaining_supports
 
 __all__ = [
+    "MOST_DISPUTES",
     "Candidates",
     "Cascade",
     "Claim",
@@ -37,11 +40,13 @@ __all__ = [
     "Episode",
     "Inherit",
     "Memory",
+    "Moment",
     "Policies",
     "Preference",
     "Progress",
     "Reader",
     "Receipt",
+    "Relevant",
     "Retrieval",
     "Said",
     "Screening",
@@ -54,10 +59,15 @@ __all__ = [
     "add_reply",
     "add_request",
     "advice",
+    "as_it_was",
+    "as_messages",
     "by_id",
+    "candidate_then",
     "cascade",
     "cited_ids",
+    "claims_then",
     "count_by_authority",
+    "descendants_of",
     "disputes",
     "doubt_about",
     "effect_calls_in_thread",
@@ -72,4 +82,6 @@ __all__ = [
     "rewrite_on_remaining_supports",
     "said_before",
     "under_floor",
+    "weakest_advice",
+    "witnesses_of",
 ]

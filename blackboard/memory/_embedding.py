@@ -53,7 +53,7 @@ class Embeddings:
                 self._copy_to_pgvector(scope, ids=ids)
         except Exception as error:
             log.warning(
-                "%d records were stored without vectors, since the embedder raised %r. "
+                "New records (%d) were stored without vectors, since the embedder raised %r. "
                 "`rt.memory.embed()` or the next search makes them.",
                 len(new),
                 error,

@@ -25,7 +25,7 @@ from ..store.records import StoredRecord
 from ..store.terms import indexed, shelf_of
 from ._ending import end_grants
 from ._keys import is_outdated
-from ._rivals import ranked_against_rivals
+from ._rivals import occasions, ranked_against_rivals
 from ._rows import (
     Support,
     View,
@@ -175,6 +175,8 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
         value["data"]["statement"] = how.statement
         row = replace(row, type=value["type"], text=how.statement, value=to_json(value))
     homes = {"homes": notes["homes"]} if "homes" in notes and how.mode != "intent" else {}
+    counted = "identity" in notes and how.mode == "verbatim"
+    sources = {"identity": notes["identity"], "occasions": occasions(tx, row)} if counted else {}
     new = unstored_copy(
         row,
         scope=successor,
@@ -182,7 +184,7 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
         created=tx.now,
         run_id=None,
         fingerprint=digest(successor, row.key, row.subject, value, authority)[:32],
-        **columns_from_supports([support], {"inherited_from": predecessor, **homes}),
+        **columns_from_supports([support], {"inherited_from": predecessor, **homes, **sources}),
         **indexed(row.text, successor, shelf_of(row.type, row.hidden)),
     )
     if twins := records.among(tx, "fingerprint", [new.fingerprint], {"live_at": tx.now}):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby, product
 from typing import Any, Unpack
 
@@ -103,6 +104,15 @@ def preferences(tx: Tx, view: View) -> list[Record]:
     return _noted(tx, view, [record for record in found if record.state == "live"], "profile")
 
 
+@dataclass(frozen=True)
+class Relevant:
+    """The ids of memories that bear on a query, best first."""
+
+    ids: Sequence[str] = ()
+    sharing_words: frozenset[str] = frozenset()
+    """The others are only the nearest in meaning, which some always are."""
+
+
 def relevant(
     db: Database,
     search: Search,
@@ -110,22 +120,24 @@ def relevant(
     cls: type[Remembered],
     wanted: Advice,
     query: str,
-) -> list[str]:
-    """The ids of the memories that match, best first. A step's input may be long, so only its start is the query."""
+) -> Relevant:
+    """A step's input may be long, so only its start is the query."""
     where = [view.sees(db.now()), matching({"type": cls, "min_authority": wanted.min_authority})]
     query = _query(query[:MAX_QUERY])
-    ranked = search.ranked(query, view.scope, where, wanted.limit, int(wanted.min_authority))
-    return next(ranked, [])[:MAX_RESULTS]
+    ranked = partial(search.ranked, query, view.scope, where, wanted.limit, int(wanted.min_authority))
+    by_words = next(ranked(by_meaning=False), [])[:MAX_RESULTS]
+    return Relevant(next(ranked(), [])[:MAX_RESULTS] if search.has_models else by_words, frozenset(by_words))
 
 
 def advice(
-    tx: Tx, view: View, cls: type[Remembered], wanted: Advice, ranked: Sequence[str]
+    tx: Tx, view: View, cls: type[Remembered], wanted: Advice, ranked: Relevant
 ) -> tuple[list[Record], bool]:
-    """Those in `ranked` and then the others, each strongest first; and whether the limit left any out."""
+    """The relevant ones and then the others, and whether the limit left any out."""
     where = [view.sees(tx.now), matching({"type": cls, "min_authority": wanted.min_authority})]
-    rows = {row.id: row for row in records.among(tx, "id", ranked, *where)}
-    matches = ranked_against_rivals(tx, view, [rows[id] for id in ranked if id in rows])
-    found = sorted((one for one in matches if one.state == "live"), key=lambda one: -one.authority)
+    rows = {row.id: row for row in records.among(tx, "id", ranked.ids, *where)}
+    matches = ranked_against_rivals(tx, view, [rows[id] for id in ranked.ids if id in rows])
+    found = [one for one in matches if one.state == "live"]
+    found.sort(key=lambda one: -one.authority if one.id in ranked.sharing_words else 1)
     if len(found) <= wanted.limit:
         found += [one for one in _most_important(tx, view, where, wanted.limit + 1) if one.id not in rows]
     return _noted(tx, view, found[: wanted.limit], "advice"), len(found) > wanted.limit
@@ -222,7 +234,13 @@ def _still_there(
 def _noted(tx: Tx, view: View, found: list[Record], how: str) -> list[Record]:
     # The query is left out: it could repeat words that are later erased.
     ids = [record.id for record in found]
-    audit.log(tx, "read", view.step or "", {"as": how, "records": ids}, scope=view.scope)
+    audit.log(
+        tx,
+        "read",
+        view.step or "",
+        {"as": how, "records": ids} | ({"item": view.item} if view.item else {}),
+        scope=view.scope,
+    )
     if view.step:
         link(tx, ids, view.step, Edge.ADVISED)
     return found
@@ -266,7 +284,7 @@ class Reader(HasPool):
     def search(
         self, query: str, *, limit: int = 10, asker: Principal | None = None, **filters: Unpack[Filters]
     ) -> list[Record]:
-        asking = self._asker if asker is None else principal(asker)
+        asking = self._asker if asker is None else principal(asker, named="asker=")
         query, limit, when = _query(query), checked_limit(limit), as_of(filters)
         where = [self._view.sees(self._db.now(), when), matching(filters)]
         least = int(filters.get("min_authority") or 0)

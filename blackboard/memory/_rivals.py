@@ -1,13 +1,13 @@
 """How the claims under one key bear on each other: which holds, which agree, and which dispute it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..board import Record
+from ..board import Record, digest
 from ..store import Tx, records
 from ..store.records import Brief, StoredRecord, Where
-from ._rows import View, counted_supports, identity_of, record_of
+from ._rows import View, counted_supports, identity_of, origin_of, record_of
 
 MOST_DISPUTES = 20
 _PAGE = 200
@@ -75,9 +75,14 @@ def with_agreement(
         return record
     same = Where(type=row.type, key=row.key, min_authority=floor[0], min_confidence=floor[1])
     rivals = records.find(tx, view.sees(tx.now, when), same) if row.key is not None else []
-    others = [one for one in rivals if one.id != row.id and agree(row, one, fields)]
+    return counted_with(
+        tx, row, record, [one for one in rivals if one.id != row.id and agree(row, one, fields)]
+    )
+
+
+def counted_with(tx: Tx, row: StoredRecord, record: Record, others: Sequence[StoredRecord]) -> Record:
     speakers, sources, independent = set[str](), set[str](), 0
-    for said_by, said_in in (part for one in (row, *others) for part in _occasions(tx, one)):
+    for said_by, said_in in (part for one in (row, *others) for part in occasions(tx, one)):
         independent += bool(said_by) and speakers.isdisjoint(said_by) and sources.isdisjoint(said_in)
         speakers.update(said_by)
         sources.update(said_in)
@@ -87,31 +92,47 @@ def with_agreement(
     return replace(record, provenance=counted)
 
 
-def _occasions(tx: Tx, row: StoredRecord) -> list[tuple[Sequence[str], Sequence[str]]]:
-    """The speakers and sources of each time that it was claimed. Each record named as its evidence is one time."""
-    found: list[tuple[Sequence[str], Sequence[str]]] = []
+def occasions(tx: Tx, row: StoredRecord) -> list[list[list[str]]]:
+    """The speakers and sources of each time that it was claimed. Each record named as its evidence is one time.
+
+    They are digests, so that a fork can pass them on without naming what lies in another scope.
+    """
+    found: list[list[list[str]]] = []
+    supports, notes = origin_of(row)
     for support in counted_supports(row):
+        if support == supports[0] and "occasions" in notes:
+            found += notes["occasions"]
+            continue
         cited = [record_of(one, tx.now).provenance for one in records.among(tx, "id", support.witnesses)]
-        found += [(one.speakers, one.sources) for one in cited] or [(support.speakers, support.sources)]
+        named: list[Iterable[Sequence[str]]] = [(one.speakers, one.sources) for one in cited]
+        for both in named or [(support.speakers, support.sources)]:
+            found.append([[digest(name)[:16] for name in names] for names in both])
     return found
 
 
 def disputes(tx: Tx, view: View, id: str | None) -> list[str]:
-    """The newest of the weaker, different claims under a memory's key that were written since it was last confirmed.
+    """The weaker, different claims under a memory's key that were written after it. Strongest first, then newest.
 
-    One that was superseded counts too, so that nobody can bury a dispute by speaking after it.
+    Only confirming the memory settles them. One that was superseded counts too, and a later claim that agrees with
+    the memory changes nothing, so that nobody can bury a dispute by speaking after it.
     """
     row = records.load(tx, [id]).get(id) if id else None
     if row is None or row.key is None:
         return []
-    confirmations = [support.evidence[-1] for support in counted_supports(row) if support.confirms]
-    settled = max([row.seq, *(one.seq for one in records.briefs_among(tx, "id", confirmations))])
+    under_key, alike = Where(type=row.type, key=row.key), [row]
+    if identity_of(row):
+        rivals = records.find(tx, view.sees(tx.now), under_key, {"min_authority": row.authority})
+        alike += [one for one in rivals if agree(row, one)]
+    confirmations = [one.evidence[-1] for claim in alike for one in counted_supports(claim) if one.confirms]
+    confirmed = [one.seq for one in records.briefs_among(tx, "id", confirmations)]
     seen = view.sees(tx.now) | Where(live_at=None, unexpired_at=tx.now, states=["live", "superseded"])
-    weaker = Where(type=row.type, key=row.key, max_authority=row.authority - 1, after=int(settled))
+    weaker = Where(
+        max_authority=row.authority - 1, after=int(max([min(one.seq for one in alike), *confirmed]))
+    )
     found: list[str] = []
     offset = 0
     while len(found) < MOST_DISPUTES and (
-        page := records.find(tx, seen, weaker, order="newest", limit=_PAGE, offset=offset)
+        page := records.find(tx, seen, under_key, weaker, order="most authority", limit=_PAGE, offset=offset)
     ):
         found += [one.id for one in page if one.value != row.value and not agree(row, one)]
         offset += _PAGE

@@ -269,6 +269,7 @@ class View:
     scope: str
     run_id: str | None = None
     step: str | None = None
+    item: int = 0
 
     def sees(self, now: float, as_of: float | None = None) -> Where:
         live_at = now if as_of is None else None

@@ -42,6 +42,10 @@ class Search:
             )
         return Embeddings(self._db, self._models.name, self._models.embed)
 
+    @property
+    def has_models(self) -> bool:
+        return bool(self._models.embed or self._models.rerank)
+
     def embed_new(self, new: Sequence[StoredRecord], progress: Progress | None = None) -> None:
         if self._models.embed:
             self._embeddings.add_new(new, progress)
@@ -50,7 +54,15 @@ class Search:
         return self._embeddings.add_all(within, progress)
 
     def ranked(
-        self, query: str, scope: str, where: Sequence[Where], limit: int, least: int, asker: str | None = None
+        self,
+        query: str,
+        scope: str,
+        where: Sequence[Where],
+        limit: int,
+        least: int,
+        asker: str | None = None,
+        *,
+        by_meaning: bool = True,
     ) -> Iterator[list[str]]:
         """Ids, best first. No record under the authority `least` has any bearing on their order.
 
@@ -63,7 +75,7 @@ class Search:
         asked = terms.query_terms(words)
         parts = [terms.part(one, shelf) for one in visible_from(scope) for shelf in _shelves(where)]
         near = {}
-        if self._models.embed:
+        if self._models.embed and by_meaning:
             near = self._embeddings.nearest(query, scope, where, max(_NEAREST, limit), least)
         meant = asker if _FIRST_PERSON.intersection(words) else None
         given: set[str] = set()
@@ -73,7 +85,7 @@ class Search:
                 hits, scores, more = scored(tx, asked, parts, where, least, limit, near)
             weight = self._weigher(query, set(asked), meant, tx.now)
             order = _best_first(hits, scores, weight)
-            if self._models.rerank and order:
+            if self._models.rerank and order and by_meaning:
                 order = self._reranked(query, order, max(_RERANKED, limit), weight)
             ids = [hit.id for hit, _ in order if hit.id not in given]
             yield ids

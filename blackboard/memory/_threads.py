@@ -101,13 +101,21 @@ def _own_strength(row: StoredRecord, requester: str | None) -> int | None:
 
 def under_floor(tx: Tx, ids: Collection[str], floor: Authority, requester: str | None) -> list[str]:
     """The advice that does not meet a guard's floor. What has ended since it was read meets none."""
-    found = records.load(tx, ids)
+    return [id for id, strength in _strengths(tx, ids, requester).items() if strength < floor]
 
-    def meets(row: StoredRecord) -> bool:
+
+def weakest_advice(tx: Tx, ids: Collection[str], requester: str | None) -> int | None:
+    """The highest floor that all of it meets, as a number. It is negative if some has ended."""
+    return min(_strengths(tx, ids, requester).values(), default=None)
+
+
+def _strengths(tx: Tx, ids: Collection[str], requester: str | None) -> dict[str, int]:
+    strengths = dict.fromkeys(ids, -1)
+    for row in records.load(tx, ids).values():
         own = _own_strength(row, requester)
-        return own == NO_ADVICE or (is_live(row, tx.now) and (row.authority if own is None else own) >= floor)
-
-    return [id for id in ids if id not in found or not meets(found[id])]
+        if own == NO_ADVICE or is_live(row, tx.now):
+            strengths[row.id] = row.authority if own is None else own
+    return strengths
 
 
 def _notes(tx: Tx, rows: Iterable[StoredRecord]) -> dict[str, tuple[StoredRecord, dict[str, Any]]]:
@@ -130,16 +138,21 @@ def _request_state(tx: Tx, row: StoredRecord, note: Mapping[str, Any]) -> str:
     return state
 
 
-def effect_calls_in_thread(tx: Tx, scopes: Sequence[str], thread: str) -> dict[str, EffectCall]:
-    """By idempotency key, the thread's effects that happened, may have, or wait. Revoking a note changes nothing."""
-    noted = records.find(
-        tx, Where(scopes=scopes, source=source_of(thread), observations=True, origin_holding='"note":')
-    )
+def effect_calls_in_thread(
+    tx: Tx, scopes: Sequence[str], thread: str, horizon: int | None = None, waiting: Collection[str] = ()
+) -> dict[str, EffectCall]:
+    """By idempotency key, the thread's effects that happened, may have, or wait. Revoking a note changes nothing.
+
+    To look back, pass the number of the newest record then, and the keys of the calls that waited.
+    """
+    notes = Where(scopes=scopes, source=source_of(thread), observations=True, origin_holding='"note":')
+    noted = records.find(tx, notes, {"up_to": horizon})
     found = {}
     for key, (row, note) in _notes(tx, noted).items():
         state = note.get("state")
         if state in ("performed", "unknown") or (
-            state == "waiting" and _request_state(tx, row, note) == "open"
+            state == "waiting"
+            and (_request_state(tx, row, note) == "open" if horizon is None else key in waiting)
         ):
             found[key] = EffectCall(note["name"], note["arguments"], note["state"], row.run_id or "")
     return found

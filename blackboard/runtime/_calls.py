@@ -27,6 +27,7 @@ from ..board import (
     pack,
 )
 from ..governance import value_of
+from ..memory import Relevant
 
 
 @dataclass(eq=False)
@@ -58,14 +59,20 @@ class Call:
     """The entries with a grant behind them that its conditions or its cost looked at."""
     queries: dict[str, str] = field(default_factory=dict)
     """By the key of an advice parameter, what it is about."""
-    ranked: dict[str, list[str]] | None = None
-    """The ids of the memories that match those queries, best first."""
+    ranked: dict[str, Relevant] | None = None
+    """The memories that match those queries."""
     probing: bool = False
     """Its rule is run only to see what it would say now."""
     within: str | None = None
     """For a tool or a guard, the step that it is part of."""
     calls: Sequence[EffectCall] | None = None
     """For a guard, what `ctx.calls` holds."""
+    judging: str | None = None
+    """For a rule, the memory that is before it."""
+    began: float | None = None
+    attempts: int = 1
+    """The most that its function took for one item."""
+    clock: list[float] = field(default_factory=list)
 
     @property
     def step(self) -> str:

@@ -14,6 +14,7 @@ from ..store import UNBOUNDED, Database, Pool
 from ..store.batches import Batches
 from ._events import Listener
 from ._outcomes import Budget
+from ._tape import Tape
 from .drivers import Driver, Leases
 from .journal import Crowd
 
@@ -39,6 +40,8 @@ class Host:
     """The agents that the runtime has met, by name."""
     driving: set[Driver] = field(default_factory=set)
     """The drivers of the runs that are under way."""
+    tape: Tape | None = None
+    """Set for a replay, whose database is a scratch one."""
 
     def graph(self, agent: Agent) -> Graph:
         graph = graph_of(agent)
@@ -65,7 +68,8 @@ class Host:
 
     def check_ready(self, graph: Graph, budget: Mapping[str, Any]) -> None:
         """Refuse before the first step what would otherwise fail halfway."""
-        for cls, spec in graph.services.items():
+        # A replay calls no effect, so it may not need every service.
+        for cls, spec in () if self.tape else graph.services.items():
             try:
                 self.service(cls)
             except InputError as error:

@@ -14,6 +14,8 @@ T = TypeVar("T")
 Waiting: TypeAlias = Generator[None, None, T]
 """Work that yields when it has nothing to do until something wakes its driver."""
 
+OUT_OF_BUDGET = "it used up its budget"
+
 
 class Status(enum.StrEnum):
     DONE = "done"
@@ -127,5 +129,7 @@ class Meter:
         for kind in kinds:
             limit, amount = self.limits[kind], used[kind]
             if limit is not None and (amount is None or amount > limit or (before_more and amount == limit)):
-                return f"it used up its budget of {limit:,g} {kind}; raise it with budget=Budget({kind}=...)"
+                return (
+                    f"{OUT_OF_BUDGET} of {limit:,g} {kind}; resume it with a larger budget=Budget({kind}=...)"
+                )
         return self.refused

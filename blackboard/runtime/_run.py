@@ -1,6 +1,5 @@
 """A run as its caller sees it."""
 
-import re
 from datetime import datetime
 from typing import Any, Generic, cast
 
@@ -8,11 +7,12 @@ from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from ..actions import Graph, mermaid, notebook
-from ..board import Authority, Classes, Entry, StepError, class_of, fact, moment, printable, unpack
+from ..board import Authority, Classes, StepError, fact, moment, printable
 from ..governance import value_of
 from ..store import Database, runs
 from ._outcomes import Ending, Status, Usage
-from ._story import story
+from ._steps import StepInfo, steps_in, typed
+from ._story import cause, story
 from .journal import State, read_state, rows
 
 M = TypeVar("M", bound=BaseModel)
@@ -48,6 +48,8 @@ class Run(Generic[T_co]):
         read = [state.authority_read[id] for e in made for id in e.memories if id in state.authority_read]
         self.advice_authority: Authority | None = Authority(min(read)) if read else None
         """The lowest authority among the records that advised the result, as they were when read."""
+        self.rerun_of: str | None = (state.start.keeps or {}).get("source")
+        """The run that `rt.rerun` made it from."""
         self._state = state
         self._graph = graph
         self._classes: Classes = graph.classes if graph else {}
@@ -57,7 +59,7 @@ class Run(Generic[T_co]):
     def result(self) -> T_co:
         """The goal's value, or a tuple of them. Check `status` first: it is None unless the run is done and kept."""
         made = self._state.result if self.status is Status.DONE else []
-        values = [self._value(entry) for entry in made]
+        values = [typed(entry, self._classes) for entry in made]
         return cast(T_co, tuple(values) if len(values) > 1 else values[0] if values else None)
 
     @property
@@ -68,6 +70,11 @@ class Run(Generic[T_co]):
             unknown = self._state.open and self._state.open.outcome_unknown
             return self._error if self.status is Status.WAITING and unknown else None
         return self._error or StepError((failures and failures[-1].content) or self.reason)
+
+    @property
+    def steps(self) -> list[StepInfo]:
+        """Each step that has begun, in order, with what it took and made, its errors, and its model and tool calls."""
+        return steps_in(self._state, self.status, self._classes)
 
     def get(self, cls: type[M], name: str | None = None) -> M | None:
         """The newest live value of that type, in the slot `name` if given."""
@@ -80,25 +87,21 @@ class Run(Generic[T_co]):
         return value_of(entry, cls, self._classes) if entry and entry.value is not None else None
 
     def explain(self) -> str:
-        """What ran and why. If the run is not done, what is missing and what could have made it."""
+        """What ran and why. If the run is not done, it starts with the cause, and what could have made a way on."""
         lines = [f"{self.agent} run {self.id} is {self.status.name}."]
+        if self.reason:
+            error = cause(self._state) if self.status is Status.FAILED else None
+            told = [*(error or "").splitlines(), *self.reason.splitlines()]
+            plain = f"{(error or '').partition(':')[0]}."
+            lines += [
+                f"Why {self.status.name}:",
+                *(f"  {line}" for line in told if line != plain),
+                "What ran:",
+            ]
         lines += [f"  {line}" for line in story(self._state)]
         if self.status is Status.STOPPED and (last := self._state.open) and last.outcome_unknown:
             lines.append(f"  {last.row.step} began, and its outcome is unknown")
-        if self.reason:
-            lines += [f"Why {self.status.name}:", *(f"  {line}" for line in self.reason.splitlines())]
         return printable("\n".join(lines))
-
-    def _value(self, entry: Entry) -> Any:
-        if not entry.value:
-            return entry.value
-        declared = (self._classes.get(name) for name in map(_class_name, entry.facts))
-        base = next(filter(None, declared), None)
-        values = [
-            unpack(one, base or class_of(one), self._classes, granted=entry.granted)
-            for one in (entry.value if isinstance(entry.value, list) else [entry.value])
-        ]
-        return values if isinstance(entry.value, list) else values[0]
 
     def __repr__(self) -> str:
         return f"<Run {self.id} of {self.agent!r}: {self.status.name}>"
@@ -108,11 +111,6 @@ class Run(Generic[T_co]):
         return (
             f"{notebook(mermaid(self._graph, list(self._state.runs)))}\n\n{story}" if self._graph else story
         )
-
-
-def _class_name(fact: str) -> str:
-    name = re.sub(r"@[^\]]*$", "", fact)
-    return name[5:-1] if name.startswith("list[") else name
 
 
 def state_of(run: Run[Any]) -> State:

@@ -11,14 +11,15 @@ from ..actions import Agent
 from ..board import Clock, InputError, Principal, Settings, in_a_run, system_clock, validate_count
 from ..llm import Models, running_loop
 from ..memory import Memory, Policies, Retrieval, Search, Writer
-from ..store import Database, Pool, runs, twin
+from ..store import Database, Pool, twin
 from ..store.batches import Batches
 from ..store.runs import StoredRun
 from ._events import Event, Listener
+from ._hindsight import Hindsight
 from ._host import Host, StuckHook
 from ._metering import OutsideRuns
 from ._outcomes import Budget, Usage
-from ._oversight import Oversight
+from ._rerunning import give_budget, own_run
 from ._routing import Choice, route
 from ._run import Run
 from ._session import Session, resume
@@ -53,7 +54,7 @@ class RunOptions(TypedDict, total=False):
     episode: bool
 
 
-class Runtime(Oversight):
+class Runtime(Hindsight):
     """Runs agents, and keeps their runs, their memory and the audit of both.
 
     Each method that touches the store has an async twin whose name starts with `a`, such as `apending`.
@@ -161,15 +162,29 @@ class Runtime(Oversight):
         """Store a run without taking a step, for a keeper or any other process to resume. Returns its id."""
         return start(self._host, self._host.graph(agent), inputs, _options(goal, options), held=False).run_id
 
-    def resume(self, agent: Agent, run_id: str) -> Run[Any]:
-        """Carry a run on from its journal. If a live process is driving it, wait for that one first."""
-        driver = Driver()
-        return blocking(driver, resumption(self._host, agent, run_id, driver))
+    def resume(self, agent: Agent, run_id: str, *, budget: Budget | None = None) -> Run[Any]:
+        """Carry a run on from its journal. If a live process is driving it, wait for that one first.
 
-    async def aresume(self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop") -> Run[Any]:
+        Args:
+            agent: The run's agent. Its code may have changed; requests and unused grants are then judged again.
+            run_id: A run that waits, was paused, or lost its process. One that has ended is returned as it is.
+            budget: Replaces the run's, and counts all that it has used. A run that its budget stopped then goes on.
+
+        Raises:
+            MigrationError: The agent has changed in a way that the run cannot be carried on under.
+            InputError: A budget was given for a run that ended for another reason. Use `rerun`.
+        """
+        driver = Driver()
+        return blocking(driver, resumption(self._host, agent, run_id, driver, budget))
+
+    async def aresume(
+        self, agent: Agent, run_id: str, *, budget: Budget | None = None, on_cancel: OnCancel = "stop"
+    ) -> Run[Any]:
         """`resume`, without blocking the event loop. `on_cancel` is as for `arun`."""
         driver = self._host.async_driver()
-        return await awaiting(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
+        return await awaiting(
+            driver, resumption(self._host, agent, run_id, driver, budget), stop_for(on_cancel)
+        )
 
     def stream(
         self,
@@ -301,14 +316,14 @@ def host_of(rt: Runtime) -> Host:
     return rt._host  # noqa: SLF001
 
 
-def resumption(host: Host, agent: Agent, run_id: str, driver: Driver) -> Waiting[Run[Any]]:
+def resumption(
+    host: Host, agent: Agent, run_id: str, driver: Driver, budget: Budget | None = None
+) -> Waiting[Run[Any]]:
     graph = host.graph(agent)
     with host.db.read() as tx:
-        stored = runs.find(tx, run_id)
-    if stored.parent:
-        raise InputError(f"{run_id} is a step of {stored.parent}. Resume that run.")
-    if stored.agent != graph.name:
-        raise InputError(f"{run_id} is a run of {stored.agent!r}, not of {graph.name!r}. Pass that agent.")
+        own_run(tx, graph, run_id, "Resume")
+    if budget is not None:
+        give_budget(host, graph, run_id, budget)
     return (yield from resume(host, graph, run_id, driver))
 
 

@@ -70,7 +70,12 @@ class Session:
         root_id = outer.root_id if outer else journal.run_id
         guarded, begun_with = graph.has_guards or bool(outer and outer.guarded), state.start.content or {}
         in_a_chat = state.start.turn or guarded or (outer and outer.journal.to_thread)
-        if begun_with.get("thread") and begun_with.get("by") and (in_a_chat or graph.has_tools):
+        if (
+            begun_with.get("thread")
+            and begun_with.get("by")
+            and (in_a_chat or graph.has_tools)
+            and not host.tape
+        ):
             journal.to_thread = ThreadWriter(state, graph.name, journal.scope, root_id, is_root=not outer)
         self.rt: StepRuntime = StepRuntime(
             host=host,
@@ -85,6 +90,7 @@ class Session:
                 meter,
                 host.writer,
                 partial(relevant, host.db, host.search),
+                host.tape,
             ),
             tasks=Tasks(driver, self._check),
             meter=meter,

@@ -125,8 +125,7 @@ def _checked(
     by = None if options.by is None else principal(options.by)
     if options.thread is not None and (by is None or not validate_label(options.thread, "A thread")):
         raise InputError("thread= needs by=, to tell the requesting person's turns from the others.")
-    limits = vars(budget) | {"steps": budget.steps or max(1000, 2 * len(graph.specs))}
-    limits["seconds"] = seconds(budget.seconds, "seconds=")
+    limits = limits_of(graph, budget)
     host.check_ready(graph, limits)
     _check_target(graph, target)
     run_id, given = new_id("run"), input_rows(graph, inputs, options.named or {})
@@ -151,6 +150,11 @@ def _checked(
         options.thread if takes_thread else None,
         _turns_among([*inputs, *(options.named or {}).values()]) if options.thread else (),
     )
+
+
+def limits_of(graph: Graph, budget: Budget) -> dict[str, Any]:
+    steps = budget.steps or max(1000, 2 * len(graph.specs))
+    return vars(budget) | {"steps": steps, "seconds": seconds(budget.seconds, "seconds=")}
 
 
 def _check_target(graph: Graph, target: Target) -> None:

@@ -1,8 +1,11 @@
 """What a run did, row by row, in words."""
 
+import json
 from collections.abc import Iterator
 from typing import assert_never
 
+from ..board import DATA_URL
+from ..store import run_of
 from .journal import State, rows
 
 
@@ -62,6 +65,16 @@ def _line(state: State, row: rows.Row) -> str | None:
             return f"{row.step}'s loop failed before any effect, and was started again"
         case rows.Member():
             return f"{row.step} {row.verdict} {row.memory or 'its value'} for a set{f': {words}' if words else ''}"
+        case rows.Raised():
+            return (
+                None
+                if row.item is None
+                else f"{row.step} failed on {_item(state, row)}: {row.content['error'] if row.content else words}"
+            )
+        case rows.Carried():
+            return f"{row.step} went on from where it had got to in {run_of(row.origin)}"
+        case rows.Rebudgeted():
+            return "it was given a new budget"
         case rows.WayRound():
             return f"warning: {row.text}"
         case rows.Lapsed():
@@ -88,6 +101,25 @@ def _line(state: State, row: rows.Row) -> str | None:
             assert_never(row)
 
 
+def cause(state: State) -> str | None:
+    """The error with which the last step to fail did so."""
+    if not (failed := next((row for row in reversed(state.rows) if isinstance(row, rows.Failed)), None)):
+        return None
+    return _line(state, failed)
+
+
+def _item(state: State, row: rows.Raised) -> str:
+    """With the start of its value, if the step took only one list."""
+    opened = next(one for one in state.rows if isinstance(one, rows.Opened) and one.node == row.node)
+    lists = [
+        value for id in opened.inputs.values() if isinstance(value := state.board.entries[id].value, list)
+    ]
+    if len(lists) != 1 or row.item is None:
+        return f"item {row.item}"
+    shown = DATA_URL.sub(r'"(\1)"', json.dumps(lists[0][row.item]["data"], ensure_ascii=False))
+    return f"item {row.item}, {shown[:100]}{'...' if len(shown) > 100 else ''}"
+
+
 def _guard_refused(state: State, row: rows.Refused) -> bool:
     return any(isinstance(one, rows.CallRefused) and one.node == row.node for one in state.rows)
 
@@ -97,6 +129,10 @@ def _made(state: State, row: rows.Done) -> str:
     users = dict.fromkeys(child.made_by for entry in made for child in entry.children)
     purpose = ", the goal" if row.final else f" for {', '.join(users)}" if users else ""
     notes = [] if row.items is None else [f"{row.items} items"]
+    if row.items is not None and row.repeats is not None:
+        notes.append(f"{row.items - row.repeats} of them failed and were skipped")
+    if row.kept:
+        notes.append(f"kept from {run_of(row.kept)}")
     if row.advised:
         notes.append("advised")
     notes += [f"on {id}" for id in row.grants]

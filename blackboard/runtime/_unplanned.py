@@ -6,7 +6,7 @@ from ._outcomes import Ending, Status
 from ._planning import Broken, Target
 from ._starting import input_rows
 from ._ways_round import memory_in_inputs
-from .journal import describe_error, rows
+from .journal import describe_error, raised, rows
 from .reports import diagnose
 from .steps import StepRuntime
 
@@ -51,6 +51,7 @@ def note_broken(rt: StepRuntime, broken: Broken) -> None:
     def change(tx: Tx) -> None:
         link(tx, grants.ids(grants.held), node, Edge.QUOTED)
         text = describe_error(broken.error)
+        rt.journal.add(raised(node, broken.spec.name, broken.error))
         rt.journal.add(
             rows.Failed(node=node, step=broken.spec.name, fatal=f"{broken.what} raised", content=text)
         )

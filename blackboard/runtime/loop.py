@@ -10,12 +10,13 @@ from ..planner import GaveUp
 from ._binding import Binding
 from ._calls import Call, call_on
 from ._events import Planned, StepStarted
+from ._keeping import Keeping
 from ._outcomes import Ending, NotStarted, Status
 from ._planning import Broken, may_disappoint
 from ._unplanned import no_plan, note_broken
 from .drivers import Skipped, Task, Waiting
 from .journal import rows
-from .steps import StepRuntime, act, apply_pins, delegate, gather_step, promote, start
+from .steps import Kept, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
 
 
 class Loop:
@@ -24,6 +25,8 @@ class Loop:
         self._binding = Binding(rt)
         self._ahead: dict[str, tuple[Call, Task]] = {}
         self._announced: set[str] = set()
+        keeps = rt.state.start.keeps
+        self._kept = Kept(rt, Keeping(**keeps)) if keeps else None
 
     def run(self, max_steps: int | None) -> Waiting[Ending]:
         """Until the run ends or waits, or has taken `max_steps` more steps. Raises `Halted` if it is stopped."""
@@ -52,6 +55,8 @@ class Loop:
         rt, resumed = self._rt, self._state.open is not None
         if (yield from self._binding.before_choosing()):
             return None
+        if self._kept and (yield from self._kept.next_in_order()):
+            return None
         call = self._reopened() if self._state.open else (yield from self._choose())
         if not isinstance(call, Call):
             return call
@@ -62,6 +67,10 @@ class Loop:
         if not resumed:
             rt.meter.require("steps", before_more=True)
             rt.meter.require("tokens", "dollars")
+        if rt.tape:
+            rt.tape.enter(rt.graph, call)
+        if self._kept and (yield from self._kept.instead_of(call)):
+            return None
         self._announce(call)
         if call.node not in self._ahead and not self._may_start_now(call):
             yield from rt.tasks.wait(lambda: self._may_start_now(call))
@@ -151,7 +160,12 @@ class Loop:
     def _look_ahead(self, head: Spec) -> None:
         """Start the independent steps that come next in the plan. Their results wait for their turn."""
         rt, plan = self._rt, self._state.plan
-        if len(plan) < 3 or not head.makes.isdisjoint(rt.graph.specs[plan[1][0]].needs):
+        if (
+            len(plan) < 3
+            or rt.tape
+            or (self._kept and self._kept.has_more)
+            or not head.makes.isdisjoint(rt.graph.specs[plan[1][0]].needs)
+        ):
             return
         coming, unsure = set(head.makes), may_disappoint(rt.graph, head)
         room = (rt.meter.limits["steps"] or 0) - rt.meter.steps

@@ -43,7 +43,7 @@ from ._lineage import (
     unlink_from,
 )
 from ._pools import UNBOUNDED, HasPool, Job, Pool, twin
-from ._pruning import prune_runs
+from ._pruning import prune_runs, pruned_verdicts
 from .runs import UNFINISHED, with_children
 
 __all__ = [
@@ -80,6 +80,7 @@ __all__ = [
     "pgvector",
     "promoted_from",
     "prune_runs",
+    "pruned_verdicts",
     "reach_of",
     "records",
     "requests",

@@ -30,6 +30,8 @@ class Edge(enum.StrEnum):
     """From a grant to an effect. The run stops with it."""
     QUOTED = "quoted"
     """To something that may repeat the parent's words. Only erasure follows it."""
+    RERAN = "reran"
+    """From a run to each rerun that was made of it, or of its other reruns. Only erasure follows it."""
     CONTRADICTS = "contradicts"
     """Between two claims under one key, or from a dispute to a grant given in spite of it. Nothing follows it."""
 

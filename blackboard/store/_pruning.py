@@ -1,7 +1,9 @@
 """Delete the runs that ended long ago, and leave erasure a way to all that they wrote elsewhere."""
 
+import json
 from collections import defaultdict
 
+from ..board import within
 from . import audit, grants, journal, records, requests, runs
 from ._database import Tx
 from ._lineage import (
@@ -15,9 +17,20 @@ from ._lineage import (
     unlink_into_runs,
 )
 
+_PRUNED = "pruned"
+
 
 def prune_runs(tx: Tx, before: float) -> list[str]:
-    ids = runs.with_children(tx, runs.ended_before(tx, before))
+    old = set(runs.ended_before(tx, before))
+    # A rerun learns from all its relatives which effects have happened, so they go together.
+    old -= {
+        id
+        for edge in (*above(tx, old), *below(tx, old))
+        if edge.kind == Edge.RERAN and not old >= {*edge[:2]}
+        for id in edge[:2]
+    }
+    _note_verdicts(tx, sorted(old))
+    ids = runs.with_children(tx, sorted(old))
     going = list({*ids, *requests.of_runs(tx, ids), *steps_with_edges_out(tx, ids)})
     _bypass(tx, going)
     unlink(tx, going)
@@ -26,6 +39,25 @@ def prune_runs(tx: Tx, before: float) -> list[str]:
     requests.delete(tx, requests.of_runs(tx, ids))
     runs.delete(tx, ids)
     return ids
+
+
+def _note_verdicts(tx: Tx, ids: list[str]) -> None:
+    """So that a backtest can say how many verdicts it can no longer see."""
+    counts = [
+        (run, journal.count_verdicts(tx, runs.with_children(tx, [run.id]))) for run in runs.among(tx, ids)
+    ]
+    noted = [[run.agent, run.scope, run.created, n] for run, n in counts if n]
+    for start in range(0, len(noted), 1000):
+        audit.log(tx, "prune-verdicts", _PRUNED, {}, runs=noted[start : start + 1000])
+
+
+def pruned_verdicts(tx: Tx, agent: str, scope: str | None, since: float | None) -> int:
+    return sum(
+        n
+        for event in audit.about(tx, [_PRUNED])
+        for name, where, started, n in json.loads(event.content or "{}").get("runs", ())
+        if name == agent and (scope is None or within(where, scope)) and (since is None or started >= since)
+    )
 
 
 def _bypass(tx: Tx, going: list[str]) -> None:

@@ -57,6 +57,9 @@ class Where(TypedDict, total=False):
     states: Sequence[str] | None
     after: int | None
     """Those written after the record with that number."""
+    up_to: int | None
+    not_ended_before: float | None
+    not_written_by: str | None
     waiting: bool
     """Held, or in force with a doubt."""
     seen_by_run: str | None
@@ -113,6 +116,9 @@ _CONDITIONS: dict[str, Callable[[str], Condition]] = {
     "unexpired_at": unexpired,
     "unended": lambda _: R.ended.is_(None),
     "states": lambda name: R.state.in_(_listed(name)),
+    "up_to": lambda name: R.seq <= bindparam(name),
+    "not_ended_before": lambda name: or_(R.ended.is_(None), R.ended >= bindparam(name)),
+    "not_written_by": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)),
     "after": lambda name: R.seq > bindparam(name),
     "waiting": lambda _: (R.state == "held") | ((R.state == "live") & R.doubts.is_not(None)),
     "seen_by_run": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)) & (R.state != "revoked"),

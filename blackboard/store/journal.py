@@ -1,5 +1,6 @@
 """The `journal` table: each run's rows, in order."""
 
+import json
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,10 @@ class StoredRow(NamedTuple):
 _INSERT = journal.insert()
 _ROWS = select(journal).where(journal.c.run_id == bindparam("run")).order_by(journal.c.seq)
 _ONE = select(journal.c.seq).where(journal.c.run_id == bindparam("run"), journal.c.seq == bindparam("at"))
+_VERDICTS = select(journal.c.node, journal.c.facts).where(
+    journal.c.run_id.in_(IDS),
+    journal.c.kind.in_(["verdict", "member", "call_allowed", "call_refused", "call_asked"]),
+)
 _IF_HELD = select(*(bindparam(column.name, type_=column.type) for column in journal.c)).where(
     runs.c.id == bindparam("run_id"), runs.c.epoch == bindparam("fence"), runs.c.status == "running"
 )
@@ -45,6 +50,11 @@ def _shortened(tx: Tx, row: StoredRow) -> StoredRow:
     if row.content and attachments.any_in(row.content):
         return row._replace(content=attachments.put(tx, row.run_id, row.content, row.node))
     return row
+
+
+def count_verdicts(tx: Tx, run_ids: Collection[str]) -> int:
+    """One for each memory that a rule judged, and for each call that came to the gate."""
+    return len({(row.node, json.loads(row.facts).get("item")) for row in tx.among(_VERDICTS, run_ids)})
 
 
 def has(tx: Tx, run_id: str, seq: int) -> bool:

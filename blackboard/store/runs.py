@@ -1,13 +1,15 @@
 """The `runs` table: each run's status, and the lease under which one process drives it."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, func, select, tuple_
 
 from ..board import NotFound, validate_label
 from ._database import IDS, Tx
+from ._lineage import Edge, above, below
 from .tables import requests, runs, under
 
 UNFINISHED = ("running", "waiting")
@@ -136,6 +138,39 @@ def children(tx: Tx, ids: Collection[str]) -> list[str]:
 def with_children(tx: Tx, ids: list[str]) -> list[str]:
     """The runs, and all that they started."""
     return ids and ids + with_children(tx, children(tx, ids))
+
+
+def family(tx: Tx, id: str) -> list[str]:
+    """A run that is no step of another, with the run that it is a rerun of and all the other reruns. Oldest first."""
+    earlier = [edge.parent for edge in above(tx, [id]) if edge.kind == Edge.RERAN]
+    later = [edge.child for edge in below(tx, [id]) if edge.kind == Edge.RERAN]
+    # Each has an edge from all before it, so the number of those is its place.
+    places = Counter(edge.child for edge in above(tx, [*earlier, id, *later]) if edge.kind == Edge.RERAN)
+    return sorted([*earlier, id, *later], key=places.__getitem__)
+
+
+def reopen(tx: Tx, run: StoredRun) -> bool:
+    """Let a stopped run be resumed. False if another process has taken it since it was read."""
+    return update(tx, run.id, run.epoch, status="running", reason=None, holder=None, epoch=run.epoch + 1)
+
+
+def of_agent(
+    tx: Tx, agent: str, scope: str | None, since: float | None, after: StoredRun | None
+) -> list[StoredRun]:
+    """A page of its runs that are no step of another, oldest first."""
+    query = select(runs).where(*_of_agent(agent, scope, since)).order_by(R.created, R.id).limit(200)
+    if after:
+        query = query.where(tuple_(R.created, R.id) > (after.created, after.id))
+    return [StoredRun(**row._asdict()) for row in tx.all(query)]
+
+
+def count_of_agent(tx: Tx, agent: str, scope: str | None, since: float | None) -> int:
+    return int(tx.run(select(func.count()).where(*_of_agent(agent, scope, since))).scalar() or 0)
+
+
+def _of_agent(agent: str, scope: str | None, since: float | None) -> list[Any]:
+    where = [R.agent == agent, R.parent.is_(None)] + ([under(R.scope, scope)] if scope else [])
+    return where + ([] if since is None else [R.created >= since])
 
 
 def stop(tx: Tx, ids: Collection[str], reason: str) -> list[str]:

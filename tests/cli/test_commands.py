@@ -220,3 +220,33 @@ def test_on_a_terminal_a_request_is_decided_on_the_spot(cli, shop):
     done = subprocess.run(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, text=True)
     os.close(ours), os.close(theirs)
     assert (done.returncode, '"how": "fast"' in done.stdout) == (0, True)
+
+
+def test_a_failed_run_is_shown_rerun_replayed_and_exported(cli, shop):
+    id = cli("run", shop, "--set", "cents=0", "--json", code=1)["id"]
+    assert "1 // order.cents" in cli("show", id, "--step", "slow")
+    assert cli("show", id, "--step", "slow", "--json")[0]["inputs"] == {"Order": {"cents": 0, "note": ""}}
+    assert "Its steps were: allow, slow" in cli("show", id, "--step", "fast", code=2)
+    assert cli("rerun", shop, id, "--json", code=1)["id"] != id
+    assert "is the same" in cli("replay", shop, id)
+    assert "holds the run's content" in cli("export", id, "run.json")
+
+
+def test_resume_takes_a_larger_budget(cli, shop):
+    id = cli("run", shop, "--set", "cents=1", "--max-steps", "1", "--json", code=5)["id"]
+    assert cli("resume", shop, id, "--max-steps", "5", "--json")["status"] == "DONE"
+
+
+def test_backtest_prints_what_would_change_and_can_fail_a_job(cli, shop, tmp_path):
+    limit(cli, shop)
+    cli("run", shop, "--set", "cents=1", code=3)
+    assert "No verdict would change" in cli("backtest", shop, "--fail-on-change", "--since", "1d")
+    (changed := tmp_path / "cli_changed_shop.py").write_text(
+        AGENT.replace('Escalate(Fast(), to="lead")', 'Reject("never")')
+    )
+    command = [sys.executable, "-m", "blackboard", "backtest", changed, "--fail-on-change"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and all(
+        word in done.stdout for word in ("escalated", "rejected", "never", "1 changed")
+    )
+    assert "no date or age" in cli("backtest", shop, "--since", "2030-13-01", code=2)

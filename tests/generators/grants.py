@@ -154,6 +154,7 @@ class Started:
     scope: str
     void: set = field(default_factory=set)
     """The claims from which it holds a grant that has ended."""
+    rerun: bool = False
 
 
 def substance(request):
@@ -290,6 +291,20 @@ class Grants(RuleBasedStateMachine):
         self.look()
         self.carry_on(0, moves)
 
+    @rule(n=PICK, from_step=st.sampled_from([None, "trust", "pause", "pay"]), moves=st.integers(0, 4))
+    def rerun(self, n, from_step, moves):
+        """The new run must come by its own grants and confirmations. Only a person's value may be kept."""
+        earlier = self.runs[-1 - n % len(self.runs)]
+        self.rt.cancel(earlier.id)
+        try:
+            run = self.rt.rerun(agent_for(self.code), earlier.id, from_step=from_step, repeat_effects=True)
+        except InputError:
+            return
+        self.runs.append(Started(run.id, earlier.scope, rerun=True))
+        reached["reruns under Binding and Consent"] += 1
+        self.resumed(self.runs[-1])
+        self.carry_on(0, moves)
+
     @rule(n=PICK)
     def resume(self, n):
         run = self.runs[-1 - n % len(self.runs)]
@@ -374,8 +389,11 @@ class Grants(RuleBasedStateMachine):
         confirmed = [yes for yes in self.yeses if yes.seen.run_id == run.id and yes.value == arguments]
         require(any(code.confirm in yes.by.roles for yes in confirmed), f"nobody confirmed {arguments}")
         signalled = self.seen[arguments["signal"]["request"]]
-        last = [one for one in self.seen.values() if (one.run_id, one.kind) == (run.id, "value")][-1]
-        require(signalled.id == last.id, "a value answered another question")
+        last = [one for one in self.seen.values() if (one.run_id, one.kind) == (run.id, "value")][-1:]
+        require(
+            [signalled.id] == [one.id for one in last] or (run.rerun and not last),
+            "a value answered another question",
+        )
 
     def covers(self, yes, run):
         if yes.seen.run_id == run.id:

@@ -7,7 +7,8 @@ from hypothesis.stateful import run_state_machine_as_test
 from blackboard import Allow, governance
 from blackboard.actions import _advice
 from blackboard.governance import _guards
-from tests.generators import loops, path
+from blackboard.store import runs
+from tests.generators import loops, path, reruns
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
@@ -70,6 +71,24 @@ def test_the_generator_sees_a_loop_go_wrong_without_a_guard(monkeypatch, removal
     with pytest.raises(Broken, match=fault):
         for seed in range(500):
             loops.holds(seed)
+
+
+@pytest.mark.parametrize("histories", [10, pytest.param(150, marks=pytest.mark.slow)])
+def test_no_rerun_repeats_an_effect(histories):
+    for seed in range(histories):
+        reruns.holds(seed)
+    assert (
+        reached["reruns after an effect"] > histories
+        and reached["histories that a rerun finished"] > histories / 4
+    )
+
+
+@pytest.mark.slow
+def test_the_generator_sees_an_effect_repeated_if_reruns_forget_each_other(monkeypatch):
+    monkeypatch.setattr(runs, "family", lambda tx, id: [id])
+    with pytest.raises(Broken, match="an effect was repeated"):
+        for seed in range(300):
+            reruns.holds(seed)
 
 
 def without(guard):

@@ -9,6 +9,7 @@ from blackboard import (
     Agent,
     Approved,
     Authority,
+    AuthorityError,
     Context,
     DefinitionError,
     Escalate,
@@ -283,6 +284,59 @@ def test_a_dispute_cannot_be_buried_by_speaking_after_it(rt):
     dispute(rt, "accomplice", "DE01")
     rt.run(payer(on_dispute="fraud")[0], Bill())
     assert [one.id for one in rt.pending()[0].disputes] == [against.id]
+
+
+def test_whoever_is_asked_about_a_dispute_cannot_put_in_a_value_of_their_own(rt):
+    claim(rt, "one")
+    claim(rt, FRAUD.name, "XX99", Authority.MEMBER)
+    rt.run(payer(on_dispute="fraud")[0], Bill())
+    [request] = rt.pending()
+    assert request.question.startswith(
+        "May trust grant this ApprovedIban? A weaker claim disputes its memory"
+    )
+    with pytest.raises(AuthorityError, match="Approve or deny it as it is"):
+        rt.decide(request.id, by=FRAUD, approve=True, value={"iban": "XX99"})
+
+
+def test_a_later_claim_that_agrees_clears_no_dispute_and_confirming_any_of_them_does(rt):
+    agent, first, against = payer(on_dispute="fraud")[0], claim(rt, "one"), dispute(rt)
+    claim(rt, "two")
+    assert rt.run(agent, Bill()).status is Status.WAITING
+    assert [one.id for one in rt.pending()[0].disputes] == [against.id]
+    rt.memory.confirm(first.id, by=FINANCE)
+    assert paid(rt, agent) == "DE01"
+
+
+def test_junk_does_not_push_a_members_dispute_out_of_sight(rt):
+    claim(rt, "one")
+    members = claim(rt, "member", "XX99", Authority.MEMBER)
+    for n in range(21):
+        dispute(rt, iban=f"junk {n}")
+    rt.run(payer(on_dispute="fraud")[0], Bill())
+    assert rt.pending()[0].disputes[0].id == members.id
+    assert "20 or more weaker claims" in rt.pending()[0].question
+
+
+def test_one_more_source_does_not_cancel_a_standing_yes(rt):
+    agent, _ = payer(2, ask={"ttl": timedelta(days=10)})
+    claim(rt, "one"), claim(rt, "two")
+    rt.run(agent, Bill())
+    rt.decide(rt.pending()[0].id, by=FINANCE, approve=True)
+    claim(rt, "three")
+    assert paid(rt, agent) == "DE01"
+
+
+@pytest.mark.parametrize(("source", "result"), [("a call", "DE01"), ("mail from one", "none")])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_fork_neither_loses_a_source_nor_invents_one(rt, when, source, result):
+    claim(rt, "one")
+    if when == "before":
+        claim(rt, "two", source=source)
+    rt.memory.fork("default", "heir", by=FINANCE)
+    if when == "after":
+        said = rt.memory.observe("DE01", by=Principal("two", Authority.OWNER), source=source, scope="heir")
+        rt.memory.remember(RememberedIban(statement="DE01", iban="DE01"), evidence=[said], key="acme")
+    assert rt.run(payer(2)[0], Bill(), scope="heir").result.iban == result
 
 
 def test_try_promotion_takes_several_claims():

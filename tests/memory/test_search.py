@@ -2,14 +2,15 @@
 
 import logging
 import random
+from typing import Annotated
 
 import pytest
 
-from blackboard import Authority, InputError, ModelError, Principal, Runtime
+from blackboard import Advice, Agent, Authority, InputError, ModelError, Principal, Runtime
 from blackboard.memory import Retrieval, Said
 from blackboard.runtime import host_of
 from blackboard.store import copy_database, terms, totals, vectors
-from tests.support import MEMBER, OWNER, STRANGER, Tip, tell
+from tests.support import MEMBER, OWNER, STRANGER, A, Out, Tip, tell
 
 FOUND = [
     ("Il est à l'hôpital", "hôpital"),
@@ -172,3 +173,22 @@ def test_two_models_under_one_name_are_refused(open_rt):
     open_rt(retrieval=Retrieval(embed=Meanings())).memory.observe("n1", by=OWNER, source="s")
     with pytest.raises(InputError, match=r"Retrieval\(name=\)"):
         open_rt(retrieval=Retrieval(embed=lambda texts: [[1.0]] * len(texts))).memory.search("n1")
+
+
+def test_what_is_merely_nearest_does_not_push_out_weaker_advice_that_matches(open_rt):
+    rt, agent = (
+        open_rt(retrieval=Retrieval(embed=lambda texts: [[1.0, len(text)] for text in texts])),
+        Agent("a"),
+    )
+
+    def topic(a: A) -> str:
+        return a.text
+
+    @agent.goal
+    def advise(a: A, tips: Annotated[list[Tip], Advice(about=topic, limit=2)]) -> Out:
+        return Out(text=tips[0].statement)
+
+    tell(rt, Tip(statement="Quote every identifier"), by=MEMBER)
+    for n in range(5):
+        tell(rt, Tip(statement=f"Room {n} closes early"))
+    assert rt.run(agent, A(text="identifier")).result.text == "Quote every identifier"

@@ -37,7 +37,17 @@ PUBLIC = {
     ],
     "blackboard.planner": None,
     "blackboard.rules": None,
-    "blackboard.runtime": ["RunInfo", "Usage", "Why"],
+    "blackboard.runtime": [
+        "Backtest",
+        "Change",
+        "ModelCallInfo",
+        "Replay",
+        "RunInfo",
+        "StepInfo",
+        "ToolCallInfo",
+        "Usage",
+        "Why",
+    ],
     "blackboard.store": ["Reach"],
     "blackboard.testing": None,
 }

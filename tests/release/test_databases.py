@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from blackboard import Authority, Runtime, Status
+from blackboard import Agent, Authority, Runtime, Status
 from blackboard.memory import Episode
 from blackboard.testing import FakeClock
 from tests.release import program
@@ -122,6 +122,20 @@ def test_every_live_record_is_found_through_the_rebuilt_index(rt):
     assert len(live) > 5
     for record in live:
         assert record.id in [one.id for one in rt.memory.search(record.text, scope=record.scope, limit=100)]
+
+
+def test_its_runs_show_their_steps_and_can_be_replayed_and_backtested(rt):
+    agents = {one.name: one for one in vars(program).values() if isinstance(one, Agent)}
+    lacks, verdicts = set(), 0
+    for info in (one for one in rt.runs() if one.parent is None):
+        lacks.update(text for step in rt.get_run(info.id).steps for text in step.lacks)
+        replayed = rt.replay(agents[info.agent], info.id)
+        assert replayed.same or replayed.skipped, (info.scope, str(replayed))
+    for agent in agents.values():
+        found = rt.backtest(agent)
+        verdicts += found.total - found.skipped
+        assert found.changed == []
+    assert verdicts > 3 and any("The release that ran it" in text for text in lacks)
 
 
 def test_the_program_that_wrote_it_still_runs():

@@ -1,10 +1,13 @@
 """A run's rows, the state that they fold into, and the transactions that write them."""
 
 from . import rows
+from ._errors import describe_error, raised
 from ._holders import LEASE_SECONDS, is_held
 from ._journal import Crowd, Fenced, Journal, persistently, read_state
-from ._recorder import Recorder, describe_error
-from ._state import Granted, OpenStep, State
+from ._parts import Granted, OpenStep
+from ._recorder import Recorder
+from ._spans import Span, spans
+from ._state import State
 from ._thread import ThreadWriter, thread_node
 from ._unknown import ask_about_unknown_outcomes, wind_up_stopped_runs
 
@@ -16,14 +19,17 @@ __all__ = [
     "Journal",
     "OpenStep",
     "Recorder",
+    "Span",
     "State",
     "ThreadWriter",
     "ask_about_unknown_outcomes",
     "describe_error",
     "is_held",
     "persistently",
+    "raised",
     "read_state",
     "rows",
+    "spans",
     "thread_node",
     "wind_up_stopped_runs",
 ]

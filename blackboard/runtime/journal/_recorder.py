@@ -6,22 +6,20 @@ from typing import Any, TypeVar
 
 from ... import governance
 from ...actions import Graph, Kind, Param
-from ...board import Advice, Record, printable
+from ...board import Advice, Record
 from ...governance import Answer, Proposal, RequestKind, Terms
-from ...memory import Claim, View, Writer, advice
+from ...memory import Claim, Relevant, View, Writer, advice
 from ...store import EVERYWHERE, Edge, Tx, above, audit, batches, grants, link, person, requests
 from .._calls import Call, Result
 from .._outcomes import Meter, NotStarted, Waiting
+from .._tape import Tape
 from . import rows
+from ._errors import describe_error, raised
 from ._grants import NEAREST
 from ._journal import Journal, persistently
 from ._thread import thread_node
 
 T = TypeVar("T")
-
-
-def describe_error(error: BaseException) -> str:
-    return printable(f"{type(error).__name__}: {error}"[:5000])
 
 
 class Recorder:
@@ -32,7 +30,8 @@ class Recorder:
         root_id: str,
         meter: Meter,
         memory: Writer,
-        ranker: Callable[[View, Any, Advice, str], list[str]],
+        ranker: Callable[[View, Any, Advice, str], Relevant],
+        tape: Tape | None,
     ) -> None:
         self.journal = journal
         self._state = journal.state
@@ -41,6 +40,7 @@ class Recorder:
         self._meter = meter
         self._memory = memory
         self._ranker = ranker
+        self._tape = tape
 
     def view(self, call: Call | None = None) -> View:
         return View(self.journal.scope, self._root_id, call.node if call else None)
@@ -109,9 +109,12 @@ class Recorder:
     def _push(self, tx: Tx, call: Call, param: Param) -> list[Record]:
         wanted, ranked = (
             param.wanted or Advice(),
-            (call.ranked or {})[param.key] if param.key in call.queries else [],
+            (call.ranked or {})[param.key] if param.key in call.queries else Relevant(),
         )
-        found, more = advice(tx, self.view(call), param.cls, wanted, ranked)
+        if self._tape:
+            found, more = self._tape.advice(tx, param)
+        else:
+            found, more = advice(tx, self.view(call), param.cls, wanted, ranked)
         if more and (call.node, param.key) not in self._state.limited:
             about: dict[str, Any] = {"key": param.key, "parameter": param.name, "limit": wanted.limit}
             self.journal.add(rows.AdviceLimited(node=call.node, step=call.spec.name, **about))
@@ -259,6 +262,9 @@ class Recorder:
             followed=spec.followed,
             surprise=any(facts != out.facts for out, facts in pairs),
             final=final,
+            began=call.began,
+            attempts=call.attempts,
+            clock=call.clock,
             # Items and rounds are in the journal already.
             content=None if "items" in more or "round" in more else result.values,
             **self.on_entries(call) | more,
@@ -267,7 +273,7 @@ class Recorder:
     def fail(self, call: Call, error: Exception, **more: Any) -> None:
         spec, current = call.spec, self._state.open
         fatal = governance.ends_run(spec, "failed", advised=call.advised, confirmed=call.confirmed)
-        if spec.effect and current and (done := len(current.items)):
+        if spec.effect and current and (done := current.items_done):
             more |= {
                 "items": done,
                 "fatal": f"{spec.name} failed after {done} items, which another route could repeat",
@@ -275,18 +281,17 @@ class Recorder:
         elif current and current.has_acted:
             more["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
         elapsed, text = round(self._meter.elapsed, 3), describe_error(error)
-        facts: dict[str, Any] = {"fatal": fatal} | more
-        self.journal.append(
-            rows.Failed(
-                node=call.node, step=spec.name, read=call.read, elapsed=elapsed, content=text, **facts
-            )
-        )
+        facts: dict[str, Any] = {"fatal": fatal, "inputs": call.inputs, "read": call.read, "elapsed": elapsed}
+        facts |= {"began": call.began, "attempts": call.attempts, "clock": call.clock} | more
+        failed = rows.Failed(node=call.node, step=spec.name, content=text, **facts)
+        noted: list[rows.Row] = [failed] if spec.each else [raised(call.node, spec.name, error), failed]
+        self.journal.write(lambda tx: list(map(self.journal.add, noted)))
 
     def refuse(self, call: Call, reason: str, *, denied: bool, by: str | None, forced: bool) -> None:
         """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
         what = "was denied" if denied else "was refused by a guard" if call.spec.guards else "granted nothing"
         fatal = governance.ends_run(call.spec, what, advised=call.advised, forced=forced)
-        items = len(self._state.open.items) if self._state.open and call.spec.effect else 0
+        items = self._state.open.items_done if self._state.open and call.spec.effect else 0
         if items:
             fatal = fatal or f"{call.spec.name} {what} after {items} items, which another route could repeat"
         denials = (

@@ -2,86 +2,15 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, assert_never
 
 from ...actions import marker
 from ...board import Board, Entry
-from .._calls import idempotency_key
 from .._outcomes import Ending, Status, Usage
 from . import rows
 from ._grants import GrantBits
-
-
-@dataclass
-class OpenStep:
-    """A step that has left rows in the journal and has not ended. It is taken up before any other."""
-
-    row: rows.Opened
-    request: rows.Asked | None = None
-    """What it waits for, unless that is word of an effect's outcome."""
-    code: str | None = None
-    """The fingerprint of the code that asked it, or was last found to agree with it."""
-    confirmation: rows.Asked | None = None
-    confirmed: str | None = None
-    """The grant that a person's confirmation wrote."""
-    verdicts: list[rows.Judged] = field(default_factory=list)
-    outcome_unknown: set[int] = field(default_factory=set)
-    """The items whose effect began and has no known outcome. A step that does not fan out is item 0."""
-    outcome_requests: dict[int, rows.Asked] = field(default_factory=dict)
-    items: dict[int, rows.Item] = field(default_factory=dict)
-    rounds: list[rows.Round] = field(default_factory=list)
-    call_requests: dict[int, list[rows.CallAsked]] = field(default_factory=dict)
-    """By item, what the gate has asked about a call."""
-    transcript: list[rows.LoopStarted | rows.Replied | rows.TranscriptCut] = field(default_factory=list)
-    """Of the loop that is under way. The results of its calls are in `results`."""
-    results: dict[int, rows.ToolResult] = field(default_factory=dict)
-    calls_made: int = 0
-    restarts: int = 0
-    performed: int = 0
-    """How many of its tools' effects have happened."""
-    read: dict[str, Sequence[float]] = field(default_factory=dict)
-    """What its loops and their tools have read."""
-
-    @property
-    def has_acted(self) -> bool:
-        return bool(self.performed or (self.calls_made and self.outcome_unknown))
-
-    def counted_others(self, memory: str | None) -> bool:
-        """Whether its rule was given that memory with other claims counted as agreeing."""
-        return any(row.agreeing for row in self.verdicts if row.memory == memory)
-
-
-@dataclass
-class Effect:
-    """One that began, and is not known to have done nothing."""
-
-    began: rows.Began
-    performed: bool = False
-
-    @cached_property
-    def key(self) -> str:
-        return idempotency_key(self.began.node, self.began.item)
-
-
-@dataclass
-class Granted:
-    """How a step came by a grant, for judging it again."""
-
-    done: rows.Done
-    asked: rows.Asked | None = None
-    memory: str | None = None
-    code: str | None = None
-    judged_at: float = 0
-    counted_others: bool = False
-
-
-@dataclass(frozen=True)
-class Made:
-    row: rows.Done
-    entries: list[Entry]
-    grants: int
+from ._parts import Effect, Granted, Made, OpenStep
 
 
 class State:
@@ -145,6 +74,8 @@ class State:
             case rows.Started():
                 self.start = row
                 self.grants.upon = self.grants.held = self.grants.bits(row.grants)
+            case rows.Rebudgeted():
+                self.start = replace(self.start, budget=row.budget)
             case rows.Input():
                 self._input(row)
             case rows.Planned():
@@ -169,7 +100,7 @@ class State:
                 self.effects.setdefault((row.node, row.item), Effect(row))
                 self.grants.acted |= self.grants.bits(row.grants) | self.grants_behind(self.current.row)
             case rows.Item():
-                self._settle(row.item, performed=True)
+                self._settle(row.item, performed=not row.skipped)
                 self.current.items[row.item] = row
             case rows.Round():
                 self.current.rounds.append(row)
@@ -191,14 +122,16 @@ class State:
             case rows.Member():
                 self.members[row.of, row.memory] = row
             case rows.ModelCall():
-                self.called_a_model.add(row.node)
+                self.called_a_model.add(row.of or row.node)
                 self._spend(row.step, row.usage)
             case rows.Lapsed():
                 self._lapsed(row)
             case rows.WayRound():
                 self.ways_round.append(row.text)
                 self.ending = Ending(Status.FAILED, row.text) if row.fatal else self.ending
-            case rows.Unremembered() | rows.CallAllowed() | rows.CallRefused():
+            case (
+                rows.Unremembered() | rows.CallAllowed() | rows.CallRefused() | rows.Raised() | rows.Carried()
+            ):
                 pass
             case rows.Failed():
                 self._failed(row)
@@ -260,7 +193,7 @@ class State:
         current = self.current
         current.results[row.item] = row
         current.read |= row.read
-        current.performed += row.ran and row.item in current.outcome_unknown
+        current.performed += row.kept_effect or (row.ran and row.item in current.outcome_unknown)
         self.tool_runs[row.tool] += row.ran
         self._settle(row.item, performed=row.ran)
 
@@ -328,11 +261,15 @@ class State:
             self._settle(0, performed=True)
         if grants:
             self._note_grants(row, grants)
+        if row.kept:
+            self.grants.acted |= self.grants.bits(row.acted)
+            self.tool_runs.update(row.tool_runs)
         self._redo.discard(row.node)
         self.made[row.node], self.fresh = Made(row, made, grants), made
         self.runs[row.step] += 1
         if not row.promotion:
-            self.actions += [row.step] * (1 if row.items is None else row.items)
+            usual = 1 if row.items is None else row.items
+            self.actions += [row.step] * (usual if row.repeats is None else row.repeats)
             self.result = made or self.result
         if row.final and not self.ending:
             self.result, self.ending = made, Ending(Status.DONE)

@@ -55,7 +55,7 @@ class ThreadWriter:
                 case rows.ToolResult():
                     self._about_result(tx, row, added, row.item, row.ran, row.content["text"])
                 case rows.Item():
-                    self._about_result(tx, row, added, row.item, True, _shown(row.content))
+                    self._about_result(tx, row, added, row.item, not row.skipped, _shown(row.content))
                 case rows.Answered() if row.item is not None:
                     self._about_result(tx, row, added, row.item, False, "")
                 case rows.Asked() | rows.Member() if row.request and self._state.start.turn:

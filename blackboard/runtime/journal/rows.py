@@ -58,6 +58,12 @@ class Started(_Base, stored_as="start"):
     """For a delegate's run, those behind the step that started it."""
     turn: str | None = None
     """The record of the message that it was started with, in its thread."""
+    keeps: Mapping[str, Any] | None = None
+    """For a rerun, a `Keeping` as JSON."""
+
+
+class Rebudgeted(_Base, stored_as="budget"):
+    budget: Mapping[str, float | None]
 
 
 class Input(_Base, stored_as="input"):
@@ -101,6 +107,8 @@ class Opened(_OnEntries, stored_as="open"):
     role: str | None = None
     expects: Sequence[Sequence[str]] = ()
     """With `role`, what it takes to ask about an effect's outcome where the agent is not loaded."""
+    horizon: int | None = None
+    """For a promotion, the number of the newest record. It tells what was written before, where clocks cannot."""
 
 
 class Dropped(_Base, stored_as="dropped"):
@@ -143,6 +151,11 @@ class Judged(_Base, stored_as="verdict"):
     denied: str | None = None
     agreeing: Sequence[str] = ()
     disputes: Sequence[str] = ()
+    independent: int = 1
+    roles: Sequence[str] | None = None
+    """With `independent`, from the provenance that the rule saw."""
+    insisted: bool = False
+    """A doubt, a revoked grant or advice that had ended called for a person, whatever the rule and its floor."""
 
 
 class Rejudged(_Base, stored_as="rejudged"):
@@ -216,9 +229,23 @@ class ToolResult(_AboutCall, stored_as="tool_result"):
     failed: bool
     grants: Sequence[str] = ()
     read: Read = _NONE
+    kept_effect: bool = False
+    """It was performed in an earlier run, whose loop this one continues."""
 
 
-class CallAsked(_AboutCall, stored_as="call_asked"):
+class _AtTheGate(_AboutCall):
+    """What its guards went by that cannot be worked out afterwards."""
+
+    seen: Sequence[str] = ()
+    """The grants of the values that they were given."""
+    weakest: int | None = None
+    """The highest floor that all the advice behind the call met."""
+    horizon: int | None = None
+    waiting: Sequence[str] = ()
+    """With `horizon`, what `ctx.calls` held of the thread: its newest record, and the keys of the calls that waited."""
+
+
+class CallAsked(_AtTheGate, stored_as="call_asked"):
     """Its content is the arguments."""
 
     request: str
@@ -228,18 +255,15 @@ class CallAsked(_AboutCall, stored_as="call_asked"):
     forced: bool = False
 
 
-class CallAllowed(_AboutCall, stored_as="call_allowed"):
+class CallAllowed(_AtTheGate, stored_as="call_allowed"):
     grants: Sequence[str]
     """The guards' own, or those of the people who agreed."""
-    seen: Sequence[str] = ()
-    """The grants of the values that its guards were given."""
 
 
-class CallRefused(_AboutCall, stored_as="call_refused"):
+class CallRefused(_AtTheGate, stored_as="call_refused"):
     """Its content has the reason and the arguments."""
 
     denied: bool
-    seen: Sequence[str] = ()
 
 
 class Member(_Base, stored_as="member"):
@@ -259,12 +283,25 @@ class Member(_Base, stored_as="member"):
     code: str | None = None
     offer: str = ""
     judged_at: float = 0
+    agreeing: Sequence[str] = ()
     disputes: Sequence[str] = ()
+    independent: int = 1
+    roles: Sequence[str] | None = None
+    insisted: bool = False
 
 
 class Item(_Base, stored_as="item"):
     item: int
     read: Read = _NONE
+    skipped: bool = False
+    """It failed, and `on_error="skip"` went on without it."""
+
+
+class Raised(_Base, stored_as="raised"):
+    """Its content is the error and its traceback."""
+
+    step: str
+    item: int | None = None
 
 
 class Round(_Base, stored_as="round"):
@@ -273,9 +310,22 @@ class Round(_Base, stored_as="round"):
 
 
 class ModelCall(_Base, stored_as="call"):
+    """Its content is what was sent and the reply. In a loop it has none, since the transcript holds those."""
+
     step: str
     model: str
     usage: Sequence[Any]
+    item: int = 0
+    seconds: float = 0
+    of: str | None = None
+    """For a rule's call, the rule's node. Its own is that of the verdict, since it may quote the memory."""
+
+
+class Carried(_Base, stored_as="carried"):
+    """The rows after it are the progress that this step made in an earlier run."""
+
+    step: str
+    origin: str
 
 
 class Lapsed(_Base, stored_as="lapsed"):
@@ -305,6 +355,10 @@ class _Ended(_Base):
     inner_steps: int = 0
     usage: Sequence[Any] | None = None
     acted: Sequence[str] = ()
+    began: float | None = None
+    attempts: int = 1
+    clock: Sequence[float] = ()
+    """What `ctx.now` gave, the first few times."""
 
 
 class Done(_Ended, _OnEntries, stored_as="done"):
@@ -328,6 +382,12 @@ class Done(_Ended, _OnEntries, stored_as="done"):
     code: str | None = None
     members: Sequence[str] | None = None
     """For a set, the grant of each of its values."""
+    kept: str | None = None
+    """For a result that a rerun kept, the node of the step that first made it."""
+    repeats: int | None = None
+    """How many times it counts in `run.actions`, if that is not once, or once for each of its `items`."""
+    tool_runs: Mapping[str, int] = _NONE
+    """For a kept loop, how often it had called each tool."""
 
 
 class Failed(_Ended, stored_as="failed"):
@@ -336,6 +396,7 @@ class Failed(_Ended, stored_as="failed"):
     fatal: str | None = None
     after_an_effect: bool = False
     """For a delegate: something in it had been performed."""
+    inputs: Mapping[str, int] = _NONE
 
 
 class Refused(_OnEntries, stored_as="refused"):
@@ -350,6 +411,7 @@ class Refused(_OnEntries, stored_as="refused"):
 
 Row: TypeAlias = (
     Started
+    | Rebudgeted
     | Input
     | Planned
     | Opened
@@ -370,6 +432,8 @@ Row: TypeAlias = (
     | CallRefused
     | Member
     | Item
+    | Raised
+    | Carried
     | Round
     | ModelCall
     | Lapsed

@@ -30,6 +30,7 @@ def start(
     spec, function = call.spec, function or call.spec.body
 
     def prepare(attempt: Attempt) -> Callable[[], Any]:
+        call.began = call.began or rt.host.db.now()
         context = StepContext(rt, call, attempt, item, as_of)
 
         def supply(param: Param) -> Any:
@@ -39,7 +40,7 @@ def start(
                 case Kind.SERVICE:
                     return rt.host.service(param.cls)
                 case Kind.RECALL:
-                    return recall_for(rt, call, attempt)
+                    return recall_for(rt, call, attempt, item)
                 case Kind.ADVICE:
                     values = (readable(record, param) for record in (call.advice or {})[param.key])
                     kind = Shortlist if (call.node, param.key) in rt.state.limited else list
@@ -47,12 +48,16 @@ def start(
             return extra and extra(param)
 
         rt.recorder.start(call, item, partial(arguments_on_record, rt, call, item))
+        if rt.tape and (recorded := rt.tape.instead_of(rt.graph, call, item)):
+            return recorded
         bound = partial(function.call, **arguments(function, call.entries, rt.graph.classes, supply, item))
         return watched(bound, rt.watch(spec.name, not spec.effect))
 
     began = rt.state.open is not None and item in rt.state.open.outcome_unknown
     unknown = bool(spec.effect and (call.began_before if call.start_recorded else began))
-    return rt.tasks.start(Task(spec, prepare, function.is_async, call.advised, outcome_unknown=unknown))
+    return rt.tasks.start(
+        Task(spec, prepare, function.is_async and not rt.tape, call.advised, outcome_unknown=unknown)
+    )
 
 
 def arguments_on_record(rt: StepRuntime, call: Call, item: int) -> Any:
@@ -64,6 +69,7 @@ def arguments_on_record(rt: StepRuntime, call: Call, item: int) -> Any:
 def gather(call: Call, task: Task) -> list[Claim]:
     """Note what the finished task recalled, and return what it asked to remember."""
     attempt: Attempt = task.attempt
+    call.attempts = max(call.attempts, task.attempts)
     call.note(list(attempt.recalled.values()))
     return attempt.claims
 

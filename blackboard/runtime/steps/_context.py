@@ -3,8 +3,10 @@
 import copy
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property, partial
+from typing import Any
 
 from ...board import (
     LLM,
@@ -17,14 +19,17 @@ from ...board import (
     Remembered,
     moment,
 )
-from ...llm import Exchange, Session
+from ...llm import Exchange, Session, Turn
 from ...memory import Claim, Reader, cited_ids
+from ...store import Edge, Tx, link, records
 from .._calls import Call, idempotency_key
 from .._metering import Reporting
 from .._outcomes import Usage
 from ..drivers import Attempt
 from ..journal import rows
 from ._interface import StepRuntime
+
+_READINGS_KEPT = 8
 
 
 class StepContext:
@@ -55,7 +60,13 @@ class StepContext:
 
     @property
     def now(self) -> datetime:
-        return self._as_of or moment(self._rt.host.db.now())
+        if self._as_of:
+            return self._as_of
+        rt, call = self._rt, self._call
+        now = rt.tape.now() if rt.tape else rt.host.db.now()
+        if len(call.clock) < _READINGS_KEPT:
+            call.clock.append(now)
+        return moment(now)
 
     @property
     def cancelled(self) -> bool:
@@ -71,9 +82,8 @@ class StepContext:
 
     @cached_property
     def llm(self) -> LLM:
-        return Session(
-            self._rt.host.models, StepWatch(self._rt, self._call, self._attempt), self._rt.tasks.loop
-        )
+        rt, call, item = self._rt, self._call, self._item
+        return Session(rt.models(item), StepWatch(rt, call, self._attempt, item), rt.tasks.loop)
 
     def remember(
         self,
@@ -108,10 +118,11 @@ class StepContext:
         )
 
 
-def recall_for(rt: StepRuntime, call: Call, attempt: Attempt) -> Reader:
+def recall_for(rt: StepRuntime, call: Call, attempt: Attempt, item: int) -> Reader:
     host, thread = rt.host, (rt.state.start.content or {}).get("thread")
-    view, turn = rt.recorder.view(call), rt.state.start.turn
-    return Reader(host.db, view, host.search, thread, attempt.recalled, turn, rt.principal)
+    view, turn = replace(rt.recorder.view(call), item=item), rt.state.start.turn
+    reader = rt.tape.reader if rt.tape else Reader
+    return reader(host.db, view, host.search, thread, attempt.recalled, turn, rt.principal)
 
 
 class StepWatch(Reporting):
@@ -125,10 +136,14 @@ class StepWatch(Reporting):
         rt: StepRuntime,
         call: Call,
         attempt: Attempt,
+        item: int = 0,
         keep: Callable[[rows.ModelCall], None] | None = None,
     ) -> None:
         super().__init__(rt.run_id, call.step, rt.emit_from_step)
         self._keep = keep
+        self._item = item
+        self._results: list[list[Any]] = []
+        """Of the tools that `ctx.llm` has called since the last reply."""
         self._rt = rt
         self._call = call
         self._attempt = attempt
@@ -158,23 +173,44 @@ class StepWatch(Reporting):
     def spent(self, done: Exchange, usage: Usage) -> None:
         rt, call = self._rt, self._call
         rt.meter.spend(usage)
-        # A rule's prompt may quote its candidate, which no edge ties to this step.
-        words = (
-            None
-            if call.spec.candidate or call.probing or self._keep
-            else {"sent": done.sent, "reply": done.reply}
-        )
+        words: dict[str, Any] = {"sent": done.sent, "reply": done.reply}
+        if done.turn.calls or done.stop != "end":
+            calls = [[one.name, one.arguments] for one in done.turn.calls]
+            words |= {"text": done.turn.text, "calls": calls, "stop": done.stop}
+        if self._results:
+            words["results"], self._results = self._results, []
         row = rows.ModelCall(
             node=call.node,
             step=call.step,
             model=done.model,
             usage=list(vars(usage).values()),
-            content=words,
+            item=self._item,
+            seconds=round(done.seconds, 3),
+            content=None if call.probing or self._keep else words,
         )
         if self._keep:
             self._keep(row)
+        elif call.judging:
+            row = replace(row, node=f"{call.node}/{call.judging}", of=call.node)
+            rt.tasks.post(
+                partial(
+                    rt.journal.write,
+                    partial(self._add_quoting, call.judging, row),
+                    audited=True,
+                    even_if_stopped=True,
+                )
+            )
         else:
             rt.tasks.post(partial(rt.journal.append, row, even_if_stopped=True))
+
+    def returned(self, tool: str, result: Turn) -> None:
+        self._results.append([result.text, result.failed])
+        super().returned(tool, result)
+
+    def _add_quoting(self, memory: str, row: rows.ModelCall, tx: Tx) -> None:
+        """A rule's prompt may quote its candidate, so erasing that must reach it."""
+        link(tx, [*self._rt.recorder.sources(self._call), memory], row.node, Edge.QUOTED)
+        self._rt.journal.add(row if records.load(tx, [memory]) else replace(row, content=None))
 
     def _require_wanted(self) -> None:
         if self._attempt.cancelled or self._rt.tasks.unwanted:

@@ -1,5 +1,6 @@
 """`delegate`: another agent, run as one step."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +17,7 @@ from ._interface import StepRuntime
 def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     spec, [[output]] = call.spec, call.spec.outcomes
     if rt.state.open is None:
-        child_id = new_id("run")
-        rt.recorder.transaction(call, lambda tx: _create_child(rt, tx, call, child_id))
+        rt.recorder.transaction(call, lambda tx: create_child(rt, tx, call))
     child = yield from rt.run_child(rt.graph.children[spec.name], str(rt.state.current.row.child))
     if child.status is Status.STOPPED and not spec.acts:
         rt.journal.read(lambda tx: rt.recorder.require_grants(tx, call))
@@ -41,15 +41,16 @@ def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
         yield from rt.commit(call, Result(0, [result.value], [output.facts]), grants=grants, **summary)
         return None
     deeper = any(row.after_an_effect for row in inner.failed.values())
-    if inner.effects or deeper or any(made.row.effect for made in inner.made.values()):
+    carried = bool(inner.start.keeps and inner.start.keeps["has_acted"])
+    if inner.effects or deeper or carried or any(made.row.effect for made in inner.made.values()):
         summary["after_an_effect"] = True
         summary["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
     rt.fail(call, StepError(f"{spec.name} is {child.status} ({child.id}): {child.reason}"), **summary)
     return None
 
 
-def _create_child(rt: StepRuntime, tx: Tx, call: Call, child_id: str) -> None:
-    spec, [[output]] = call.spec, call.spec.outcomes
+def create_child(rt: StepRuntime, tx: Tx, call: Call, keeps: Mapping[str, Any] | None = None) -> None:
+    spec, [[output]], child_id = call.spec, call.spec.outcomes, new_id("run")
     graph, grants, read = (
         rt.graph.children[spec.name],
         rt.state.grants.ids(call.grants),
@@ -57,7 +58,9 @@ def _create_child(rt: StepRuntime, tx: Tx, call: Call, child_id: str) -> None:
     )
     rt.recorder.begin(tx, call, acting=spec.acts)
     rt.recorder.hold_open(call, child=child_id, acted=rt.recorder.nearest_grants(call) if spec.acts else [])
-    first: list[rows.Row] = [replace(rt.state.start, goal=[None, output.slot], episode=False, grants=grants)]
+    first: list[rows.Row] = [
+        replace(rt.state.start, goal=[None, output.slot], episode=False, grants=grants, keeps=keeps)
+    ]
     for param in spec.params:
         # The marks cross with the value. A grant is only something to stand on; it approves nothing there.
         entry = call.entries[param.fact]

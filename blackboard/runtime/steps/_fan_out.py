@@ -4,13 +4,14 @@ from collections import deque
 
 from ...actions import Param
 from .._calls import Call, Result
-from .._outcomes import Ending
+from .._outcomes import Ending, NotStarted
 from ..drivers import Skipped, Task, Waiting
+from ..journal import raised
 from ._calling import gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
 from ._gate import needs_gate
 from ._guarded import admit
 from ._interface import StepRuntime
-from ._outcome import ask_about_outcomes, keep_item
+from ._outcome import ask_about_outcomes, keep_item, skip_item
 
 
 def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
@@ -38,9 +39,22 @@ def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
             item, claims, result = running.pop(task), gather(call, task), result_of(rt, call, task)
             if isinstance(result, Result):
                 yield from keep_item(rt, call, item, result, claims)
-            else:
-                errors[item] = result
-                outcome_is_unknown(rt, call, task, result, item)
+                continue
+            unknown, ran = (
+                outcome_is_unknown(rt, call, task, result, item),
+                not isinstance(result, NotStarted | Skipped),
+            )
+            if (
+                ran
+                and call.spec.skips_errors
+                and not unknown
+                and not rt.meter.spent("tokens", "dollars", "seconds")
+            ):
+                yield from skip_item(rt, call, item, result)
+                continue
+            errors[item] = result
+            if ran:
+                rt.journal.append(raised(call.node, call.spec.name, result, item), even_if_stopped=True)
     if any(isinstance(error, Skipped) for error in errors.values()):
         raise Skipped
     if current.outcome_unknown:
@@ -49,5 +63,7 @@ def fan_out(rt: StepRuntime, call: Call, each: Param) -> Waiting[Ending | None]:
         raise_unless_it_ran(errors[min(errors)])
         rt.fail(call, errors[min(errors)])
     else:
-        yield from rt.commit(call, Result(0, [], [out.facts for out in call.spec.results[0]]), items=total)
+        result = Result(0, [], [out.facts for out in call.spec.results[0]])
+        repeats = None if current.items_done == total else current.items_done
+        yield from rt.commit(call, result, items=total, repeats=repeats)
     return None

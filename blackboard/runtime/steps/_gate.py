@@ -14,7 +14,8 @@ from ... import governance
 from ...actions import Kind, Param, Spec, is_set
 from ...board import Allow, EffectCall, Entry, Escalate, Reject
 from ...governance import Ask
-from ...store import Edge, Tx, audit, link, person
+from ...memory import weakest_advice
+from ...store import Edge, Tx, audit, index, link, person
 from .._calls import Call, call_on
 from .._outcomes import Ending, Status
 from ..drivers import Waiting
@@ -51,7 +52,7 @@ class _Judgement:
     sets: dict[str, Gathered] = field(default_factory=dict)
     grants: list[str] = field(default_factory=list)
     """Those of the `Approved` values that the guards were given."""
-    calls: list[EffectCall] | None = None
+    calls: dict[str, EffectCall] | None = None
     """What `ctx.calls` held, if any guard could look."""
 
 
@@ -153,7 +154,11 @@ def _run_guard(rt: StepRuntime, proposed: Proposed, guard: Spec, judgement: _Jud
             )
     # Whether those grants are live is checked when the call is allowed.
     judging = replace(
-        call_on(guard, call.node, entries, 0), advice={}, begun=True, within=call.step, calls=judgement.calls
+        call_on(guard, call.node, entries, 0),
+        advice={},
+        begun=True,
+        within=call.step,
+        calls=None if judgement.calls is None else list(judgement.calls.values()),
     )
 
     def argument(param: Param) -> Any:
@@ -195,7 +200,9 @@ def _settle(rt: StepRuntime, proposed: Proposed, judgement: _Judgement, tx: Tx) 
             approvals.append(grant)
         else:
             request = (
-                answer.request if answer and answer.state == "open" else _ask(rt, tx, proposed, ask, mark)
+                answer.request
+                if answer and answer.state == "open"
+                else _ask(rt, tx, proposed, judgement, ask, mark)
             )
             return True, Ending(Status.WAITING, f"{call.spec.name} waits for a decision: {request}")
     _allow(rt, tx, proposed, judgement, approvals)
@@ -206,7 +213,7 @@ def _proposal(rt: StepRuntime, call: Call, *, asking: bool) -> governance.Propos
     return replace(rt.recorder.proposal(call, call.behind, asking=asking), confirmation=True)
 
 
-def _ask(rt: StepRuntime, tx: Tx, proposed: Proposed, ask: Ask, mark: str) -> str:
+def _ask(rt: StepRuntime, tx: Tx, proposed: Proposed, judgement: _Judgement, ask: Ask, mark: str) -> str:
     call, name = proposed.call, proposed.call.spec.name
     terms = replace(
         ask.terms, adds=[name], proposal=asdict(_proposal(rt, call, asking=True)), agent=rt.graph.name
@@ -222,7 +229,7 @@ def _ask(rt: StepRuntime, tx: Tx, proposed: Proposed, ask: Ask, mark: str) -> st
     }
     rt.journal.add(
         rows.CallAsked(
-            **_about(proposed),
+            **_about(rt, tx, proposed, judgement),
             elapsed=round(rt.meter.elapsed, 3),
             content=proposed.content["arguments"],
             **facts,
@@ -242,9 +249,7 @@ def _allow(rt: StepRuntime, tx: Tx, proposed: Proposed, judgement: _Judgement, a
         for grant in granted:
             link(tx, [call.node], grant, Edge.QUOTED)
         link(tx, granted, call.node, Edge.ACTED if spec.effect else Edge.ENABLED)
-        rt.journal.add(
-            rows.CallAllowed(**_about(proposed), grants=granted, seen=sorted(set(judgement.grants)))
-        )
+        rt.journal.add(rows.CallAllowed(**_about(rt, tx, proposed, judgement), grants=granted))
     rt.recorder.record_start(tx, call, proposed.item, proposed.content["arguments"])
 
 
@@ -262,13 +267,24 @@ def _refuse(rt: StepRuntime, proposed: Proposed, refusal: Refusal, judgement: _J
             tx, "verdict", call.node, {"step": call.spec.name, "item": proposed.item, "verdict": "rejected"}
         )
         words = {"reason": refusal.reason, "arguments": proposed.content["arguments"]}
-        seen = sorted(set(judgement.grants))
-        rt.journal.add(rows.CallRefused(**_about(proposed), denied=refusal.denied, seen=seen, content=words))
+        rt.journal.add(
+            rows.CallRefused(**_about(rt, tx, proposed, judgement), denied=refusal.denied, content=words)
+        )
 
     rt.recorder.transaction(call, change)
     return refusal
 
 
-def _about(proposed: Proposed) -> dict[str, Any]:
-    call = proposed.call
-    return {"node": call.node, "step": call.step, "tool": call.spec.name, "item": proposed.item}
+def _about(rt: StepRuntime, tx: Tx, proposed: Proposed, judgement: _Judgement) -> dict[str, Any]:
+    call, requester = proposed.call, rt.principal.name if rt.principal else None
+    facts: dict[str, Any] = {
+        "node": call.node,
+        "step": call.step,
+        "tool": call.spec.name,
+        "item": proposed.item,
+    }
+    facts |= {"seen": sorted(set(judgement.grants)), "weakest": weakest_advice(tx, call.behind, requester)}
+    if judgement.calls is not None and (rt.state.start.content or {}).get("thread"):
+        waiting = [key for key, one in judgement.calls.items() if one.state == "waiting"]
+        facts |= {"horizon": index.newest(tx), "waiting": waiting}
+    return facts

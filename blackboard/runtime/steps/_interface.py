@@ -7,6 +7,7 @@ from typing import Any
 from ...actions import Graph
 from ...board import Authority, Principal, Report
 from ...governance import Floor
+from ...llm import Models
 from ...memory import Claim
 from .._calls import Call, Result
 from .._events import Event, StepEnded
@@ -14,6 +15,7 @@ from .._host import Host
 from .._outcomes import Ending, Meter, Status
 from .._planning import Planner
 from .._run import Run
+from .._tape import Tape
 from ..drivers import OnCaller, Tasks, Waiting
 from ..journal import Journal, Recorder, State, describe_error, rows
 
@@ -44,6 +46,13 @@ class StepRuntime:
     run_child: Callable[[Graph, str], Waiting[Run[Any]]]
     judged_now: set[tuple[str, str | None]] = field(default_factory=set)
     """The members of sets that the running code has judged, or has found to stand."""
+
+    @property
+    def tape(self) -> Tape | None:
+        return self.host.tape
+
+    def models(self, item: int | None) -> Models:
+        return self.tape.models(item) if self.tape else self.host.models
 
     @property
     def run_id(self) -> str:

@@ -9,7 +9,7 @@ from ...store import Tx
 from .._calls import Call, Result, idempotency_key
 from .._outcomes import Ending, NotStarted
 from ..drivers import Waiting
-from ..journal import describe_error, rows
+from ..journal import describe_error, raised, rows
 from ._calling import newly_read
 from ._interface import StepRuntime
 from ._shown import arguments_shown
@@ -24,8 +24,11 @@ def ask_about_outcomes(rt: StepRuntime, call: Call, causes: Mapping[int, Excepti
         (one for one in errors if isinstance(one, Exception) and not isinstance(one, NotStarted)), None
     ):
         rt.note_error(error)
+    thrown = [cause for cause in causes.values() if isinstance(cause, Exception) and not spec.each]
 
     def ask(tx: Tx) -> None:
+        for one in thrown:
+            rt.journal.add(raised(call.node, spec.name, one))
         for item in items:
             if earlier := current.outcome_requests.get(item):
                 governance.close(tx, earlier.request, "withdrawn")
@@ -66,12 +69,21 @@ def take_outcomes(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
             result = Result(outcome, answer.given["values"], [out.facts for out in spec.outcomes[outcome]])
             yield from keep_item(rt, call, item, result, ()) if spec.each else rt.commit(call, result)
     missed = {item: answer.given["retry"] for item, answer in answers.items() if not answer.given["happened"]}
-    if not all(missed.values()):
-        rt.fail(call, NotPerformed(f"A person said that {spec.name} did not happen."))
+    given_up = NotPerformed(f"A person said that {spec.name} did not happen.")
+    if not all(missed.values()) and not spec.skips_errors:
+        rt.fail(call, given_up)
         return None
-    for item in missed:
-        rt.journal.append(rows.Answered(node=call.node, item=item))
+    for item, retry in missed.items():
+        if retry:
+            rt.journal.append(rows.Answered(node=call.node, item=item))
+        else:
+            yield from skip_item(rt, call, item, given_up)
     return None
+
+
+def skip_item(rt: StepRuntime, call: Call, item: int, error: Exception) -> Waiting[None]:
+    skipped = rows.Item(node=call.node, item=item, read=newly_read(call), skipped=True, content=[])
+    yield from rt.journal.commit(raised(call.node, call.spec.name, error, item), skipped)
 
 
 def keep_item(

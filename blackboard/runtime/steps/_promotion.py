@@ -7,7 +7,7 @@ from ... import governance
 from ...board import Escalate, Packed, Record, Reject, pack, unpack
 from ...governance import Answer, Ruling
 from ...memory import Candidates
-from ...store import Edge, Tx, audit, grants, link, person, records
+from ...store import Edge, Tx, audit, grants, index, link, person, records
 from .._calls import Call, Result
 from .._events import Judged, StepEnded
 from .._outcomes import Ending, NotStarted
@@ -16,7 +16,7 @@ from ..drivers import Waiting
 from ..journal import describe_error, rows
 from ._interface import StepRuntime
 from ._rejudge import request_stands
-from ._rule import key_for, offer_digest, offer_for, rivals_of, run_rule, verdict_from, version_of_rule
+from ._rule import circumstances, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 
 def promote(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
@@ -48,9 +48,12 @@ def _candidates(rt: StepRuntime, call: Call, key: str | None) -> Iterator[Record
     param = call.spec.candidate
     found = Candidates(rt.recorder.view(call), param.cls, rt.floor(call), key) if param else None
 
+    if rt.tape and param:
+        rt.tape.bring_candidates(param.cls, key)
+
     def open_and_read(tx: Tx) -> Candidates | None:
         rt.recorder.begin(tx, call)
-        rt.recorder.hold_open(call)
+        rt.recorder.hold_open(call, horizon=index.newest(tx) if found else None)
         return found and found.next_page(tx)
 
     page = rt.recorder.transaction(call, open_and_read)
@@ -94,7 +97,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
                 else Ruling("its memory ended while the rule ran")
             )
         outcome: rows.Verdict = "granted" if ruling.grant else "escalated" if ruling.request else "rejected"
-        _note_verdict(rt, tx, call, id, outcome, ruling.reason, **rivals_of(rt, tx, record))
+        _note_verdict(rt, tx, call, id, outcome, ruling.reason, **circumstances(rt, tx, record, offer))
         if offer and ruling.request:
             facts = {
                 "memory": id,
@@ -144,7 +147,7 @@ def _note_verdict(
     reason: str,
     by: str | None = None,
     denied: str | None = None,
-    **rivals: Any,
+    **more: Any,
 ) -> None:
     node, facts = f"{call.node}/{memory}", dict[str, Any](step=call.spec.name, memory=memory, verdict=verdict)
     if memory:
@@ -153,7 +156,7 @@ def _note_verdict(
         facts["stood"] = row and [row.authority, row.confidence]
     link(tx, [*rt.recorder.sources(call), *filter(None, [memory, by and person(by)])], node, Edge.QUOTED)
     audit.log(tx, "verdict", node, facts)
-    rt.journal.add(rows.Judged(node=node, denied=denied, content=reason, **facts, **rivals))
+    rt.journal.add(rows.Judged(node=node, denied=denied, content=reason, **facts, **more))
 
 
 def _admit(

@@ -32,6 +32,7 @@ def run_rule(
     memory = record and call.spec.candidate and readable(record, call.spec.candidate)
     if record and memory is None:
         return StepError("the memory no longer fits its class")
+    call.judging = record.id if record else None
     task = yield from rt.tasks.wait_for(start(rt, call, extra=lambda _: memory, as_of=as_of))
     raise_unless_it_ran(task.error)
     rt.meter.require("tokens", "dollars", "seconds")
@@ -64,8 +65,12 @@ def version_of_rule(rt: StepRuntime, call: Call, offer: Offer | None) -> str:
     return governance.rule_version(call.spec, rt.floor(call), offer.doubt, offer.proposal.disputes)
 
 
-def rivals_of(rt: StepRuntime, tx: Tx, record: Record | None) -> dict[str, Any]:
-    """For the row that keeps a verdict on it: the claims that agree with it, and those that dispute it."""
+def circumstances(rt: StepRuntime, tx: Tx, record: Record | None, offer: Offer | None) -> dict[str, Any]:
+    """For the row that keeps a verdict: what it went by that could not be worked out afterwards."""
+    facts: dict[str, Any] = {"insisted": bool(offer and offer.insisted)}
     if record is None:
-        return {}
-    return {"agreeing": record.provenance.agreeing, "disputes": disputes(tx, rt.recorder.view(), record.id)}
+        return facts
+    seen = record.provenance
+    against = offer.proposal.disputes if offer else disputes(tx, rt.recorder.view(), record.id)
+    facts |= {"agreeing": seen.agreeing, "disputes": against, "independent": seen.independent}
+    return facts | {"roles": sorted(seen.roles)}

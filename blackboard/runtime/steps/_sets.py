@@ -17,7 +17,7 @@ from ..drivers import Waiting
 from ..journal import rows
 from ._interface import StepRuntime
 from ._rejudge import member_stands
-from ._rule import key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
+from ._rule import circumstances, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 _NAMED = 20
 
@@ -95,6 +95,8 @@ def _gather_from(rt: StepRuntime, call: Call, found: Gathered) -> Waiting[None]:
     except Exception as error:
         found.gaps[call.spec.name] = f"its key function raised {type(error).__name__}"
         return
+    if rt.tape and call.spec.candidate:
+        rt.tape.bring_candidates(call.spec.candidate.cls, key)
     read = partial(_candidates, rt, call, key)
     pool = rt.journal.write(read, audited=True)
     found.checks.append(lambda tx: read(tx).deciding == pool.deciding)
@@ -236,6 +238,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
                 tx=tx,
                 gap=not isinstance(returned, Reject),
                 code=code,
+                **circumstances(rt, tx, record, None),
             )
             return
         ruling = governance.rule_on(tx, offer, [])
@@ -245,7 +248,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
             "grant": ruling.grant,
             "request": ruling.request,
             "forced": offer.forced and not ruling.grant,
-            "disputes": offer.proposal.disputes,
+            **circumstances(rt, tx, record, offer),
         }
         outcome: rows.Verdict = "granted" if ruling.grant else "escalated"
         _note(

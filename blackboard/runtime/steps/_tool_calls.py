@@ -14,6 +14,7 @@ from ...store import Edge, Tx, link
 from .._calls import Call, idempotency_key
 from .._events import ToolCalled, ToolReturned
 from .._outcomes import Ending, NotStarted, Status
+from .._tape import Played
 from ..drivers import Skipped, Task, Waiting
 from ..journal import describe_error, rows
 from ._arguments import arguments_of, as_json
@@ -170,6 +171,9 @@ class Round:
             # An undeclared tool can only have used the step's own Context.
             more = gather(self._step, self._tools.function)
             claims = [*claims, *(more.pop(0) for _ in range(len(more)))]
+        if isinstance(task.value, Played):
+            yield from self._keep(use.item, task.value.result, use.call, ran=task.value.ran)
+            return
         if isinstance(task.error, NotStarted):
             result = tool_failed(use.asked, self._grant_ended(tool))
         elif task.error:

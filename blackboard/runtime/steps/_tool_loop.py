@@ -77,6 +77,7 @@ def run_loop(
             return made
         rt.meter.require("tokens", "dollars", "seconds")
         rt.journal.append(rows.LoopDropped(node=call.node, step=call.spec.name))
+        call.attempts = max(call.attempts, current.restarts + 1)
 
 
 class _Loop:
@@ -118,7 +119,7 @@ class _Loop:
 
     def _begin(self, loop: Loop[Any], undeclared: bool, claims: Sequence[Claim]) -> Waiting[None]:
         call, spec = self._call, self._call.spec
-        Dialogue(self._rt.host.models, spec.loop, turns := turns_of(loop.prompt), loop.options).check(())
+        Dialogue(self._rt.models(None), spec.loop, turns := turns_of(loop.prompt), loop.options).check(())
         rounds = validate_count(loop.options.get("max_rounds", spec.tool_rounds or ROUNDS), "max_rounds=")
         options = {name: value for name, value in loop.options.items() if name in _STORED_OPTIONS}
         content = {"turns": [turn.to_json() for turn in turns], "options": options, "undeclared": undeclared}
@@ -132,7 +133,7 @@ class _Loop:
         first, place, rounds = self._open.transcript[0], 1, 0
         assert isinstance(first, rows.LoopStarted)
         turns = [Turn.from_json(turn) for turn in first.content["turns"]]
-        dialogue = Dialogue(self._rt.host.models, self._call.spec.loop, turns, first.content["options"])
+        dialogue = Dialogue(self._rt.models(None), self._call.spec.loop, turns, first.content["options"])
         while True:
             if place == len(self._open.transcript):
                 yield from self._ask_model(dialogue, tools)
@@ -178,7 +179,7 @@ class _Loop:
         offered, spent, awaited = tools.on_offer(), list[rows.ModelCall](), rt.tasks.loop is not None
 
         def prepare(attempt: Attempt) -> Callable[[], Any]:
-            watch = StepWatch(rt, call, attempt, spent.append)
+            watch = StepWatch(rt, call, attempt, keep=spent.append)
             watch.retried_elsewhere = False
             return partial(carry_out_async if awaited else carry_out, dialogue.ask(offered, watch))
 

@@ -54,12 +54,17 @@ def _would_ask_another_role(rt: StepRuntime, call: Call, role: str | None) -> Wa
     """Only running the changed step can tell, so an effect is not put to the test."""
     if call.spec.effect or rt.state.current.code in (None, call.spec.code):
         return False
-    task = yield from rt.tasks.wait_for(start(rt, call))
-    raise_unless_it_ran(task.error)
-    if isinstance(task.value, Wait) and task.value.to != role:
+    if (yield from asks_role(rt, call)) not in ([], [role]):
         return True
     rt.journal.append(rows.Rejudged(node=call.node, step=call.spec.name, code=call.spec.code))
     return False
+
+
+def asks_role(rt: StepRuntime, call: Call) -> Waiting[list[str | None]]:
+    """Runs the step to see whom it would ask. The list is empty if it would not."""
+    task = yield from rt.tasks.wait_for(start(rt, call))
+    raise_unless_it_ran(task.error)
+    return [task.value.to] if isinstance(task.value, Wait) else []
 
 
 def note_skipped_wait(rt: StepRuntime, call: Call) -> None:

@@ -1,0 +1,301 @@
+"""What a rerun keeps of earlier runs, and when it may not be made at all."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from .. import governance
+from ..actions import Graph, Spec
+from ..board import Entry, InputError, MigrationError, same_value
+from ..memory import View
+from ..store import Tx, grants, records, requests, run_of, runs
+from ._calls import idempotency_key
+from .journal import Span, State, read_state, rows, spans
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """Steps are named by their nodes. The rerun reads their results from their own runs when it comes to them."""
+
+    source: str
+    results: Sequence[str] = ()
+    """In order. Each is kept if today's step would get the same inputs."""
+    effects: Sequence[str] = ()
+    """Those among them that performed something, and so must be kept."""
+    unfinished: str | None = None
+    """A fan-out, loop or delegate that goes on from where it had got to."""
+    has_acted: bool = False
+    """That one has performed something, so no other effect may start before it is taken up."""
+    inside: Mapping[str, Any] | None = None
+    """If it is a delegate, what its run keeps."""
+    waived: Sequence[str] = ()
+    """The effects that `repeat_effects=True` let go, so that a rerun of this run need not ask again."""
+
+
+@dataclass
+class Earlier:
+    """One of the runs that a rerun is made from."""
+
+    tx: Tx
+    id: str
+    root_id: str
+    scope: str
+    steps: list[Span] = field(init=False)
+    state: State = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.state = read_state(self.tx, self.id)
+        self.steps = spans(self.state)
+
+    def child(self, span: Span) -> "Earlier | None":
+        return Earlier(self.tx, span.child, self.root_id, self.scope) if span.child else None
+
+    def has_acted(self, span: Span) -> bool:
+        if isinstance(span.end, rows.Done) and span.end.kept:
+            return span.end.effect
+        if child := self.child(span):
+            return any(map(child.has_acted, child.steps))
+        if any(row.kept_effect for row in span.all(rows.ToolResult)):
+            return True
+        if span.all(rows.Carried) and self.state.start.keeps and self.state.start.keeps["has_acted"]:
+            return True
+        return span.node in self._acted
+
+    def is_accounted_for(self, span: Span) -> bool:
+        """False if a person has said, once the run was stopped, that an effect happened whose result it lacks."""
+        child = self.child(span)
+        if child and not all(map(child.is_accounted_for, child.steps)):
+            return False
+        return all(effect.performed for effect in self._effects if effect.began.node == span.node)
+
+    def ancestors(self, span: Span) -> list[Span]:
+        """The steps that it was made from, itself last."""
+        nodes, todo, seen = {span.node}, list(span.inputs.values()), set[Entry]()
+        for entry in todo:
+            nodes.add(entry.node)
+            todo += set(entry.parents) - seen
+            seen.update(entry.parents)
+        earlier = self.steps[: self.steps.index(span)]
+        return [one for one in earlier if one.node in nodes and isinstance(one.end, rows.Done)] + [span]
+
+    @cached_property
+    def _acted(self) -> set[str]:
+        return {effect.began.node for effect in self._effects}
+
+    @cached_property
+    def _effects(self) -> list[Any]:
+        asked = requests.among(self.tx, requests.of_runs(self.tx, [self.root_id]))
+        said_not = [
+            one.content.get("question", "")
+            for one in asked
+            if one.kind == "outcome"
+            and one.answer
+            and not one.answer["happened"]
+            and one.id not in self._journalled
+        ]
+        return [
+            effect
+            for effect in self.state.effects.values()
+            if effect.performed
+            or not any(idempotency_key(effect.began.node, effect.began.item) in q for q in said_not)
+        ]
+
+    @cached_property
+    def _journalled(self) -> set[str]:
+        """A step may have tried again after these, so their answers say nothing of its last attempt."""
+        taken = {(row.node, row.item) for row in self.state.rows if isinstance(row, rows.Answered)}
+        return {
+            row.request
+            for row in self.state.rows
+            if isinstance(row, rows.Asked) and (row.node, row.item) in taken
+        }
+
+
+def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repeat_effects: bool) -> Keeping:
+    """`family` starts with the run that is rerun. Raises `InputError` if an effect would be repeated."""
+    source = family[0]
+    name, _, inner = (
+        from_step.partition("/") if from_step and from_step not in graph.specs else (from_step, "", "")
+    )
+    start = _starting_point(source, name)
+    before = source.steps[: source.steps.index(start)] if start else source.steps
+    results = {span.origin: span for span in before if isinstance(span.end, rows.Done)}
+    redone = start.step if start else None
+    resumable = start and (inner or not isinstance(start.end, rows.Done) or start.end.repeats is not None)
+    progress = [(source, start)] if start and resumable else []
+    effects: dict[str, Span] = {}
+    waived = list((source.state.start.keeps or {}).get("waived", ()))
+    carried = {row.origin for run in family for row in run.state.rows if isinstance(row, rows.Carried)}
+    for run in family:
+        for span in filter(run.has_acted, run.steps):
+            whole = isinstance(span.end, rows.Done) and not (span is start and resumable)
+            if span.origin in effects or span.origin in waived or span.node in carried:
+                continue
+            remade = [
+                one for one in run.ancestors(span)[:-1] if one.step == redone and one.origin not in results
+            ]
+            if whole and span is start:
+                reason: str | None = "it is the step to run again"
+            elif remade:
+                reason = f"it was made from the result of {redone}, which is to run again"
+            else:
+                reason = _unkeepable(graph, run, span, whole)
+            if reason and not repeat_effects:
+                raise InputError(
+                    f"{span.step} performed an effect in {run.id}, and a rerun cannot keep it: {reason}. Rerun "
+                    "from a later step, or pass repeat_effects=True if it may happen again."
+                )
+            if reason:
+                waived.append(span.origin)
+            else:
+                made_from = run.ancestors(span)[: None if whole else -1]
+                results |= {one.origin: one for one in made_from if one.origin not in results}
+                effects |= {span.origin: span} if whole else {}
+                progress += [] if whole else [(run, span)]
+    finished = {span.step for span in effects.values() if span.origin not in {one.origin for one in before}}
+    progress = [
+        (run, span) for run, span in progress if span.step not in finished and span.origin not in waived
+    ]
+    acted = {span.origin for run in family for span in run.steps if run.has_acted(span)}
+    kept = Keeping(
+        source.id,
+        [span.node for origin, span in results.items() if origin in effects or origin not in acted],
+        [span.node for origin, span in results.items() if origin in effects],
+        waived=waived,
+    )
+    return _going_on(graph, kept, progress, inner or None, repeat_effects)
+
+
+def _starting_point(source: Earlier, name: str | None) -> Span | None:
+    if name is None:
+        unfinished = [span for span in source.steps if not isinstance(span.end, rows.Done)]
+        if failed := [span for span in unfinished if isinstance(span.end, rows.Failed)]:
+            return failed[-1]
+        return unfinished[-1] if unfinished and unfinished[-1] is source.steps[-1] else None
+    if not (named := [span for span in source.steps if span.step == name]):
+        ran = ", ".join(dict.fromkeys(span.step for span in source.steps)) or "none"
+        raise InputError(f"{source.id} has no step {name!r}. Its steps were: {ran}.")
+    return next((span for span in named if isinstance(span.end, rows.Failed)), named[0])
+
+
+def _going_on(
+    graph: Graph,
+    kept: Keeping,
+    progress: Sequence[tuple[Earlier, Span]],
+    inner: str | None,
+    repeat_effects: bool,
+) -> Keeping:
+    """Of several tries at a step, the last rerun's holds all that the earlier ones did."""
+    acting = [(run, span) for run, span in progress if run.has_acted(span)]
+    if len({span.step for _, span in acting}) > 1 and not repeat_effects:
+        raise InputError(
+            f"{' and '.join(dict.fromkeys(span.step for _, span in acting))} were each left part done, and a rerun "
+            "can go on with only one. Pass repeat_effects=True if their effects may happen again."
+        )
+    if not progress:
+        return kept
+    run, span = max(acting or progress, key=lambda one: _place(one[0]))
+    inside = None
+    if (child := run.child(span)) and span.step in graph.children:
+        others = (other.child(one) for other, one in progress if one is not span and one.step == span.step)
+        inside = vars(
+            keeping(graph.children[span.step], [child, *filter(None, others)], inner, repeat_effects)
+        )
+    elif inner:
+        raise InputError(
+            f"{span.step} runs no other agent, so it has no step {inner!r}. Name {span.step} itself."
+        )
+    return replace(kept, unfinished=span.node, has_acted=bool(acting), inside=inside)
+
+
+def _place(run: Earlier) -> int:
+    return runs.family(run.tx, run.root_id).index(run.root_id)
+
+
+def _unkeepable(graph: Graph, run: Earlier, span: Span, whole: bool) -> str | None:
+    if not run.is_accounted_for(span):
+        return "its result was never recorded"
+    if (spec := graph.specs.get(span.step)) is None:
+        return f'the agent no longer has that step; if it was renamed, declare it with name="{span.step}"'
+    view = View(run.scope, run.root_id)
+    if reason := undone(run.tx, run.state, span):
+        return reason
+    if dead := governance.dead_grants(run.tx, grants_of(run.state, span), view):
+        return f"it stood on {dead[0]}, which has ended"
+    if whole:
+        return misfit(graph, spec, span)
+    same = all(row.signature == spec.signature for row in span.all(rows.Opened))
+    return None if same else "the step's signature has changed"
+
+
+def grants_of(state: State, span: Span) -> list[str]:
+    """All that it stood on, with those that its tools, its guards and its own run were given."""
+    inner = (id for row, _ in span.timed for name in ("grants", "acted") for id in getattr(row, name, ()))
+    return sorted({*state.grants.ids(span.grants), *inner})
+
+
+def memories_of(span: Span) -> list[str]:
+    return sorted({*span.read, *(id for entry in span.inputs.values() for id in entry.memories)})
+
+
+def revoked(tx: Tx, ids: Collection[str]) -> str | None:
+    """One of these records that was revoked or erased."""
+    found = records.load(tx, ids)
+    return next((id for id in ids if id not in found or found[id].state == "revoked"), None)
+
+
+def undone(tx: Tx, state: State, span: Span) -> str | None:
+    """Why nothing may be kept of it, if it stood on something that was revoked or erased."""
+    behind = grants.among(tx, grants_of(state, span))
+    if gone := revoked(tx, [*memories_of(span), *(id for grant in behind for id in grant.memories)]):
+        return f"it stood on {gone}, which was revoked or erased"
+    if ended := [grant.id for grant in behind if grant.state in ("revoked", "erased")]:
+        return f"it stood on {ended[0]}, which was revoked or erased"
+    parts = (
+        row
+        for row, _ in span.timed
+        if isinstance(row, rows.Item | rows.Round | rows.Replied | rows.LoopStarted)
+    )
+    if any(entry.value is None for entry in span.outputs) or any(row.content is None for row in parts):
+        return "its result was erased or purged"
+    return None
+
+
+def outcome_for(spec: Spec, span: Span) -> int | None:
+    made = [entry.slot for entry in span.outputs]
+    return next((n for n, outputs in enumerate(spec.results) if [out.slot for out in outputs] == made), None)
+
+
+def misfit(graph: Graph, spec: Spec, span: Span) -> str | None:
+    """Why today's step could not have made its result."""
+    if (outcome := outcome_for(spec, span)) is None or spec.role == "promotion":
+        return "the step no longer makes that type"
+    if any(entry.advised for entry in span.outputs) and (spec.gated or spec.name not in graph.advised):
+        return "it was made with advice, which today's agent does not allow for"
+    try:
+        for entry, output in zip(span.outputs, spec.results[outcome], strict=True):
+            governance.value_of(entry, output.cls, graph.classes)
+    except MigrationError as error:
+        return str(error).rstrip(".")
+    return None
+
+
+def same_inputs(earlier: Mapping[str, Entry], now: Mapping[str, Entry]) -> bool:
+    return earlier.keys() == now.keys() and all(same_entry(earlier[fact], now[fact]) for fact in now)
+
+
+def same_entry(one: Entry, other: Entry) -> bool:
+    if one.value is None or other.value is None:
+        # That another step has run is a fact with no value.
+        return one.slot == other.slot and one.slot.startswith("after:")
+    first, second = (_listed(entry.value) for entry in (one, other))
+    return len(first) == len(second) and all(map(same_value, first, second))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def runs_of(nodes: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(run_of(node) for node in nodes if node))

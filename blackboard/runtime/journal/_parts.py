@@ -1,0 +1,83 @@
+"""What a run's state keeps about an open step, an effect, a grant and a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ...board import Entry
+from .._calls import idempotency_key
+from . import rows
+
+
+@dataclass
+class OpenStep:
+    """A step that has left rows in the journal and has not ended. It is taken up before any other."""
+
+    row: rows.Opened
+    request: rows.Asked | None = None
+    """What it waits for, unless that is word of an effect's outcome."""
+    code: str | None = None
+    """The fingerprint of the code that asked it, or was last found to agree with it."""
+    confirmation: rows.Asked | None = None
+    confirmed: str | None = None
+    """The grant that a person's confirmation wrote."""
+    verdicts: list[rows.Judged] = field(default_factory=list)
+    outcome_unknown: set[int] = field(default_factory=set)
+    """The items whose effect began and has no known outcome. A step that does not fan out is item 0."""
+    outcome_requests: dict[int, rows.Asked] = field(default_factory=dict)
+    items: dict[int, rows.Item] = field(default_factory=dict)
+    rounds: list[rows.Round] = field(default_factory=list)
+    call_requests: dict[int, list[rows.CallAsked]] = field(default_factory=dict)
+    """By item, what the gate has asked about a call."""
+    transcript: list[rows.LoopStarted | rows.Replied | rows.TranscriptCut] = field(default_factory=list)
+    """Of the loop that is under way. The results of its calls are in `results`."""
+    results: dict[int, rows.ToolResult] = field(default_factory=dict)
+    calls_made: int = 0
+    restarts: int = 0
+    performed: int = 0
+    """How many of its tools' effects have happened."""
+    read: dict[str, Sequence[float]] = field(default_factory=dict)
+    """What its loops and their tools have read."""
+
+    @property
+    def has_acted(self) -> bool:
+        return bool(self.performed or (self.calls_made and self.outcome_unknown))
+
+    @property
+    def items_done(self) -> int:
+        return sum(not row.skipped for row in self.items.values())
+
+    def counted_others(self, memory: str | None) -> bool:
+        """Whether its rule was given that memory with other claims counted as agreeing."""
+        return any(row.agreeing for row in self.verdicts if row.memory == memory)
+
+
+@dataclass
+class Effect:
+    """One that began, and is not known to have done nothing."""
+
+    began: rows.Began
+    performed: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        return idempotency_key(self.began.node, self.began.item)
+
+
+@dataclass
+class Granted:
+    """How a step came by a grant, for judging it again."""
+
+    done: rows.Done
+    asked: rows.Asked | None = None
+    memory: str | None = None
+    code: str | None = None
+    judged_at: float = 0
+    counted_others: bool = False
+
+
+@dataclass(frozen=True)
+class Made:
+    row: rows.Done
+    entries: list[Entry]
+    grants: int

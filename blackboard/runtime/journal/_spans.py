@@ -1,0 +1,89 @@
+"""A journal's rows, grouped by the step that they are about."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ...board import Entry
+from . import rows
+from ._state import State
+
+R = TypeVar("R")
+_ABOUT_THE_RUN = (
+    rows.Started,
+    rows.Rebudgeted,
+    rows.Input,
+    rows.Planned,
+    rows.Lapsed,
+    rows.WayRound,
+    rows.Rejudged,
+)
+
+
+@dataclass
+class Span:
+    """One step on one set of entries, from its first row to its last."""
+
+    node: str
+    step: str
+    began: float
+    timed: list[tuple[rows.Row, float]] = field(default_factory=list)
+    end: rows.Done | rows.Failed | rows.Refused | None = None
+    inputs: dict[str, Entry] = field(default_factory=dict)
+    outputs: list[Entry] = field(default_factory=list)
+    grants: int = 0
+
+    def all(self, cls: type[R]) -> list[R]:
+        return [row for row, _ in self.timed if isinstance(row, cls)]
+
+    @property
+    def child(self) -> str | None:
+        return next((child for row, _ in self.timed if (child := getattr(row, "child", None))), None)
+
+    @property
+    def read(self) -> rows.Read:
+        return {id: then for row, _ in self.timed for id, then in getattr(row, "read", {}).items()}
+
+    @property
+    def origin(self) -> str:
+        """The node of the step that made its result, which for a kept one is in an earlier run."""
+        return (isinstance(self.end, rows.Done) and self.end.kept) or self.node
+
+
+def spans(state: State) -> list[Span]:
+    """In the order in which they ended. Those that have not come last."""
+    return list(_spans(state))
+
+
+def _spans(state: State) -> Iterator[Span]:
+    going: dict[str, Span] = {}
+    opened: Span | None = None
+    made: dict[str, list[Entry]] = {}
+    for entry in state.board.entries:
+        made.setdefault(entry.node, []).append(entry)
+    before = state.times[0]
+    for row, at in zip(state.rows, state.times, strict=True):
+        if isinstance(row, rows.Dropped) and opened:
+            yield going.pop(opened.node)
+            opened = None
+        if isinstance(row, (*_ABOUT_THE_RUN, rows.Dropped)):
+            continue
+        of_a_rule = isinstance(row, rows.Judged | rows.Member) or (isinstance(row, rows.ModelCall) and row.of)
+        if not (span := opened if of_a_rule else going.get(row.node)):
+            if of_a_rule:
+                continue
+            span = going[row.node] = Span(row.node, getattr(row, "step", ""), before)
+        span.timed.append((row, at))
+        if isinstance(row, rows.Opened | rows.Done | rows.Failed | rows.Refused):
+            span.inputs |= {fact: state.board.entries[id] for fact, id in row.inputs.items()}
+            span.grants |= 0 if isinstance(row, rows.Failed) else state.grants_behind(row)
+        if isinstance(row, rows.Opened):
+            opened, span.began = span, at
+        elif isinstance(row, rows.Done | rows.Failed | rows.Refused):
+            if not span.all(rows.Opened):
+                span.began = getattr(row, "began", None) or before
+            if isinstance(row, rows.Done):
+                span.outputs = [made[row.node].pop(0) for _ in row.out]
+            span.end, before, opened = row, at, None if opened is span else opened
+            yield going.pop(row.node)
+    yield from going.values()
