@@ -264,7 +264,11 @@ def try_guard(
 
 
 def assert_replays(
-    agent: Agent, path: str | os.PathLike[str], *, services: Iterable[object] | Mapping[Any, object] = ()
+    agent: Agent,
+    path: str | os.PathLike[str],
+    *,
+    services: Iterable[object] | Mapping[Any, object] = (),
+    recorded: Sequence[str] = (),
 ) -> None:
     """Run the agent against an exported run, with no model, no database and no effects.
 
@@ -272,6 +276,7 @@ def assert_replays(
         agent: The run's agent, with today's code.
         path: A file from `rt.export_run` or `blackboard export`.
         services: For the steps that are no effects, which really run.
+        recorded: The names of actions and tools that should give their recorded results instead of running.
 
     Raises:
         AssertionError: It took other steps or made another result. A changed prompt is shown as a diff.
@@ -284,7 +289,7 @@ def assert_replays(
             raise InputError(
                 f"{path} is a run of {recording.agent!r}, not of {graph.name!r}. Pass that agent."
             )
-        replayed = replay(host_of(rt), graph, recording, (), None)
+        replayed = replay(host_of(rt), graph, recording, (), recorded, None)
     if not replayed.same:
         raise AssertionError(
             f"{path}: {replayed}\nIf the change is meant, run the agent and export it again."

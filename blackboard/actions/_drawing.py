@@ -23,6 +23,7 @@ class _Node:
     id: str
     text: str
     style: str
+    step: str
     ran: bool = False
 
 
@@ -32,7 +33,7 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
     edges: list[tuple[str, str, str, bool]] = []
 
     def node(key: str, text: str, style: str, done: bool = False) -> str:
-        return nodes.setdefault(key, _Node(f"n{len(nodes)}", printable(text), style, done)).id
+        return nodes.setdefault(key, _Node(f"n{len(nodes)}", printable(text), style, key, done)).id
 
     def connect(here: str, spec: Spec) -> None:
         for param in (*spec.params, *(param for function in spec.deciders for param in function.params)):

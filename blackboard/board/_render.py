@@ -51,6 +51,8 @@ def _line(item: Remembered | Record, fields: bool) -> str:
     if isinstance(item, Record):
         content = item.packed["data"] if fields and item.packed else {"text": item.text}
         notes = {name: getattr(item, name) for name in _SHOWN}
+        if item.inherited_from and item.inherited_from.partition("/")[0] != item.scope.partition("/")[0]:
+            notes["inherited_from"] = "another tenant"
         notes["state"] = None if item.state == "live" else item.state
     else:
         content = _fields(item)

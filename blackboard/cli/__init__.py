@@ -8,7 +8,7 @@ import typer
 
 from ..board import AuditError, BlackboardError
 from . import _chat, _deciding, _looking, _memory, _past, _running, _serving
-from ._shell import note
+from ._shell import in_flags, note
 
 app = typer.Typer(
     help="Run typed agents, and oversee what their memory may do.",
@@ -29,7 +29,7 @@ def main() -> None:
     try:
         app(prog_name="blackboard")
     except BlackboardError as error:
-        note(f"error: {error}")
+        note(f"error: {in_flags(str(error))}")
         if "--json" in sys.argv:
             print(json.dumps({"error": str(error), "kind": type(error).__name__}))
         sys.exit(1 if isinstance(error, AuditError) else 2)

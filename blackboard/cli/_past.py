@@ -45,12 +45,18 @@ def replay(
     without: Annotated[
         list[str] | None, typer.Option(metavar="MEMORY", help="A record to leave out.")
     ] = None,
+    recorded: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An action or tool that gives its recorded result."),
+    ] = None,
 ) -> None:
     """Run today's code against a run's recording. Exits 1 unless it goes the same way."""
     *references, run_id = names
     loaded = shell.agents(references)
     rt = shell.open(loaded, with_model=False)
-    replayed = rt.replay(agent_named(loaded, rt.get_run(run_id).agent), run_id, without=without or ())
+    replayed = rt.replay(
+        agent_named(loaded, rt.get_run(run_id).agent), run_id, without=without or (), recorded=recorded or ()
+    )
     shell.show(replayed, str(replayed))
     raise typer.Exit(0 if replayed.same else 1)
 
@@ -82,6 +88,11 @@ def backtest(
     loaded = load_agent(reference)
     rt = shell.open([loaded], with_model=False)
     found = rt.backtest(loaded.agent, scope=scope, since=_since(since), progress=progress("Runs"))
+    if not found.total:
+        empty = f"No run of {loaded.agent.name} here has a verdict. Check --db, --scope and --since."
+        if fail_on_change:
+            raise InputError(empty)
+        note(empty)
     different = [*found.changed, *found.altered]
     headings = ["id", "step", "before", "after", "inputs", "reason before", "reason after"]
     shell.table(found, headings, map(_row, different), "No verdict would change.")
@@ -92,8 +103,6 @@ def backtest(
         ]
         lines += [f"  {n:,} skipped since {reason}" for reason, n in found.skipped_because.items()]
         shell.show(None, "\n".join(lines))
-    if not found.total:
-        note(f"No run of {loaded.agent.name} here has a verdict. Check --db, --scope and --since.")
     raise typer.Exit(1 if fail_on_change and different else 0)
 
 

@@ -16,7 +16,7 @@ from ..hosting import inputs_from, load_agent, parse_json, plain
 from ..memory import read_text
 from ..runtime import Budget, Event, Judged, Planned, Run, RunStarted, Runtime, Status, StepEnded, state_of
 from ._deciding import describe_request, how_to_answer
-from ._shell import AgentArgument, Scope, Shell, agent_named, command, note, pairs
+from ._shell import AgentArgument, Scope, Shell, agent_named, command, in_flags, note, pairs
 
 app = typer.Typer()
 EXIT_CODES = {
@@ -152,7 +152,7 @@ def conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run) 
 
 def describe_result(run: Run) -> str:
     if run.status is not Status.DONE:
-        return run.explain()
+        return in_flags(run.explain())
     if any(entry.value is None for entry in state_of(run).result):
         return f"{run.id} is DONE. Its result was erased or purged."
     try:

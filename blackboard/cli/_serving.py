@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..board import DEFAULT_SCOPE, InputError, system_clock
-from ..hosting import Loaded, hash_token, load_agent
+from ..hosting import Loaded, Notices, hash_token, load_agent
 from ..runtime import host_of
 from ..store import Database, copy_database
 from ._shell import AgentArgument, Scope, Shell, command, note
@@ -33,7 +33,7 @@ def serve(
 
     loaded = shell.agents(references or ())
     agents = [one.agent for one in loaded]
-    served = create_app(shell.open(loaded, create=True), shell.config, agents, keep=not shell.config.temporal)
+    served = create_app(shell.open(loaded, create=True), shell.config, agents)
     import uvicorn
 
     note(f"The console is at http://{host}:{port}/")
@@ -63,12 +63,13 @@ def worker(
             before = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
             shell.closing.callback(signal.signal, number, before)
         note(f"Working on {', '.join(agent.name for agent in agents)} for {address or 'this database'}")
+        sending = [Notices(rt, shell.config).keep_sending(stop)] if shell.config.webhook else []
         if address:
             from ..integrations.temporal import work
 
-            await work(address, rt, agents, slots=slots, until=stop)
+            await asyncio.gather(work(address, rt, agents, slots=slots, until=stop), *sending)
         else:
-            await rt.keep(agents, slots=slots, until=stop)
+            await asyncio.gather(rt.keep(agents, slots=slots, until=stop), *sending)
 
     asyncio.run(main())
 

@@ -218,6 +218,12 @@ def _login() -> str:
         return "operator"
 
 
+def in_flags(text: str) -> str:
+    """A remedy that names a Python option, with the flag that does the same here."""
+    text = text.replace("repeat_effects=True", "--repeat-effects").replace("from_step=", "--from-step")
+    return re.sub(r"budget=Budget\((\w+)=\.\.\.\)", r"--max-\1", text)
+
+
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 

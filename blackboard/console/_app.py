@@ -6,16 +6,19 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import FileResponse, JSONResponse, Response
 from starlette.exceptions import HTTPException
 
 from ..actions import Agent
 from ..board import AlreadyDecided, AuthorityError, BlackboardError, InputError, NotFound, printable
-from ..hosting import Config
+from ..hosting import Config, Notices
 from ..runtime import Runtime, host_of
-from . import _api, _pages
-from ._guard import Caller, Limits
+from . import _api, _inbox_pages, _memory_pages, _run_pages, _sign_in
+from ._html import FOLDER, page
+from ._limits import Limits
+from ._sessions import Caller, Failures
 
+ROUTERS = [one.router for one in (_api, _sign_in, _inbox_pages, _run_pages, _memory_pages)]
 _CODES = (
     (NotFound, 404),
     (AuthorityError, 403),
@@ -25,26 +28,39 @@ _CODES = (
 )
 
 
-def create_app(rt: Runtime, config: Config, agents: Sequence[Agent] = (), *, keep: bool = False) -> FastAPI:
-    """An ASGI application. It resumes the runs of `agents` that are answered through it, and draws their graphs.
+def create_app(
+    rt: Runtime, config: Config, agents: Sequence[Agent] = (), *, keep: bool | None = None
+) -> FastAPI:
+    """The console, as an ASGI application. While it is served, it also sends the config's webhook.
 
-    With `keep=True` it also runs their keeper, `rt.keep`, for as long as it is served.
+    Args:
+        rt: The runtime whose runs and memory it shows.
+        config: From `blackboard.hosting.load_config`. It says who may sign in, and what each may do.
+        agents: Those whose runs it can start, resume and draw, and whose types it can build forms for.
+        keep: Whether it runs their keeper, `rt.keep`. By default it does, unless the config names a Temporal server.
+
+    Raises:
+        InputError: Nobody could sign in, or a secret that the config names is not in the environment.
     """
-    if not any(account.token_sha256 for account in config.principals.values()):
+    if not config.oidc and not any(account.token_sha256 for account in config.principals.values()):
         raise InputError(
             "Nobody could sign in. Run `blackboard token`, and put its token_sha256 line under "
             "[principals.NAME] in blackboard.toml."
         )
+    notices = Notices(rt, config) if config.webhook else None
 
     @asynccontextmanager
-    async def keeping(app: FastAPI) -> AsyncIterator[None]:
+    async def in_the_background(app: FastAPI) -> AsyncIterator[None]:
         stop = asyncio.Event()
-        keeper = asyncio.create_task(rt.keep(agents, until=stop))
+        work = [notices.keep_sending(stop)] if notices else []
+        if agents and (not config.temporal if keep is None else keep):
+            work.append(rt.keep(agents, until=stop))
+        going = asyncio.gather(*work)
         try:
             yield
         finally:
             stop.set()
-            await keeper
+            await going
 
     # The stock documentation pages load scripts from outside, so only the description is served.
     app = FastAPI(
@@ -52,13 +68,19 @@ def create_app(rt: Runtime, config: Config, agents: Sequence[Agent] = (), *, kee
         docs_url=None,
         redoc_url=None,
         openapi_url=None,
-        lifespan=keeping if keep and agents else None,
+        lifespan=in_the_background,
     )
     app.state.rt, app.state.config = rt, config
     app.state.agents = {host_of(rt).graph(agent).name: agent for agent in agents}
     app.add_middleware(Limits)
-    app.include_router(_api.router)
-    app.include_router(_pages.router)
+    app.state.provider = _sign_in.provider_for(config)
+    app.state.sign_in_failures, app.state.api_failures = Failures(10), Failures(100)
+    for router in ROUTERS:
+        app.include_router(router)
+
+    @app.get("/style.css", include_in_schema=False)
+    def style() -> Response:
+        return FileResponse(FOLDER / "style.css")
 
     @app.get("/api/openapi.json", include_in_schema=False)
     def description(desk: Caller) -> Response:
@@ -85,4 +107,9 @@ def _refusal(request: Request, error: Exception) -> Response:
         )
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": message}, code, headers)
-    return _pages.page(request, "sign_in" if code == 401 else "error", code, message=message)
+    if code == 401:
+        here = f"{request.url.path}?{request.url.query}".rstrip("?")
+        stays = request.method == "GET" or here.startswith(("/requests/", "/revoke/", "/agents/"))
+        then = here if stays and not here.startswith("/sign-in") else "/"
+        return page(request, "sign_in", 401, message=message, then=then, wrong=False)
+    return page(request, "error", code, message=message, calm=isinstance(error, AlreadyDecided))

@@ -1,6 +1,6 @@
 """Place an agent's graph in rows, for the run page to draw without a script."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import networkx
@@ -11,7 +11,7 @@ _MAX_STEPS = 150
 _ROW, _HEIGHT, _GAP = 78, 32, 24
 
 
-def diagram(graph: Graph, ran: Sequence[str]) -> dict[str, Any] | None:
+def diagram(graph: Graph, ran: Sequence[str], failed: Collection[str]) -> dict[str, Any] | None:
     if len(graph.specs) > _MAX_STEPS:
         return None
     nodes, edges = layout(graph, ran)
@@ -29,6 +29,7 @@ def diagram(graph: Graph, ran: Sequence[str]) -> dict[str, Any] | None:
         for node in row:
             boxes[node.id] = {"node": node, "x": left, "y": depth * _ROW + 4, "width": widths[node.id]}
             boxes[node.id]["middle"] = left + widths[node.id] / 2
+            boxes[node.id]["failed"] = node.step in failed
             left += widths[node.id] + _GAP
     lines = [
         {

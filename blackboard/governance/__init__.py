@@ -1,7 +1,7 @@
 """The gate: each clause of Path, Binding and Consent that applies while a run is going is one function here."""
 
 from ..store.requests import RequestKind
-from ._answers import answer, decide
+from ._answers import admit, answer, decide
 from ._binding import (
     confirmation_stands,
     grant_stands,
@@ -16,7 +16,19 @@ from ._gate import STANDING_YES, Floor, Offer, Ruling, checked_verdict, offer_fo
 from ._grants import Proposal, dead_grants, end_grant, memories_behind, write_grant
 from ._guards import Ask, guard_verdict, people_to_ask
 from ._path import ends_run, facts_made, failure_counts, may_overlap
-from ._requests import Answer, Request, Terms, answer_to, ask, close, describe, latest, terms_of
+from ._requests import (
+    Answer,
+    Reply,
+    Request,
+    Terms,
+    answer_to,
+    ask,
+    close,
+    describe,
+    latest,
+    replies_to,
+    terms_of,
+)
 from ._undoing import erase, revoke, scope_of
 
 __all__ = [
@@ -26,10 +38,12 @@ __all__ = [
     "Floor",
     "Offer",
     "Proposal",
+    "Reply",
     "Request",
     "RequestKind",
     "Ruling",
     "Terms",
+    "admit",
     "answer",
     "answer_to",
     "ask",
@@ -53,6 +67,7 @@ __all__ = [
     "offer_for",
     "old_request_stands",
     "people_to_ask",
+    "replies_to",
     "request_stands",
     "revoke",
     "rule_changed",

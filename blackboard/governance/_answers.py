@@ -24,7 +24,7 @@ from ._grants import Proposal, write_grant
 from ._requests import Terms, ask, terms_of
 
 
-def _admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> Terms:
+def admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> Terms:
     terms, votes = terms_of(row), row.votes
     if row.kind not in kinds:
         verb = {"outcome": "resolve", "value": "send"}.get(row.kind, "decide, approve or deny")
@@ -57,7 +57,7 @@ def _vote(tx: Tx, row: StoredRequest, by: Principal, approve: bool, reason: str,
     facts = {"approve": approve, "authority": int(by.authority), **more}
     audit.log(tx, "decide", row.id, facts, actor=by.name, reason=reason)
     link(tx, [person(by.name)], row.id, Edge.QUOTED)
-    votes = [*row.votes, cast(Vote, {"by": by.name, "reason": reason, **facts})]
+    votes = [*row.votes, cast(Vote, {"by": by.name, "reason": reason, "at": tx.now, **facts})]
     requests.update(tx, row.id, votes=votes)
     return votes
 
@@ -67,7 +67,7 @@ def decide(
 ) -> str:
     """Returns the id of the request that holds this answer: a new one, if others must agree to a correction."""
     row = requests.find(tx, id)
-    terms = _admit(tx, row, by, ("promotion", "confirm"))
+    terms = admit(tx, row, by, ("promotion", "confirm"))
     assert terms.proposal
     proposal, value = Proposal(**terms.proposal), row.content.get("value")
     if approve and terms.not_speaker and any(by.name in one.speakers for one in by_id(tx, proposal.memories)):
@@ -85,7 +85,9 @@ def decide(
         if terms.quorum > 1 and not (proposed and same_value(value, proposed)):
             return _reopen(tx, row, by, reason, correction)
     # A value that an approver gives holds for this run alone, since no rule will propose it again.
-    votes = _vote(tx, row, by, approve, reason, once=once or correction is not None)
+    votes = _vote(
+        tx, row, by, approve, reason, once=once or correction is not None, own_value=correction is not None
+    )
     if not approve:
         requests.update(tx, id, state="denied")
     elif len(votes) >= terms.quorum:
@@ -136,7 +138,7 @@ def answer(
 ) -> None:
     """Deliver a value, or say what became of an effect."""
     row = requests.find(tx, id)
-    _admit(tx, row, by, (kind,))
+    admit(tx, row, by, (kind,))
     _vote(tx, row, by, given.get("happened", True), reason)
     requests.update(tx, id, state="answered", answer=dict(given))
     if given.get("values") or "result" in given:

@@ -12,9 +12,9 @@ from ..board import (
     data_with_classes,
     moment,
 )
-from ..memory import View, by_id, disputes
+from ..memory import View, as_they_stand, by_id, disputes
 from ..store import Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
-from ..store.requests import RequestKind, RequestState, StoredRequest
+from ..store.requests import RequestKind, RequestState, StoredRequest, Vote
 from ._grants import Proposal
 
 
@@ -52,6 +52,31 @@ class Answer:
     given: dict[str, Any]
     by: str | None
     reason: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What one person said to a request.
+
+    Attributes:
+        request: Its id.
+        step: The step or tool that it was about.
+        by: The person's name.
+        answer: Such as "approved", "denied", "corrected", "sent a value" or "said that it happened".
+        reason: Theirs, if they gave one.
+        at: When.
+    """
+
+    request: str
+    step: str
+    by: str
+    answer: str
+    reason: str
+    at: datetime
+
+    def __str__(self) -> str:
+        reason = f": {self.reason!r}" if self.reason else ""
+        return f"{self.request} ({self.step}): {self.by} {self.answer} on {self.at:%Y-%m-%d at %H:%M} UTC{reason}"
 
 
 @dataclass(frozen=True)
@@ -99,6 +124,8 @@ class Request:
     """For a corrected request, the one that asks about the new value."""
     disputes: tuple[Record, ...] = ()
     """Weaker, later claims that say otherwise under the memory's key. At most 20, strongest first."""
+    replies: tuple[Reply, ...] = ()
+    """What people have said to it so far, in order."""
 
 
 def ask(
@@ -164,7 +191,7 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         min_authority=Authority(terms.min_authority),
         quorum=terms.quorum,
         approvals=tuple(vote["by"] for vote in row.votes if vote["approve"]),
-        memories=tuple(by_id(tx, cited)),
+        memories=tuple(as_they_stand(tx, cited)),
         evidence=tuple(by_id(tx, with_prefix("obs_", ancestors(tx, cited)))),
         skips=tuple(proposal.get("skips", ())),
         adds=tuple(terms.adds),
@@ -177,8 +204,36 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         corrected_by=content.get("corrected_by"),
         replaces=terms.replaces,
         replaced_by=terms.replaced_by,
-        disputes=tuple(by_id(tx, against)),
+        disputes=tuple(as_they_stand(tx, against)),
+        replies=replies_to(tx, row),
     )
+
+
+def replies_to(tx: Tx, row: StoredRequest) -> tuple[Reply, ...]:
+    times = [vote["at"] for vote in row.votes if "at" in vote]
+    if len(times) < len(row.votes):
+        # The first format kept them only in the audit.
+        times = sorted(event.at for event in audit.about(tx, [row.id]) if event.kind == "decide")[
+            -len(row.votes) :
+        ]
+    return tuple(
+        Reply(row.id, row.step, vote["by"], _in_words(row, vote), vote["reason"] or "", moment(at))
+        for vote, at in zip(row.votes, times, strict=False)
+    )
+
+
+def _in_words(row: StoredRequest, vote: Vote) -> str:
+    if row.kind == "value":
+        return "sent a value"
+    if row.kind == "outcome":
+        return "said that it happened" if vote["approve"] else "said that it did not happen"
+    if vote.get("corrects"):
+        return "corrected the value"
+    if vote.get("own_value"):
+        return "approved a value of their own"
+    if vote["approve"] and vote.get("once") and (row.terms["proposal"] or {}).get("ttl"):
+        return "approved for this run only"
+    return "approved" if vote["approve"] else "denied"
 
 
 def _reach_of_a_yes(proposal: Mapping[str, Any], asked: float) -> str:

@@ -24,6 +24,7 @@ from ..store import (
     requests,
     run_of,
     runs,
+    sessions,
     stop_runs,
     unlink,
     with_prefix,
@@ -51,6 +52,13 @@ def revoke(
         ids = [row.id for row in roots]
         ending = cascade(tx, roots, revoked=True, by=by.authority)
         reach = ending.reach(tx)
+        asked = (
+            one
+            for run in reach.stopped
+            for one in requests.still_open(tx, run_id=run)
+            if one.kind != "outcome"
+        )
+        reach = replace(reach, requests=tuple(dict.fromkeys([*reach.requests, *(one.id for one in asked)])))
         if not dry_run:
             bystanders = list(records.load(tx, set(reach.records) - set(ids)).values())
             grants.update(tx, with_prefix("grt_", ids), state="revoked")
@@ -152,6 +160,7 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         )
         rewrite_on_remaining_supports(tx, [row for row in ended if not (row.run_id and row.run_id in whole)])
         rename_speaker(tx, name, _ERASED)
+        sessions.end_all_of(tx, name)
     return reach
 
 

@@ -2,7 +2,10 @@
 
 import hashlib
 import hmac
+import os
 import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -31,14 +34,88 @@ class _Table(BaseModel):
 
 class Standing(_Table):
     authority: Annotated[
-        Literal["untrusted", "agent", "member", "owner"], BeforeValidator(lambda v: str(v).lower())
+        Literal["read-only", "untrusted", "agent", "member", "owner"],
+        BeforeValidator(lambda v: str(v).lower()),
     ]
     roles: list[str] = []
 
+    @model_validator(mode="after")
+    def _reads_only(self) -> Self:
+        if self.authority == "read-only" and self.roles:
+            raise ValueError("a read-only standing answers nothing, so it has no roles")
+        return self
 
-class Account(_Table):
-    token_sha256: str | None = Field(default=None, pattern="^[0-9a-fA-F]{64}$")
+
+class Group(_Table):
     scopes: dict[str, Standing] = {}
+
+
+class Account(Group):
+    token_sha256: str | None = Field(default=None, pattern="^[0-9a-fA-F]{64}$")
+
+
+_Url = Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")]
+
+
+class Oidc(_Table):
+    issuer: _Url
+    client_id: str
+    client_secret_env: str = "BLACKBOARD_OIDC_SECRET"
+    scopes: str = "openid email profile"
+    name_claim: str = "email"
+    groups_claim: str = "groups"
+
+
+class Webhook(_Table):
+    url: _Url | None = None
+    url_env: str | None = None
+    secret: str | None = None
+    secret_env: str | None = None
+    include_text: bool = False
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.url) == bool(self.url_env) or bool(self.secret) == bool(self.secret_env):
+            raise ValueError("give one of url and url_env, and one of secret and secret_env")
+        return self
+
+
+@dataclass(frozen=True)
+class Person:
+    """Someone, with each standing that they hold and its scope."""
+
+    name: str
+    standings: Sequence[tuple[str, Standing]]
+
+    @property
+    def scopes(self) -> list[str | None]:
+        """The widest that they hold. None stands for all."""
+        held = list(dict.fromkeys(scope for scope, _ in self.standings))
+        if EVERY_SCOPE in held:
+            return [None]
+        return [scope for scope in held if not any(other != scope and within(scope, other) for other in held)]
+
+    @property
+    def acts_somewhere(self) -> bool:
+        return any(standing.authority != "read-only" for _, standing in self.standings)
+
+    def acting_in(self, scope: str | None) -> Principal:
+        """With None, their standing must hold in every scope."""
+        held = [one for at, one in self.standings if at == EVERY_SCOPE or (scope and within(scope, at))]
+        if not (acting := [one for one in held if one.authority != "read-only"]):
+            where = f"the scope {scope!r}" if scope else 'every scope ("*")'
+            raise AuthorityError(
+                f"{self.name} has {'only read-only' if held else 'no'} standing in {where}. Add it to blackboard.toml, "
+                "or act as someone else."
+            )
+        authority = max(Authority[standing.authority.upper()] for standing in acting)
+        return Principal(self.name, authority, {role for standing in acting for role in standing.roles})
+
+
+def from_environment(name: str, what: str) -> str:
+    if not (value := os.environ.get(name)):
+        raise InputError(f"The environment variable {name} is not set. Put {what} in it.")
+    return value
 
 
 class Config(_Table):
@@ -51,6 +128,11 @@ class Config(_Table):
     temporal: str | None = None
     traces: bool = False
     principals: dict[str, Account] = {}
+    console_url: _Url | None = None
+    session_hours: float = Field(default=12, gt=0, le=24 * 366)
+    oidc: Oidc | None = None
+    groups: dict[str, Group] = {}
+    webhook: Webhook | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -59,7 +141,13 @@ class Config(_Table):
         ]
         if len(set(tokens)) < len(tokens):
             raise ValueError("two principals have the same token")
-        for name, account in self.principals.items():
+        if (self.oidc or self.webhook) and not self.console_url:
+            raise ValueError(
+                "oidc and webhook need console_url, the address at which people reach the console"
+            )
+        if bool(self.oidc) != bool(self.groups):
+            raise ValueError("oidc and groups go together: each group says what its members may do")
+        for name, account in (*self.principals.items(), *self.groups.items()):
             for scope, standing in account.scopes.items():
                 Principal(name, roles=standing.roles)
                 checked_scope(scope)
@@ -81,22 +169,18 @@ class Config(_Table):
 
     def principal(self, name: str, scope: str | None) -> Principal:
         """The person's standing in a scope. With None, it must hold in every scope."""
-        account = self.principals.get(validate_label(name, "A name"), Account())
-        held = [s for at, s in account.scopes.items() if at == EVERY_SCOPE or (scope and within(scope, at))]
-        if not held:
-            where = f"the scope {scope!r}" if scope else 'every scope ("*")'
-            raise AuthorityError(
-                f"{name} has no standing in {where}. Add it to blackboard.toml, or act as someone else."
-            )
-        authority = max(Authority[standing.authority.upper()] for standing in held)
-        return Principal(name, authority, {role for standing in held for role in standing.roles})
+        return self.person(name).acting_in(scope)
 
     def scopes(self, name: str) -> list[str | None]:
         """The widest scopes that the person holds. None stands for all."""
-        held = self.principals[name].scopes
-        if EVERY_SCOPE in held:
-            return [None]
-        return [scope for scope in held if not any(other != scope and within(scope, other) for other in held)]
+        return self.person(name).scopes
+
+    def person(self, name: str, groups: Sequence[str] | None = None) -> Person:
+        """Someone from an identity provider has the standing of their `groups` alone, whatever their name."""
+        held = [self.principals.get(name)] if groups is None else [self.groups.get(group) for group in groups]
+        return Person(
+            validate_label(name, "A name"), [item for one in held if one for item in one.scopes.items()]
+        )
 
     def bearer(self, token: str) -> str | None:
         given = hash_token(token)

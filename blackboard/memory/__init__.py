@@ -6,6 +6,7 @@ from ._files import read_text
 from ._fork import Inherit, Receipt, Trait
 from ._kinds import Conversation, Decision, Episode, Preference, Skill, Summary
 from ._observing import Said
+from ._overview import End, as_they_stand, end_of, heirs_of, holder_of, look_through, versions_of
 from ._past import Moment, as_it_was, candidate_then, claims_then, descendants_of, witnesses_of
 from ._policies import Policies, Progress, Retrieval, Screening
 from ._reading import (
@@ -37,6 +38,7 @@ __all__ = [
     "Claim",
     "Conversation",
     "Decision",
+    "End",
     "Episode",
     "Inherit",
     "Memory",
@@ -61,6 +63,7 @@ __all__ = [
     "advice",
     "as_it_was",
     "as_messages",
+    "as_they_stand",
     "by_id",
     "candidate_then",
     "cascade",
@@ -71,8 +74,12 @@ __all__ = [
     "disputes",
     "doubt_about",
     "effect_calls_in_thread",
+    "end_of",
+    "heirs_of",
+    "holder_of",
     "in_force",
     "is_live",
+    "look_through",
     "note_revocation",
     "own_turns",
     "read_text",
@@ -82,6 +89,7 @@ __all__ = [
     "rewrite_on_remaining_supports",
     "said_before",
     "under_floor",
+    "versions_of",
     "weakest_advice",
     "witnesses_of",
 ]

@@ -69,11 +69,11 @@ class Embeddings:
         return len(lacking)
 
     def nearest(
-        self, query: str, scope: str, where: Sequence[Where], limit: int, least: int
+        self, query: str, scopes: Sequence[str], where: Sequence[Where], limit: int, least: int
     ) -> dict[int, float]:
         """The cosine similarity of the nearest records, by their numbers. It is exact if `least` is set."""
         [vector] = self._embed([query])
-        known = [self._caught_up(one) for one in visible_from(scope)]
+        known = [self._caught_up(one) for one in scopes]
         with self._db.read() as tx:
             if not self._pgvector:
                 return _scan(tx, known, vector, where, limit)

@@ -67,7 +67,7 @@ def _supersede(tx: Tx, new: StoredRecord, beaten: list[StoredRecord]) -> None:
     reach, ids = ending.reach(tx, spare=new.run_id), [row.id for row in beaten]
     records.end(tx, ids, "superseded")
     ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was superseded by {new.id}")
-    audit.log(tx, "supersede", ids[0], {"by": new.id, **vars(reach)})
+    audit.log(tx, "supersede", ids[0], {"by": new.id, "roots": ids, **vars(reach)})
 
 
 def _override(tx: Tx, new: StoredRecord, outranked: list[str]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby, product
+from itertools import product
 from typing import Any, Unpack
 
 from ..board import (
@@ -123,8 +123,10 @@ def relevant(
 ) -> Relevant:
     """A step's input may be long, so only its start is the query."""
     where = [view.sees(db.now()), matching({"type": cls, "min_authority": wanted.min_authority})]
-    query = _query(query[:MAX_QUERY])
-    ranked = partial(search.ranked, query, view.scope, where, wanted.limit, int(wanted.min_authority))
+    query = checked_query(query[:MAX_QUERY])
+    ranked = partial(
+        search.ranked, query, visible_from(view.scope), where, wanted.limit, int(wanted.min_authority)
+    )
     by_words = next(ranked(by_meaning=False), [])[:MAX_RESULTS]
     return Relevant(next(ranked(), [])[:MAX_RESULTS] if search.has_models else by_words, frozenset(by_words))
 
@@ -166,16 +168,6 @@ def _most_important(tx: Tx, view: View, where: Sequence[Where], limit: int) -> l
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
     rows = records.load(tx, ids)
     return [record_of(rows[id], tx.now) for id in ids if id in rows]
-
-
-def listed(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
-    """For an operator: records of any scope, each as its own scope sees it."""
-    way_round(READS_MEMORY)
-    found: dict[str, Record] = {}
-    for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):
-        found |= {record.id: record for record in ranked_against_rivals(tx, View(scope), list(group))}
-    audit.log(tx, "read", "", {"as": "listing", "records": list(found)})
-    return [found[row.id] for row in rows]
 
 
 def said_before(tx: Tx, id: str, at: float) -> list[Record]:
@@ -254,7 +246,7 @@ def checked_limit(limit: int) -> int:
     return limit
 
 
-def _query(text: str) -> str:
+def checked_query(text: str) -> str:
     if isinstance(text, str):
         if len(text) > MAX_QUERY:
             raise InputError(f"The query has {len(text):,} characters. Shorten it to {MAX_QUERY:,}.")
@@ -285,11 +277,11 @@ class Reader(HasPool):
         self, query: str, *, limit: int = 10, asker: Principal | None = None, **filters: Unpack[Filters]
     ) -> list[Record]:
         asking = self._asker if asker is None else principal(asker, named="asker=")
-        query, limit, when = _query(query), checked_limit(limit), as_of(filters)
+        query, limit, when = checked_query(query), checked_limit(limit), as_of(filters)
         where = [self._view.sees(self._db.now(), when), matching(filters)]
         least = int(filters.get("min_authority") or 0)
         name = asking.name if asking else None
-        ranked = self._search.ranked(query, self._view.scope, where, limit, least, name)
+        ranked = self._search.ranked(query, visible_from(self._view.scope), where, limit, least, name)
         forced = self._search.policies.forced and self._search.policies.forced(query)
         order: list[str] = []
         while True:
@@ -310,11 +302,13 @@ class Reader(HasPool):
 
     def grep(self, text: str, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
         """The newest records that hold exactly this text."""
-        return self._newest(matching(filters) | {"holding_text": _query(text)}, limit, as_of(filters), "grep")
+        return self._newest(
+            matching(filters) | {"holding_text": checked_query(text)}, limit, as_of(filters), "grep"
+        )
 
     def get(self, path: str) -> Record | None:
         """By id, or by `scope/Type/key`."""
-        path = _query(path)
+        path = checked_query(path)
         found = self._newest({"path": path} if "/" in path else {"id": path}, 1, None, "get")
         return found[0] if found else None
 

@@ -40,8 +40,9 @@ from ._files import Item, read_items, read_skills
 from ._keys import live_or_successors
 from ._kinds import Preference, Skill, Summary
 from ._observing import Said, observe
+from ._overview import listed
 from ._policies import Progress, retained
-from ._reading import READS_MEMORY, Reader, listed, preferences
+from ._reading import READS_MEMORY, Reader, preferences
 from ._rows import View, require
 from ._search import Search
 from ._syncing import sync

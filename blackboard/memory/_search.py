@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from ..board import InputError, ModelError, moment, visible_from
+from ..board import InputError, ModelError, moment
 from ..store import Database, index, terms
 from ..store.index import Hit
 from ..store.records import StoredRecord, Where
@@ -56,7 +56,7 @@ class Search:
     def ranked(
         self,
         query: str,
-        scope: str,
+        scopes: Sequence[str],
         where: Sequence[Where],
         limit: int,
         least: int,
@@ -73,10 +73,10 @@ class Search:
         if not (words := terms.query_words(query)):
             return
         asked = terms.query_terms(words)
-        parts = [terms.part(one, shelf) for one in visible_from(scope) for shelf in _shelves(where)]
+        parts = [terms.part(one, shelf) for one in scopes for shelf in _shelves(where)]
         near = {}
         if self._models.embed and by_meaning:
-            near = self._embeddings.nearest(query, scope, where, max(_NEAREST, limit), least)
+            near = self._embeddings.nearest(query, scopes, where, max(_NEAREST, limit), least)
         meant = asker if _FIRST_PERSON.intersection(words) else None
         given: set[str] = set()
         more = True

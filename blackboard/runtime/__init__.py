@@ -1,5 +1,6 @@
 """The loop, the concrete Context, budgets, decisions and why."""
 
+from ._answers import asked_in
 from ._events import (
     Event,
     Judged,
@@ -24,10 +25,12 @@ from ._probing import ADVICE_SOURCE, effects_of, guarded_once, isolated, steps_o
 from ._rerunning import start_rerun
 from ._run import Run, state_of
 from ._runtime import Runtime, host_of, resumption
+from ._starting import Options, keyed_id, start_once
 from ._steps import ModelCallInfo, StepInfo, ToolCallInfo
 from .drivers import Driver, Stop, awaiting, due_runs
+from .journal import is_held, rows
 from .past import Backtest, Change, Replay, read_recording, replay
-from .reports import Preview, Why, inventory
+from .reports import GrantUse, Preview, Why, grant_use, inventory
 
 __all__ = [
     "ADVICE_SOURCE",
@@ -36,11 +39,13 @@ __all__ = [
     "Change",
     "Driver",
     "Event",
+    "GrantUse",
     "Judged",
     "ModelCallInfo",
     "ModelInput",
     "ModelOutput",
     "ModelRetrying",
+    "Options",
     "Planned",
     "Preview",
     "Replay",
@@ -63,16 +68,22 @@ __all__ = [
     "Usage",
     "Veto",
     "Why",
+    "asked_in",
     "awaiting",
     "due_runs",
     "effects_of",
+    "grant_use",
     "guarded_once",
     "host_of",
     "inventory",
+    "is_held",
     "isolated",
+    "keyed_id",
     "read_recording",
     "replay",
     "resumption",
+    "rows",
+    "start_once",
     "start_rerun",
     "state_of",
     "steps_of",

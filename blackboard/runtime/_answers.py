@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from .. import governance
+from ..actions import Agent, graph_of
 from ..board import (
     Approved,
     InputError,
@@ -17,6 +19,8 @@ from ..board import (
     stored_name,
     validated,
 )
+from ..store import requests, runs
+from ._host import Host
 
 
 def instance_of(name: str, given: object, classes: Registry, with_classes: bool = False) -> BaseModel:
@@ -83,3 +87,18 @@ def _part(slot: str, given: object, classes: Registry) -> Packed | list[Packed]:
     if not isinstance(given, list):
         raise InputError(f"Expected a {slot}.")
     return [typed(slot[5:-1], item, classes) for item in given]
+
+
+def asked_in(host: Host, id: str, agent: Agent | None = None) -> tuple[str, governance.Terms, Registry]:
+    """A request's scope and terms, and the classes that an answer must fit. There are none if its agent is unknown."""
+    with host.db.read() as tx:
+        row = requests.find(tx, id)
+        graph = graph_of(agent) if agent else host.graphs.get(runs.find(tx, row.run_id).agent)
+    terms = governance.terms_of(row)
+    if graph is None:
+        return row.scope, terms, Registry()
+    return (
+        row.scope,
+        terms,
+        (graph.delegate_named(terms.agent or "") or graph.first_with(terms.expects)).classes,
+    )

@@ -1,7 +1,7 @@
 """The part of `Runtime` that looks back at runs: rerunning, replaying, exporting and backtesting."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,9 @@ class Hindsight(Oversight):
         work = self._rerun(agent, run_id, from_step, repeat_effects, by, budget, driver)
         return await awaiting(driver, work, stop_for(on_cancel))
 
-    def replay(self, agent: Agent, run_id: str, *, without: Iterable[Record | str] = ()) -> Replay:
+    def replay(
+        self, agent: Agent, run_id: str, *, without: Iterable[Record | str] = (), recorded: Sequence[str] = ()
+    ) -> Replay:
         """Run today's code against a run's recorded model replies, effect results, answers and memory.
 
         It calls no model, performs no effect and writes nothing. Other steps do run, with this runtime's services.
@@ -75,15 +77,17 @@ class Hindsight(Oversight):
             agent: The run's agent.
             run_id: Any run, ended or not.
             without: Records to leave out, with the memories that rest on them, to see what difference they made.
+            recorded: The names of actions and tools that read something which has changed since. Like effects, they
+                are not run, and give their recorded results.
 
         Raises:
             NotFound: There is no such run, or no such record.
         """
         graph = self._host.graph(agent)
         with self._db.read() as tx:
-            recording = recording_of(tx, own_run(tx, graph, run_id, "Replay"))
+            recording = recording_of(tx, self._host, own_run(tx, graph, run_id, "Replay"))
             left_out = descendants_of(tx, cited_ids(without))
-        return replay(self._host, graph, recording, left_out, self._db)
+        return replay(self._host, graph, recording, left_out, recorded, self._db)
 
     def export_run(self, run_id: str, path: str | os.PathLike[str]) -> None:
         """Write all that a replay needs to a new JSON file, for `blackboard.testing.assert_replays`.
@@ -98,7 +102,7 @@ class Hindsight(Oversight):
             run = runs.find(tx, run_id)
             if run.parent:
                 raise InputError(f"{run_id} is a step of {run.parent}. Export that run.")
-            recording = recording_of(tx, run)
+            recording = recording_of(tx, self._host, run)
         if recording is None:
             raise InputError(f"Some of the content of {run_id} was erased or purged. Export another run.")
         write_recording(recording, Path(path))

@@ -119,6 +119,8 @@ def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repe
         from_step.partition("/") if from_step and from_step not in graph.specs else (from_step, "", "")
     )
     start = _starting_point(source, name)
+    if start and inner and (child := source.child(start)):
+        _starting_point(child, inner.partition("/")[0])
     before = source.steps[: source.steps.index(start)] if start else source.steps
     results = {span.origin: span for span in before if isinstance(span.end, rows.Done)}
     redone = start.step if start else None
@@ -142,9 +144,12 @@ def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repe
             else:
                 reason = _unkeepable(graph, run, span, whole)
             if reason and not repeat_effects:
+                other = (
+                    "Rerun from a later step" if remade or span is start else "Finish the work in another way"
+                )
                 raise InputError(
-                    f"{span.step} performed an effect in {run.id}, and a rerun cannot keep it: {reason}. Rerun "
-                    "from a later step, or pass repeat_effects=True if it may happen again."
+                    f"{span.step} performed an effect in {run.id}, and a rerun cannot keep it: {reason}. {other}, "
+                    "or pass repeat_effects=True to go on without it. It may then happen again."
                 )
             if reason:
                 waived.append(span.origin)

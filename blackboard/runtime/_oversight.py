@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from .. import governance
-from ..actions import Agent, graph_of
+from ..actions import Agent
 from ..board import (
     Authority,
     InputError,
@@ -36,7 +36,7 @@ from ..store import (
     stop_runs,
     twin,
 )
-from ._answers import correction, outcome_of, typed
+from ._answers import asked_in, correction, outcome_of, typed
 from ._host import Host
 from ._outcomes import Status
 from ._run import Run, load_run
@@ -179,6 +179,9 @@ class Oversight(HasPool):
                 f"{run_id} is {run.status}, and has not asked for a value{where}. See what is pending."
             )
         scope, terms, classes = self._asked(id, agent)
+        with self._db.read() as tx:
+            # Before the value is looked at, since one that was meant for a later question may not fit.
+            governance.admit(tx, requests.find(tx, id), principal(by), ("value",))
         given = {"values": [typed(terms.expects[0][0], value, classes)]}
         with self._db.write(scope) as tx:
             governance.answer(tx, id, principal(by), "value", given)
@@ -275,17 +278,7 @@ class Oversight(HasPool):
     aprune = twin(prune)
 
     def _asked(self, id: str, agent: Agent | None) -> tuple[str, governance.Terms, Registry]:
-        with self._db.read() as tx:
-            row = requests.find(tx, id)
-            graph = graph_of(agent) if agent else self._host.graphs.get(runs.find(tx, row.run_id).agent)
-        terms = governance.terms_of(row)
-        if graph is None:
-            return row.scope, terms, Registry()
-        return (
-            row.scope,
-            terms,
-            (graph.delegate_named(terms.agent or "") or graph.first_with(terms.expects)).classes,
-        )
+        return asked_in(self._host, id, agent)
 
 
 def _yes_or_no(answer: object, what: str) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from ..actions import Graph
-from ..board import InputError, Principal
+from ..board import AlreadyDecided, InputError, Principal
 from ..store import EVERYWHERE, UNFINISHED, Edge, Tx, above, audit, journal, link, new_id, requests, runs
 from ..store.runs import StoredRun
 from ._fitting import check_fit
@@ -35,6 +35,7 @@ def start_rerun(
     budget: Budget | None,
     *,
     held: bool,
+    id: str | None = None,
 ) -> Journal:
     """It is checked and stored in one transaction, so that two reruns of a run cannot be under way at once."""
     if not isinstance(repeat_effects, bool):
@@ -42,6 +43,8 @@ def start_rerun(
     wind_up_stopped_runs(host.db)
     with host.db.write(EVERYWHERE) as tx:
         stored, family = own_run(tx, graph, run_id, "Rerun"), runs.family(tx, run_id)
+        if id in family:
+            raise AlreadyDecided(f"That rerun has been made already, as {id}.")
         for relative in runs.among(tx, family):
             _require_over(tx, relative, run_id)
         earlier = [Earlier(tx, id, id, stored.scope) for id in sorted(family, key=lambda id: id != run_id)]
@@ -54,7 +57,7 @@ def start_rerun(
         host.check_ready(graph, limits)
         first[0] = replace(state.start, keeps=vars(keeps), budget=limits)
         columns = {"agent": graph.name, "scope": stored.scope, "purge": stored.purge, "parent": None}
-        made = Journal.create(tx, host.db, new_id("run"), first, held=held, **columns)
+        made = Journal.create(tx, host.db, id or new_id("run"), first, held=held, **columns)
         check_fit(graph, made.state)
         link(tx, family, made.run_id, Edge.RERAN)
         for edge in above(tx, [thread_node(run_id)]):
@@ -75,7 +78,9 @@ def _require_over(tx: Tx, run: StoredRun, asked_for: str) -> None:
 def _first_rows(tx: Tx, run_id: str, state: State) -> list[rows.Row]:
     inputs = [row for row in state.rows if isinstance(row, rows.Input)]
     if state.start.content is None or any(row.content is None for row in inputs):
-        raise InputError(f"The inputs of {run_id} were erased or purged. Start a new run.")
+        raise InputError(
+            f"The values of {run_id}, its inputs among them, were erased or purged. Start a new run."
+        )
     if gone := revoked(tx, [edge.parent for edge in above(tx, [thread_node(run_id)])]):
         raise InputError(f"{run_id} was started with the turn {gone}, which was revoked. Start a new run.")
     opening = takewhile(lambda row: isinstance(row, rows.Started | rows.Input | rows.WayRound), state.rows)

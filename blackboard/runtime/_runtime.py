@@ -23,7 +23,7 @@ from ._rerunning import give_budget, own_run
 from ._routing import Choice, route
 from ._run import Run
 from ._session import Session, resume
-from ._starting import Options, start, start_driven
+from ._starting import Options, start, start_driven, start_once
 from .drivers import (
     Driver,
     Keeper,
@@ -158,9 +158,23 @@ class Runtime(Hindsight):
         driver = self._host.async_driver()
         return await awaiting(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
 
-    def start(self, agent: Agent, *inputs: Input, goal: Goal = None, **options: Unpack[RunOptions]) -> str:
-        """Store a run without taking a step, for a keeper or any other process to resume. Returns its id."""
-        return start(self._host, self._host.graph(agent), inputs, _options(goal, options), held=False).run_id
+    def start(
+        self,
+        agent: Agent,
+        *inputs: Input,
+        goal: Goal = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> str:
+        """Store a run without taking a step, for a keeper or any other process to resume. Returns its id.
+
+        It takes what `run` takes. If the agent already has a run in that scope with this `idempotency_key`, nothing is
+        stored and that run's id is returned, whatever the inputs. A key is free again once its run is pruned.
+        """
+        graph, given = self._host.graph(agent), _options(goal, options)
+        if idempotency_key is None:
+            return start(self._host, graph, inputs, given, held=False).run_id
+        return start_once(self._host, graph, inputs, given, idempotency_key)[0]
 
     def resume(self, agent: Agent, run_id: str, *, budget: Budget | None = None) -> Run[Any]:
         """Carry a run on from its journal. If a live process is driving it, wait for that one first.

@@ -18,6 +18,7 @@ from ..board import (
     Principal,
     Remembered,
     checked_scope,
+    digest,
     fact,
     pack,
     principal,
@@ -25,7 +26,7 @@ from ..board import (
     validate_label,
 )
 from ..memory import Conversation, View, add_request, own_turns
-from ..store import Edge, link, new_id, person
+from ..store import Edge, Tx, link, new_id, person, runs
 from ._host import Host
 from ._outcomes import Budget
 from ._planning import Target
@@ -103,6 +104,23 @@ def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, 
     return _store(host, graph, _checked(host, graph, inputs, options, call), held)
 
 
+def keyed_id(*parts: str) -> str:
+    return f"run_{digest(*parts)[:16]}"
+
+
+def start_once(
+    host: Host, graph: Graph, inputs: Sequence[Any], options: Options, key: str
+) -> tuple[str, bool]:
+    """The run's id, and whether it is new. The key makes the id, so two calls at once cannot both store a run."""
+    new = _checked(host, graph, inputs, options, call)
+    new = replace(new, id=keyed_id(graph.name, options.scope, validate_label(key, "An idempotency key")))
+    with host.db.write(options.scope) as tx:
+        if runs.exists(tx, new.id):
+            return new.id, False
+        _write(tx, host, graph, new, held=False)
+    return new.id, True
+
+
 def start_driven(
     host: Host, graph: Graph, inputs: Sequence[Any], options: Options, driver: Driver
 ) -> Waiting[Journal]:
@@ -177,16 +195,20 @@ def _turns_among(inputs: Sequence[Any]) -> list[Message]:
 
 
 def _store(host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
+    with host.db.write(new.columns["scope"] if new.by else None) as tx:
+        return _write(tx, host, graph, new, held)
+
+
+def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
     scope, first = new.columns["scope"], list[rows.Row]([new.started])
-    with host.db.write(scope if new.by else None) as tx:
-        if new.by:
-            link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
-        if new.by and new.said:
-            turns = [add_request(tx, scope, new.started.content["thread"], new.by, one) for one in new.said]
-            link(tx, turns, thread_node(new.id), Edge.QUOTED)
-            first = [replace(new.started, turn=turns[0])]
-        if new.by and new.thread:
-            said = own_turns(tx, View(scope, new.id, thread_node(new.id)), new.thread, new.by.name)
-            [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
-            first.append(replace(thread, from_thread=True))
-        return Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **new.columns)
+    if new.by:
+        link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
+    if new.by and new.said:
+        turns = [add_request(tx, scope, new.started.content["thread"], new.by, one) for one in new.said]
+        link(tx, turns, thread_node(new.id), Edge.QUOTED)
+        first = [replace(new.started, turn=turns[0])]
+    if new.by and new.thread:
+        said = own_turns(tx, View(scope, new.id, thread_node(new.id)), new.thread, new.by.name)
+        [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
+        first.append(replace(thread, from_thread=True))
+    return Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **new.columns)

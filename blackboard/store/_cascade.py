@@ -38,10 +38,13 @@ def with_prefix(prefix: str | tuple[str, ...], ids: Iterable[str]) -> list[str]:
 def reach_of(tx: Tx, ended: Collection[str], *, advice_too: bool = False, spare: str | None = None) -> Reach:
     """The runs and requests that these records and grants take with them. `spare` is a run that is left out."""
     used = (Edge.ACTED, Edge.ENABLED, Edge.ADVISED) if advice_too else (Edge.ACTED, Edge.ENABLED)
+    # A step that waits for a value is dropped with a grant that it stands on, and so is its question.
+    upon = [edge.child for edge in below(tx, with_prefix("grt_", ended))]
     asked = [
         request
-        for request in requests.among(tx, with_prefix("req_", ended))
+        for request in requests.among(tx, dict.fromkeys(with_prefix("req_", [*ended, *upon])))
         if request.state == "open" and request.kind != "outcome"
+        if request.id in ended or (request.kind == "value" and request.run_id != spare)
     ]
     touched = dict.fromkeys((row.run_id for row in asked), False)
     for _, child, kind in below(tx, ended):

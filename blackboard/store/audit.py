@@ -86,6 +86,13 @@ def about(tx: Tx, subjects: Iterable[str]) -> list[StoredEvent]:
     return [StoredEvent(*row) for row in tx.among(select(audit).where(audit.c.subject.in_(IDS)), subjects)]
 
 
+def at_the_time(tx: Tx, at: float, kinds: Iterable[str]) -> list[StoredEvent]:
+    """No index serves this, so try `about` first."""
+    return [
+        StoredEvent(*row) for row in tx.all(select(audit).where(audit.c.at == at, audit.c.kind.in_(kinds)))
+    ]
+
+
 def events(db: Database) -> Iterator[StoredEvent]:
     page: Sequence[StoredEvent] = ()
     while True:

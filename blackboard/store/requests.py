@@ -34,8 +34,10 @@ class Vote(TypedDict):
     reason: str
     approve: bool
     authority: int
+    at: NotRequired[float]
     once: NotRequired[bool]
     corrects: NotRequired[bool]
+    own_value: NotRequired[bool]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, tuple_
+from sqlalchemy import bindparam, false, func, or_, select, tuple_
 
 from ..board import NotFound, validate_label
 from ._database import IDS, Tx
@@ -202,6 +202,32 @@ def newest(tx: Tx, scope: str | None, status: str | None, limit: int | None) -> 
     where = [under(R.scope, scope)] if scope else []
     where += [R.status == status] if status else []
     query = select(runs).where(*where).order_by(R.created.desc()).limit(limit)
+    return [StoredRun(**row._asdict()) for row in tx.all(query)]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which runs to list. None leaves a thing open."""
+
+    scopes: Sequence[str | None]
+    status: str | None = None
+    agent: str | None = None
+    id_holding: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+def page(tx: Tx, wanted: Wanted, after: StoredRun | None, limit: int) -> list[StoredRun]:
+    """Newest first."""
+    where = (
+        [] if None in wanted.scopes else [or_(false(), *(under(R.scope, str(one)) for one in wanted.scopes))]
+    )
+    where += [R[name] == value for name in ("status", "agent") if (value := getattr(wanted, name))]
+    where += [R.id.contains(wanted.id_holding, autoescape=True)] if wanted.id_holding else []
+    where += [] if wanted.since is None else [R.created >= wanted.since]
+    where += [] if wanted.until is None else [R.created < wanted.until]
+    where += [tuple_(R.created, R.id) < (after.created, after.id)] if after else []
+    query = select(runs).where(*where).order_by(R.created.desc(), R.id.desc()).limit(limit)
     return [StoredRun(**row._asdict()) for row in tx.all(query)]
 
 

@@ -228,6 +228,24 @@ audit = Table(
     Index("audit_by_actor", "actor"),
 )
 
+sessions = Table(
+    "console_sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("name"),
+    Column("token", Text),
+    Column("groups", Text),
+    _required("expires", Double),
+)
+
+outbox = Table(
+    "notice_outbox",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    _required("attempts", Integer),
+    Column("due", Double),
+)
+
 SEARCH_INDEX = {
     "sqlite": (
         "CREATE VIRTUAL TABLE record_terms USING fts5"

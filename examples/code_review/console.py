@@ -1,10 +1,12 @@
-"""The review console on the demo's data, with one request waiting: make console"""
+"""The review console on the demo's data, with one request waiting: make console
+
+Its data and its token stay in .console between starts. Delete that folder to begin again.
+"""
 
 import hashlib
 import secrets
 import subprocess
 import sys
-import tempfile
 import webbrowser
 from contextlib import redirect_stdout, suppress
 from io import StringIO
@@ -18,7 +20,11 @@ from .demo import SCOPE, story
 
 
 def prepare(folder: Path) -> str:
-    """Write a database and a blackboard.toml. Returns the maintainer's token."""
+    """Write a database and a blackboard.toml. Returns the maintainer's token, which is kept there too."""
+    if (kept := folder / "token").exists():
+        return kept.read_text()
+    if any(folder.iterdir()):
+        sys.exit(f"{folder} holds no token, so an earlier start did not finish. Delete it, and start again.")
     (repo := folder / "shop").mkdir()
     with Runtime(folder / "blackboard.db") as rt, redirect_stdout(StringIO()):
         story(rt, repo)
@@ -28,11 +34,14 @@ def prepare(folder: Path) -> str:
         f'[principals.maintainer]\ntoken_sha256 = "{hashlib.sha256(token.encode()).hexdigest()}"\n'
         f'scopes."{SCOPE}" = {{ authority = "owner", roles = ["maintainer"] }}\n'
     )
+    kept.touch(0o600)
+    kept.write_text(token)
     return token
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as place, suppress(KeyboardInterrupt):
-        print(f"Sign in with this token: {prepare(Path(place))}", flush=True)
+    (place := Path(".console").resolve()).mkdir(exist_ok=True)
+    with suppress(KeyboardInterrupt):
+        print(f"Sign in with this token: {prepare(place)}", flush=True)
         Timer(3, webbrowser.open, ["http://127.0.0.1:8400/"]).start()
         subprocess.run([sys.executable, "-m", "blackboard", "serve", Path(__file__).parent], cwd=place)

@@ -1,20 +1,12 @@
-import os
 import re
-import shutil
-import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
-from playwright.sync_api import expect, sync_playwright
 
 from blackboard import Escalate, InputError, Runtime, Status
 from blackboard.console import create_app
 from blackboard.hosting import Config, hash_token
-from examples.code_review.console import prepare
-from tests.support import OWNER, A, Habit, Pass, eventually, free_port, gated, missing, tell
+from tests.support import OWNER, A, Habit, Pass, eventually, gated, tell
 
 HOSTILE = "<script>alert(1)</script>"
 SCOPES = {
@@ -133,64 +125,3 @@ def test_forms_are_guarded_sizes_are_limited_and_text_stays_text(site):
         page = site.get(shown)
         assert "&lt;script&gt;" in page.text and HOSTILE not in page.text
         assert "default-src 'none'" in page.headers["content-security-policy"]
-
-
-@pytest.mark.slow
-def test_in_a_browser_a_maintainer_approves_reads_why_and_revokes(tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium")
-    token, port, fetched = prepare(tmp_path), free_port(), []
-    command = [
-        sys.executable,
-        "-m",
-        "blackboard",
-        "serve",
-        Path("examples/code_review").resolve(),
-        "--port",
-        str(port),
-    ]
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    ]
-
-    def look(name):
-        page.screenshot(
-            path=Path(os.environ.get("BLACKBOARD_SCREENSHOTS", tmp_path), f"{name}.png"), full_page=True
-        )
-
-    with subprocess.Popen(command, cwd=tmp_path) as served, sync_playwright() as playwright:
-        try:
-            eventually(lambda: listening(port))
-            browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-            page = browser.new_page(viewport={"width": 1040, "height": 540})
-            page.on("request", lambda request: fetched.append(request.url))
-            page.goto(f"http://127.0.0.1:{port}/")
-            page.get_by_label("Token").fill(token)
-            page.get_by_role("button", name="Sign in").click()
-            expect(page.get_by_text("Skips run_all_tests")).to_be_visible()
-            look("console")
-            page.get_by_role("button", name="Approve").click()
-            expect(page.locator(".badge.done")).to_be_visible(timeout=60_000)
-            expect(page.locator("svg .ran", has_text="run_unit_tests")).to_be_visible()
-            look("run")
-            page.get_by_role("link", name="Memory").click()
-            look("memory")
-            page.locator("tr", has_text="RememberedTestHabit").filter(has_text="OWNER").get_by_role(
-                "link"
-            ).click()
-            look("record")
-            page.get_by_role("link", name="Revoke…").click()
-            expect(page.locator("tr", has_text="relied on it")).to_contain_text("2")
-            page.get_by_label("Reason").fill("policy changed")
-            page.get_by_role("button", name="Revoke").click()
-            expect(page.get_by_role("heading")).to_contain_text("Revoked")
-        finally:
-            served.terminate()
-    assert all(url.startswith(f"http://127.0.0.1:{port}/") for url in fetched)
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -225,3 +225,42 @@ def test_an_exported_promotion_is_judged_by_todays_rule(rt, tmp_path):
     assert_replays(gated(effect=True), path)
     with pytest.raises(AssertionError, match="diverged at long_way"):
         assert_replays(gated(lambda habit, a: Reject(), effect=True), path)
+
+
+def test_a_loop_that_waited_or_was_continued_by_a_rerun_replays(open_rt, world):
+    agent = Agent("a")
+    edit = agent.tool(
+        step("edit", str, lambda path: world(path) or "edited", path=str), effect=True, confirm="lead"
+    )
+    agent.goal(step("fix", Loop[Message], lambda a: Loop("Fix it"), a=A), tools=[edit])
+    rt = open_rt(llm=ScriptedModel(call("edit", path="a"), ValueError("odd"), "Done"))
+    failed = answer(rt, agent, rt.run(agent, A()))
+    again = rt.rerun(agent, failed.id)
+    assert (again.result.text, rt.replay(agent, failed.id).same, rt.replay(agent, again.id).same) == (
+        "Done",
+        True,
+        True,
+    )
+
+
+def test_a_step_that_reads_what_the_run_then_changed_can_give_its_recorded_result(rt, world):
+    agent = Agent("a")
+    agent.action(step("look", B, lambda a: B(n=world.calls["restart"]), a=A))
+    agent.goal(step("restart", Out, lambda b: world("restart") or Out(), b=B), effect=True)
+    run = rt.run(agent, A())
+    assert not rt.replay(agent, run.id).same
+    assert rt.replay(agent, run.id, recorded=["look"]).same
+    with pytest.raises(InputError, match="Choose from look, restart"):
+        rt.replay(agent, run.id, recorded=["peek"])
+
+
+def test_a_promotion_that_no_longer_grants_is_named_when_nothing_else_can_run(rt):
+    def build(verdict):
+        agent = Agent("a")
+        agent.promotion(step("rule", Verdict[Pass], lambda habit: verdict, habit=Habit))
+        agent.goal(step("finish", Out, a=A, granted=Pass))
+        return agent
+
+    tell(rt)
+    replayed = rt.replay(build(Reject("too old")), rt.run(build(Promote(Pass())), A()).id)
+    assert replayed.diverged_at == "rule" and "too old" in replayed.reason

@@ -24,6 +24,7 @@ from blackboard import (
     Verdict,
     Wait,
 )
+from blackboard.actions import graph_of
 from blackboard.testing import ScriptedModel
 from tests.past.desk import Filed, Link, Page, Topic, World, newsletter
 from tests.support import MEMBER, OWNER, A, B, C, Habit, Out, Pass, Tip, answer, at_once, gated, step, tell
@@ -358,3 +359,17 @@ def test_a_budget_brings_back_no_run_that_should_stay_stopped(rt, what, message)
     }[what]()
     with pytest.raises(InputError, match=message):
         rt.resume(agent, run.id, budget=Budget())
+
+
+def test_a_new_guard_sees_the_arguments_of_effects_that_had_none(rt, world):
+    world.broken, seen = {"c"}, []
+    failed = rt.run(poster(), [Link(url=url) for url in "abc"])
+    world.broken, agent = set(), poster()
+
+    @agent.guard(graph_of(agent).specs["post"].body.call)
+    def look(ctx: Context) -> Allow | Reject:
+        seen.append([one.arguments["link"]["url"] for one in ctx.calls])
+        return Allow()
+
+    assert (rt.rerun(agent, failed.id).status, seen) == (Status.DONE, [["a", "b"]])
+    assert rt.backtest(agent).changed == []

@@ -134,12 +134,12 @@ def commands(command=None, path="blackboard"):
 
 def routes():
     """For each route, its parameters and its body's fields. One that must be given ends in "!"."""
-    from blackboard.console import _api, _pages
+    from blackboard.console._app import ROUTERS
 
     with Runtime() as rt:
         console = create_app(rt, Config(principals={"lead": {"token_sha256": "0" * 64}}))
     found = {}
-    for route in (*console.routes, *_api.router.routes, *_pages.router.routes):
+    for route in (*console.routes, *(route for router in ROUTERS for route in router.routes)):
         if not hasattr(route, "dependant"):
             continue
         fields = {}

@@ -262,7 +262,7 @@ class Recorder:
             followed=spec.followed,
             surprise=any(facts != out.facts for out, facts in pairs),
             final=final,
-            began=call.began,
+            began=call.began or self.journal.db.now(),
             attempts=call.attempts,
             clock=call.clock,
             # Items and rounds are in the journal already.
@@ -282,7 +282,11 @@ class Recorder:
             more["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
         elapsed, text = round(self._meter.elapsed, 3), describe_error(error)
         facts: dict[str, Any] = {"fatal": fatal, "inputs": call.inputs, "read": call.read, "elapsed": elapsed}
-        facts |= {"began": call.began, "attempts": call.attempts, "clock": call.clock} | more
+        facts |= {
+            "began": call.began or self.journal.db.now(),
+            "attempts": call.attempts,
+            "clock": call.clock,
+        } | more
         failed = rows.Failed(node=call.node, step=spec.name, content=text, **facts)
         noted: list[rows.Row] = [failed] if spec.each else [raised(call.node, spec.name, error), failed]
         self.journal.write(lambda tx: list(map(self.journal.add, noted)))

@@ -89,11 +89,11 @@ def _inside(scene: Scene, span: Span) -> None:
         return
     if graph := scene.graph.children.get(span.step):
         feeds_effect = scene.feeds_effect or span.step in scene.graph.before_effects
-        scene.other_calls |= calls_of_run(scene.state, scene.root_id)
+        scene.other_calls |= calls_of_run(scene.state, scene.root_id, scene.graph)
         _go_through(
             inner := replace(scene, graph=graph, run_id=span.child, feeds_effect=feeds_effect, state=State())
         )
-        scene.other_calls |= calls_of_run(inner.state, scene.root_id)
+        scene.other_calls |= calls_of_run(inner.state, scene.root_id, graph)
         return
     with scene.host.db.read() as tx:
         verdicts = journal.count_verdicts(tx, runs.with_children(tx, [span.child]))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ...board import InputError, explain_invalid, parse_json
+from ...board import InputError, explain_invalid
 from ...memory import read_text
 from ._format import Recording
 
@@ -35,10 +35,11 @@ def write_recording(recording: Recording, path: Path) -> None:
 
 def read_recording(path: Path) -> Recording:
     try:
-        # The first reading only checks it, since it keeps each number's digits, which a stored value must not.
-        parse_json(text := read_text(path), str(path))
-        return _adapter().validate_python(json.loads(text))
-    except ValidationError as error:
+        return _adapter().validate_python(json.loads(read_text(path)))
+    except (ValidationError, json.JSONDecodeError, RecursionError) as error:
+        cause = (
+            explain_invalid(error) if isinstance(error, ValidationError) else f"its JSON is broken ({error})"
+        )
         raise InputError(
-            f"{path} is not an exported run: {explain_invalid(error)}. Export it again with rt.export_run()."
+            f"{path} is not an exported run: {cause}. Export it again with rt.export_run()."
         ) from error

@@ -96,6 +96,8 @@ class Recording:
     started_by: dict[str, Any]
     inputs: list[dict[str, Any]]
     steps: list[RecordedStep]
+    is_a_rerun: bool = False
+    """It then took its steps in another order than a fresh run would, and not all of them."""
     answers: list[RecordedAnswer] = field(default_factory=list)
     memories: dict[str, StoredRecord] = field(default_factory=dict)
     calls_elsewhere: dict[str, EffectCall] = field(default_factory=dict)

@@ -154,7 +154,7 @@ def _entry(scene: Scene, span: Span, param: Param, row: Proposed) -> Entry | Non
 def _calls(scene: Scene, span: Span, row: Proposed) -> list[EffectCall]:
     started_by = scene.state.start.content
     with scene.host.db.read() as tx:
-        found = calls_elsewhere(tx, scene.root_id, scene.scope, started_by, row)
-    found |= scene.other_calls | calls_of_run(scene.state, scene.root_id)
+        found = calls_elsewhere(tx, scene.host, scene.root_id, scene.scope, started_by, row)
+    found |= scene.other_calls | calls_of_run(scene.state, scene.root_id, scene.graph)
     found.pop(idempotency_key(span.node, row.item), None)
     return copy.deepcopy(list(found.values()))

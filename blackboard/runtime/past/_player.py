@@ -49,7 +49,9 @@ class _Entered:
 class Player:
     """`source` is the run's own database, if it is at hand. Other candidates than the recorded ones come from there."""
 
-    def __init__(self, recording: Recording, without: Collection[str], source: Database | None) -> None:
+    def __init__(
+        self, recording: Recording, without: Collection[str], played: Collection[str], source: Database | None
+    ) -> None:
         self.driver = Driver()
         self.stopped: tuple[str, NoAnswer] | None = None
         """The first step for which the recording had no answer."""
@@ -62,6 +64,7 @@ class Player:
         self._entered: dict[str, _Entered] = {}
         self._current = _Entered("", None, Replies([], self.stop), [], [])
         self._acted = False
+        self._played = played
         self._had_a_model = any(
             step.replies or (step.error and "No model is" not in step.error) for step in self._left
         )
@@ -105,13 +108,14 @@ class Player:
         tool = step.tools.get(item) if step and spec.role == "tool" else None
         if tool and tool.name == spec.name:
             # Once an effect has been passed over, the world is not as a tool that reads it found it.
-            looks = not spec.effect and self._acted and tool.ran and not spec.advice
+            passed_over = spec.name in self._played or (self._acted and not spec.advice)
+            looks = not spec.effect and tool.ran and passed_over
             if looks or (spec.effect and tool.began):
-                self._acted = True
+                self._acted = self._acted or spec.effect
                 return partial(Played, Turn.from_json(tool.result), tool.ran)
-        if not spec.effect:
+        if not spec.effect and (spec.role in ("guard", "promotion") or spec.name not in self._played):
             return None
-        self._acted = True
+        self._acted = self._acted or spec.effect
         return partial(self._effect, graph, call, item, None if spec.role == "tool" else step)
 
     def _effect(self, graph: Graph, call: Call, item: int, step: RecordedStep | None) -> Any:
@@ -121,7 +125,7 @@ class Player:
         )
         failed = step and (item in step.items if spec.each else step.outcome == "failed")
         if step is None or (made is None and not failed):
-            self._not_performed(NoAnswer(f"it would perform {spec.name}, and the run has no result for that"))
+            self._not_performed(NoAnswer(f"it would call {spec.name}, and the run has no result for that"))
         for param in (param for param in spec.params if param.fact in call.entries and not is_set(param)):
             before, now = step.inputs.get(param.fact), call.entries[param.fact]
             if not same_entry(Entry(now.slot, (), before), now):

@@ -12,9 +12,11 @@ from ...memory import Moment, as_it_was, as_messages, effect_calls_in_thread, wi
 from ...store import Tx, audit, grants, records, requests, run_of, runs
 from ...store.requests import StoredRequest
 from ...store.runs import StoredRun
+from .._calls import idempotency_key
 from .._exchanges import exchanges
+from .._host import Host
 from ..journal import Span, State, read_state, rows, spans
-from ..steps import calls_of_run
+from ..steps import calls_of_run, graph_for
 from ._format import RecordedAnswer, RecordedRead, RecordedReply, RecordedStep, RecordedTool, Recording
 
 _OUTCOMES: dict[type, Any] = {rows.Done: "done", rows.Failed: "failed", rows.Refused: "refused"}
@@ -24,7 +26,7 @@ class Erased(Exception):
     """Something that the run took or made is gone."""
 
 
-def recording_of(tx: Tx, run: StoredRun) -> Recording | None:
+def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
     """None if any of its content was erased or purged."""
     state = read_state(tx, run.id)
     inputs = [row for row in state.rows if isinstance(row, rows.Input)]
@@ -45,11 +47,13 @@ def recording_of(tx: Tx, run: StoredRun) -> Recording | None:
         started_by=state.start.content,
         inputs=[{"slot": row.slot, "facts": list(row.facts), "value": row.content} for row in inputs],
         steps=[],
+        is_a_rerun=bool(state.start.keeps),
     )
     try:
-        _add_steps(tx, made, run.agent, state)
+        _add_steps(tx, made, run.agent, state, taken := list[Span]())
     except Erased:
         return None
+    made.calls_elsewhere = _calls_not_replayed(tx, host, made, taken)
     # A rerun may have kept what people answered in an earlier run. Its own answers come first.
     relatives = runs.family(tx, run.id)
     for id in relatives[relatives.index(run.id) :: -1]:
@@ -60,20 +64,20 @@ def recording_of(tx: Tx, run: StoredRun) -> Recording | None:
     return made
 
 
-def _add_steps(tx: Tx, made: Recording, agent: str, state: State) -> None:
+def _add_steps(tx: Tx, made: Recording, agent: str, state: State, taken: list[Span]) -> None:
     for span in _as_first_made(tx, state):
         if not span.end and state.open and span.node != state.open.row.node:
             continue
         made.steps.append(step := _step(tx, agent, span))
         _add_memories(tx, made, step, span)
         made.answers += _standing_answers(tx, span)
-        _add_calls_elsewhere(tx, made, span)
+        taken.append(span)
         if span.child:
-            _add_steps(tx, made, runs.find(tx, span.child).agent, read_state(tx, span.child))
+            _add_steps(tx, made, runs.find(tx, span.child).agent, read_state(tx, span.child), taken)
 
 
 def _as_first_made(tx: Tx, state: State) -> Iterator[Span]:
-    """What a rerun kept was recorded in an earlier run, and so were the promotions behind a kept effect."""
+    """What a rerun kept was recorded in an earlier run, and so were the steps behind a kept effect."""
     own = spans(state)
     names = {span.step for span in own}
     earlier = cache(lambda run_id: spans(read_state(tx, run_id)))
@@ -83,10 +87,16 @@ def _as_first_made(tx: Tx, state: State) -> Iterator[Span]:
             continue
         there = [one for one in earlier(run_of(span.origin)) if one.end]
         first = next(one for one in there if one.node == span.origin)
+        behind = list(first.inputs.values())
+        for entry in behind:
+            behind += [parent for parent in entry.parents if parent not in behind]
         for one in there[: there.index(first)]:
-            if one.step not in names and any(entry.grants & first.grants for entry in one.outputs):
+            made_it = any(
+                entry in behind or (entry.granted and entry.grants & first.grants) for entry in one.outputs
+            )
+            if one.step not in names and made_it:
                 names.add(one.step)
-                yield one
+                yield next(at for at in earlier(run_of(one.origin)) if at.node == one.origin and at.end)
         yield first
 
 
@@ -136,7 +146,7 @@ def replies_of(span: Span) -> list[RecordedReply]:
 
 
 def _reads(tx: Tx, span: Span) -> Iterator[RecordedRead]:
-    for node in (*(row.origin for row in span.all(rows.Carried)), span.node):
+    for node in (*_carried_from(tx, span), span.node):
         for event in sorted(audit.about(tx, [node]), key=lambda event: event.seq):
             if event.kind == "read" and (facts := json.loads(event.facts))["as"] != "candidates":
                 read = RecordedRead(facts["as"], facts["records"], facts.get("item", 0))
@@ -168,21 +178,32 @@ def _add_memories(tx: Tx, made: Recording, step: RecordedStep, span: Span) -> No
             made.memories[id] = replace(was, terms="", length=0, hidden=bool(was.hidden))
 
 
-def _add_calls_elsewhere(tx: Tx, made: Recording, span: Span) -> None:
-    gated = [
-        row for row, _ in span.timed if isinstance(row, rows.CallAllowed | rows.CallRefused | rows.CallAsked)
-    ]
-    if gated and not made.calls_elsewhere:
-        made.calls_elsewhere = calls_elsewhere(tx, made.run_id, made.scope, made.started_by, gated[0])
-        # A replay performs again, in make-believe, whatever a rerun had kept.
-        family = runs.family(tx, made.run_id)
-        made.calls_elsewhere = {
-            key: one for key, one in made.calls_elsewhere.items() if one.run_id not in family
-        }
+def _calls_not_replayed(tx: Tx, host: Host, made: Recording, taken: list[Span]) -> dict[str, Any]:
+    """A replay goes through what a rerun had kept once more, so those calls must not count twice."""
+    at_the_gate = (rows.CallAllowed, rows.CallRefused, rows.CallAsked)
+    gated = [row for span in taken for row, _ in span.timed if isinstance(row, at_the_gate)]
+    if not gated:
+        return {}
+    found = calls_elsewhere(tx, host, made.run_id, made.scope, made.started_by, gated[0])
+    for span in taken:
+        items = {getattr(row, "item", 0) or 0 for row, _ in span.timed}
+        for node in (span.node, *_carried_from(tx, span)):
+            for item in items:
+                found.pop(idempotency_key(node, item), None)
+    return found
+
+
+def _carried_from(tx: Tx, span: Span) -> Iterator[str]:
+    """The nodes of the earlier tries whose progress it went on from, oldest first."""
+    for row in span.all(rows.Carried):
+        for earlier in spans(read_state(tx, run_of(row.origin))):
+            if earlier.node == row.origin:
+                yield from _carried_from(tx, earlier)
+        yield row.origin
 
 
 def calls_elsewhere(
-    tx: Tx, run_id: str, scope: str, started_by: dict[str, Any], row: rows.Row
+    tx: Tx, host: Host, run_id: str, scope: str, started_by: dict[str, Any], row: rows.Row
 ) -> dict[str, Any]:
     """What `ctx.calls` held of other runs, when that row was written."""
     found: dict[str, Any] = {}
@@ -192,7 +213,7 @@ def calls_elsewhere(
     family = runs.family(tx, run_id)
     for root in family[: family.index(run_id)]:
         for id in runs.with_children(tx, [root]):
-            found |= calls_of_run(read_state(tx, id), root)
+            found |= calls_of_run(read_state(tx, id), root, graph_for(tx, host, id))
     return {key: call for key, call in found.items() if call.run_id != run_id}
 
 

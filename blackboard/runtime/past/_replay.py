@@ -1,13 +1,13 @@
 """Run today's code against a recording, in a database of its own, and say where it parts from the run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
 from ... import governance
 from ...actions import Graph
-from ...board import Authority, Entry, Principal, digest, printable, same_value
+from ...board import Authority, Entry, InputError, Principal, digest, printable, same_value
 from ...llm import Models
 from ...memory import Policies, Retrieval, Search, Writer
 from ...store import EVERYWHERE, Database, requests
@@ -117,17 +117,42 @@ def _text(about: Any) -> str:
 
 
 def replay(
-    host: Host, graph: Graph, recording: Recording | None, without: Collection[str], source: Database | None
+    host: Host,
+    graph: Graph,
+    recording: Recording | None,
+    without: Collection[str],
+    recorded: Sequence[str],
+    source: Database | None,
 ) -> Replay:
     if recording is None:
         return Replay(False, [], reason="some of the run's content was erased or purged", skipped=True)
-    player = Player(recording, without, source)
+    known = set(_names(graph))
+    if (
+        unknown := [recorded]
+        if isinstance(recorded, str)
+        else [name for name in recorded if name not in known]
+    ):
+        raise InputError(
+            f"recorded= takes a list of names of actions and tools, and {unknown[0]!r} is no such list or name. "
+            f"Choose from {', '.join(sorted(known))}."
+        )
+    player = Player(recording, without, recorded, source)
     try:
         return _compared(
             graph, recording, _played(_scratch(host, graph, player), graph, recording, player), player
         )
     finally:
         player.db.close()
+
+
+def _names(graph: Graph) -> Iterator[str]:
+    """Of the steps and tools whose results can stand in for them."""
+    for spec in graph.specs.values():
+        yield from (tool.name for tool in spec.tools)
+        if spec.role != "promotion" and not (spec.loop or spec.critic or spec.delegate or spec.waits):
+            yield spec.name
+    for child in graph.children.values():
+        yield from _names(child)
 
 
 def _scratch(host: Host, graph: Graph, player: Player) -> Host:
@@ -176,10 +201,12 @@ def _compared(graph: Graph, recording: Recording, run: Run[Any], player: Player)
         return name not in graph.specs or graph.specs[name].role != "promotion"
 
     own = [step for step in recording.steps if step.agent == recording.agent and not step.promotion]
-    before = [
+    before: list[tuple[str, str]] = [
         (step.name, step.outcome) for step in own if is_action(step.name) and step.outcome != "unfinished"
     ]
-    after = [(step.name, step.outcome) for step in run.steps if is_action(step.name) and step.ended]
+    after: list[tuple[str, str]] = [
+        (step.name, step.outcome) for step in run.steps if is_action(step.name) and step.ended
+    ]
     actions, stop = list(run.actions), player.stopped
     if stop:
         after = after[:-1] if after and after[-1][0] == player.outermost and not state_of(run).open else after
@@ -192,12 +219,22 @@ def _compared(graph: Graph, recording: Recording, run: Run[Any], player: Player)
         caught_up = recording.status != "waiting"
     if caught_up and not (stop and stop[1].changed):
         return Replay(True, recording.actions)
+    if recording.is_a_rerun and sorted(after) == sorted(before):
+        before = after
     for was, now in zip_longest(before, after):
         if was != now and (now or not stop):
             name = (now or was)[0]
             if now and now is after[-1] and now[1] != "done" and not stop:
                 actions.append(name)
-            return Replay(False, actions, name, _how(was, now, run), stop[1].diff if stop else "")
+            cause = _first_difference(recording, run)
+            if now is None and cause:
+                return replace(cause, reason=f"{cause.reason}, and so {name} was never reached")
+            reason = _how(was, now, run) + (
+                f". Before that, at {cause.diverged_at}, {cause.reason}" if cause else ""
+            )
+            return Replay(
+                False, actions, name, reason, (stop[1].diff if stop else "") or (cause.diff if cause else "")
+            )
     if stop:
         return Replay(False, actions, stop[0], stop[1].reason, stop[1].diff, stop[1].unrecorded)
     return _by_results(recording, run)
@@ -217,23 +254,27 @@ def _by_results(recording: Recording, run: Run[Any]) -> Replay:
     state = state_of(run)
     result = state.result if run.status is Status.DONE else []
     same = len(result) == len(recording.result) and all(map(_is_same, recording.result, result))
-    if same and run.actions == recording.actions:
+    if same and (recording.is_a_rerun or run.actions == recording.actions):
         return Replay(True, run.actions)
-    done = [step for step in recording.steps if step.agent == recording.agent and step.outcome == "done"]
-    for span in (span for span in spans(state) if isinstance(span.end, rows.Done)):
-        step = next((one for one in done if one.name == span.step), None)
-        done = [one for one in done if one is not step]
-        for entry in span.outputs:
-            if step and not _is_same(before := step.outputs.get(entry.slot), entry):
-                return Replay(
-                    False,
-                    run.actions,
-                    span.step,
-                    "its result has changed",
-                    diff(shown(before), shown(entry.value)),
-                )
     last = run.actions[-1] if run.actions else None
-    return Replay(False, run.actions, last, f"the run was {recording.status}, and the replay is {run.status}")
+    return _first_difference(recording, run) or Replay(False, run.actions, last, "it made another result")
+
+
+def _first_difference(recording: Recording, run: Run[Any]) -> Replay | None:
+    """The first step that made something else than it did, or the first promotion that now grants nothing."""
+    done = [step for step in recording.steps if step.agent == recording.agent and step.outcome == "done"]
+    for span in spans(state_of(run)):
+        if not (step := next((one for one in done if one.name == span.step), None)):
+            continue
+        done = [one for one in done if one is not step]
+        if step.promotion and isinstance(span.end, rows.Refused):
+            why = next((row.content for row in reversed(span.all(rows.Judged))), "no memory reached its rule")
+            return Replay(False, run.actions, span.step, f"it now grants nothing{why and f' ({why})'}")
+        for entry in span.outputs:
+            if not _is_same(before := step.outputs.get(entry.slot), entry):
+                changed = diff(shown(before or [*step.outputs.values()]), shown(entry.value))
+                return Replay(False, run.actions, span.step, "its result has changed", changed)
+    return None
 
 
 def _is_same(recorded: Any, entry: Entry) -> bool:

@@ -69,7 +69,11 @@ class Replies:
         return Reply(Turn("assistant", found.reply, calls, native=_PLAYED), found.stop)
 
     def _miss(self, sent: str, left: list[RecordedReply]) -> NoReturn:
-        if not left and self._error and self._error.partition(":")[0] in _FROM_A_MODEL:
+        if (
+            not left
+            and self._error
+            and (self._error.partition(":")[0] in _FROM_A_MODEL or "model call raised" in self._error)
+        ):
             raise ModelError(self._error.partition(": ")[2])
         if not left:
             self._stop(NoAnswer("it asks the model something that the run did not", diff("", sent)))

@@ -3,6 +3,6 @@
 from ._inventory import inventory
 from ._preview import Preview
 from ._stuck import diagnose
-from ._why import Why, why
+from ._why import GrantUse, Why, grant_use, why
 
-__all__ = ["Preview", "Why", "diagnose", "inventory", "why"]
+__all__ = ["GrantUse", "Preview", "Why", "diagnose", "grant_use", "inventory", "why"]

@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from ...board import Authority, Record, moment, printable
-from ...memory import by_id, said_before
-from ...store import Tx, grants, runs, with_children
+from ...governance import Reply, replies_to
+from ...memory import as_they_stand, said_before
+from ...store import Tx, grants, requests, runs, with_children
 from ..journal import State, read_state, rows
 
 _Last = rows.Done | rows.Failed | rows.Refused | rows.Opened
@@ -62,10 +63,12 @@ class GrantUse:
     """The actions that it took out of the plan."""
     expiry: datetime | None
     now: str
+    at: datetime | None = None
+    """When it was given, which for a standing yes was before this run."""
 
     def lines(self) -> Iterator[str]:
         who = (
-            f"approved by {', '.join(self.approvers)}"
+            f"approved by {', '.join(self.approvers)}{f' on {self.at:%Y-%m-%d}' if self.at else ''}"
             if self.approvers
             else "by rule"
             if self.now != "erased"
@@ -103,6 +106,8 @@ class Why:
     steps: tuple[StepReason, ...]
     warnings: tuple[str, ...] = ()
     """The ways round the gate that the run took or could have taken."""
+    replies: tuple[Reply, ...] = ()
+    """Who approved, denied, sent or resolved what, when and why."""
 
     @property
     def grants(self) -> tuple[GrantUse, ...]:
@@ -124,6 +129,7 @@ class Why:
                 told.add(grant.id)
             details += [line for memory in step.disputes for line in memory.lines("disputed by")]
             lines += [f"     {line}" for line in details]
+        lines += ["People's answers:", *(f"     {reply}" for reply in self.replies)] if self.replies else []
         lines += [f"AdviceWarning: {text}" for text in self.warnings]
         if not self.warnings and not any(step.grants for step in self.steps):
             lines.append("No grant was used, so memory did not change which way this run went.")
@@ -134,7 +140,11 @@ def why(tx: Tx, run_id: str) -> Why:
     run = runs.find(tx, run_id)
     states = [read_state(tx, id) for id in with_children(tx, [run_id])]
     warnings = dict.fromkeys(text for state in states for text in state.ways_round)
-    return Why(run_id, run.agent, run.status, tuple(_steps(tx, states[0], "")), tuple(warnings))
+    asked = sorted(requests.among(tx, requests.of_runs(tx, [run_id])), key=lambda one: one.created)
+    replies = sorted((reply for one in asked for reply in replies_to(tx, one)), key=lambda reply: reply.at)
+    return Why(
+        run_id, run.agent, run.status, tuple(_steps(tx, states[0], "")), tuple(warnings), tuple(replies)
+    )
 
 
 def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
@@ -214,6 +224,11 @@ def _outcome(row: _Last) -> str:
     return "failed" if isinstance(row, rows.Failed) else "unfinished"
 
 
+def grant_use(tx: Tx, id: str) -> GrantUse:
+    """A grant by itself, with its memories as they are now."""
+    return _grant(tx, id, {}, None, tx.now)
+
+
 def _grant(tx: Tx, id: str, stood: dict[str, Any], skips: Sequence[str] | None, at: float) -> GrantUse:
     grant = grants.find(tx, id)
     return GrantUse(
@@ -226,11 +241,12 @@ def _grant(tx: Tx, id: str, stood: dict[str, Any], skips: Sequence[str] | None, 
         removed=tuple(grant.skips if skips is None else skips),
         expiry=None if grant.expires is None else moment(grant.expires),
         now=grant.state_at(tx.now),
+        at=moment(grant.created),
     )
 
 
 def _basis(tx: Tx, id: str, then: Sequence[Any] | None, at: float) -> Basis:
-    if not (found := by_id(tx, [id])):
+    if not (found := as_they_stand(tx, [id])):
         return Basis(id, None, None, None, (), "erased")
     [record] = found
     authority, confidence = then or (record.authority, record.confidence)

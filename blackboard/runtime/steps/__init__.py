@@ -5,7 +5,7 @@ from ._arguments import arguments_of, as_json
 from ._calling import start
 from ._confirm import apply_pins
 from ._delegate import delegate
-from ._effect_calls import calls_of_run
+from ._effect_calls import calls_of_run, graph_for
 from ._interface import StepRuntime
 from ._kept import Kept
 from ._promotion import promote
@@ -22,6 +22,7 @@ __all__ = [
     "calls_of_run",
     "delegate",
     "gather_step",
+    "graph_for",
     "judge_again",
     "promote",
     "start",

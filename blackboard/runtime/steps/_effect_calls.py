@@ -1,11 +1,16 @@
 """`ctx.calls`: the effects that a run and its thread have performed, or are waiting on."""
 
-from ...board import EffectCall, visible_from
+from typing import Any
+
+from ...actions import Graph
+from ...board import EffectCall, MigrationError, visible_from
 from ...memory import effect_calls_in_thread
 from ...store import Tx, runs, with_children
-from .._calls import idempotency_key
-from ..journal import State, read_state
+from .._calls import call_on, idempotency_key
+from .._host import Host
+from ..journal import State, read_state, rows
 from ._interface import StepRuntime
+from ._shown import arguments_shown
 
 
 def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> dict[str, EffectCall]:
@@ -21,18 +26,45 @@ def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> dict[str, Eff
     alone = rt.root_id == rt.run_id and not (rt.graph.children or rt.state.start.keeps)
     for root in [rt.root_id] if alone else runs.family(tx, rt.root_id):
         for id in [root] if alone else with_children(tx, [root]):
-            found |= calls_of_run(rt.state if id == rt.run_id else read_state(tx, id), root)
+            if id == rt.run_id:
+                found |= calls_of_run(rt.state, root, rt.graph)
+            else:
+                found |= calls_of_run(read_state(tx, id), root, graph_for(tx, rt.host, id))
     found.pop(idempotency_key(node, item), None)
     return found
 
 
-def calls_of_run(state: State, run_id: str) -> dict[str, EffectCall]:
+def graph_for(tx: Tx, host: Host, run_id: str) -> Graph | None:
+    run = root = runs.find(tx, run_id)
+    while root.parent:
+        root = runs.find(tx, root.parent)
+    graph = host.graphs.get(root.agent)
+    return graph.delegate_named(run.agent) if graph and run.parent else graph
+
+
+def calls_of_run(state: State, run_id: str, graph: Graph | None) -> dict[str, EffectCall]:
     return {
         effect.key: EffectCall(
             effect.began.step,
-            effect.began.content or {},
+            _arguments(state, effect.began, graph),
             "performed" if effect.performed else "unknown",
             run_id,
         )
         for effect in state.effects.values()
     }
+
+
+def _arguments(state: State, began: rows.Began, graph: Graph | None) -> Any:
+    """An action that had no guard when it ran left none on record, but its inputs are on the board."""
+    if began.content is not None or graph is None or began.step not in graph.specs:
+        return began.content or {}
+    opened = next(
+        row for row in reversed(state.rows) if isinstance(row, rows.Opened) and row.node == began.node
+    )
+    entries = {fact: state.board.entries[id] for fact, id in opened.inputs.items()}
+    try:
+        return arguments_shown(
+            call_on(graph.specs[began.step], began.node, entries, 0), graph.classes, began.item
+        ).data
+    except MigrationError:
+        return {}

@@ -1,17 +1,9 @@
-"""Sign-in, forgery checks and size limits, for every request."""
+"""Size limits, security headers and the check on where a form came from, for every request."""
 
-import hmac
-from typing import Annotated, Any
-
-from fastapi import Depends, HTTPException, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ._desk import Desk
-
-COOKIE = "blackboard_token"
 MAX_BODY = 256_000
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'",
@@ -56,35 +48,3 @@ class Limits:
             return waiting.pop() if waiting else await receive()
 
         return await self.app(scope, replay, secured)
-
-
-def form_token(token: str) -> str:
-    return hmac.new(token.encode(errors="replace"), b"form", "sha256").hexdigest()
-
-
-def desk_for(request: Request, token: str) -> Desk:
-    state: Any = request.app.state
-    if not token or not (name := state.config.bearer(token)):
-        raise HTTPException(401, "Sign in with a token from blackboard.toml.", {"WWW-Authenticate": "Bearer"})
-    return Desk(state.rt, state.config, state.agents, name)
-
-
-def _from_header(
-    request: Request,
-    given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-) -> Desk:
-    return desk_for(request, given.credentials if given else "")
-
-
-async def _from_cookie(request: Request) -> Desk:
-    desk = desk_for(request, token := request.cookies.get(COOKIE, ""))
-    if request.method != "GET":
-        sent = str((await request.form()).get("csrf", ""))
-        if not hmac.compare_digest(sent.encode(errors="replace"), form_token(token).encode()):
-            raise HTTPException(403, "This form is stale or forged. Reload the page and try again.")
-    return desk
-
-
-# The API never reads the cookie, so a browser cannot be made to call it.
-Caller = Annotated[Desk, Depends(_from_header)]
-Visitor = Annotated[Desk, Depends(_from_cookie)]

@@ -1,0 +1,92 @@
+"""What the pages share: the templates, their filters, and paging."""
+
+import json
+import re
+import secrets
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import jinja2
+from fastapi import Depends, Form, Query, Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from markupsafe import Markup, escape
+from starlette.datastructures import FormData
+
+from ..board import DATA_URL, printable
+from ..hosting import plain
+from ._sessions import COOKIE, form_token
+
+Field = Annotated[str, Form()]
+Offset = Annotated[int, Query(ge=0, le=1_000_000_000)]
+FOLDER = Path(__file__).with_name("templates")
+PAGE = 50
+_ID = re.compile(r"\b(run|req|grt|mem|obs)_[0-9a-f]{16}\b")
+_PATHS = {"run": "runs", "req": "requests", "grt": "grants", "mem": "memory", "obs": "memory"}
+# An address can only choose among these, so no link can put its own words on a page.
+_NOTICES = {
+    "answered": "Your answer was recorded.",
+    "started": "The run was started.",
+    "started-already": "This run had been started already, so nothing was added.",
+    "cancelled": "The run was cancelled.",
+    "ended-already": "The run had ended already, so nothing was changed.",
+    "added": "It was added to memory.",
+    "added-already": "You had added this already, so nothing was changed.",
+    "confirmed": "You have confirmed it.",
+    "confirmed-already": "You had confirmed it already, so nothing was changed.",
+}
+
+
+def _linked(text: object) -> Markup:
+    def link(found: re.Match[str]) -> str:
+        return f'<a href="/{_PATHS[found[1]]}/{found[0]}">{found[0]}</a>'
+
+    return Markup(_ID.sub(link, str(escape(printable(str(text))))))
+
+
+def _pretty(value: Any) -> str:
+    return DATA_URL.sub(r'"(an attachment, \1)"', json.dumps(plain(value), indent=2, ensure_ascii=False))
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(FOLDER),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+_TEMPLATES.filters |= {
+    "linked": _linked,
+    "pretty": _pretty,
+    "span": lambda seconds: str(timedelta(seconds=seconds)).removesuffix(", 0:00:00"),
+    "time": lambda at: f"{at:%Y-%m-%d %H:%M} UTC",
+}
+_TEMPLATES.globals["fresh_key"] = lambda: secrets.token_hex(16)
+
+
+def page(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
+    usual = {
+        "desk": getattr(request.state, "desk", None),
+        "csrf": form_token(request.cookies.get(COOKIE, "")),
+        "notice": _NOTICES.get(request.query_params.get("notice", "")),
+        "has_provider": request.app.state.provider is not None,
+        "path": request.url.path,
+        "error": None,
+    }
+    return HTMLResponse(_TEMPLATES.get_template(f"{name}.html").render(usual | values), status)
+
+
+def to(path: str, notice: str = "") -> RedirectResponse:
+    return RedirectResponse(f"{path}?notice={notice}" if notice else path, 303)
+
+
+def next_page(request: Request, **changes: Any) -> str:
+    """This address, with those parameters changed."""
+    return f"{request.url.path}?{request.url.remove_query_params('notice').include_query_params(**changes).query}"
+
+
+async def _whole_form(request: Request) -> FormData:
+    return await request.form()
+
+
+Sent = Annotated[FormData, Depends(_whole_form)]
+"""For a form whose fields come from a schema."""

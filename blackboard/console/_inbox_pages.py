@@ -1,0 +1,118 @@
+"""The inbox, and a page for each request."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Request
+from fastapi.responses import Response
+
+from .. import governance
+from ..board import AlreadyDecided, Authority, InputError
+from ..hosting import parse_json
+from . import _inbox
+from ._desk import Desk
+from ._forms import Input, form_for
+from ._html import Field, Offset, Sent, next_page, page, to
+from ._sessions import Visitor
+
+router = APIRouter(include_in_schema=False)
+Choice = Literal["approve", "once", "deny", "happened", "retry", "fail", "send"]
+_CARDS = 20
+
+
+def _form(card: _inbox.Card) -> Input | None:
+    if card.schema is None:
+        return None
+    return (
+        form_for(card.schema, card.request.value)
+        if card.request.kind == "promotion"
+        else form_for(card.schema)
+    )
+
+
+@router.get("/")
+def inbox(request: Request, desk: Visitor, offset: Offset = 0) -> Response:
+    """What this person can answer comes first."""
+    asked = [(not _inbox.why_barred(desk, one), one) for one in _inbox.pending(desk)]
+    held = [
+        (desk.may(one.scope, max(one.authority, Authority.MEMBER)), one)
+        for one in _inbox.waiting_memories(desk)
+    ]
+    waiting: list[tuple[bool, Any]] = sorted([*asked, *held], key=lambda item: not item[0])
+    items = [
+        (mine, card := _inbox.card(desk, one), _form(card))
+        if isinstance(one, governance.Request)
+        else (mine, one, None)
+        for mine, one in waiting[offset : offset + _CARDS]
+    ]
+    more = next_page(request, offset=offset + _CARDS) if len(waiting) > offset + _CARDS else None
+    return page(
+        request, "inbox", items=items, more=more, yours=sum(mine for mine, _ in waiting), total=len(waiting)
+    )
+
+
+@router.get("/requests/{id}")
+def show_request(request: Request, desk: Visitor, id: str) -> Response:
+    card = _inbox.card(desk, _inbox.find(desk, id))
+    return page(request, "request", card=card, form=_form(card), typed={})
+
+
+@router.post("/requests/{id}")
+def answer(
+    request: Request,
+    desk: Visitor,
+    id: str,
+    sent: Sent,
+    choice: Annotated[Choice, Form()],
+    reason: Field = "",
+    value: Field = "",
+) -> Response:
+    """`value` is JSON, for a type that has no form."""
+    card = _inbox.card(desk, _inbox.find(desk, id))
+    if form := _form(card):
+        form.fill(sent)
+    try:
+        answered = _answer(desk, card.request, choice, reason, _given(card.request, form, choice, value))
+    except AlreadyDecided:
+        card = _inbox.card(desk, _inbox.find(desk, id))
+        notice = "This had been answered or closed already, so nothing was changed."
+        return page(request, "request", 409, card=card, form=None, typed={}, notice=notice)
+    except InputError as error:
+        if form:
+            form.mark(error)
+        typed = {"reason": reason, "value": value}
+        return page(request, "request", 400, card=card, form=form, typed=typed, error=str(error))
+    return to(f"/runs/{answered.run_id}", "answered")
+
+
+def _given(asked: governance.Request, form: Input | None, choice: Choice, value: str) -> Any:
+    if choice in ("deny", "retry", "fail") or asked.state != "open":
+        return None
+    if value.strip():
+        given = parse_json(value, "The value")
+        # The box starts with the proposed value, and to leave that as it is corrects nothing.
+        return None if asked.kind == "promotion" and given == asked.value else given
+    if form is None or (asked.kind == "promotion" and not form.changed):
+        return None
+    # An effect of a run that was stopped needs no result.
+    blank = asked.kind == "outcome" and not form.changed and any(part.required for part in form.parts)
+    return None if blank else form.value()
+
+
+def _answer(
+    desk: Desk, asked: governance.Request, choice: Choice, reason: str, given: Any
+) -> governance.Request:
+    if asked.state != "open":
+        desk.acting(asked.scope)
+        raise AlreadyDecided(f"{asked.id} is {asked.state}.")
+    if choice == "send":
+        return _inbox.answer(desk, asked.id, given)
+    if choice in ("approve", "once", "deny"):
+        return _inbox.decide(desk, asked.id, choice != "deny", reason, given, once=choice == "once")
+    return _inbox.say_what_happened(desk, asked.id, choice == "happened", given, choice == "retry", reason)
+
+
+@router.post("/runs/{id}/value")
+def send(desk: Visitor, id: str, value: Field = "", request: Field = "") -> Response:
+    return to(
+        f"/runs/{_inbox.send(desk, id, parse_json(value, 'The value'), request or None).run_id}", "answered"
+    )

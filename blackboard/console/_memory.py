@@ -1,0 +1,255 @@
+"""Records and grants, as one person may see, add, confirm and revoke them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..actions import graph_of
+from ..board import InputError, Record, Remembered, checked_scope, stored_name, validated
+from ..governance import Request, scope_of
+from ..memory import (
+    Claim,
+    End,
+    Preference,
+    as_they_stand,
+    end_of,
+    heirs_of,
+    holder_of,
+    look_through,
+    versions_of,
+)
+from ..runtime import GrantUse, RunInfo, grant_use, host_of
+from ..store import (
+    Edge,
+    Reach,
+    ancestors,
+    below,
+    descendants,
+    grants,
+    records,
+    requests,
+    run_of,
+    runs,
+    with_prefix,
+)
+from . import _inbox, _runs
+from ._desk import Desk, hidden, require
+
+PAGE = 50
+
+
+def search(desk: Desk, scope: str, query: str, ended: bool, offset: int, limit: int) -> list[Record]:
+    with hidden(checked_scope(scope)):
+        require(desk.holds(scope))
+    found = look_through(
+        desk.db, host_of(desk.rt).search, scope, query, ended=ended, offset=offset, limit=limit
+    )
+    return list(map(desk.shown, found))
+
+
+def _scope(desk: Desk, id: str) -> str:
+    with hidden(id):
+        require(desk.reads(scope := scope_of(desk.db, id)))
+    return scope
+
+
+def _readable(desk: Desk, found: Sequence[Record]) -> list[Record]:
+    return [desk.shown(one) for one in found if desk.reads(one.scope)]
+
+
+@dataclass(frozen=True)
+class Story:
+    """A record, and one page of each list that belongs to it."""
+
+    record: Record
+    end: End | None
+    holder: str | None
+    """The claim that is in force under its key."""
+    versions: list[Record]
+    above: list[Record]
+    below: list[Record]
+    grants: list[str]
+    has_more: bool
+
+
+def story(desk: Desk, id: str, offset: int = 0) -> Story:
+    _scope(desk, id)
+    with hidden(id):
+        record = desk.shown(desk.rt.memory.record(id))
+    with desk.db.read() as tx:
+        row, cut = records.load(tx, [id])[id], slice(offset, offset + PAGE + 1)
+        made = descendants(tx, [id], [Edge.DERIVED, Edge.INFORMED])[1:]
+        given = [one.id for one in grants.among(tx, with_prefix("grt_", made)) if desk.reads(one.scope)][cut]
+        lists = [
+            versions_of(tx, id, PAGE + 1, offset),
+            as_they_stand(tx, ancestors(tx, [id])[1:][cut]),
+            as_they_stand(tx, with_prefix(("obs_", "mem_"), made)[cut]),
+        ]
+        ended = row.ended or (row.expires if record.state == "expired" else None)
+        end, holder = ended and end_of(tx, id, ended), holder_of(tx, row)
+    versions, above, under = (_readable(desk, found[:PAGE]) for found in lists)
+    more = max(len(given), *map(len, lists)) > PAGE
+    return Story(record, _told(desk, end or None), holder, versions, above, under, given[:PAGE], more)
+
+
+def _told(desk: Desk, end: End | None) -> End | None:
+    """An end that came through a fork is told without the other tenant's people, words or ids."""
+    if end is None or not end.through:
+        return end
+    with desk.db.read() as tx:
+        found: list[Any] = [*records.load(tx, [end.through]).values(), *grants.among(tx, [end.through])]
+    return end if found and desk.reads(found[0].scope) else replace(end, by=None, reason="", through="")
+
+
+@dataclass(frozen=True)
+class GrantStory:
+    grant: GrantUse
+    scope: str
+    standing: bool
+    end: End | None
+    request: Request | None
+    """The one whose approval made it, if that is in this person's scopes."""
+    runs: list[RunInfo]
+
+
+def grant_story(desk: Desk, id: str) -> GrantStory:
+    with hidden(id):
+        require(id.startswith("grt_"))
+    scope = _scope(desk, id)
+    with desk.db.read() as tx:
+        stored, use = grants.find(tx, id), grant_use(tx, id)
+        end = end_of(tx, id) if use.now != "live" else None
+        used_by = {stored.run_id, *map(run_of, with_prefix("run_", (edge.child for edge in below(tx, [id]))))}
+        asked = requests.among(tx, requests.of_runs(tx, [stored.run_id]))
+    made_by = next(
+        (one for one in asked if (one.answer or {}).get("grant") == id and desk.holds(one.scope)), None
+    )
+    request = _inbox.find(desk, made_by.id) if made_by else None
+    return GrantStory(
+        _runs.shown_grant(desk, use),
+        scope,
+        bool(stored.standing),
+        _told(desk, end),
+        request,
+        _mine(desk, used_by),
+    )
+
+
+def _mine(desk: Desk, ids: Any) -> list[RunInfo]:
+    with desk.db.read() as tx:
+        found = sorted(runs.among(tx, list(ids)), key=lambda run: run.created, reverse=True)
+    return [_runs.info(run) for run in found if desk.holds(run.scope)]
+
+
+@dataclass(frozen=True)
+class Revocation:
+    """What revoking reaches. `counts` are of everything; the lists hold only what lies in this person's scopes."""
+
+    counts: dict[str, int]
+    links: dict[str, list[str]]
+    heirs: list[Record]
+    still_found: list[Record]
+    """The observations behind it, which stay and can be searched."""
+    already: bool = False
+
+
+def revoke(desk: Desk, id: str, reason: str, *, dry_run: bool, also: Sequence[str] = ()) -> Revocation:
+    by = desk.acting(_scope(desk, id))
+    with desk.db.read() as tx:
+        found: list[Any] = [*records.load(tx, [id]).values(), *grants.among(tx, [id])]
+    if found[0].state == "revoked":
+        return replace(_reached(desk, id, [Reach()]), already=True)
+    preview = _reached(desk, id, [desk.rt.revoke(id, by=by, dry_run=True)])
+    if dry_run:
+        return preview
+    offered = {one.id: desk.acting(one.scope) for one in preview.still_found if one.id in also}
+    # Tried first, so that a refusal leaves everything as it was.
+    whole = _reached(
+        desk, id, [desk.rt.revoke(one, by=who, dry_run=True) for one, who in ({id: by} | offered).items()]
+    )
+    for one, who in ({id: by} | offered).items():
+        desk.rt.revoke(one, by=who, reason=reason)
+    return whole
+
+
+def _reached(desk: Desk, id: str, reaches: Sequence[Reach]) -> Revocation:
+    ids = {
+        name: list(dict.fromkeys(one for reach in reaches for one in vars(reach)[name]))
+        for name in vars(Reach())
+    }
+    every = [one for found in ids.values() for one in found]
+    with desk.db.read() as tx:
+        read: list[Any] = [*records.load(tx, every).values(), *grants.among(tx, ids["grants"])]
+        held: list[Any] = [*requests.among(tx, ids["requests"]), *runs.among(tx, with_prefix("run_", every))]
+        heirs = heirs_of(tx, ids["records"])
+        said = as_they_stand(tx, with_prefix("obs_", ancestors(tx, [id])))
+    mine = {one.id for one in read if desk.reads(one.scope)} | {
+        one.id for one in held if desk.holds(one.scope)
+    }
+    stay = [
+        one
+        for one in said
+        if one.state == "live" and one.id not in every and not one.source.startswith("confirmation:")
+    ]
+    return Revocation(
+        {name: len(found) for name, found in ids.items()},
+        {name: [one for one in found if one in mine] for name, found in ids.items()},
+        _readable(desk, heirs),
+        _readable(desk, stay) if id.startswith("mem_") else [],
+    )
+
+
+def confirm(desk: Desk, id: str) -> tuple[Record, bool]:
+    """With whether that changed anything. It does not if this person has confirmed it already."""
+    by, record = desk.acting(_scope(desk, id)), desk.rt.memory.record(id)
+    with desk.db.read() as tx:
+        newest = records.find(
+            tx, {"source": f"confirmation:{id}", "live_at": tx.now}, order="newest", limit=1
+        )
+        later = (
+            records.find(tx, {"type": record.type, "key": record.key, "after": int(newest[0].seq)}, limit=1)
+            if newest and record.key
+            else []
+        )
+    if newest and newest[0].speaker == by.name and not (later or record.review or record.state == "held"):
+        return desk.shown(record), False
+    return desk.shown(desk.rt.memory.confirm(id, by=by)), True
+
+
+def memory_classes(desk: Desk) -> dict[str, type[Remembered]]:
+    """Those that the loaded agents read."""
+    known: list[Any] = [cls for agent in desk.agents.values() for cls in graph_of(agent).classes.values()]
+    found = {stored_name(cls): cls for cls in (Preference, *known) if issubclass(cls, Remembered)}
+    return dict(sorted(found.items()))
+
+
+def add(
+    desk: Desk, scope: str, text: str, kind: str | None, fields: dict[str, Any], key: str | None
+) -> tuple[Record, bool]:
+    """Note what this person says, and with `kind` remember it too. False if they have said just that already."""
+    by, memory, value = desk.acting(checked_scope(scope)), desk.rt.memory, None
+    if kind:
+        if (cls := memory_classes(desk).get(kind)) is None:
+            raise InputError(
+                f"No loaded agent reads a {kind!r}. Choose from {', '.join(memory_classes(desk))}."
+            )
+        value = validated(cls, fields | {"statement": text}, from_text=True)
+        Claim(value, scope=scope, key=key)
+    elif fields or key:
+        raise InputError("Fields and a key describe a memory. Choose its type too.")
+    said = memory.grep(
+        text, scope=scope, type="Observation", speaker=by.name, source="console", min_authority=by.authority
+    )
+    known = next((one for one in said if (one.text, one.scope) == (text, scope)), None)
+    if value is None:
+        return known or memory.observe(text, by=by, source="console", scope=scope), known is None
+    same = memory.grep(text, scope=scope, type=type(value), speaker=by.name, min_authority=by.authority)
+    if twin := next(
+        (one for one in same if (one.key, one.scope) == (key, scope) and one.value(type(value)) == value),
+        None,
+    ):
+        return twin, False
+    # Said anew, since under a key it is the later said that holds.
+    return memory.remember(
+        value, evidence=[memory.observe(text, by=by, source="console", scope=scope)], key=key
+    ), True

@@ -1,0 +1,133 @@
+"""The list of runs, a run's timeline, and the form that starts one."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import Response
+
+from ..actions import graph_of
+from ..board import DEFAULT_SCOPE, AuthorityError, InputError
+from ..hosting import plain
+from ..runtime import Status, state_of
+from . import _inbox, _runs
+from ._desk import Desk
+from ._diagram import diagram
+from ._forms import Input, form_for, schema_of
+from ._html import PAGE, Field, Offset, Sent, next_page, page, to
+from ._sessions import Visitor
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/runs")
+def list_runs(
+    request: Request, desk: Visitor, filters: Annotated[_runs.Filters, Depends()], after: str = ""
+) -> Response:
+    shown: dict[str, Any] = {"filters": filters, "statuses": list(Status)}
+    try:
+        found = _runs.page(desk, filters, after, PAGE + 1)
+    except InputError as error:
+        return page(request, "runs", 400, runs=[], more=None, error=str(error), **shown)
+    more = next_page(request, after=found[PAGE - 1].id) if found[PAGE:] else None
+    return page(request, "runs", runs=found[:PAGE], more=more, **shown)
+
+
+@router.get("/runs/{id}")
+def show_run(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Response:
+    return _run_page(request, desk, id, offset)
+
+
+def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 200, **more: Any) -> Response:
+    run, setting, why = _runs.find(desk, id), _runs.setting(desk, id), _runs.why(desk, id)
+    steps = run.steps
+    failed = {step.name for step in steps if step.outcome == "failed"}
+    return page(
+        request,
+        "run",
+        status,
+        run=run,
+        setting=setting,
+        why=why,
+        steps=steps[offset : offset + PAGE],
+        first=offset + 1,
+        more=f"/runs/{id}?offset={offset + PAGE}" if steps[offset + PAGE :] else None,
+        step_names=list(dict.fromkeys(step.name for step in steps)),
+        cause=next((step for step in reversed(steps) if step.outcome == "failed"), None),
+        asked=[_inbox.find(desk, one.id) for one in desk.rt.pending(run_id=setting.root)],
+        result=plain(run)["result"],
+        diagram=setting.graph and diagram(setting.graph, list(state_of(run).runs), failed),
+        **{"typed": {}} | more,
+    )
+
+
+@router.post("/runs/{id}/cancellation")
+def cancel(desk: Visitor, id: str, reason: Field = "") -> Response:
+    return to(f"/runs/{id}", "cancelled" if _runs.cancel(desk, id, reason) else "ended-already")
+
+
+@router.post("/runs/{id}/resumption")
+def resume(desk: Visitor, id: str) -> Response:
+    _runs.resume(desk, id)
+    return to(f"/runs/{id}")
+
+
+@router.post("/runs/{id}/reruns")
+def rerun(
+    request: Request,
+    desk: Visitor,
+    id: str,
+    from_step: Field = "",
+    repeat_effects: Field = "",
+    key: Field = "",
+) -> Response:
+    try:
+        new, is_new = _runs.rerun(desk, id, from_step or None, bool(repeat_effects), key or None)
+    except InputError as error:
+        return _run_page(request, desk, id, 0, 400, error=str(error), typed={"from_step": from_step})
+    return to(f"/runs/{new}", "started" if is_new else "started-already")
+
+
+def _forms(desk: Desk, name: str) -> dict[str, Input]:
+    """One for each of the agent's inputs. A list, or a class that has no schema, is typed as JSON."""
+    forms = {}
+    for n, param in enumerate(graph_of(_runs.agent_named(desk, name)).inputs):
+        schema = schema_of(param.cls) or {}
+        if param.many:
+            schema = {"type": "array", "items": schema, "$defs": schema.get("$defs", {})}
+        forms[param.fact] = form_for(schema | {"title": param.fact}, name=f"input{n}")
+    return forms
+
+
+@router.get("/agents/{name}")
+def start_form(request: Request, desk: Visitor, name: str) -> Response:
+    scope = next(iter(desk.scopes), None) or DEFAULT_SCOPE
+    return page(
+        request,
+        "start",
+        agent=_runs.agent_named(desk, name),
+        forms=_forms(desk, name),
+        scope=scope,
+        left_out=(),
+    )
+
+
+@router.post("/agents/{name}")
+def start(
+    request: Request, desk: Visitor, name: str, sent: Sent, scope: Field = "", key: Field = ""
+) -> Response:
+    forms, left_out = _forms(desk, name), sent.getlist("leave_out")
+    given = {fact: form for fact, form in forms.items() if fact not in left_out}
+    for form in forms.values():
+        form.fill(sent)
+    try:
+        data = {fact: form.value() for fact, form in given.items()}
+        id, is_new = _runs.start(desk, name, scope.strip(), data, key or None)
+    except (InputError, AuthorityError) as error:
+        for fact, form in given.items():
+            if len(given) == 1 or f"a valid {fact}" in str(error):
+                form.mark(error)
+        shown = {"agent": desk.agents[name], "forms": forms, "scope": scope, "left_out": left_out}
+        return page(
+            request, "start", 403 if isinstance(error, AuthorityError) else 400, error=str(error), **shown
+        )
+    return to(f"/runs/{id}", "started" if is_new else "started-already")

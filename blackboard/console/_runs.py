@@ -1,0 +1,237 @@
+"""Runs, as one person may see, start, stop and rerun them."""
+
+import json
+import secrets
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from ..actions import Agent, Graph, graph_of
+from ..board import (
+    AlreadyDecided,
+    Authority,
+    InputError,
+    NotFound,
+    checked_scope,
+    digest,
+    moment,
+    timestamp,
+    validate_label,
+    within,
+)
+from ..hosting import inputs_from
+from ..runtime import (
+    GrantUse,
+    Options,
+    Run,
+    RunInfo,
+    Status,
+    Why,
+    host_of,
+    is_held,
+    keyed_id,
+    start_once,
+    start_rerun,
+)
+from ..store import audit, runs
+from ._desk import Desk, hidden, require
+
+
+@dataclass(frozen=True)
+class Filters:
+    """As they come in an address. An empty one leaves that thing open."""
+
+    status: str = ""
+    agent: str = ""
+    scope: str = ""
+    id: str = ""
+    since: str = ""
+    until: str = ""
+
+
+def page(desk: Desk, filters: Filters, after: str, limit: int) -> list[RunInfo]:
+    """Newest first, from the one after the run `after`."""
+    status, scope = filters.status.strip().lower(), filters.scope.strip()
+    if status and status not in list(Status):
+        raise InputError(f"There is no status {filters.status!r}. Choose from {', '.join(Status)}.")
+    scopes = desk.scopes
+    if scope:
+        scopes = (
+            [scope]
+            if desk.holds(checked_scope(scope))
+            else [own for own in scopes if own and within(own, scope)]
+        )
+    agent, id = (
+        validate_label(text.strip(), "A filter") if text.strip() else None
+        for text in (filters.agent, filters.id)
+    )
+    wanted = runs.Wanted(
+        scopes, status, agent, id, _time(filters.since, "since"), _time(filters.until, "until")
+    )
+    last = stored(desk, after) if after else None
+    with desk.db.read() as tx:
+        found = runs.page(tx, wanted, last, limit)
+    return list(map(info, found))
+
+
+def info(run: runs.StoredRun) -> RunInfo:
+    return RunInfo(
+        run.id, run.agent, run.scope, Status(run.status), run.reason or "", moment(run.created), run.parent
+    )
+
+
+def _time(text: str, name: str) -> float | None:
+    try:
+        return timestamp(datetime.fromisoformat(text.strip()), name) if text.strip() else None
+    except ValueError as error:
+        raise InputError(
+            f"{name}={text!r} is no time. Write it like 2030-01-31 or 2030-01-31T09:30, in UTC."
+        ) from error
+
+
+def stored(desk: Desk, id: str) -> runs.StoredRun:
+    with hidden(id), desk.db.read() as tx:
+        run = runs.find(tx, id)
+        require(desk.holds(run.scope))
+    return run
+
+
+def find(desk: Desk, id: str) -> Run[Any]:
+    return desk.rt.get_run(stored(desk, id).id)
+
+
+def data_of(value: Any) -> Any:
+    """A stored value, or a list of them, as JSON data."""
+    return [one["data"] for one in value] if isinstance(value, list) else value and value["data"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What lies round a run: its relatives, who has stopped it, and whether anything will carry it on."""
+
+    parent: str | None
+    root: str
+    graph: Graph | None
+    reruns: list[str]
+    paused: bool
+    driven: bool
+    cancelled: tuple[str | None, datetime, str] | None
+
+
+def setting(desk: Desk, id: str) -> Setting:
+    root = run = stored(desk, id)
+    with desk.db.read() as tx:
+        while root.parent:
+            root = runs.find(tx, root.parent)
+        family = runs.family(tx, root.id)
+        cancel = next((event for event in audit.about(tx, [root.id]) if event.kind == "cancel"), None)
+    graph = graph_of(desk.agents[root.agent]) if root.agent in desk.agents else None
+    return Setting(
+        run.parent,
+        root.id,
+        graph.delegate_named(run.agent) if graph and run.parent else graph,
+        [] if run.parent else family[family.index(id) + 1 :],
+        paused=not root.kept and not is_held(root) and root.status in runs.UNFINISHED,
+        driven=is_held(root),
+        cancelled=(cancel.actor, moment(cancel.at), json.loads(cancel.content or "{}").get("reason", ""))
+        if cancel
+        else None,
+    )
+
+
+def why(desk: Desk, id: str) -> Why:
+    whole = desk.rt.why(stored(desk, id).id)
+    steps = [
+        replace(
+            step,
+            grants=tuple(shown_grant(desk, grant) for grant in step.grants),
+            advice=tuple(_basis(desk, one) for one in step.advice),
+            disputes=tuple(_basis(desk, one) for one in step.disputes),
+            judged=tuple((_basis(desk, one), reason) for one, reason in step.judged),
+        )
+        for step in whole.steps
+    ]
+    return replace(whole, steps=tuple(steps))
+
+
+def shown_grant(desk: Desk, grant: GrantUse) -> GrantUse:
+    return replace(grant, memories=tuple(_basis(desk, one) for one in grant.memories))
+
+
+def _basis(desk: Desk, basis: Any) -> Any:
+    """Without the words of other scopes, which a fork can put behind a memory."""
+    return replace(basis, evidence=tuple(said for said in basis.evidence if desk.reads(said.scope)))
+
+
+def agent_named(desk: Desk, name: str) -> Agent:
+    if name not in desk.agents:
+        raise NotFound(
+            f"The agent {name!r} is not loaded in this console. Name its file to `blackboard serve`, or list it "
+            "under agents in blackboard.toml."
+        )
+    return desk.agents[name]
+
+
+def start(
+    desk: Desk, name: str, scope: str, data: Any, key: str | None, goal: str | None = None
+) -> tuple[str, bool]:
+    """The run's id, and whether it is new."""
+    graph, by = (
+        graph_of(agent_named(desk, name)),
+        desk.acting(checked_scope(scope), Authority.AGENT, "start a run"),
+    )
+    inputs, named = inputs_from(graph, data, {})
+    options = Options(scope=scope, goal=goal, by=by, named=named)
+    id, is_new = start_once(host_of(desk.rt), graph, inputs, options, key or secrets.token_hex(16))
+    if is_new:
+        desk.carry_on(name, id)
+    return id, is_new
+
+
+def key_from(data: Any, paths: str) -> str:
+    """A digest of those fields. A path passes through lists, so `alerts.startsAt` is that of every alert."""
+
+    def pick(value: Any, names: list[str], path: str) -> Any:
+        if isinstance(value, list) and names:
+            return sorted((pick(one, names, path) for one in value), key=digest)
+        if names and not (isinstance(value, dict) and names[0] in value):
+            raise InputError(f"The body has no field {path!r}, which key_from names. Correct one of them.")
+        return pick(value[names[0]], names[1:], path) if names else value
+
+    return digest([pick(data, path.strip().split("."), path) for path in paths.split(",")])
+
+
+def _own(desk: Desk, id: str, to: str) -> tuple[runs.StoredRun, Any]:
+    run = stored(desk, id)
+    by = desk.acting(run.scope, Authority.MEMBER, f"{to} a run")
+    if run.parent:
+        raise InputError(f"{id} is a step of {run.parent}. {to.capitalize()} that run.")
+    return run, by
+
+
+def cancel(desk: Desk, id: str, reason: str) -> bool:
+    """False if it had ended already."""
+    run, by = _own(desk, id, "cancel")
+    desk.rt.cancel(id, by=by, reason=reason)
+    return run.status in runs.UNFINISHED
+
+
+def resume(desk: Desk, id: str) -> None:
+    run, _ = _own(desk, id, "resume")
+    agent_named(desk, run.agent)
+    # No worker takes a paused run by itself.
+    desk.carry_on(run.agent, id, even_with_workers=not run.kept)
+
+
+def rerun(
+    desk: Desk, id: str, from_step: str | None, repeat_effects: bool, key: str | None
+) -> tuple[str, bool]:
+    """The new run's id, and whether this call made it."""
+    run, by = _own(desk, id, "rerun")
+    graph, new = graph_of(agent_named(desk, run.agent)), keyed_id("rerun", id, key or secrets.token_hex(16))
+    try:
+        start_rerun(host_of(desk.rt), graph, id, from_step, repeat_effects, by, None, held=False, id=new)
+    except AlreadyDecided:
+        return new, False
+    desk.carry_on(run.agent, new)
+    return new, True

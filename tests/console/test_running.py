@@ -1,0 +1,151 @@
+"""The console as someone on call uses it."""
+
+import json
+import re
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from blackboard import Agent, Escalate, Status, Wait
+from examples.incident import agent as incident
+from tests.console import shop
+from tests.support import OWNER, A, B, Crash, Out, Pass, at_once, eventually, gated, raises, step, tell
+
+
+def test_the_keeper_brings_a_dead_processs_effect_to_the_inbox_and_ends_a_wait_that_timed_out(
+    rt, serve, clock
+):
+    payer, asker = Agent("payer"), Agent("asker")
+    payer.goal(step("pay", Out, raises(Crash()), a=A), effect=True)
+    asker.goal(step("ask", Wait[Out], lambda a: Wait("Well?", timeout=60), a=A))
+    with pytest.raises(Crash):
+        rt.run(payer, A(), scope="acme")
+    waiting = rt.run(asker, A(), scope="acme")
+    clock.advance(minutes=2)
+    with serve([payer, asker]) as console:
+        console.sign_in("lead")
+        eventually(
+            lambda: "Did pay" in console.get("/").text and rt.get_run(waiting.id).status is Status.FAILED
+        )
+
+
+def test_a_run_whose_agent_is_not_loaded_says_so(rt, console):
+    tell(rt, scope="acme")
+    run = rt.run(gated(lambda habit, a: Escalate(Pass(), "lead")), A(), scope="acme")
+    assert all("gated is not loaded" in console.get(path).text for path in ("/", f"/runs/{run.id}"))
+    assert "is not loaded" in console.post(f"/api/runs/{run.id}/reruns").json()["detail"]
+
+
+def test_runs_are_filtered_and_paged_to_the_end(rt, console, clock):
+    fails = Agent("fails")
+    fails.goal(step("boom", Out, raises(KeyError("x")), a=A))
+    ids = [rt.start(shop.agent, shop.Purchase(item="x"), scope="acme/shop") for _ in range(104)]
+    clock.advance(days=1)
+    failed = rt.run(fails, A(), scope="acme/blog").id
+    rt.start(fails, A(), scope="globex")
+
+    def listed(query):
+        found, path = [], f"/api/runs?{query}"
+        while path:
+            reply = console.get(path)
+            found, path = found + [one["id"] for one in reply.json()], reply.links.get("next", {}).get("url")
+        return found
+
+    assert len(console.get("/api/runs").json()) == 100 and sorted(listed("limit=40")) == sorted(
+        [*ids, failed]
+    )
+    for query in ("status=failed", "agent=fails", "scope=acme/blog", "since=2030-01-02", f"id={failed[6:]}"):
+        assert listed(query) == [failed]
+    assert (len(listed("until=2030-01-02&status=RUNNING")), listed("scope=globex"), listed("id=%25")) == (
+        104,
+        [],
+        [],
+    )
+    assert [console.get(f"/api/runs?{query}").status_code for query in ("status=odd", "since=then")] == [
+        400,
+        400,
+    ]
+    assert (
+        'rel="next"' in console.sign_in("lead").get("/runs").text
+        and failed in console.get("/runs?status=failed").text
+    )
+
+
+def test_requests_come_whole_unless_a_limit_is_given(rt, console):
+    tell(rt, scope="acme")
+    for _ in range(3):
+        rt.run(gated(lambda habit, a: Escalate(Pass(), "lead")), A(), scope="acme")
+    whole, first = console.get("/api/requests"), console.get("/api/requests?limit=2")
+    assert "link" not in whole.headers
+    assert first.json() + console.get(first.links["next"]["url"]).json() == whole.json()
+
+
+def test_a_failed_run_is_a_timeline_and_can_be_rerun_once_by_a_double_click(rt, serve):
+    agent, broken = Agent("a"), [True]
+    agent.action(step("first", B, a=A))
+    agent.goal(step("second", Out, lambda b: {}["title"] if broken else Out(), b=B))
+    run, console = rt.run(agent, A(text="the input"), scope="acme"), serve([agent]).sign_in("clerk")
+    page = console.get(f"/runs/{run.id}").text
+    assert all(part in page for part in ("the input", "Traceback", "✕ second", "second failed:"))
+    assert [one["outcome"] for one in console.get(f"/api/runs/{run.id}/steps").json()] == ["done", "failed"]
+    broken.clear()
+    key = re.search(r'name="key" value="(\w+)"', page)[1]
+    first, second = (console.submit(f"/runs/{run.id}/reruns", key=key) for _ in range(2))
+    assert "was started" in first.text and "started already" in second.text
+    assert sorted(one.status for one in rt.runs()) == [Status.DONE, Status.FAILED]
+
+
+def test_a_run_is_started_from_a_form_and_cancelled(rt, console):
+    tell(rt, shop.RememberedBudget(statement="Spend"), scope="acme")
+    typed = {"scope": "acme", "key": "k", "input0.item": "pens", "input0.count": "0"}
+    assert re.search(
+        r'name="input0.count"[^>]*aria-invalid', console.submit("/agents/purchases", **typed).text
+    )
+    for _ in range(2):
+        console.submit("/agents/purchases", **typed | {"input0.count": "2"})
+    [run] = rt.runs()
+    assert rt.get_run(run.id).get(shop.Purchase).count == 2
+    first, second = (console.submit(f"/runs/{run.id}/cancellation", reason="a slip").text for _ in range(2))
+    assert "cancelled by <strong>lead" in first and "a slip" in first and "ended already" in second
+
+
+def test_an_alert_that_is_sent_twice_makes_one_run(rt, serve):
+    console, alert = (
+        serve([incident.agent]).sign_in("lead"),
+        json.loads(Path(incident.__file__).with_name("alert.json").read_text()),
+    )
+    rt._host.services[incident.Service] = None
+    path = "/api/agents/incident/runs?scope=acme&key_from=groupKey,alerts.status,alerts.startsAt"
+    replies = at_once(*[lambda: console.post(path, json=alert)] * 3)
+    assert sorted(reply.status_code for reply in replies) == [200, 200, 201] and len(rt.runs()) == 1
+    alert["alerts"][0]["startsAt"] = "2026-03-02T09:30:00Z"
+    assert console.post(path, json=alert).status_code == 201
+    keyed = [console.post(path, json=alert, headers={"idempotency-key": "k"}).json()["id"] for _ in range(2)]
+    assert keyed[0] == keyed[1] and len(rt.runs()) == 3
+    assert "no field 'nothing'" in console.post(f"{path},nothing", json=alert).json()["detail"]
+
+
+@pytest.mark.parametrize(("name", "status"), [("auditor", 403), ("rival", 404)])
+def test_nobody_acts_without_standing(rt, serve, name, status):
+    memory = tell(rt, shop.RememberedBudget(statement="Spend"), scope="acme")
+    run, console = rt.run(shop.agent, shop.Purchase(item="x"), scope="acme"), serve().sign_in(name)
+    head = rt.verify()
+    for path, body in [
+        *((f"runs/{run.id}/{what}", {}) for what in ("cancellation", "resumption", "reruns", "value")),
+        *((f"memory/{memory.id}/{what}", {}) for what in ("confirmation", "revocation")),
+        (f"requests/{rt.pending()[0].id}/decision", {"approve": False}),
+    ]:
+        assert console.post(f"/api/{path}", json=body).status_code == status, path
+    assert console.post("/api/agents/purchases/runs?scope=acme", json={"item": "x"}).status_code == 403
+    assert console.post("/api/memory", json={"text": "x", "scope": "acme"}).status_code == 403
+    assert rt.verify() == head
+    assert console.get(f"/runs/{run.id}").status_code == (200 if name == "auditor" else 404)
+
+
+def test_a_key_is_free_again_once_its_run_is_pruned(rt):
+    first, second = (rt.start(gated(), A(n=n), idempotency_key="k") for n in range(2))
+    assert first == second != rt.start(gated(), A(), idempotency_key="k", scope="other")
+    rt.resume(gated(), first)
+    rt.prune(timedelta(0), by=OWNER)
+    assert rt.get_run(rt.start(gated(), A(), idempotency_key="k")).status is Status.RUNNING
