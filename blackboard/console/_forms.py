@@ -225,7 +225,7 @@ def _example(given: dict[str, Any], defs: dict[str, Any], depth: int) -> Any:
 
 def _notes(schema: dict[str, Any], made: Input, depth: int) -> Iterator[str]:
     yield from (f"{words} {schema[name]}" for name, words in _BOUNDS.items() if name in schema)
-    if schema.get("default") is not None:
+    if schema.get("default") not in (None, "", []):
         yield f"by default {json.dumps(schema['default'], ensure_ascii=False)}"
     elif not made.required or made.nullable:
         yield "optional"

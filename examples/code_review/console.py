@@ -8,7 +8,7 @@ import secrets
 import subprocess
 import sys
 import webbrowser
-from contextlib import redirect_stdout, suppress
+from contextlib import chdir, redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
 from threading import Timer
@@ -26,9 +26,9 @@ def prepare(folder: Path) -> str:
     if any(folder.iterdir()):
         sys.exit(f"{folder} holds no token, so an earlier start did not finish. Delete it, and start again.")
     (repo := folder / "shop").mkdir()
-    with Runtime(folder / "blackboard.db") as rt, redirect_stdout(StringIO()):
+    with Runtime(folder / "blackboard.db") as rt, redirect_stdout(StringIO()), chdir(folder):
         story(rt, repo)
-        rt.run(agent, ReviewRequest(repo=str(repo), base="HEAD~1"), scope=SCOPE)
+        rt.run(agent, ReviewRequest(repo=repo.name, base="HEAD~1"), scope=SCOPE)
     token = secrets.token_urlsafe(32)
     (folder / "blackboard.toml").write_text(
         f'[principals.maintainer]\ntoken_sha256 = "{hashlib.sha256(token.encode()).hexdigest()}"\n'
