@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := console,embeddings,mcp,otel,postgres,pydantic-ai,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo coding incident support research console test lint smoke soak mutate bench bench-authority bench-backtest bench-load bench-loops bench-recall bench-search bench-storage bench-temporal
+.PHONY: demo coding incident support research console test lint smoke soak mutate bench bench-authority bench-backtest bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -44,7 +44,7 @@ bench: .venv/.bench
 bench-load: .venv/.bench
 	$(BIN)/python -m benchmarks.load
 
-bench-authority bench-backtest bench-storage: .venv/.examples
+bench-authority bench-backtest bench-review bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 bench-loops bench-recall bench-search bench-temporal: .venv/.dev

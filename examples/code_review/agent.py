@@ -1,4 +1,7 @@
-"""Review a git change: blackboard run examples/code_review --set repo=PATH --set base=REF"""
+"""Review a git change: blackboard run examples/code_review --set repo=PATH --set base=REF
+
+This is the agent to read first. The `blackboard-review` command runs the one in gate.py, which uses the same checks.
+"""
 
 from datetime import timedelta
 
@@ -6,8 +9,9 @@ from pydantic import BaseModel
 
 from blackboard import Agent, Approved, Context, Escalate, Reject, Remembered, Verdict, render
 
-from . import git
-from .checks import POLICY_FILE, Finding, Policy, failure_of, lint, read_policy
+from .checks import Verification, lint, verify
+from .opinion import RememberedStyle, ask_model, pieces
+from .policy import ChangedCode, Finding, read_change
 
 
 class ReviewRequest(BaseModel):
@@ -16,25 +20,8 @@ class ReviewRequest(BaseModel):
     head: str = "HEAD"
 
 
-class ChangedCode(BaseModel):
-    repo: str
-    head: str
-    policy: Policy
-    files: list[git.ChangedFile]
-
-    @property
-    def lines(self) -> int:
-        return sum(len(file.added) + file.removed for file in self.files)
-
-
 class ReviewFindings(BaseModel):
     findings: list[Finding]
-
-
-class Verification(BaseModel):
-    ran: list[str]
-    skipped: list[str]
-    failures: list[str]
 
 
 class MergeRecommendation(BaseModel):
@@ -48,6 +35,7 @@ class MergeRecommendation(BaseModel):
         lines += [f"  {one.path}:{one.line}: {one.message}" for one in self.findings]
         lines += [f"  ran: {command}" for command in tests.ran] or ["  no tests ran"]
         lines += [f"  skipped: {command}" for command in tests.skipped]
+        lines += [f"  {note}" for note in tests.notes]
         return "\n".join(lines + [f"  FAILED {failure}" for failure in tests.failures])
 
 
@@ -55,10 +43,6 @@ class RememberedTestHabit(Remembered):
     """The team skips its integration tests for changes of up to `max_lines` lines."""
 
     max_lines: int
-
-
-class RememberedStyle(Remembered):
-    """How the team likes its code."""
 
 
 class ApprovedTestWaiver(Approved):
@@ -70,29 +54,14 @@ agent = Agent("code-review", description="Reviews a git change.", strict=True)
 
 @agent.action(cost=0.1)
 def load_change(request: ReviewRequest) -> ChangedCode:
-    repo = git.git(request.repo, "rev-parse", "--show-toplevel").rstrip("\n")
-    base, head = git.commit(repo, request.base), git.commit(repo, request.head)
-    fork_point = git.git(repo, "merge-base", base, head).strip()
-    files = git.changed_files(repo, fork_point, head)
-    return ChangedCode(repo=repo, head=head, policy=read_policy(repo, base), files=files)
+    return read_change(request.repo, request.base, request.head)
 
 
 @agent.action(cost=0.5)
 def review(change: ChangedCode, style: list[RememberedStyle], ctx: Context) -> ReviewFindings:
-    with git.checkout(change.repo, change.head) as tree:
-        findings = lint(tree, change.files, change.policy)
-    if any(file.path == POLICY_FILE for file in change.files):
-        findings.append(
-            Finding(path=POLICY_FILE, line=1, message="The review policy changes; a person should look.")
-        )
-    if ctx.llm.available and change.lines:
-        diff = "\n".join(file.patch for file in change.files)[:60_000]
-        system = (
-            "Review this diff. Report only real defects, each with its path and its line in the new file."
-        )
-        opinion = ctx.llm.create(ReviewFindings, f"{render(style)}\n\n{diff}", system=system)
-        changed = {(file.path, line) for file in change.files for line in file.added}
-        findings += [one for one in opinion.findings if (one.path, one.line) in changed]
+    findings = lint(change)
+    for piece in pieces(change) if ctx.llm.available else ():
+        findings += ask_model(ctx, piece, render(style)).findings
     return ReviewFindings(findings=findings)
 
 
@@ -118,10 +87,3 @@ def recommend(review: ReviewFindings, verification: Verification) -> MergeRecomm
     """Recommend whether to merge a change."""
     merge = not review.findings and not verification.failures
     return MergeRecommendation(merge=merge, findings=review.findings, verification=verification)
-
-
-def verify(change: ChangedCode, commands: list[str], skipped: list[str]) -> Verification:
-    commands = commands if change.files else []
-    with git.checkout(change.repo, change.head) as tree:
-        results = [failure_of(command, tree, change.policy.timeout_seconds) for command in commands]
-    return Verification(ran=commands, skipped=skipped, failures=[failure for failure in results if failure])

@@ -1,93 +1,201 @@
-"""The repository's policy, and the tools that it calls for."""
+"""Which findings a change brings, and whether its tests pass."""
 
-import json
+import hashlib
 import os
-import shlex
-import subprocess
-import sys
-import tomllib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
-from . import git
+from . import commands, git
+from .linters import findings_in
+from .policy import POLICY_FILE, SEVERITIES, ChangedCode, Finding
 
-POLICY_FILE = ".code-review.toml"
+__all__ = ["Finding", "Verification", "lint", "verify"]
 
-
-class Policy(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    ruff_rules: list[str] = ["E9", "F", "B"]
-    unit_tests: list[str] = []
-    integration_tests: list[str] = []
-    timeout_seconds: float = 600
-
-
-class Finding(BaseModel):
-    path: str
-    line: int
-    message: str
+_SILENCER = re.compile(
+    rb"(?i)(?:#|//|/\*|--).*?\b(?P<word>noqa|ruff\s*:|isort\s*:|nosec|nosemgrep|nolint|"
+    rb"eslint-disable|shellcheck\s+disable|pylint\s*:\s*disable).*"
+)
+_SILENCING_WORD = re.compile(rb"(?i)noqa|ruff|isort|nosec|nosemgrep|nolint|eslint|shellcheck|pylint")
 
 
-def read_policy(repo: str, base: str) -> Policy:
-    """From the base commit, so that a change cannot loosen its own review."""
-    text = git.read(repo, base, POLICY_FILE)
-    if text is None:
-        names = git.git(repo, "ls-tree", "-r", "-z", "--name-only", base).split("\0")
-        has_tests = any(
-            Path(name).match("test_*.py") or Path(name).match("*_test.py") for name in names if name
-        )
-        return Policy(unit_tests=["python -m pytest -q"] if has_tests else [])
-    try:
-        return Policy.model_validate(tomllib.loads(text.lstrip("\ufeff")))
-    except ValueError as error:
-        raise ValueError(
-            f"{POLICY_FILE} in the base commit is not a valid policy; fix it there. {error}"
-        ) from None
+class Verification(BaseModel):
+    ran: list[str]
+    skipped: list[str]
+    failures: list[str]
+    notes: list[str] = []
 
 
-def lint(tree: str, files: list[git.ChangedFile], policy: Policy) -> list[Finding]:
-    """Ruff's findings on the changed lines. The change's own ruff settings and noqa comments are ignored."""
-    changed = {
-        file.path: set(file.added) for file in files if file.path.endswith((".py", ".pyi")) and file.added
-    }
-    paths = [path for path in changed if Path(tree, path).is_file() and not Path(tree, path).is_symlink()]
-    if not paths or not policy.ruff_rules:
+@dataclass(eq=False)
+class _Seen:
+    finding: Finding
+    text: str
+    """Of its line."""
+    hunk: int | None
+    """Which part of the file's change it lies in, if any."""
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        # A message may name a line or a length, which an unrelated edit changes.
+        return self.finding.path, re.sub(r"(?<![\w`'])\d+\b", "#", self.finding.message)
+
+
+def lint(change: ChangedCode) -> list[Finding]:
+    """What the head has and the base does not, wherever its line is. The most severe come first."""
+    if not change.files:
         return []
-    options = [
-        "--isolated",
-        "--ignore-noqa",
-        "--no-cache",
-        "--output-format=json",
-        f"--select={','.join(policy.ruff_rules)}",
+    with (
+        git.checkout(change.repo, change.fork_point) as before,
+        git.checkout(change.repo, change.head) as after,
+    ):
+        silenced = _unsilence(change, before, after)
+        old, new = _seen(change, before, head=False), _seen(change, after, head=True)
+    # Each of the base's findings accounts for one of the head's: on an untouched line, a moved one, or an edited one.
+    for key in (
+        lambda one: (one.kind, one.text, one.hunk is None),
+        lambda one: (one.kind, one.text),
+        lambda one: (one.kind, one if one.hunk is None else one.hunk),
+    ):
+        old, new = _unpaired(old, new, key)
+    found, count = [], Counter[Hashable]()
+    for one in sorted(new, key=lambda one: (one.finding.path, one.finding.line)):
+        count[one.kind, one.text] += 1
+        one.finding.id = _id(*one.kind, one.text, count[one.kind, one.text])
+        if (one.finding.path, one.finding.line) in silenced:
+            one.finding.message += " (a comment that the change adds cannot silence it)"
+        found.append(one.finding)
+    return sorted([*found, *_about_the_change(change)], key=lambda one: SEVERITIES.index(one.severity))
+
+
+def _id(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _about_the_change(change: ChangedCode) -> Iterator[Finding]:
+    for file in change.files:
+        if POLICY_FILE in (file.path, file.old_path):
+            message = "The review policy changes; a person should look."
+            yield Finding(
+                path=file.path, line=1, message=message, rule="policy", id=_id("policy", file.patch)
+            )
+        if file.submodule:
+            message = "This submodule changes, and what is in it was not reviewed."
+            yield Finding(
+                path=file.path, line=1, message=message, rule="submodule", severity="note", id=_id(file.path)
+            )
+
+
+def _lines(tree: str, path: str) -> list[bytes]:
+    file = Path(tree, git.on_disk(path))
+    inside = Path(os.path.realpath(file)) == file and file.is_relative_to(tree)
+    return file.read_bytes().split(b"\n") if inside and file.is_file() else []
+
+
+def _unsilence(change: ChangedCode, before: str, after: str) -> set[tuple[str, int]]:
+    """Spoil each `noqa` and the like that the change adds. One that it only moves, or whose line it edits, stays."""
+    moved, edited, spoilt = Counter[bytes](), Counter[tuple[str, bytes]](), set()
+    for file in change.files:
+        lines = _lines(before, file.old_path or file.path)
+        for line in (
+            line for start, count, _, _ in file.hunks for line in lines[start - 1 : start - 1 + count]
+        ):
+            if found := _SILENCER.search(line[:2000]):
+                moved[line.strip()] += 1
+                edited[file.path, line[found.start("word") :].strip()] += 1
+    for file in change.files:
+        lines = _lines(after, file.path)
+        # A file with a zero byte in it has no lines for git, and a linter may still read it.
+        for n in range(1, len(lines) + 1) if file.binary else (n for n in file.added if n <= len(lines)):
+            line = lines[n - 1]
+            if not _SILENCING_WORD.search(line) or not (found := _SILENCER.search(line)):
+                continue
+            comment = file.path, line[found.start("word") :].strip()
+            if moved[line.strip()] > 0 or edited[comment] > 0:
+                moved[line.strip()] -= 1
+                edited[comment] -= 1
+                continue
+            start = found.start("word")
+            lines[n - 1] = line[:start] + _SILENCING_WORD.sub(lambda word: b"x" * len(word[0]), line[start:])
+            spoilt.add((file.path, n))
+        if any(path == file.path for path, _ in spoilt):
+            Path(after, git.on_disk(file.path)).write_bytes(b"\n".join(lines))
+    return spoilt
+
+
+def _seen(change: ChangedCode, tree: str, *, head: bool) -> list[_Seen]:
+    files = {file.path if head else file.old_path or file.path: file for file in change.files}
+    lines, seen = cache(lambda path: _lines(tree, path)), []
+    for finding in findings_in(tree, change):
+        text = b"".join(lines(finding.path)[finding.line - 1 : finding.line]).decode(errors="replace").strip()
+        file, hunk = files.get(finding.path), None
+        if file:
+            spans = (one[2:] if head else one[:2] for one in file.hunks)
+            hunk = next(
+                (n for n, (start, count) in enumerate(spans) if start <= finding.line < start + count), None
+            )
+            finding.path = file.path
+        seen.append(_Seen(finding, text, hunk))
+    return seen
+
+
+def _unpaired(
+    old: list[_Seen], new: list[_Seen], key: Callable[[_Seen], Hashable]
+) -> tuple[list[_Seen], list[_Seen]]:
+    waiting, left = defaultdict(list), []
+    for one in old:
+        waiting[key(one)].append(one)
+    for one in new:
+        if waiting[key(one)]:
+            waiting[key(one)].pop()
+        else:
+            left.append(one)
+    return [one for group in waiting.values() for one in group], left
+
+
+def verify(change: ChangedCode, wanted: list[str], skipped: list[str]) -> Verification:
+    result = Verification(ran=wanted if change.files else [], skipped=skipped, failures=[])
+    if not result.ran:
+        return result
+    result.notes += [
+        f"The submodule {path} was empty for the tests. Run `git submodule update --init --recursive` first."
+        for path, commit in git.submodules_in(change.repo, change.head).items()
+        if not git.has_submodule(change.repo, path, commit)
     ]
-    command = [sys.executable, "-P", "-m", "ruff", "check", *options, "--", *paths]
-    done = subprocess.run(command, cwd=tree, capture_output=True, text=True)
-    if done.returncode > 1 or not done.stdout:
-        raise ValueError(f"ruff could not run; install it and check ruff_rules: {done.stderr.strip()}")
-    findings = []
-    for found in json.loads(done.stdout):
-        path, line = Path(found["filename"]).relative_to(tree).as_posix(), found["location"]["row"]
-        # A syntax error can be reported far from the line that caused it.
-        if line in changed[path] or found["code"] in (None, "invalid-syntax"):
-            findings.append(Finding(path=path, line=line, message=f"{found['code']} {found['message']}"))
-    return findings
+    for command, done in zip(wanted, _tested(change, change.head, wanted), strict=True):
+        if done.code == 0:
+            continue
+        if change.tests_are_guessed and _no_worse(done, *_tested(change, change.fork_point, [command])):
+            result.notes.append(
+                f"{command} fails in the same way without the change, so that is not counted. Install the project's "
+                f"dependencies, or name its test command in {POLICY_FILE}."
+            )
+        else:
+            how = "did not finish" if done.code is None else f"exited with {done.code}"
+            result.failures.append(f"{command} {how}:\n{done.ending()}")
+    return result
 
 
-def failure_of(command: str, tree: str, timeout: float) -> str | None:
-    """Run one of the policy's commands, with no shell. None if it passes."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    try:
-        done = subprocess.run(
-            shlex.split(command),
-            cwd=tree,
-            env=os.environ | {"PATH": path},
-            timeout=timeout,
-            capture_output=True,
-            stdin=subprocess.DEVNULL,
+def _tested(change: ChangedCode, at: str, wanted: list[str]) -> list[commands.Done]:
+    with git.checkout(change.repo, at, submodules=True) as tree:
+        # The tests must import this copy, and not one that is installed.
+        path = os.pathsep.join(filter(None, [os.path.join(tree, "src"), tree, os.environ.get("PYTHONPATH")]))
+        more = (
+            {"PYTEST_ADDOPTS": "--continue-on-collection-errors -rfE --color=no"}
+            if change.tests_are_guessed
+            else {}
         )
-    except (OSError, ValueError, IndexError, subprocess.TimeoutExpired) as error:
-        return f"{command}: {error}"
-    output = (done.stdout + done.stderr).decode(errors="replace").strip()[-1500:]
-    return f"{command} exited with {done.returncode}:\n{output}" if done.returncode else None
+        return [
+            commands.run(one, tree, change.policy.timeout_seconds, PYTHONPATH=path, **more) for one in wanted
+        ]
+
+
+def _no_worse(head: commands.Done, base: commands.Done) -> bool:
+    def failing(done: commands.Done) -> set[str]:
+        return set(re.findall(r"^(?:FAILED|ERROR) (.+?)(?: - .*)?$", done.output, re.MULTILINE))
+
+    return head.code is not None and head.code == base.code and failing(head) <= failing(base)

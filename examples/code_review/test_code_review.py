@@ -53,7 +53,7 @@ def test_unpromoted_memory_changes_nothing(tmp_path):
     assert_memory_independent(agent, change(tmp_path, {"a.txt": "a"}, {"a.txt": "b"}), memories=[HABIT])
 
 
-def test_findings_are_on_changed_lines_alone(tmp_path):
+def test_only_new_findings_count_and_a_new_noqa_hides_none(tmp_path):
     run = Runtime().run(
         agent, change(tmp_path, {"a.py": "import os\n"}, {"a.py": "import os\nimport re  # noqa\n"})
     )
