@@ -121,8 +121,8 @@ class Shell:
             listeners = [*listeners, tracing(_exporting([one.agent.name for one in loaded]))]
         services = {cls: service for one in loaded for cls, service in one.services.items()}
         llm = self.config.models(self.model) if with_model else None
-        if with_model and llm is None and len(loaded) == 1 and (llm := loaded[0].demo_model):
-            note("No model is set, so the agent's own script plays the model. Pass --model for a real one.")
+        if with_model and llm is None:
+            llm = _shared_script(loaded)
         rt = Runtime(
             self.database, llm=llm, services=services, listeners=listeners, retrieval=self._retrieval()
         )
@@ -260,3 +260,17 @@ def agent_named(loaded: Sequence[Loaded], name: str) -> Agent:
             f"That run belongs to the agent {name!r}. Name its file, or list it under agents in the config."
         )
     return found[0]
+
+
+def _shared_script(loaded: Sequence[Loaded]) -> Any:
+    """A runtime has one model, so a `demo_model` plays it only if it is the script of every agent."""
+    scripts = [one.demo_model for one in loaded]
+    if not any(scripts):
+        return None
+    if any(script is not scripts[0] for script in scripts):
+        note(
+            "No model is set, and these agents do not share one demo_model. Pass --model if they call a model."
+        )
+        return None
+    note("No model is set, so the agent's own script plays the model. Pass --model for a real one.")
+    return scripts[0]

@@ -4,8 +4,11 @@ A field that was left as it was shown keeps its value exactly, so a correction c
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import BaseModel, PydanticUserError, ValidationError
@@ -14,7 +17,11 @@ from ..board import InputError, parse_json, printable
 
 _DEEPEST = 4
 _ABSENT: Any = object()
-_FORMATS = {"date": "a date, such as 2030-01-31", "date-time": "a time, such as 2030-01-31T09:30:00Z"}
+_EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:30:00Z", "decimal": "1.50"}
+_FORMATS = {
+    "date": f"a date, such as {_EXAMPLES['date']}",
+    "date-time": f"a time, such as {_EXAMPLES['date-time']}",
+}
 _BOUNDS = {
     "minimum": "at least",
     "maximum": "at most",
@@ -46,6 +53,7 @@ class Input:
     parts: list["Input"] = field(default_factory=list)
     typed: str | None = None
     error: str = ""
+    format: str = ""
 
     @property
     def text(self) -> str:
@@ -85,10 +93,17 @@ class Input:
 
     def value(self) -> Any:
         """Raises `InputError` once every field that cannot be read has been marked."""
+        if problems := self.check():
+            raise InputError(problems)
         found = self._read()
-        if wrong := [one for one in self.each() if one.error]:
-            raise InputError(f"{wrong[0].label}: {wrong[0].error}")
         return {} if found is _ABSENT else found
+
+    def check(self) -> str:
+        """Mark every field that cannot be read, and name them all."""
+        self._read()
+        return " ".join(
+            f"{one.name.partition('.')[2] or one.label}: {one.error}" for one in self.each() if one.error
+        )
 
     def _read(self) -> Any:
         if not self.changed and (self.start is not _ABSENT or not self.required):
@@ -103,6 +118,9 @@ class Input:
             if self.kind == "text" and (self.text or self.start is not _ABSENT):
                 return self.text
             self.error = "Fill this in." if self.required or self.start is not _ABSENT else ""
+            return _ABSENT
+        if not _has_format(self.text, self.format):
+            self.error = f"Write {self.hint.partition(';')[0]}."
             return _ABSENT
         if self.kind in ("text", "lines"):
             return (
@@ -130,6 +148,19 @@ class Input:
                 about.error = about.error or f"{problem['msg']}."
 
 
+def _has_format(text: str, format: str) -> bool:
+    """pydantic would take 0930 for a time in 1970, so a date must start with its year, month and day."""
+    try:
+        if format == "decimal":
+            Decimal(text)
+        elif format in _FORMATS:
+            (date if format == "date" else datetime).fromisoformat(text.strip())
+            return bool(re.match(r"\s*\d{4}-\d\d-\d\d", text))
+    except (ValueError, ArithmeticError):
+        return False
+    return True
+
+
 def _lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -144,6 +175,7 @@ def _input(
     schema, nullable = _resolved(given, defs)
     start = schema.get("default", _ABSENT) if start is _ABSENT else start
     made = Input(name, label, _kind(schema, start, depth), "", required, nullable, start)
+    made.format = schema.get("format", "")
     if made.kind == "group":
         known = start if isinstance(start, dict) else {}
         made.parts = [
@@ -219,6 +251,8 @@ def _example(given: dict[str, Any], defs: dict[str, Any], depth: int) -> Any:
         return [
             _example(one, defs, depth + 1) for one in schema.get("prefixItems") or [schema.get("items", {})]
         ]
+    if schema.get("format") in _EXAMPLES:
+        return _EXAMPLES[schema["format"]]
     usual = {"object": {"key": "value"}, "integer": 0, "number": 0.5, "boolean": True}
     return schema.get("const", schema.get("enum", [usual.get(schema.get("type", ""), "text")])[0])
 

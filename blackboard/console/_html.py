@@ -44,6 +44,22 @@ def _linked(text: object) -> Markup:
     return Markup(_ID.sub(link, str(escape(printable(str(text))))))
 
 
+def page_of(text: str) -> str | None:
+    """The address of a run, request, grant or record, if the text is its whole id."""
+    found = _ID.fullmatch(text.strip())
+    return f"/{_PATHS[found[1]]}/{found[0]}" if found else None
+
+
+def _in_page_words(error: str) -> str:
+    """Errors name Python's arguments, which someone at a page cannot pass."""
+    box = "“Let effects happen again”"
+    error = error.replace("pass repeat_effects=True", f"tick {box}")
+    error = error.replace("Pass repeat_effects=True", f"Tick {box}")
+    return error.replace(
+        "Name its agent, with agent= or --agent.", "Serve this console with its agent loaded."
+    )
+
+
 def _pretty(value: Any) -> str:
     return DATA_URL.sub(r'"(an attachment, \1)"', json.dumps(plain(value), indent=2, ensure_ascii=False))
 
@@ -72,6 +88,8 @@ def page(request: Request, name: str, status: int = 200, **values: Any) -> HTMLR
         "path": request.url.path,
         "error": None,
     }
+    if values.get("error"):
+        values["error"] = _in_page_words(values["error"])
     return HTMLResponse(_TEMPLATES.get_template(f"{name}.html").render(usual | values), status)
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..board import MigrationError, Record, resolve
 from ..governance import Request
-from ..runtime import asked_in, host_of, rows, state_of
+from ..runtime import GrantUse, asked_in, grant_use, host_of, rows, state_of
+from ..store import requests
 from . import _runs
 from ._desk import Desk, hidden, require
 from ._forms import schema_of
@@ -26,6 +27,10 @@ class Card:
     """Why this person cannot answer it, if they cannot."""
     may_give_a_standing_yes: bool
     may_correct: bool
+    granted: GrantUse | None
+    """What its approval gave. An approver may have corrected the value, or kept the yes to one run."""
+    narrowed: bool
+    """Whether the yes covers one run, though the request asked for a standing one."""
 
 
 def pending(desk: Desk) -> list[Request]:
@@ -60,6 +65,8 @@ def schema_for(desk: Desk, request: Request) -> dict[str, Any] | None:
 
 
 def why_barred(desk: Desk, request: Request) -> str:
+    if request.state == "withdrawn":
+        return f"It is withdrawn, and needs no answer. See what became of {request.run_id}."
     if request.state != "open":
         return f"It is {request.state}."
     if desk.name in request.approvals:
@@ -74,8 +81,9 @@ def why_barred(desk: Desk, request: Request) -> str:
 def card(desk: Desk, request: Request) -> Card:
     run, (_, terms, _) = desk.rt.get_run(request.run_id), asked_in(host_of(desk.rt), request.id)
     inputs = {
-        row.slot: _runs.data_of(row.content) for row in state_of(run).rows if isinstance(row, rows.Input)
+        one.slot: _runs.data_of(one.content) for one in state_of(run).rows if isinstance(one, rows.Input)
     }
+    granted, once = _granted(desk, request)
     barred = why_barred(desk, request)
     if not barred and terms.not_speaker and any(desk.name in one.speakers for one in request.memories):
         barred = "It rests on your own words, so someone else must answer it."
@@ -89,7 +97,20 @@ def card(desk: Desk, request: Request) -> Card:
         barred,
         desk.may(request.holds_in, request.min_authority, request.to),
         request.kind == "promotion" and not terms.about_a_dispute,
+        granted,
+        once,
     )
+
+
+def _granted(desk: Desk, request: Request) -> tuple[GrantUse | None, bool]:
+    """The grant of an approved promotion, and whether an approver kept it to one run."""
+    if request.kind != "promotion" or request.state != "approved":
+        return None, False
+    with desk.db.read() as tx:
+        row = requests.find(tx, request.id)
+        grant = (row.answer or {}).get("grant")
+        use = _runs.shown_grant(desk, grant_use(tx, grant)) if grant else None
+    return use, any(vote.get("once") for vote in row.votes)
 
 
 def decide(desk: Desk, id: str, approve: bool, reason: str, value: Any = None, once: bool = False) -> Request:

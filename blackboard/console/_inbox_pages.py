@@ -77,10 +77,13 @@ def answer(
         notice = "This had been answered or closed already, so nothing was changed."
         return page(request, "request", 409, card=card, form=None, typed={}, notice=notice)
     except InputError as error:
+        problem = str(error)
+        if form and choice == "happened" and not form.changed:
+            problem = form.check() or problem
         if form:
             form.mark(error)
         typed = {"reason": reason, "value": value}
-        return page(request, "request", 400, card=card, form=form, typed=typed, error=str(error))
+        return page(request, "request", 400, card=card, form=form, typed=typed, error=problem)
     return to(f"/runs/{answered.run_id}", "answered")
 
 

@@ -9,7 +9,7 @@ from ..board import DEFAULT_SCOPE, AuthorityError, InputError
 from . import _memory
 from ._desk import Desk
 from ._forms import Input, form_for, schema_of
-from ._html import PAGE, Field, Offset, Sent, next_page, page, to
+from ._html import PAGE, Field, Offset, Sent, next_page, page, page_of, to
 from ._sessions import Visitor
 
 router = APIRouter(include_in_schema=False)
@@ -23,6 +23,8 @@ def _scope(desk: Desk, given: str) -> str:
 def search(
     request: Request, desk: Visitor, scope: str = "", query: str = "", ended: bool = False, offset: Offset = 0
 ) -> Response:
+    if address := page_of(query):
+        return to(address)
     found = _memory.search(desk, scope := _scope(desk, scope), query, ended, offset, PAGE + 1)
     more = next_page(request, offset=offset + PAGE) if found[PAGE:] else None
     return page(

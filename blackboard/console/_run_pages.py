@@ -13,7 +13,7 @@ from . import _inbox, _runs
 from ._desk import Desk
 from ._diagram import diagram
 from ._forms import Input, form_for, schema_of
-from ._html import PAGE, Field, Offset, Sent, next_page, page, to
+from ._html import PAGE, Field, Offset, Sent, next_page, page, page_of, to
 from ._sessions import Visitor
 
 router = APIRouter(include_in_schema=False)
@@ -23,6 +23,8 @@ router = APIRouter(include_in_schema=False)
 def list_runs(
     request: Request, desk: Visitor, filters: Annotated[_runs.Filters, Depends()], after: str = ""
 ) -> Response:
+    if not filters.id.strip().startswith("run_") and (address := page_of(filters.id)):
+        return to(address)
     shown: dict[str, Any] = {"filters": filters, "statuses": list(Status)}
     try:
         found = _runs.page(desk, filters, after, PAGE + 1)

@@ -145,11 +145,13 @@ def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repe
                 reason = _unkeepable(graph, run, span, whole)
             if reason and not repeat_effects:
                 other = (
-                    "Rerun from a later step" if remade or span is start else "Finish the work in another way"
+                    "Rerun from a later step, if there is one"
+                    if remade or span is start
+                    else "Finish the work in another way"
                 )
                 raise InputError(
                     f"{span.step} performed an effect in {run.id}, and a rerun cannot keep it: {reason}. {other}, "
-                    "or pass repeat_effects=True to go on without it. It may then happen again."
+                    "or pass repeat_effects=True to let the effect happen again."
                 )
             if reason:
                 waived.append(span.origin)

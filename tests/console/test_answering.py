@@ -148,3 +148,26 @@ def test_why_and_the_pages_say_who_answered_when_and_why(rt, console):
     for path in (f"/runs/{asked.run_id}", f"/grants/{grant.id}", f"/requests/{asked.id}"):
         assert "just today" in (page := console.get(path).text) and "2030-01-01 00:00 UTC" in page
     assert f'href="/grants/{grant.id}"' in console.get(f"/runs/{asked.run_id}").text
+
+
+def test_an_approved_request_shows_the_corrected_value_and_its_real_reach(rt, console):
+    asked = asking(rt)
+    console.submit(f"/requests/{asked.id}", choice="approve", **{"field.euros": "7.10"})
+    page = console.get(f"/requests/{asked.id}").text
+    assert page.index("was approved") < page.index("7.10") < page.index("was proposed") < page.rindex("10.50")
+    assert "Holds for this run alone" in page and "also covers later runs" not in page
+
+
+def test_a_whole_id_in_a_search_box_opens_its_page_within_ones_scopes(rt, serve):
+    asked = asking(rt)
+    for path in (f"/runs?id={asked.id}", f"/memory?query={asked.id}"):
+        assert serve().sign_in("lead").get(path).url.path == f"/requests/{asked.id}"
+        assert serve().sign_in("rival").get(path).status_code == 404
+
+
+def test_a_card_says_that_a_value_needs_its_agent(rt, serve, monkeypatch):
+    asked = asking_where(rt)
+    monkeypatch.setattr("blackboard.console._inbox.schema_for", lambda *_: None)
+    assert (
+        "cannot be checked without it" in serve(agents=()).sign_in("lead").get(f"/requests/{asked.id}").text
+    )
