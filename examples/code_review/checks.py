@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from . import commands, git
 from .linters import findings_in
-from .policy import POLICY_FILE, SEVERITIES, ChangedCode, Finding
+from .policy import POLICY_FILE, SEVERITIES, ChangedCode, Finding, policy_in
 
 __all__ = ["Finding", "Verification", "lint", "verify"]
 
@@ -80,9 +80,14 @@ def _about_the_change(change: ChangedCode) -> Iterator[Finding]:
     for file in change.files:
         if POLICY_FILE in (file.path, file.old_path):
             message = "The review policy changes; a person should look."
-            yield Finding(
+            finding = Finding(
                 path=file.path, line=1, message=message, rule="policy", id=_id("policy", file.patch)
             )
+            try:
+                policy_in(change.repo, git.listing(change.repo, change.head))
+            except git.ReviewError as error:
+                finding.message, finding.severity = f"The new review policy is not valid. {error}", "blocker"
+            yield finding
         if file.submodule:
             message = "This submodule changes, and what is in it was not reviewed."
             yield Finding(

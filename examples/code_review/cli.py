@@ -91,6 +91,10 @@ def _open(given: argparse.Namespace) -> Runtime:
                 f"The database {given.db} is in the working tree, where a change could put dismissals of its own. "
                 "Keep it outside, or leave out --db."
             )
+    if given.command in (_list, _confirm, _revoke) and "://" not in given.db and not Path(given.db).exists():
+        raise git.ReviewError(
+            f"There is no database at {given.db}. Check --db, or run a review with it first."
+        )
     return Runtime(given.db, llm=model)
 
 
@@ -182,6 +186,8 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     given = _parser().parse_args(arguments)
     try:
+        if given.command is not _review and given.format != "text":
+            raise git.ReviewError("Only a review takes --format. Leave it out.")
         if not find_spec("ruff"):
             raise git.ReviewError("ruff is not installed. Install typed-blackboard with its `review` extra.")
         with _open(given) as rt:

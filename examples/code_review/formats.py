@@ -94,6 +94,7 @@ def as_github(report: Report) -> str:
     lines = [annotation(one, f"{one.severity} {one.id}") for one in report.findings]
     lines += [annotation(one, "A model's opinion") for one in report.opinions]
     lines += [f"::error title=Tests::{data(failure.splitlines()[0])}" for failure in report.tests.failures]
+    lines += [f"::warning title=Review::{data(note)}" for note in report.notes]
     return "\n".join([*lines, *map(plain, _details(report))])
 
 

@@ -71,8 +71,8 @@ def _from_ruff(tree: str, change: ChangedCode) -> list[Finding]:
     )
     if done.code not in (0, 1) or not done.output:
         raise git.ReviewError(
-            f"ruff could not run: {done.ending().replace(tree, '.')} Install the `review` extra and the version of "
-            "ruff that the project needs, or fix its settings in the base commit."
+            f"ruff could not run: {done.ending().replace(tree, '.')}\nFix ruff's settings or ruff_rules in the base "
+            "commit, or install the version of ruff that the project needs."
         )
     blockers, found = tuple(change.policy.ruff_blockers), []
     for one in json.loads(done.output):

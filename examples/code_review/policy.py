@@ -1,10 +1,12 @@
 """The repository's policy, and the change that is reviewed under it."""
 
+import re
+import shlex
 import tomllib
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from . import git
 
@@ -14,13 +16,33 @@ Severity = Literal["blocker", "warning", "note"]
 SEVERITIES: list[Severity] = ["blocker", "warning", "note"]
 
 
+def _command(text: str) -> str:
+    words = shlex.split(text)
+    if not words:
+        raise ValueError("a command cannot be empty")
+    if operators := {"&&", "||", "|", ">", ">>", "<", "2>&1"} & set(shlex.split(text, posix=False)):
+        raise ValueError(
+            f"there is no shell to read {min(operators)}: list each command, or write sh -c '...'"
+        )
+    return text
+
+
+def _rule(text: str) -> str:
+    if not re.fullmatch(r"invalid-syntax|[A-Z]+\d*", text):
+        raise ValueError(f"{text!r} is no rule of ruff's: write a code such as F821, or the start of one")
+    return text
+
+
+Command = Annotated[str, AfterValidator(_command)]
+
+
 class Linter(BaseModel):
     """Its command prints SARIF, or writes it to the file `{output}`."""
 
     model_config = ConfigDict(extra="forbid")
 
     name: str
-    command: str
+    command: Command
     config: list[str] = []  # patterns for its settings, which are taken from the base
 
 
@@ -29,7 +51,7 @@ class Policy(BaseModel):
 
     ruff_rules: list[str] | None = None
     # Code that cannot run as it is written: bad syntax, undefined names, misplaced statements and broken formats.
-    ruff_blockers: list[str] = [
+    ruff_blockers: list[Annotated[str, AfterValidator(_rule)]] = [
         "invalid-syntax",
         "E9",
         "F404",
@@ -42,8 +64,8 @@ class Policy(BaseModel):
         "F82",
     ]
     linters: list[Linter] = []
-    unit_tests: list[str] = []
-    integration_tests: list[str] = []
+    unit_tests: list[Command] = []
+    integration_tests: list[Command] = []
     timeout_seconds: float = Field(default=600, gt=0, allow_inf_nan=False)
 
 
@@ -76,13 +98,13 @@ def read_change(path: str, base: str, head: str | None) -> ChangedCode:
     base, last = git.commit(repo, base), git.commit(repo, head or "HEAD")
     start, end = git.fork_point(repo, base, last), last if head else git.working_tree(repo)
     files = git.listing(repo, base)
-    policy, guessed = _policy(repo, files), False
-    if POLICY_FILE not in files:
+    changed = git.changed_files(repo, start, end)
+    policy, guessed = _policy(repo, files, [file.path for file in changed]), False
+    if not {"unit_tests", "integration_tests"} & policy.model_fields_set:
         guessed = any(
             PurePosixPath(name).match(like) for name in files for like in ("test_*.py", "*_test.py")
         )
         policy.unit_tests = [PYTEST] if guessed else []
-    changed = git.changed_files(repo, start, end)
     return ChangedCode(
         repo=repo,
         head=end,
@@ -94,8 +116,21 @@ def read_change(path: str, base: str, head: str | None) -> ChangedCode:
     )
 
 
-def _policy(repo: str, files: dict[str, tuple[str, str]]) -> Policy:
+def _policy(repo: str, files: dict[str, tuple[str, str]], changed: list[str]) -> Policy:
     """From the base commit, so that a change cannot loosen its own review."""
+    try:
+        return policy_in(repo, files)
+    except git.ReviewError as error:
+        # The repair must be able to pass. It holds no code, so there is nothing that the defaults could let through.
+        if changed == [POLICY_FILE]:
+            return Policy()
+        raise git.ReviewError(
+            f"{POLICY_FILE} in the base commit is not a valid policy; fix it there, in a change of its own. {error}"
+        ) from None
+
+
+def policy_in(repo: str, files: dict[str, tuple[str, str]]) -> Policy:
+    """The policy among a commit's files. A `ReviewError` says what is wrong with it."""
     if POLICY_FILE not in files:
         return Policy()
     try:
@@ -103,10 +138,11 @@ def _policy(repo: str, files: dict[str, tuple[str, str]]) -> Policy:
         return Policy.model_validate(
             tomllib.loads(text.decode("utf-16" if text[:2] in _UTF_16 else "utf-8-sig"))
         )
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        raise git.ReviewError(f"{problems}. Its keys are {', '.join(Policy.model_fields)}.") from None
     except (ValueError, RecursionError) as error:
-        raise git.ReviewError(
-            f"{POLICY_FILE} in the base commit is not a valid policy; fix it there. {error}"
-        ) from None
+        raise git.ReviewError(str(error)) from None
 
 
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")

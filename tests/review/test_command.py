@@ -294,3 +294,31 @@ def test_the_wheel_gives_the_command(repo, tmp_path):
         [tmp_path / "site/bin/blackboard-review"], cwd=repo.path, env=environment, capture_output=True
     )
     assert done.returncode == 1 and b"F821" in done.stdout, done
+
+
+POLICY = ".code-review.toml"
+
+
+def test_a_policy_that_names_no_tests_does_not_switch_them_off(repo):
+    test = "import app\n\n\ndef test_it():\n    assert app.N == 1\n"
+    repo.start({POLICY: "timeout_seconds = 60", "app.py": "N = 1\n", "test_app.py": test})
+    assert "FAILED" in repo.write({"app.py": "N = 2\n"}).run() and repo.code == 1
+
+
+@pytest.mark.parametrize(
+    ("policy", "told"),
+    [
+        ("unit_tests = [", "not valid"),
+        ("unit_test = []", "Its keys are"),
+        ('unit_tests = [""]', "cannot be empty"),
+        ('unit_tests = ["true && false"]', "no shell"),
+        ('ruff_blockers = ["f821"]', "no rule"),
+    ],
+)
+def test_a_change_that_breaks_the_policy_is_blocked(repo, policy, told):
+    assert told in repo.start(USES_OS).write({POLICY: policy}).run() and repo.code == 1
+
+
+def test_a_broken_policy_lets_only_its_own_repair_through(repo):
+    assert "Passed" in repo.start({POLICY: "unit_tests = ["}).write({POLICY: "unit_tests = []"}).run()
+    assert "in a change of its own" in repo.write(USES_OS).run() and repo.code == 2
