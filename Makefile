@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := console,embeddings,mcp,otel,postgres,pydantic-ai,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo coding incident support research console test lint smoke soak mutate bench bench-authority bench-backtest bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
+.PHONY: demo coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -25,6 +25,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/mkdocs build
 
 smoke: .venv/.examples
 	$(BIN)/python -m tests.smoke $(MODEL)
@@ -56,7 +59,7 @@ bench-loops bench-recall bench-search bench-temporal: .venv/.dev
 	$(BIN)/python -m pip install -q --upgrade 'pip>=25.1'
 	@touch $@
 
-.venv/.examples .venv/.bench .venv/.mutate: .venv/.%: pyproject.toml .venv/.pip
+.venv/.examples .venv/.bench .venv/.docs .venv/.mutate: .venv/.%: pyproject.toml .venv/.pip
 	$(BIN)/pip install -q -e . --group $*
 	@touch $@
 

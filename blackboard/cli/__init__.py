@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..board import AuditError, BlackboardError
-from . import _chat, _deciding, _looking, _memory, _past, _running, _serving
+from . import _chat, _deciding, _looking, _memory, _new, _past, _running, _serving
 from ._shell import in_flags, note
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (_running, _chat, _looking, _past, _deciding, _serving):
+for part in (_new, _running, _chat, _looking, _past, _deciding, _serving):
     app.add_typer(part.app)
 app.add_typer(_memory.app, name="memory")
 app.add_typer(_looking.audit_app, name="audit")
