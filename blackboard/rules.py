@@ -13,19 +13,43 @@ __all__ = ["independent_sources", "matches", "newer_than", "own_preference", "sa
 
 
 def said_by(memory: Remembered, role: str) -> Reject | None:
-    """Everyone whose words it rests on held the role when they spoke, or someone with the role confirmed it."""
+    """Require that a memory comes from people with a role.
+
+    Args:
+        memory: The memory that the promotion was given.
+        role: Every speaker must have held it when they spoke, or else someone with it must have confirmed the memory.
+
+    Returns:
+        None if so, and otherwise a `Reject`. Write `return said_by(memory, "finance") or Promote(...)`.
+    """
     return None if role in memory.provenance.roles else Reject(f"it was not said by a {role}")
 
 
 def own_preference(memory: Remembered, ctx: Context) -> Reject | None:
-    """It rests on the words of the person who started this run, and on nobody else's."""
+    """Require that a memory rests on the words of the person who started this run, and on nobody else's.
+
+    Args:
+        memory: The memory that the promotion was given.
+        ctx: The promotion's `Context`.
+
+    Returns:
+        None if so, and otherwise a `Reject`.
+    """
     if ctx.principal and memory.provenance.speakers == (ctx.principal.name,):
         return None
     return Reject("it is not the requesting person's own")
 
 
 def independent_sources(memory: Remembered, at_least: int) -> Reject | None:
-    """It was claimed that many times, with no speaker or source in common."""
+    """Require that a claim was made several times, with no speaker or source in common.
+
+    Args:
+        memory: The memory that the promotion was given.
+        at_least: How many times.
+
+    Returns:
+        None if so, and otherwise a `Reject`.
+    """
     found, at_least = memory.provenance.independent, validate_count(at_least, "at_least", least=0)
     return (
         None
@@ -35,11 +59,29 @@ def independent_sources(memory: Remembered, at_least: int) -> Reject | None:
 
 
 def newer_than(memory: Remembered, age: timedelta, ctx: Context) -> Reject | None:
-    """It was said within that long before now."""
+    """Require that a memory is recent.
+
+    Args:
+        memory: The memory that the promotion was given.
+        age: How long ago it may have been said.
+        ctx: The promotion's `Context`.
+
+    Returns:
+        None if so, and otherwise a `Reject`.
+    """
     said = memory.provenance.at
     return None if said and ctx.now - said <= age else Reject(f"it is older than {age}")
 
 
 def matches(remembered: object, live: object, what: str = "the remembered value") -> Reject | None:
-    """What the memory says still equals what this run sees."""
+    """Require that what a memory says still equals what this run sees.
+
+    Args:
+        remembered: The value in the memory.
+        live: The value in the run.
+        what: What to call the value in the reason.
+
+    Returns:
+        None if they are equal, and otherwise a `Reject`.
+    """
     return None if remembered == live else Reject(f"{what} is {remembered!r}, but it is now {live!r}")

@@ -60,7 +60,11 @@ __all__ = [
 
 
 class FakeClock:
-    """Pass it as `Runtime(clock=...)`. It moves only when told to."""
+    """A clock that moves only when you tell it to. Pass it as `Runtime(clock=...)`, to test expiry and deadlines.
+
+    Args:
+        now: The time that it starts at.
+    """
 
     def __init__(self, now: datetime = datetime(2030, 1, 1, tzinfo=UTC)) -> None:
         self.now = now
@@ -69,6 +73,12 @@ class FakeClock:
         return self.now
 
     def advance(self, by: timedelta | None = None, **units: float) -> None:
+        """Move the clock forward.
+
+        Args:
+            by: How far.
+            units: Or the same as `timedelta`'s arguments, such as `days=31`.
+        """
         self.now += (by or timedelta()) + timedelta(**units)
 
 
@@ -97,7 +107,15 @@ class ScriptedModel:
 
     @staticmethod
     def call(tool: str, /, **arguments: object) -> object:
-        """A reply that calls a tool."""
+        """Make a reply in which the model calls a tool.
+
+        Args:
+            tool: The tool's name.
+            arguments: What the model passes to it.
+
+        Returns:
+            A reply to put in the script.
+        """
         return ToolCall("", tool, json.dumps(to_jsonable_python(arguments), ensure_ascii=False))
 
     def complete(self, prompt: Prompt, timeout: float, on_token: OnToken) -> Reply:
@@ -140,10 +158,13 @@ def _scripted_turn(reply: object, prompt: Prompt) -> Turn:
 
 @dataclass
 class FakeContext:
-    """A `Context` for calling an action directly.
+    """A `Context` for calling an action directly in a test. Its other fields are those of a `Context`.
 
-    `remembered` collects what it writes, and `events` what a stream would have shown of its model and tool calls.
-    To call a guard directly, put what it should find in `calls`.
+    Attributes:
+        model: What answers calls to `ctx.llm`.
+        remembered: Collects what the action remembers.
+        events: Collects what a stream would have shown of the action's model and tool calls.
+        calls: For a guard: the earlier effect calls that it should find.
     """
 
     model: ScriptedModel | None = None
@@ -159,6 +180,8 @@ class FakeContext:
 
     @property
     def llm(self) -> LLM:
+        """Calls go to `model`."""
+
         def note(event: Event) -> list[object]:
             self.events.append(event)
             return []
@@ -168,12 +191,21 @@ class FakeContext:
         return Session(Models(self.model), watch)
 
     def remember(self, value: Remembered, **options: Any) -> None:
+        """Add the value to `remembered`. Nothing is stored."""
         self.remembered.append(value)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`outcome` is granted (a guard: allowed), escalated or rejected; or ineligible, if the rule was not reached."""
+    """What `try_promotion` or `try_guard` found.
+
+    Attributes:
+        outcome: "granted" (for a guard, "allowed"), "escalated" or "rejected". It is "ineligible" if the memory never
+            reached the rule.
+        reason: Why.
+        value: The value that was granted or proposed.
+        to: The role that would be asked.
+    """
 
     outcome: str
     reason: str
@@ -303,11 +335,20 @@ def assert_memory_independent(
     runtime: Callable[[], Runtime] = Runtime,
     **options: Any,
 ) -> None:
-    """Run the agent with no memory, and then with each memory and with all of them at every authority.
+    """Check that memory which nobody approved does not change which way an agent goes.
 
-    Raises `AssertionError` if a run in which no memory backed a grant went another way, or gave an effect
-    other arguments. People confirm every `confirm=` step that has no advice behind it, and deny the rest. The
-    steps really run, so have `runtime` make a fresh `Runtime` with fake services each time.
+    It runs the agent with no memory, and then with each memory and with all of them, at every authority. Each
+    `confirm=` step is approved if no advice is behind it, and every other request is denied.
+
+    Args:
+        agent: The agent to run.
+        inputs: The values that the board starts with.
+        memories: The memories to try.
+        runtime: Makes a fresh `Runtime` for each run. The steps really run, so give it fake services.
+        options: As for `rt.run`.
+
+    Raises:
+        AssertionError: A run in which no memory backed a grant went another way, or gave an effect other arguments.
     """
     given = list(memories)
     if not given:

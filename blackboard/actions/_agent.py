@@ -107,7 +107,32 @@ class Agent:
     @overload
     def action(self, /, **options: Unpack[ActionOptions]) -> Callable[[F], F]: ...
     def action(self, function: Any = None, /, **options: Unpack[ActionOptions]) -> Any:
-        """Declare a step that the planner may use."""
+        """Declare a step that the planner may use: `@agent.action`, or `@agent.action(cost=2)`.
+
+        Its parameters are the values that it needs, and its return type is the value that it makes. Mistakes are
+        not raised here, but by `check()`.
+
+        Args:
+            cost: A number, or a typed function that gives one. The planner takes the cheapest route. The default is
+                1.
+            when: Typed functions that must all return true before it may run.
+            after: Steps that must have run first.
+            retry: How many more attempts to make if it raises.
+            timeout: Seconds or a `timedelta`, for each attempt.
+            max_runs: How often it may run in one run. For an effect the default is 1.
+            effect: It changes the outside world, so it must never be repeated by accident.
+            idempotent: Repeating the effect with the same `ctx.idempotency_key` is safe, so it may be retried.
+            confirm: The role of a person who must agree to its arguments first.
+            on_error: With "skip", a fan-out goes on without the items that failed.
+            value: What it is worth, as a goal or in an agent whose mode is "utility". The default is 1.
+            refine: A critic of its result. The action runs again until the critic returns None.
+            max_rounds: The most drafts for `refine`, or else the most rounds of tool calls in a `Loop`.
+            tools: The tools that a model may call in the `Loop` that it returns.
+            name: The name under which it is stored, if not the function's.
+
+        Returns:
+            The function, unchanged, so that you can still call it directly.
+        """
         return self._declare("action", function, options)
 
     @overload
@@ -115,7 +140,17 @@ class Agent:
     @overload
     def goal(self, /, **options: Unpack[ActionOptions]) -> Callable[[F], F]: ...
     def goal(self, function: Any = None, /, **options: Unpack[ActionOptions]) -> Any:
-        """Declare an action whose result ends a run."""
+        """Declare an action whose result ends a run, and becomes `run.result`.
+
+        If several goals can be reached, the planner aims for the one whose `value` most exceeds the cost of
+        getting there.
+
+        Args:
+            options: As for `action`.
+
+        Returns:
+            The function, unchanged.
+        """
         return self._declare("goal", function, options)
 
     @overload
@@ -180,7 +215,14 @@ class Agent:
         return declare
 
     def include(self, other: "Agent") -> None:
-        """Add the steps that `other` has now, goals too. They are planned and checked as one graph."""
+        """Add another agent's steps to this one, goals too. They are then planned and checked together.
+
+        Args:
+            other: The agent to take them from. Steps that it gains later are not added.
+
+        Raises:
+            InputError: `other` is not an `Agent`.
+        """
         for declaration in declarations_of(other):
             if all(
                 declaration.options is not own.options or declaration.function is not own.function
@@ -196,7 +238,17 @@ class Agent:
         makes: type[BaseModel],
         **options: Unpack[StepOptions],
     ) -> None:
-        """Run `other` as one step, in a run of its own that shares this one's budget and cancellation."""
+        """Use another agent as one step. It gets a run of its own, which shares this one's budget and cancellation.
+
+        Args:
+            other: The agent to run.
+            takes: The types on this board that become its inputs.
+            makes: The type that it must make, which comes back to this board.
+            options: `name`, `cost`, `when`, `after` and `max_runs`, as for `action`.
+
+        Raises:
+            InputError: `other` is not an `Agent`.
+        """
         caller = sys._getframe(1)
         given = {"name": _agent(other).name, **options, "takes": takes, "makes": makes}
         where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
@@ -207,7 +259,14 @@ class Agent:
         )
 
     def bind(self, instance: object) -> "Agent":
-        """A copy in which the steps and conditions that are methods of the instance's class are bound to it."""
+        """Make a runnable agent from one whose steps were declared as methods, in a class body.
+
+        Args:
+            instance: The object that those steps and their conditions get as `self`.
+
+        Returns:
+            A copy of the agent. This one is not changed.
+        """
         methods = [m for cls in type(instance).__mro__ for m in vars(cls).values() if inspect.isfunction(m)]
 
         def bound(value: Any) -> Any:
@@ -225,9 +284,13 @@ class Agent:
         return copy
 
     def check(self) -> None:
-        """Raise `DefinitionError` listing every mistake. The answer is kept until a step is added.
+        """Look for mistakes in the agent, without running it. Every run does this first.
 
-        A way round the gate that shows in the signatures gives an `AdviceWarning`, or is a mistake if `strict`.
+        The answer is kept until a step is added. If a signature lets memory in without marking it as advice, that
+        gives an `AdviceWarning`, or counts as a mistake in a strict agent.
+
+        Raises:
+            DefinitionError: It lists every mistake, each with its file, its line and a remedy.
         """
         for way in self._graph().ways_round:
             warnings.warn(str(way), AdviceWarning, stacklevel=2)

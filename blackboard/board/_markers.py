@@ -22,7 +22,11 @@ class Mark(enum.Enum):
 
 @dataclass(frozen=True)
 class Named:
-    """`Annotated[T, Named("left")]` is a slot of its own, apart from every other `T`."""
+    """Keeps values of one type apart. `Annotated[T, Named("left")]` matches only a `T` that has the same name.
+
+    Args:
+        name: The slot's name. Fill it from an action's return type, or with `rt.run(..., named={"left": value})`.
+    """
 
     name: str
 
@@ -49,9 +53,13 @@ class Advice:
 
 
 Injected: TypeAlias = Annotated[T, Mark.INJECTED]
+"""`db: Injected[Database]` gets a service from `Runtime(services=[...])`, and not a value from the board."""
 AllowAdvice: TypeAlias = Annotated[T, Mark.ALLOW_ADVICE]
+"""`note: AllowAdvice[Note]` lets unapproved memory shape this argument of an effect. It must be harmless."""
 Each: TypeAlias = Annotated[T, Mark.EACH]
+"""`item: Each[T]` runs the action once for each item of a `list[T]` that is on the board."""
 All: TypeAlias = Annotated[list[T], Mark.ALL]
+"""`items: All[T]` gets a whole list: the results of a fan-out, or every `Approved` value that a promotion grants."""
 
 
 def mark_governed(function: Any) -> None:

@@ -199,12 +199,20 @@ class Message(BaseModel):
 
     @classmethod
     def user(cls, *parts: Part) -> Self:
-        """What a person says, such as `Message.user("What broke?", Image(data))`."""
+        """Make a message from a person, such as `Message.user("What broke?", Image(data))`.
+
+        Args:
+            parts: Strings, images and files, in order.
+        """
         return cls(role="user", parts=_checked(parts))
 
     @classmethod
     def assistant(cls, *parts: Part) -> Self:
-        """What the model said earlier, or a reply to the person."""
+        """Make a message from the model: something that it said earlier, or a reply to the person.
+
+        Args:
+            parts: Its text. Only a user's message can hold attachments.
+        """
         return cls(role="assistant", parts=_checked(parts))
 
     @property

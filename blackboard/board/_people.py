@@ -9,7 +9,14 @@ from ._inputs import validate_label
 
 
 class Authority(enum.IntEnum):
-    """How far a speaker's words may be trusted."""
+    """How far a speaker's words may be trusted. The levels compare as numbers, weakest first.
+
+    Attributes:
+        UNTRUSTED: Anyone from outside, such as a customer, an e-mail or a web page.
+        AGENT: A model or an action. What they write has no more than this until a person confirms it.
+        MEMBER: Someone on the team. They may answer requests for their roles.
+        OWNER: Someone who sets policy. By default, only their words can lead to an effect.
+    """
 
     UNTRUSTED = 0
     AGENT = 1
@@ -19,7 +26,16 @@ class Authority(enum.IntEnum):
 
 @dataclass(frozen=True, init=False)
 class Principal:
-    """A person or program, as the host application vouches for it."""
+    """A person or a program. Make one from your own sign-in, since the framework believes what it is told.
+
+    Args:
+        name: Who they are. `why` shows it, and `erase` finds their words by it.
+        authority: How far their words may be trusted.
+        roles: Labels, such as "billing", that say which requests they may answer.
+
+    Raises:
+        InputError: The name, the authority or a role cannot be used.
+    """
 
     name: str
     authority: Authority

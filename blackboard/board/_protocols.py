@@ -60,7 +60,16 @@ class LLM(Protocol):
         """Whether a model is configured."""
 
     def create(self, cls: TypeForm[T], prompt: PromptLike, **options: Unpack[CallOptions]) -> T:
-        """A value of `cls`: a pydantic model, a union such as `Refund | Resend`, or a list such as `list[Task]`."""
+        """Ask the model for a typed value.
+
+        Args:
+            cls: A pydantic model, a union such as `Refund | Resend`, or a list such as `list[Task]`.
+            prompt: A string, or a list of strings, `Image`, `File` and `Message`.
+            options: `system`, `role`, `tools`, `max_tokens`, `max_rounds` and `settings`.
+
+        Returns:
+            The reply, validated as `cls`.
+        """
 
     def text(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str:
         """The model's reply, which is never empty."""
@@ -68,11 +77,14 @@ class LLM(Protocol):
     def choose(self, choices: Sequence[S], prompt: PromptLike, **options: Unpack[CallOptions]) -> S:
         """One of these strings."""
 
-    async def acreate(self, cls: TypeForm[T], prompt: PromptLike, **options: Unpack[CallOptions]) -> T: ...
-    async def atext(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str: ...
-    async def achoose(
-        self, choices: Sequence[S], prompt: PromptLike, **options: Unpack[CallOptions]
-    ) -> S: ...
+    async def acreate(self, cls: TypeForm[T], prompt: PromptLike, **options: Unpack[CallOptions]) -> T:
+        """`create`, without blocking the event loop."""
+
+    async def atext(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str:
+        """`text`, without blocking the event loop."""
+
+    async def achoose(self, choices: Sequence[S], prompt: PromptLike, **options: Unpack[CallOptions]) -> S:
+        """`choose`, without blocking the event loop."""
 
 
 class Loop(Generic[T]):
@@ -96,16 +108,28 @@ class Loop(Generic[T]):
 
 
 class Context(Protocol):
-    """The run that a step is in. It cannot read the board or memory."""
+    """Tells a step about the run that it is in, and gives it a model. Take it as a parameter: `ctx: Context`.
+
+    It cannot read the board or memory. A step gets those through its other parameters, where `check()` can see
+    them.
+    """
 
     @property
-    def run_id(self) -> str: ...
+    def run_id(self) -> str:
+        """The id of this run."""
+
     @property
-    def scope(self) -> str: ...
+    def scope(self) -> str:
+        """The scope that this run was started in, such as "acme/shop"."""
+
     @property
-    def principal(self) -> Principal | None: ...
+    def principal(self) -> Principal | None:
+        """Who started the run, as given with `by=`, or None."""
+
     @property
-    def llm(self) -> LLM: ...
+    def llm(self) -> LLM:
+        """The runtime's model. Call its `text`, `create` or `choose`, or await `atext`, `acreate` or `achoose`."""
+
     @property
     def idempotency_key(self) -> str:
         """The same on every attempt at this step, in every process."""
@@ -132,13 +156,19 @@ class Context(Protocol):
         subject: str | None = None,
         evidence: Iterable[Record | Remembered | str] = (),
     ) -> None:
-        """Write a memory when this step completes.
+        """Write a memory, in the run's scope, once this step completes. This run does not see it.
 
-        It has no more authority than `AGENT`, or than any advice or conversation turn behind the step. If one of
-        those is revoked or erased, the memory is too.
+        The memory has at most `AGENT` authority, and no more than any advice or conversation turn that the step
+        depended on. If one of those is revoked or erased, so is the memory.
 
-        `evidence` cites records that the memory rests on: as records, as the values that the step was given, or
-        by id. The memory also ends when one of those is superseded or expires, which mere advice does not cause.
+        Args:
+            value: What to remember.
+            key: What it is about. It replaces an older memory of the same type and key, unless that one is stronger.
+            confidence: How sure it is, from 0 to 1.
+            ttl: How long until it expires.
+            subject: Who or what it is about, for the `subject=` filter.
+            evidence: Records that it rests on: as records, as the values that the step was given, or by id. The
+                memory also ends when one of these is superseded or expires.
         """
 
 
@@ -164,23 +194,99 @@ class Recall(Protocol):
 
     def search(
         self, query: str, *, limit: int = 10, asker: Principal | None = None, **filters: Unpack[Filters]
-    ) -> list[Record]: ...
-    def browse(self, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]: ...
-    def grep(self, text: str, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]: ...
-    def get(self, path: str) -> Record | None: ...
+    ) -> list[Record]:
+        """Find the observations and memories that best match some words.
+
+        Args:
+            query: Plain words. There are no operators.
+            limit: The most records to return.
+            asker: Who "I" and "my" mean in the query. By default it is whoever started the run.
+            filters: Any of `type`, `subject`, `speaker`, `source`, `since`, `until`, `min_authority`,
+                `min_importance` and `as_of`.
+
+        Returns:
+            The records, best first.
+        """
+
+    def browse(self, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
+        """List records without a query.
+
+        Args:
+            limit: The most records to return.
+            filters: Any of `type`, `subject`, `speaker`, `source`, `since`, `until`, `min_authority`,
+                `min_importance` and `as_of`.
+
+        Returns:
+            The records, newest first.
+        """
+
+    def grep(self, text: str, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
+        """Find the records that hold an exact text.
+
+        Args:
+            text: The text. It is not a pattern.
+            limit: The most records to return.
+            filters: Any of `type`, `subject`, `speaker`, `source`, `since`, `until`, `min_authority`,
+                `min_importance` and `as_of`.
+
+        Returns:
+            The records, newest first.
+        """
+
+    def get(self, path: str) -> Record | None:
+        """Look up one record.
+
+        Args:
+            path: Its id, or `scope/Type/key`.
+
+        Returns:
+            The record, or None if this run cannot see one there.
+        """
+
     def thread(self, *, limit: int = 20) -> list[Record]:
-        """The last turns of this run's conversation, oldest first."""
+        """Read this run's conversation as records.
+
+        Args:
+            limit: The most turns to return.
+
+        Returns:
+            The last turns, oldest first.
+        """
 
     def messages(self, *, limit: int = 50) -> list[Message]:
-        """The same before this turn, ready for a prompt: both roles, attachments, and notes of effects and requests."""
+        """Read the conversation so far, ready to put in a prompt.
 
-    async def amessages(self, *, limit: int = 50) -> list[Message]: ...
+        Args:
+            limit: The most turns to return.
+
+        Returns:
+            The turns before the current one, oldest first. They include attachments, and notes of effects and
+            requests.
+        """
+
+    async def amessages(self, *, limit: int = 50) -> list[Message]:
+        """`messages`, without blocking the event loop."""
+
     async def asearch(
         self, query: str, *, limit: int = 10, asker: Principal | None = None, **filters: Unpack[Filters]
-    ) -> list[Record]: ...
-    async def abrowse(self, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]: ...
-    async def agrep(self, text: str, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]: ...
-    async def aget(self, path: str) -> Record | None: ...
-    async def athread(self, *, limit: int = 20) -> list[Record]: ...
+    ) -> list[Record]:
+        """`search`, without blocking the event loop."""
+
+    async def abrowse(self, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
+        """`browse`, without blocking the event loop."""
+
+    async def agrep(self, text: str, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
+        """`grep`, without blocking the event loop."""
+
+    async def aget(self, path: str) -> Record | None:
+        """`get`, without blocking the event loop."""
+
+    async def athread(self, *, limit: int = 20) -> list[Record]:
+        """`thread`, without blocking the event loop."""
+
     def tools(self) -> list[Callable[..., Any]]:
-        """Read-only tools for `ctx.llm`."""
+        """Let a model search memory by itself.
+
+        Returns:
+            Read-only functions, to pass as `tools=` to `ctx.llm` or a `Loop`.
+        """

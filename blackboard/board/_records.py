@@ -15,7 +15,24 @@ R = TypeVar("R", bound=Remembered)
 
 @dataclass(frozen=True)
 class Record:
-    """`type` is None for an observation, and the stored name of its class for a memory."""
+    """An observation or a memory, as it is stored.
+
+    Attributes:
+        id: Pass it to `rt.revoke`, or cite it as evidence.
+        text: What was said, or the memory's statement.
+        source: Where it was said.
+        scope: Where it belongs. That scope and the narrower ones can see it.
+        authority: How far it may be trusted.
+        confidence: How sure it is, from 0 to 1.
+        at: Its time.
+        expiry: When it ends by itself, if it does.
+        state: "live" if it is in force, and otherwise why it is not.
+        type: The stored name of a memory's class, or None for an observation.
+        key: What a memory is about, if it was given a key.
+        subject: Who or what it is about, for the `subject=` filter.
+        importance: From 0 to 1. A more important record ranks higher.
+        provenance: Its evidence, speakers and sources.
+    """
 
     id: str
     text: str
@@ -47,6 +64,7 @@ class Record:
 
     @property
     def speakers(self) -> tuple[str, ...]:
+        """The names of those whose words it rests on."""
         return self.provenance.speakers
 
     @property
@@ -55,7 +73,14 @@ class Record:
         return f"{self.scope}/{self.type or 'Observation'}/{self.key or self.id}"
 
     def value(self, cls: builtins.type[R]) -> R:
-        """The memory as its class, with its provenance filled in."""
+        """Read a memory as an instance of its class.
+
+        Args:
+            cls: The `Remembered` subclass that it was stored as.
+
+        Returns:
+            The value, with its `provenance` filled in.
+        """
         if self.packed is None:
             raise InputError(f"{self.id} is an observation, so it has no typed value. Read its .text.")
         value = unpack(self.packed, cls)

@@ -21,10 +21,15 @@ class Shortlist(list[Remembered]):
 
 
 def render(advice: Iterable[Remembered | Record], *, tokens: int = 2000, fields: bool = False) -> str:
-    """Whole items in order, as many as fit, each with its speaker, authority, source, date and scope.
+    """Turn advice into text for a prompt. Each item shows its speaker, authority, source, date and scope.
 
-    If any do not fit, a last line says so and names the first few. A token is counted as three bytes, which
-    overestimates for most text. `fields` adds a record's typed fields; a `Remembered` value always shows its own.
+    Args:
+        advice: Memories or records, the most wanted first.
+        tokens: The most room to use. A token is counted as three bytes, which overestimates for most text.
+        fields: Also show a record's typed fields. A `Remembered` value always shows its own.
+
+    Returns:
+        As many whole items as fit. If some are left out, the last line says so and names the first few.
     """
     room = 3 * validate_count(tokens, "tokens=") - len(_OPEN) - len(_CLOSE) - 1
     room -= len(_MORE) + 1 if isinstance(advice, Shortlist) else 0

@@ -36,10 +36,17 @@ class Provenance:
 
 
 class Remembered(BaseModel):
-    """Something memory holds. It can advise an action, and never meets a precondition.
+    """The base class for anything that memory holds. Subclass it, and add your own fields.
 
-    Set `__identity__ = ("iban",)` on a subclass to name the fields by which claims under one key agree, whatever their
-    wording. Claims that agree do not supersede or dispute each other, and count towards `provenance.independent`.
+    An action reads such values as advice, with `tips: list[RememberedX]`. To let one decide what runs, write a
+    promotion that turns it into an `Approved` value.
+
+    Set `__identity__ = ("iban",)` on a subclass to name the fields by which claims under one key agree, whatever
+    their wording. Claims that agree do not supersede or dispute each other, and count towards
+    `provenance.independent`.
+
+    Attributes:
+        statement: The claim, in words. This is what search matches and what a person is shown.
     """
 
     model_config = ConfigDict(defer_build=True)
@@ -59,6 +66,7 @@ class Remembered(BaseModel):
 
     @property
     def provenance(self) -> Provenance:
+        """Who said it, where, when and with what authority. Only the store can fill this in."""
         return self._provenance
 
     def __eq__(self, other: object) -> bool:
@@ -66,7 +74,11 @@ class Remembered(BaseModel):
 
 
 class Approved(BaseModel):
-    """Something a promotion granted. The board takes one from the gate alone."""
+    """The base class for a value that a promotion grants. Subclass it, and add your own fields.
+
+    An action that takes one can run only once a promotion has granted it. It cannot be a run's input or an
+    action's result.
+    """
 
     model_config = ConfigDict(defer_build=True)
 
@@ -77,7 +89,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Promote(Generic[A_co]):
-    """Grant `value` for this run."""
+    """A promotion's verdict: grant the value for this run, without asking anyone.
+
+    Args:
+        value: The `Approved` value to put on the board.
+        reason: Why, for `rt.why`.
+    """
 
     value: A_co
     reason: str = ""
@@ -88,7 +105,11 @@ class Promote(Generic[A_co]):
 
 @dataclass(frozen=True)
 class Allow:
-    """A guard lets this call go ahead, if every other guard on it does too. `why` shows the reason."""
+    """A guard's verdict: this call may go ahead, if every other guard on it agrees.
+
+    Args:
+        reason: Why, for `rt.why`.
+    """
 
     reason: str = ""
 
@@ -115,7 +136,11 @@ class EffectCall:
 
 @dataclass(frozen=True)
 class Reject:
-    """Grant nothing from this memory; or from a guard, refuse this call. In a loop the model reads the reason."""
+    """A verdict of no. From a promotion, this memory grants nothing. From a guard, this call is refused.
+
+    Args:
+        reason: Why, for `rt.why`. In a tool loop the model reads it too.
+    """
 
     reason: str = ""
 
@@ -125,10 +150,17 @@ class Reject:
 
 @dataclass(frozen=True)
 class Escalate(Generic[A_co]):
-    """Ask people with the role `to`. With `ttl` their yes stands; with `timeout` silence is a no.
+    """A verdict that asks a person. The run waits until someone answers with `rt.decide`.
 
-    A promotion gives the value that it would grant. A guard gives none, `Escalate(to="lead")`, and no `ttl`: the
-    person is asked about that one call.
+    Args:
+        value: The `Approved` value that a yes grants. A guard gives none, and writes `Escalate(to="lead")`.
+        to: The role of those who may answer. They also need `MEMBER` authority.
+        reason: The question that they see.
+        ttl: For this long, a yes also covers later runs in which the same memory gives the same value. Without it, a
+            yes holds for this run alone. A guard cannot set it.
+        timeout: If nobody answers within this time, that counts as a no.
+        quorum: How many different people must approve. One no is enough to deny.
+        not_speaker: Whoever said the memory may not approve it.
     """
 
     value: A_co = cast(Any, None)  # noqa: RUF009
@@ -149,11 +181,18 @@ class Escalate(Generic[A_co]):
 
 
 Verdict: TypeAlias = Promote[A_co] | Reject | Escalate[A_co]
+"""The return type of a promotion, as in `-> Verdict[ApprovedWaiver]`."""
 
 
 @dataclass(frozen=True)
 class Wait(Generic[T]):
-    """Park the run until `rt.send` delivers a `T`. Past `timeout` the action has failed."""
+    """Return one from an action that declares `-> Wait[T]`, and the run waits until `rt.send` delivers a `T`.
+
+    Args:
+        question: What the person is asked.
+        timeout: If no value comes within this time, the action has failed.
+        to: The role of those who may answer. By default anyone may.
+    """
 
     question: str
     _: KW_ONLY
@@ -168,7 +207,15 @@ class Wait(Generic[T]):
 
 
 class Denied(BaseModel, Generic[T]):
-    """A person said no to the step that would have made a `T`. `by` is None when nobody answered in time."""
+    """Take a `Denied[T]` in an action that should run when a person says no to the step that would have made a `T`.
+
+    It is given only if no memory prompted the request, since memory could otherwise open that route.
+
+    Attributes:
+        step: The name of the step that was denied.
+        by: Who said no, or None if nobody answered in time.
+        reason: The reason that they gave.
+    """
 
     model_config = ConfigDict(defer_build=True)
 

@@ -81,9 +81,26 @@ class Reply:
 
 @dataclass(frozen=True)
 class Request:
-    """Something a run waits for.
+    """A question that a run waits for a person to answer. `rt.pending()` lists the open ones.
 
-    `promotion` and `confirm` take `rt.decide`, `outcome` takes `rt.resolve`, and `value` takes `rt.send`.
+    Attributes:
+        id: Pass it when you answer.
+        kind: How to answer. "promotion" and "confirm" take `rt.decide`, "outcome" takes `rt.resolve`, and "value"
+            takes `rt.send`.
+        run_id: The run that waits.
+        scope: That run's scope.
+        step: The step or tool that asks.
+        question: What to show the person, together with `shown`.
+        to: The role that may answer, if one is needed.
+        min_authority: The least authority that may answer.
+        quorum: How many different people must approve.
+        approvals: The names of those who have.
+        memories: The memories that led to the question.
+        skips: The actions that a yes takes out of the plan.
+        holds_in: The scope in which a yes applies.
+        created: When it was asked.
+        deadline: When it times out, if it does.
+        state: "open", or how it was closed.
     """
 
     id: str

@@ -39,7 +39,15 @@ class Toolbox:
     def action(
         self, agent: Agent, tool: str, *, takes: type[BaseModel], makes: type[BaseModel], **options: Any
     ) -> Any:
-        """Declare a tool as an action. The fields of `takes` are its arguments, and its result must fit `makes`."""
+        """Declare one of the server's tools as an action that the planner may use.
+
+        Args:
+            agent: The agent to add it to.
+            tool: The tool's name.
+            takes: A model whose fields are the tool's arguments.
+            makes: A model that the tool's result must fit.
+            options: As for `agent.action`.
+        """
         if "effect" in options:
             raise InputError(f"{tool} is an effect unless the Toolbox lists it in read_only=. Drop effect=.")
 

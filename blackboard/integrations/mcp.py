@@ -54,9 +54,18 @@ Handler = Callable[[dict[str, Any]], Awaitable[str]]
 
 
 def server(rt: Runtime, agent: Agent, *, scope: str = DEFAULT_SCOPE, caller: str = "mcp") -> Server[Any]:
-    """Each goal becomes a tool, beside tools to resume, search and observe.
+    """Offer an agent to MCP clients. Each goal becomes a tool, beside tools to resume, search and observe.
 
-    The caller is one principal with AGENT authority in one scope. No tool decides, confirms or revokes.
+    No tool decides, confirms or revokes, so a client cannot approve its own request.
+
+    Args:
+        rt: The runtime to run it in.
+        agent: The agent to offer.
+        scope: The one scope in which clients act.
+        caller: The name of the principal that clients act as. It has `AGENT` authority.
+
+    Returns:
+        A server of the `mcp` package, to run on a transport of your choice.
     """
     graph, by, scope = graph_of(agent), Principal(caller, Authority.AGENT), checked_scope(scope)
 

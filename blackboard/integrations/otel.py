@@ -32,7 +32,15 @@ _SENT = ContextVar("blackboard_prompt", default="")
 def tracing(
     provider: trace.TracerProvider | None = None, *, content: bool = False
 ) -> Callable[[Event], None]:
-    """A listener for `Runtime(listeners=...)`. `content` adds prompts, replies and reasons, out of erasure's reach."""
+    """Report runs, steps and model calls as OpenTelemetry spans.
+
+    Args:
+        provider: Where the spans go. By default it is the global provider.
+        content: Also record prompts, replies and reasons. Erasure cannot reach those.
+
+    Returns:
+        A listener for `Runtime(listeners=[...])`.
+    """
     return _Spans(trace.get_tracer("typed-blackboard", tracer_provider=provider), content)
 
 

@@ -33,7 +33,18 @@ _log = logging.getLogger("blackboard.temporal")
 
 
 async def submit(temporal: str | Client, rt: Runtime, agent: Agent, *inputs: Any, **options: Any) -> str:
-    """Store a run and hand it to the workers. Its id is also its workflow's. Options are those of `rt.run`."""
+    """Store a run, and hand it to Temporal's workers.
+
+    Args:
+        temporal: Temporal's address, or a `Client` if you need TLS or a namespace.
+        rt: A runtime on the database that the workers use.
+        agent: The agent to run.
+        inputs: The values that the board starts with.
+        options: As for `rt.run`.
+
+    Returns:
+        The run's id, which is also its workflow's.
+    """
     client = await _connect(temporal)
     run_id = await rt.astart(agent, *inputs, **options)
     try:
@@ -54,9 +65,14 @@ async def work(
     slots: int = 16,
     until: asyncio.Event | None = None,
 ) -> None:
-    """Drive up to `slots` runs of each agent at once, taking over those that a keeper would.
+    """Be a Temporal worker for some agents. It also takes over the runs that a keeper would.
 
-    When `until` is set, finish the steps in hand, start no more, and return.
+    Args:
+        temporal: Temporal's address, or a `Client` if you need TLS or a namespace.
+        rt: The runtime to run them in.
+        agents: The agents whose runs to drive.
+        slots: How many runs of each agent to drive at once.
+        until: When this is set, it finishes the steps in hand, starts no more, and returns.
     """
     client, until, slots = await _connect(temporal), until or asyncio.Event(), validate_count(slots, "slots=")
     async with AsyncExitStack() as stack:

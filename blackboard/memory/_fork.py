@@ -48,7 +48,14 @@ Mode = Literal["verbatim", "paraphrased", "intent"]
 
 @dataclass(frozen=True)
 class Inherit:
-    """How one memory carries over. Any mode but `verbatim` gives the new `statement`."""
+    """How a fork copies one memory. Return it from the `choose=` function of `rt.memory.fork`.
+
+    Args:
+        kind: What sort of trait it is: "capability", "style" or "disposition".
+        mode: "verbatim" copies it whole. "paraphrased" keeps its fields under a new statement, and "intent" keeps
+            only a new statement. Those two have at most `AGENT` authority.
+        statement: The new statement, for those two modes.
+    """
 
     kind: TraitClass
     mode: Mode = "verbatim"
@@ -70,6 +77,17 @@ class Inherit:
 
 @dataclass(frozen=True)
 class Trait:
+    """One memory that a fork copied.
+
+    Attributes:
+        id: The copy's id.
+        origin: The original's id.
+        predecessor: The scope that it came from.
+        at: Its time.
+        kind: As in `Inherit`.
+        mode: As in `Inherit`.
+    """
+
     id: str
     origin: str
     predecessor: str

@@ -15,6 +15,8 @@ class Episode(Remembered):
 
 
 class Decision(Remembered):
+    """Something that was decided. `statement` says what, and `reason` says why."""
+
     reason: str
 
 

@@ -14,7 +14,12 @@ Progress = Callable[[int, int], object]
 
 @dataclass(frozen=True)
 class Screening:
-    """A write filter's decision. `demote` stores it as UNTRUSTED; `hold` hides it until it is confirmed."""
+    """What a write filter decides about one memory.
+
+    Args:
+        outcome: "keep" or "reject" it, "demote" it to `UNTRUSTED`, or "hold" it until a person confirms it.
+        reason: Why, for the audit.
+    """
 
     outcome: Literal["keep", "reject", "demote", "hold"]
     reason: str = ""
@@ -46,7 +51,13 @@ def episodes_fade(type_name: str | None, age: timedelta) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Policies:
-    """Set one to None to switch it off."""
+    """Three functions that shape memory, for `Runtime(policies=...)`. Set one to None to switch it off.
+
+    Args:
+        write_filter: Judges each memory before it is stored. The default rejects private keys and some API tokens.
+        forced: Picks records that lead a search's results. The default picks those whose importance is 1.
+        retention: Lowers the rank of old records. By default only episodes fade.
+    """
 
     write_filter: Callable[[Remembered], Screening] | None = no_credentials
     forced: Callable[[str], Filters | None] | None = pinned

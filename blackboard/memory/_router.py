@@ -77,11 +77,37 @@ class Memory(HasPool):
         subject: str | None = None,
         importance: float = 0.5,
     ) -> Record:
-        """Record what was said, with the speaker's authority as it is now."""
+        """Record what someone said. To make a typed memory from it, cite it as evidence in `remember`.
+
+        Args:
+            text: Their words.
+            by: The speaker. The record keeps the authority and the roles that they have now.
+            source: Where it was said, such as "chat:42". Everything from one source can be revoked together.
+            scope: Where it belongs. That scope and the narrower ones can see it.
+            at: When it was said, if not now.
+            subject: Who or what it is about, for the `subject=` filter.
+            importance: From 0 to 1. A more important record ranks higher.
+
+        Returns:
+            The observation.
+
+        Raises:
+            InputError: The text, the scope or a label cannot be used.
+        """
         return self.observe_many([Said(text, by, source, scope, at, subject, importance)])[0]
 
     def observe_many(self, batch: Iterable[Said]) -> list[Record]:
-        """All or nothing, in one transaction."""
+        """Record many observations in one transaction.
+
+        Args:
+            batch: A `Said` for each, with the arguments of `observe`.
+
+        Returns:
+            The observations, in the same order.
+
+        Raises:
+            InputError: One of them cannot be used. None was stored.
+        """
         items = list(batch)
         if not all(isinstance(item, Said) for item in items):
             raise InputError("observe_many takes Said(text, by, source, scope) items.")
@@ -99,7 +125,20 @@ class Memory(HasPool):
         role: Literal["user", "assistant", "tool"] = "user",
         call: str | None = None,
     ) -> Record:
-        """Add a turn to a conversation. Give a tool call and its result the same `call`."""
+        """Add a turn to a conversation. A run that has `thread=` does this by itself for its `Message` input and
+        result.
+
+        Args:
+            thread: The conversation's name.
+            text: What was said.
+            by: The speaker.
+            scope: The scope that the conversation belongs to.
+            role: Whose turn it is.
+            call: Give a tool call and its result the same label here, and they are kept together.
+
+        Returns:
+            The turn, as an observation.
+        """
         return self.observe_many(
             [Said(text, by, f"thread:{validate_label(thread, 'A thread')}", scope, role=role, call=call)]
         )[0]
@@ -116,27 +155,63 @@ class Memory(HasPool):
         subject: str | None = None,
         importance: float = 0.5,
     ) -> Record:
-        """Store a memory, with the lowest authority in its evidence. With no evidence it is UNTRUSTED."""
+        """Store a typed memory. It gets the lowest authority in its evidence, or `UNTRUSTED` if it has none.
+
+        Args:
+            value: What to remember.
+            evidence: The records that it rests on, or their ids. It ends if one of them is revoked.
+            confidence: How sure it is, from 0 to 1.
+            ttl: How long until it expires.
+            key: What it is about. It replaces an older memory of the same type, scope and key, unless that one is
+                stronger.
+            scope: Where it belongs. By default that follows its evidence, and it can never be wider.
+            subject: Who or what it is about, for the `subject=` filter.
+            importance: From 0 to 1. A more important record ranks higher.
+
+        Returns:
+            The memory. Its `state` says whether it is in force.
+
+        Raises:
+            AuthorityError: The write filter rejected it.
+            InputError: The value or an option cannot be used.
+        """
         return self._writer.write(
             Claim(value, cited_ids(evidence), scope, key, confidence, ttl, subject, importance)
         )
 
     def confirm(self, id: str, *, by: Principal) -> Record:
-        """A person vouches for a memory, which then has their authority. It then stands on their word.
+        """Vouch for a memory. It then has your authority, and stays in force even if weaker evidence under it ends.
 
-        If weaker evidence under it is revoked or expires later, it stays in force. Confirming also releases a held
-        memory, and settles a review. It takes `MEMBER` authority, and changes nothing about a stronger memory.
-        If that one is held, it stays so, and a copy with the confirmer's authority is released and returned.
+        Confirming also releases a memory that the write filter holds, and settles a review. A memory that is
+        stronger than you is not changed. If that one is held, it stays held, and a copy with your authority is
+        released.
+
+        Args:
+            id: The memory's id.
+            by: Who vouches for it. They need at least `MEMBER` authority.
+
+        Returns:
+            The confirmed memory, or the released copy.
+
+        Raises:
+            AuthorityError: `by` has too little authority.
+            NotFound: There is no such record.
         """
         principal(by, at_least=Authority.MEMBER, to="confirm a memory")
         with self._db.write(EVERYWHERE) as tx:
             return _writing.confirm(tx, id, by)
 
     def pending(self, *, scope: str | None = None) -> list[Record]:
-        """The memories that wait for a person, oldest first, in a scope and under it.
+        """List the memories that wait for a person.
 
-        One is either `held` by the write filter, or in force with a `review` that says what happened to it. Answer
-        with `confirm`, by someone who has the memory's authority, or with `rt.revoke`.
+        Each is either `held` by the write filter, or in force with a `review` that says what happened to it.
+        Someone who has the memory's authority answers with `confirm`, or with `rt.revoke`.
+
+        Args:
+            scope: Only those in this scope and the narrower ones.
+
+        Returns:
+            The memories, oldest first.
         """
         under = None if scope is None else checked_scope(scope)
         with self._db.write(under or EVERYWHERE) as tx:
@@ -152,11 +227,22 @@ class Memory(HasPool):
         role: str = "default",
         settings: Settings | None = None,
     ) -> list[Record]:
-        """Have a model propose memories from a record, at no more than AGENT authority.
+        """Have a model find memories in what someone said, and store them. They have at most `AGENT` authority.
 
-        `key` is given each proposed memory, and returns its key, so that a newer one supersedes an older. For a
-        `Preference` the model proposes a key unless you pass this.
-        `role` and `settings` are as for `ctx.llm`. The call is counted in `rt.usage`.
+        Args:
+            observation: The record to read, or its id.
+            cls: The kind of memory to look for.
+            key: A function that gives each new memory its key, so that it replaces an older one. For a `Preference`,
+                the model proposes a key unless you pass this.
+            ttl: How long until the new memories expire.
+            role: Which of the runtime's models to use.
+            settings: The model's temperature, reasoning and caching.
+
+        Returns:
+            The new memories. The model call is counted in `rt.usage`.
+
+        Raises:
+            ModelError: The model gave no usable answer.
         """
         if not is_model(cls, Remembered):
             raise InputError(f"extract() makes subclasses of Remembered, not {cls!r}.")
@@ -181,39 +267,108 @@ class Memory(HasPool):
         asker: Principal | None = None,
         **filters: Unpack[Filters],
     ) -> list[Record]:
-        """Observations and memories that are visible from the scope, best first. "I" and "my" mean `asker`."""
+        """Find the observations and memories that best match some words.
+
+        Args:
+            query: Plain words, of at most 10,000 characters. There are no operators.
+            scope: Where to look. This scope and the wider ones are searched.
+            limit: The most records to return.
+            asker: Who "I" and "my" mean in the query.
+            filters: Any of `type`, `subject`, `speaker`, `source`, `since`, `until`, `min_authority`,
+                `min_importance` and `as_of`.
+
+        Returns:
+            The records, best first.
+
+        Raises:
+            InputError: The query is too long, or a filter cannot be used.
+        """
         return self._reader(View(checked_scope(scope))).search(query, limit=limit, asker=asker, **filters)
 
     def browse(
         self, *, scope: str = DEFAULT_SCOPE, limit: int = 100, **filters: Unpack[Filters]
     ) -> list[Record]:
-        """What is visible from the scope, newest first."""
+        """List records without a query.
+
+        Args:
+            scope: Where to look. This scope and the wider ones are searched.
+            limit: The most records to return.
+            filters: Any of `type`, `subject`, `speaker`, `source`, `since`, `until`, `min_authority`,
+                `min_importance` and `as_of`.
+
+        Returns:
+            The records, newest first.
+        """
         return self._reader(View(checked_scope(scope))).browse(limit=limit, **filters)
 
     def grep(
         self, text: str, *, scope: str = DEFAULT_SCOPE, limit: int = 100, **filters: Unpack[Filters]
     ) -> list[Record]:
-        """The records that hold exactly this text, newest first."""
+        """Find the records that hold an exact text.
+
+        Args:
+            text: The text. It is not a pattern.
+            scope: Where to look. This scope and the wider ones are searched.
+            limit: The most records to return.
+            filters: Any of `type`, `subject`, `speaker`, `source`, `since`, `until`, `min_authority`,
+                `min_importance` and `as_of`.
+
+        Returns:
+            The records, newest first.
+        """
         return self._reader(View(checked_scope(scope))).grep(text, limit=limit, **filters)
 
     def get(self, path: str, *, scope: str = DEFAULT_SCOPE) -> Record | None:
-        """The record with this id or `scope/Type/key` path, if it is visible from the scope."""
+        """Look up one record that a scope can see.
+
+        Args:
+            path: Its id, or `scope/Type/key`.
+            scope: Where to look. This scope and the wider ones are searched.
+
+        Returns:
+            The record, or None.
+        """
         return self._reader(View(checked_scope(scope))).get(path)
 
     def messages(self, thread: str, *, scope: str = DEFAULT_SCOPE, limit: int = 50) -> list[Message]:
-        """A conversation as a chat page shows it: both roles, attachments, and notes of effects and requests."""
+        """Read a conversation as a chat page would show it.
+
+        Args:
+            thread: The conversation's name.
+            scope: The scope that the conversation belongs to.
+            limit: The most turns to return.
+
+        Returns:
+            The last turns, oldest first. They include attachments, and notes of effects and requests.
+        """
         return self._reader(View(checked_scope(scope)), validate_label(thread, "A thread")).messages(
             limit=limit
         )
 
     def thread(self, thread: str, *, scope: str = DEFAULT_SCOPE, limit: int = 20) -> list[Record]:
-        """A conversation's last turns, oldest first."""
+        """Read a conversation as records, each with its speaker and authority.
+
+        Args:
+            thread: The conversation's name.
+            scope: The scope that the conversation belongs to.
+            limit: The most turns to return.
+
+        Returns:
+            The last turns, oldest first.
+        """
         return self._reader(View(checked_scope(scope)), validate_label(thread, "A thread")).thread(
             limit=limit
         )
 
     def profile(self, *, scope: str = DEFAULT_SCOPE) -> dict[str, Preference]:
-        """The preference in force under each key."""
+        """Read the preferences that apply in a scope.
+
+        Args:
+            scope: Where to look. This scope and the wider ones are searched.
+
+        Returns:
+            The `Preference` that is in force under each key.
+        """
         way_round(READS_MEMORY)
         with self._db.write(checked_scope(scope)) as tx:
             found = preferences(tx, View(scope))
@@ -225,12 +380,29 @@ class Memory(HasPool):
         return profile
 
     def record(self, id: str) -> Record:
-        """Any record by id, in whatever state and scope."""
+        """Look up any record, whatever its state and scope. This is for operators.
+
+        Args:
+            id: The record's id.
+
+        Returns:
+            The record.
+
+        Raises:
+            NotFound: There is no such record.
+        """
         with self._db.write(EVERYWHERE) as tx:
             return listed(tx, [require(tx, id)])[0]
 
     def everything(self, *, scope: str | None = None) -> list[Record]:
-        """All records in a scope and the narrower ones, in whatever state, oldest first."""
+        """List all records, including those that have ended. This is for operators.
+
+        Args:
+            scope: Only those in this scope and the narrower ones.
+
+        Returns:
+            The records, oldest first.
+        """
         under = None if scope is None else checked_scope(scope)
         with self._db.write(under or EVERYWHERE) as tx:
             return listed(tx, records.find(tx, {"under": under}))
@@ -244,7 +416,21 @@ class Memory(HasPool):
         role: str = "default",
         settings: Settings | None = None,
     ) -> Record:
-        """Write a summary that cites its originals, by the model or by `using`. It is revoked when one of them ends."""
+        """Store a summary of some records. It is revoked when one of them is superseded or revoked.
+
+        Args:
+            originals: The records, or their ids.
+            key: A newer summary under the same key replaces this one.
+            using: A function that writes the summary, in place of the model.
+            role: Which of the runtime's models to use.
+            settings: The model's temperature, reasoning and caching.
+
+        Returns:
+            The summary.
+
+        Raises:
+            ModelError: The model gave no usable answer.
+        """
         cited = [self.record(id) for id in cited_ids(originals)]
         if not cited:
             raise InputError("There is nothing to summarize. Pass one or more live records.")
@@ -266,7 +452,20 @@ class Memory(HasPool):
         role: str = "default",
         settings: Settings | None = None,
     ) -> Record:
-        """Summarize again, from the originals that stand and whatever superseded the others."""
+        """Write a summary again, from those of its originals that still stand and whatever replaced the others.
+
+        Args:
+            id: The old summary's id.
+            using: A function that writes the summary, in place of the model.
+            role: Which of the runtime's models to use.
+            settings: The model's temperature, reasoning and caching.
+
+        Returns:
+            The new summary.
+
+        Raises:
+            InputError: That record is not a summary.
+        """
         old = self.record(id)
         if old.type != "Summary":
             raise InputError(f"{id} is not a summary. Pass the id of one.")
@@ -275,7 +474,19 @@ class Memory(HasPool):
         return self.summarize(current, key=old.key, using=using, role=role, settings=settings)
 
     def forget(self, *, scope: str, by: Principal, below: float = 0.05) -> list[str]:
-        """Expire the records in and under a scope whose retention has fallen below a level."""
+        """Expire the records that have faded, going by the retention policy. By default only episodes fade.
+
+        Args:
+            scope: Look in this scope and the narrower ones.
+            by: Who does it. They need `MEMBER` authority, and records that are stronger than they are stay.
+            below: A record expires if its retention, from 0 to 1, is under this.
+
+        Returns:
+            The ids of the records that expired.
+
+        Raises:
+            AuthorityError: `by` has too little authority.
+        """
         principal(by, at_least=Authority.MEMBER, to="forget records")
         below, mine = (
             validate_fraction(below, "below="),
@@ -299,21 +510,68 @@ class Memory(HasPool):
         by: Principal,
         choose: Callable[[Record], _fork.Inherit | None] = _fork.standards,
     ) -> _fork.Receipt:
-        """Start a scope from others' memories. Grants and requests never carry over, and authority never rises."""
+        """Start a scope with copies of other scopes' memories. Grants and requests are never copied, and authority
+        never rises.
+
+        Args:
+            predecessors: The scope or scopes to copy from.
+            successor: The scope to copy to.
+            by: Who does it. They need `OWNER` authority.
+            choose: Says how each memory is copied, or returns None to leave it out. By default, those with `MEMBER`
+                authority or more are copied word for word.
+
+        Returns:
+            A receipt that lists each copy, which is called a trait.
+
+        Raises:
+            AuthorityError: `by` is not an owner.
+        """
         return _fork.fork(
             self._db, [predecessors] if isinstance(predecessors, str) else predecessors, successor, by, choose
         )
 
     def receipt(self, fork_id: str) -> _fork.Receipt:
+        """Look up what a fork copied.
+
+        Args:
+            fork_id: The `id` of the receipt that `fork` returned.
+
+        Returns:
+            The same receipt, whatever has become of the traits since.
+
+        Raises:
+            NotFound: There is no such fork.
+        """
         with self._db.read() as tx:
             return _fork.receipt(tx, fork_id)
 
     def rescind(self, id: str, *, by: Principal, reason: str) -> None:
-        """Drop an inherited trait from now on. Memories that rest on it stand; grants from it end."""
+        """Drop a memory that a fork copied, from now on. Grants made from it end, but memories that rest on it stand.
+
+        Args:
+            id: The trait's id.
+            by: Who drops it. They need `OWNER` authority.
+            reason: Why it no longer holds.
+
+        Raises:
+            AuthorityError: `by` is not an owner.
+            InputError: The reason is empty, or the record is not a trait that is in force.
+        """
         _fork.rescind(self._db, id, by, reason)
 
     def export(self, path: str | os.PathLike[str], *, scope: str | None = None) -> int:
-        """Write the live records to a new `.jsonl` file or a new folder of Markdown. Returns how many."""
+        """Write the live records to disk. Revoking and erasing cannot reach the copy.
+
+        Args:
+            path: A new `.jsonl` file, or a new folder, which gets Markdown files.
+            scope: Only those in this scope and the narrower ones.
+
+        Returns:
+            How many records were written.
+
+        Raises:
+            InputError: The path is taken, or cannot be written.
+        """
         found = [one for one in self.everything(scope=scope) if one.state == "live"]
         write_records(Path(path), found)
         with self._db.write(scope or EVERYWHERE) as tx:
@@ -346,7 +604,20 @@ class Memory(HasPool):
     def load_skills(
         self, folder: str | os.PathLike[str], *, by: Principal, scope: str = DEFAULT_SCOPE
     ) -> list[Record]:
-        """Import each `SKILL.md` under a folder. As with `load`, a changed or removed skill is superseded."""
+        """Import each `SKILL.md` under a folder as a `Skill`. On a later import, a changed or removed skill is
+        superseded.
+
+        Args:
+            folder: Where to look.
+            by: Who vouches for the files.
+            scope: Where the skills belong.
+
+        Returns:
+            The skills' records.
+
+        Raises:
+            InputError: A file cannot be read as a skill.
+        """
         return self._load(
             list(read_skills(Path(folder))), identity(Path(folder), skills=True), by, scope, None
         )

@@ -90,10 +90,14 @@ class Hindsight(Oversight):
         return replay(self._host, graph, recording, left_out, recorded, self._db)
 
     def export_run(self, run_id: str, path: str | os.PathLike[str]) -> None:
-        """Write all that a replay needs to a new JSON file, for `blackboard.testing.assert_replays`.
+        """Write all that a replay needs to a JSON file, for `blackboard.testing.assert_replays`.
 
         The file holds the run's content: inputs, prompts, replies, results, answers and the memory that it read.
         Erasure cannot reach it. Read it before you share or commit it.
+
+        Args:
+            run_id: The run's id.
+            path: A file that does not exist yet.
 
         Raises:
             InputError: The file exists, or some of the run's content was erased or purged.

@@ -18,6 +18,17 @@ OUT_OF_BUDGET = "it used up its budget"
 
 
 class Status(enum.StrEnum):
+    """How a run stands.
+
+    Attributes:
+        DONE: It reached a goal, whose value is `run.result`.
+        WAITING: It waits for a person. See `rt.pending()`, answer, and then call `rt.resume`.
+        STUCK: No plan leads to a goal. `run.explain()` says what is missing.
+        FAILED: A step failed, and no other route is left. See `run.error`.
+        STOPPED: A budget, a cancellation, a denial or a revocation ended it.
+        RUNNING: Another process is driving it, or died doing so.
+    """
+
     DONE = "done"
     WAITING = "waiting"
     STUCK = "stuck"
@@ -48,9 +59,13 @@ class NotStarted(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Limits on one run, over all its resumptions. Time spent waiting for a person does not count.
+    """Limits on one run, counted over all its resumptions. A run that passes one is `STOPPED`.
 
-    `steps` defaults to 1,000, or to twice the agent's actions if that is more.
+    Args:
+        steps: How many steps it may take. The default is 1,000, or twice the agent's actions if that is more.
+        seconds: How long it may take. Time spent waiting for a person does not count.
+        tokens: How many tokens its model calls may use. By default there is no limit.
+        dollars: How much its model calls may cost. By default there is no limit.
     """
 
     steps: int | None = None
@@ -70,7 +85,14 @@ class Budget:
 
 @dataclass(frozen=True)
 class Usage:
-    """`dollars` is None when some model's price is unknown."""
+    """What model calls have used.
+
+    Attributes:
+        calls: How many there were.
+        input_tokens: The tokens that were sent.
+        output_tokens: The tokens in the replies.
+        dollars: Their cost, or None if some model's price is unknown.
+    """
 
     calls: int = 0
     input_tokens: int = 0
@@ -79,6 +101,7 @@ class Usage:
 
     @property
     def tokens(self) -> int:
+        """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":

@@ -46,6 +46,18 @@ from .reports import Why, why
 
 @dataclass(frozen=True)
 class RunInfo:
+    """One line of `rt.runs()`. For a run's values and steps, pass its id to `rt.get_run`.
+
+    Attributes:
+        id: The run's id.
+        agent: Its agent's name.
+        scope: The scope that it was started in.
+        status: How it stands.
+        reason: Why it waits, or why it ended without a result.
+        started: When it was stored.
+        parent: The run that it is a step of, if it was delegated.
+    """
+
     id: str
     agent: str
     scope: str
@@ -60,14 +72,32 @@ class Oversight(HasPool):
     _host: Host
 
     def pending(self, *, scope: str | None = None, run_id: str | None = None) -> list[Request]:
-        """The open requests, oldest first, in a scope and under it."""
+        """List the questions that runs are waiting for people to answer.
+
+        Args:
+            scope: Only those in this scope and the narrower ones.
+            run_id: Only those of this run.
+
+        Returns:
+            The open requests, oldest first.
+        """
         wind_up_stopped_runs(self._db)
         with self._db.read() as tx:
             rows = requests.still_open(tx, scope and checked_scope(scope), run_id)
             return [governance.describe(tx, row) for row in rows]
 
     def request(self, id: str) -> Request:
-        """One request, open or not."""
+        """Look up one request, whether it is open or not.
+
+        Args:
+            id: The request's id.
+
+        Returns:
+            The request, with the answers that it has had.
+
+        Raises:
+            NotFound: There is no such request.
+        """
         with self._db.read() as tx:
             return governance.describe(tx, requests.find(tx, id))
 
@@ -126,10 +156,25 @@ class Oversight(HasPool):
         reason: str = "",
         agent: Agent | None = None,
     ) -> Request:
-        """Say what became of an effect. If it did not happen it is tried again, or with `retry=False` it fails.
+        """Say whether an effect happened, after a crash or an error has left that unknown. Resume the run afterwards.
 
-        `result` is what the effect would have returned. It may be left out if the run has been stopped. For a
-        tool it is optional, and is whatever the model should read.
+        Args:
+            id: The id of a request whose `kind` is "outcome".
+            by: Who says so. They need `MEMBER` authority, and the effect's `confirm=` role if it has one.
+            happened: Whether the effect took place.
+            result: If it did, what it would have returned. This may be left out if the run has been stopped. For a
+                tool it is optional, and is whatever the model should read.
+            retry: If it did not, whether to try it again. With False the step fails.
+            reason: Why, for the audit.
+            agent: The run's agent, needed to check a `result` given as plain data in a process that has not run it.
+
+        Returns:
+            The request, now closed.
+
+        Raises:
+            AuthorityError: That person may not answer it.
+            AlreadyDecided: The request is closed.
+            InputError: The result is missing or does not fit, or the request is of another kind.
         """
         _yes_or_no(happened, "happened=")
         scope, terms, classes = self._asked(id, agent)
@@ -188,7 +233,19 @@ class Oversight(HasPool):
         return self.request(id)
 
     def cancel(self, run_id: str, *, by: Principal | None = None, reason: str = "") -> Run[Any]:
-        """Stop a run for good, with the steps and runs that it started."""
+        """Stop a run for good, with the steps and the runs that it started. An effect in flight is not cut off.
+
+        Args:
+            run_id: The run's id.
+            by: Who cancels it, for the audit.
+            reason: Why, for the audit.
+
+        Returns:
+            The run as it stands. One that had already ended is not changed.
+
+        Raises:
+            NotFound: There is no such run.
+        """
         actor = None if by is None else principal(by).name
         with self._db.write(EVERYWHERE) as tx:
             if runs.find(tx, run_id).status in UNFINISHED:
@@ -206,9 +263,26 @@ class Oversight(HasPool):
         scope: str | None = None,
         dry_run: bool = False,
     ) -> Reach:
-        """End an observation, memory or grant, or all from a source, with everything derived from it.
+        """Declare an observation, a memory or a grant wrong. That ends it, and everything that rests on it.
 
-        `scope` limits what is looked for to that scope and those under it.
+        The records stay in the history, so `why` can still explain past runs. To delete someone's words, use
+        `erase`.
+
+        Args:
+            id: What to revoke.
+            by: Who revokes it. They need its authority, or to be its only speaker.
+            reason: Why, for the audit.
+            source: In place of an id: revoke everything that came from this source.
+            scope: Look only in this scope and the narrower ones.
+            dry_run: Only report what would be reached, and change nothing.
+
+        Returns:
+            What it reached: the ids in `records`, `grants`, `requests` and `reviews`, and those of the runs that were
+            `stopped`, will be `replanned`, or had `finished`.
+
+        Raises:
+            AuthorityError: That person may not revoke it.
+            NotFound: Nothing has that id.
         """
         if (id is None) == (source is None):
             raise InputError("Name either an id or a source to revoke.")
@@ -219,18 +293,66 @@ class Oversight(HasPool):
         )
 
     def erase(self, name: str, *, by: Principal, dry_run: bool = False) -> Reach:
-        """Remove what a principal said, and all that derives from it, from every table and index."""
+        """Delete what a person said, and everything that was made from it, from every table and index.
+
+        This cannot be undone. It does not reach backups, exports or a model provider's logs.
+
+        Args:
+            name: The name of the `Principal` to erase.
+            by: Who erases. They need the authority of that person's strongest record, or to be that person.
+            dry_run: Only report what would be reached, and change nothing.
+
+        Returns:
+            What it reached, as for `revoke`.
+
+        Raises:
+            AuthorityError: `by` may not erase that person.
+            StoreError: The words may still be in the database's files. Fix the cause, and erase again.
+        """
         return governance.erase(self._db, name, principal(by), dry_run)
 
     def why(self, run_id: str) -> Why:
+        """Explain what part memory and people had in a run.
+
+        Args:
+            run_id: The run's id.
+
+        Returns:
+            A report to print. For each step it has the grants, the memories and original words behind them, and the
+            advice that was read.
+
+        Raises:
+            NotFound: There is no such run.
+        """
         with self._db.read() as tx:
             return why(tx, run_id)
 
     def verify(self, head: str | None = None) -> str:
-        """Raise `AuditError` if the chain was altered. Keep the returned head elsewhere, and pass it next time."""
+        """Check that no event in the audit was edited, removed or reordered.
+
+        Args:
+            head: What an earlier call returned. Passing it also catches an audit that was cut short or rebuilt.
+
+        Returns:
+            The audit's current head. Keep it outside the database, and pass it next time.
+
+        Raises:
+            AuditError: The audit was altered.
+        """
         return audit.verify(self._db, head)
 
     def get_run(self, run_id: str) -> Run[Any]:
+        """Read a run from the database, without resuming it.
+
+        Args:
+            run_id: The run's id.
+
+        Returns:
+            A snapshot of the run.
+
+        Raises:
+            NotFound: There is no such run.
+        """
         with self._db.read() as tx:
             agent = runs.find(tx, run_id).agent
         return load_run(self._db, run_id, self._host.graphs.get(agent))
@@ -238,7 +360,16 @@ class Oversight(HasPool):
     def runs(
         self, *, scope: str | None = None, status: Status | None = None, limit: int | None = 100
     ) -> list[RunInfo]:
-        """The newest runs, in a scope and under it. `limit=None` lists them all."""
+        """List runs.
+
+        Args:
+            scope: Only those in this scope and the narrower ones.
+            status: Only those with this status.
+            limit: The most to return, or None for all.
+
+        Returns:
+            A summary of each, newest first.
+        """
         within, most = (
             None if scope is None else checked_scope(scope),
             None if limit is None else validate_count(limit, "limit="),
@@ -251,9 +382,19 @@ class Oversight(HasPool):
         ]
 
     def prune(self, older_than: timedelta, *, by: Principal) -> list[str]:
-        """Delete the journals of runs that ended that long ago. Their grants and audit events stay.
+        """Delete the stored steps and values of old runs. Their grants and audit events stay.
 
-        A run stays too, for as long as the outcome of one of its effects is unknown.
+        A run is kept for as long as the outcome of one of its effects is unknown.
+
+        Args:
+            older_than: How long ago a run must have ended.
+            by: Who prunes. They need `OWNER` authority.
+
+        Returns:
+            The ids of the runs that were pruned.
+
+        Raises:
+            AuthorityError: `by` is not an owner.
         """
         principal(by, at_least=Authority.OWNER, to="prune runs")
         age = 0 if older_than == timedelta(0) else seconds(older_than, "older_than") or 0

@@ -20,7 +20,23 @@ T_co = TypeVar("T_co", covariant=True, default=Any)
 
 
 class Run(Generic[T_co]):
-    """A snapshot of a run. `rt.get_run(id)` takes a new one. With `goal=T`, its `result` is typed as `T`."""
+    """A snapshot of a run, as `rt.run` and `rt.resume` return it. `rt.get_run(id)` takes a new one.
+
+    If the run was started with `goal=T`, a type checker knows that its `result` is a `T`.
+
+    Attributes:
+        id: Pass it to `rt.resume` or `rt.why`.
+        agent: Its agent's name.
+        scope: The scope that it was started in.
+        status: How it stands. Look at this before `result`.
+        reason: Why it waits, or why it ended without a result.
+        actions: The names of the actions that it has completed, in order.
+        usage: Its model calls, tokens and cost.
+        usage_by_step: The same, for each step's name.
+        started: When it was stored.
+        advised: Whether unapproved memory had a part in making the result.
+        advice_authority: The lowest authority among that advice, or None.
+    """
 
     def __init__(
         self,
@@ -77,12 +93,28 @@ class Run(Generic[T_co]):
         return steps_in(self._state, self.status, self._classes)
 
     def get(self, cls: type[M], name: str | None = None) -> M | None:
-        """The newest live value of that type, in the slot `name` if given."""
+        """Read a value from the run's board.
+
+        Args:
+            cls: Its type.
+            name: The name of its slot, if it was declared with `Named`.
+
+        Returns:
+            The newest value of that type that is still live, or None.
+        """
         entry = self._state.board.newest(fact(cls, name))
         return value_of(entry, cls, self._classes) if entry and entry.value is not None else None
 
     def get_all(self, cls: type[M], name: str | None = None) -> list[M] | None:
-        """The newest live list of that type."""
+        """Read a list from the run's board, such as the results of a fan-out.
+
+        Args:
+            cls: The type of its items.
+            name: The name of its slot, if it was declared with `Named`.
+
+        Returns:
+            The newest such list that is still live, or None.
+        """
         entry = self._state.board.newest(fact(cls, name, many=True))
         return value_of(entry, cls, self._classes) if entry and entry.value is not None else None
 

@@ -117,9 +117,31 @@ class Runtime(Hindsight):
         self, agent: Agent, *inputs: Input, goal: Goal = None, **options: Unpack[RunOptions]
     ) -> Run[Any]: ...
     def run(self, agent: Agent, *inputs: Input, goal: Goal = None, **options: Unpack[RunOptions]) -> Run[Any]:
-        """Run until the agent is done, waits, or cannot go on. `goal=T` also gives `run.result` that type.
+        """Run an agent until it is done, must wait for a person, or cannot go on.
 
-        Ctrl-C pauses the run, once any effect in flight has ended. `resume` carries it on.
+        An error in a step is not raised: the run's status is then `FAILED`. Ctrl-C pauses the run once any effect
+        in flight has ended, and `resume` carries it on.
+
+        Args:
+            agent: The agent to run.
+            inputs: The values that the board starts with. Each is a model, or a list of models for an `Each` or `All`
+                parameter.
+            goal: A type, a step or a step's name to aim for. A type also tells a type checker what `run.result` is.
+            scope: Where the run belongs, which decides the memory that it can see. The default is "default".
+            by: The `Principal` who asks for the run.
+            thread: The name of the conversation that the run is a turn of.
+            named: Inputs for `Named` slots, by name.
+            budget: Limits on its steps, time, tokens and cost.
+            purge: Delete the run's stored values when it ends.
+            episode: Remember what the run did, as an `Episode`.
+
+        Returns:
+            The run as it stands. Look at its `status`, and then at its `result` or `explain()`.
+
+        Raises:
+            DefinitionError: The agent has mistakes.
+            InputError: An input or an option cannot be used.
+            StoreError: The database could not be reached.
         """
         driver = Driver()
         return blocking(driver, self._new(agent, inputs, goal, options, driver))
@@ -152,8 +174,16 @@ class Runtime(Hindsight):
     ) -> Run[Any]:
         """`run`, without blocking the event loop. Async steps run on that loop, and a waiting run holds no thread.
 
-        `on_cancel` says what becomes of the run if this call is cancelled: "stop" ends it for good, "pause" leaves it
-        to be resumed, and "detach" lets it go on. Ctrl-C always pauses. An effect in flight is never cut off.
+        Args:
+            agent: The agent to run.
+            inputs: The values that the board starts with.
+            goal: As for `run`.
+            on_cancel: What becomes of the run if this call is cancelled. "stop" ends it for good, "pause" leaves it
+                to be resumed, and "detach" lets it go on. Ctrl-C always pauses. An effect in flight is never cut off.
+            options: As for `run`.
+
+        Returns:
+            The run as it stands. Errors are as for `run`.
         """
         driver = self._host.async_driver()
         return await awaiting(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
@@ -166,10 +196,18 @@ class Runtime(Hindsight):
         idempotency_key: str | None = None,
         **options: Unpack[RunOptions],
     ) -> str:
-        """Store a run without taking a step, for a keeper or any other process to resume. Returns its id.
+        """Store a run without taking a step, for a keeper or any other process to resume.
 
-        It takes what `run` takes. If the agent already has a run in that scope with this `idempotency_key`, nothing is
-        stored and that run's id is returned, whatever the inputs. A key is free again once its run is pruned.
+        Args:
+            agent: The agent to run.
+            inputs: The values that the board starts with.
+            goal: As for `run`.
+            idempotency_key: If the agent already has a run with this key in that scope, nothing is stored, whatever
+                the inputs. A key is free again once its run is pruned.
+            options: As for `run`.
+
+        Returns:
+            The id of the new run, or of the one that already had the key. Errors are as for `run`.
         """
         graph, given = self._host.graph(agent), _options(goal, options)
         if idempotency_key is None:
@@ -208,7 +246,19 @@ class Runtime(Hindsight):
         on_cancel: OnCancel = "stop",
         **options: Unpack[RunOptions],
     ) -> Generator[Event, None, None]:
-        """Yield a run's events, ending with `RunEnded`. `on_cancel` applies if the iterator is closed early."""
+        """Run an agent, and watch what it does as it happens.
+
+        Args:
+            agent: The agent to run.
+            inputs: The values that the board starts with.
+            goal: As for `run`.
+            on_cancel: What becomes of the run if the iterator is closed early: "stop", "pause" or "detach". See
+                `arun`.
+            options: As for `run`.
+
+        Returns:
+            An iterator of the classes in `blackboard.events`. The last is a `RunEnded`. Errors are as for `run`.
+        """
         driver = Driver()
         return streaming(driver, self._new(agent, inputs, goal, options, driver), stop_for(on_cancel))
 
@@ -227,7 +277,17 @@ class Runtime(Hindsight):
     def stream_resume(
         self, agent: Agent, run_id: str, *, on_cancel: OnCancel = "stop"
     ) -> Generator[Event, None, None]:
-        """`resume`, yielding the events from here on. A run that has already ended yields only `RunEnded`."""
+        """Resume a run, and watch what it does from here on.
+
+        Args:
+            agent: The run's agent.
+            run_id: The run's id.
+            on_cancel: What becomes of the run if the caller goes away: "stop", "pause" or "detach". See `arun`.
+
+        Returns:
+            An iterator of events. For a run that has already ended, it yields only `RunEnded`. Errors are as for
+            `resume`.
+        """
         driver = Driver()
         return streaming(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
 
@@ -241,10 +301,19 @@ class Runtime(Hindsight):
     async def keep(
         self, agents: Sequence[Agent], *, slots: int = 64, until: asyncio.Event | None = None
     ) -> None:
-        """Resume these agents' runs whenever they can go on: answered, timed out, started, or left by a dead process.
+        """Be a keeper: resume runs whenever they can go on, until told to stop.
 
-        It leaves paused runs alone, and drives up to `slots` runs at once. It goes on until it is cancelled or `until`
-        is set. It then finishes the steps in hand, starts no more, and leaves their runs for the next keeper.
+        A run can go on when its request is answered or times out, when `start` has stored it, or when its process
+        has died. Paused runs are left alone.
+
+        Args:
+            agents: The agents whose runs to look after.
+            slots: How many runs to drive at once.
+            until: When this is set, it finishes the steps in hand, leaves their runs for the next keeper, and
+                returns. Cancelling the task does the same.
+
+        Raises:
+            InputError: No agent was given.
         """
         graphs = {
             graph.name: graph
@@ -268,9 +337,19 @@ class Runtime(Hindsight):
         role: str = "default",
         settings: Settings | None = None,
     ) -> Choice | None:
-        """Have the model pick an agent and goal. It sees the request and their descriptions, and no memory.
+        """Have the model pick the agent and the goal that suit a request. It sees no memory.
 
-        `role` and `settings` are as for `ctx.llm`. Returns None if no goal serves the request.
+        Args:
+            request: What the user wants, in their words.
+            agents: The choices. The model reads each one's `description`, and its goals' docstrings.
+            role: Which of the runtime's models to use.
+            settings: The model's temperature, reasoning and caching.
+
+        Returns:
+            The pair `(agent, goal)`, or None if no goal serves the request.
+
+        Raises:
+            ModelError: The model gave no usable answer.
         """
         return route(self._outside.llm("route"), request, agents, {"role": role, "settings": settings or {}})
 

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -18,12 +19,14 @@ from blackboard import (
     Principal,
     Recall,
     Remembered,
-    Runtime,
     render,
 )
 
 from . import git
 from .policy import ChangedCode, Finding
+
+if TYPE_CHECKING:
+    from blackboard import Runtime
 
 LONGEST_DIFF = 40_000
 _SECTIONS = 8
@@ -134,7 +137,7 @@ def gather(parts: All[PieceOpinion]) -> Opinion:
 _BASE = Principal("the base commit", Authority.MEMBER)
 
 
-def load_guidance(rt: Runtime, change: ChangedCode, scope: str) -> tuple[str, list[str]]:
+def load_guidance(rt: "Runtime", change: ChangedCode, scope: str) -> tuple[str, list[str]]:
     """Put the base's guidance into a scope of its own under `scope`. Returns that, and why any file was left out."""
     files = {
         path: blob

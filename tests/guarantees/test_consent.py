@@ -46,7 +46,8 @@ def test_a_correction_closes_a_two_person_request_and_opens_one_that_names_the_c
     second = rt.decide(first.id, by=MEMBER, approve=True, value={"n": 100_000})
     with pytest.raises(AlreadyDecided, match=f"corrected by member.*{second.id}"):
         rt.decide(first.id, by=OWNER, approve=True)
-    assert rt.request(first.id) == replace(first, state="corrected", replaced_by=second.id)
+    closed = replace(rt.request(first.id), replies=())
+    assert closed == replace(first, state="corrected", replaced_by=second.id)
     assert rt.pending() == [second] and second.id in rt.resume(agent, run.id).reason
     assert (second.value, second.shown, second.corrected_by, second.replaces) == (
         {"n": 100_000},
@@ -84,7 +85,8 @@ def test_giving_the_same_value_is_no_correction(rt):
 def test_a_request_reads_the_same_after_its_last_approver_corrects_it(rt):
     run, [asked] = rt.run(agent := paying(ttl=60), A()), rt.pending()
     assert answer(rt, agent, run, value={"n": 5}).result.n == 5
-    assert rt.request(asked.id) == replace(asked, state="approved", approvals=("owner",))
+    closed = replace(rt.request(asked.id), replies=())
+    assert closed == replace(asked, state="approved", approvals=("owner",))
     assert rt.run(agent, A()).status is Status.WAITING
 
 
@@ -314,4 +316,4 @@ def test_why_does_not_take_an_erased_approver_for_a_rule(rt):
     answer(rt, agent, answer(rt, agent, run), by=MEMBER)
     rt.revoke(rt.why(run.id).grants[0].id, by=OWNER)
     rt.erase("member", by=OWNER)
-    assert "approved by owner, an erased person; now revoked" in str(rt.why(run.id))
+    assert "approved by owner, an erased person on 2030-01-01; now revoked" in str(rt.why(run.id))

@@ -53,6 +53,8 @@ class Basis:
 
 @dataclass(frozen=True)
 class GrantUse:
+    """A grant that a run used: its rule, its approvers, its value and the memories behind it."""
+
     id: str
     rule: str
     value: Any
@@ -100,6 +102,10 @@ class StepReason:
 
 @dataclass(frozen=True)
 class Why:
+    """What `rt.why` found. Print it for a report, or read its `steps` for the grants, memories and advice behind each
+    step.
+    """
+
     run_id: str
     agent: str
     status: str
