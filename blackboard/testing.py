@@ -254,10 +254,24 @@ def try_promotion(
         run, cls = isolated(rt, agent, rule, [value for value in values if not isinstance(value, Remembered)])
         verdicts = [event for event in judged if isinstance(event, Judged)]
         if not verdicts:
-            return Trial("ineligible", "it is under the floor, or not of the rule's type or key")
+            return Trial("ineligible", _why_ineligible(memories, speakers, confidence, key))
         request = next(iter(rt.pending()), None)
         value = validated(cls, request.value, with_classes=True) if request else run.result
         return Trial(verdicts[-1].verdict, verdicts[-1].reason, value, request.to if request else None)
+
+
+def _why_ineligible(
+    memories: Sequence[Remembered], speakers: Sequence[Principal], confidence: float, key: str | None
+) -> str:
+    given = ", ".join(
+        f"{type(memory).__name__} at {speaker.authority.name}"
+        for memory, speaker in zip(memories, speakers, strict=True)
+    )
+    keyed = "no key=" if key is None else f"key={key!r}"
+    return (
+        f"it is under the floor, or not of the rule's type or key. You gave {given or 'no memory'}, with confidence "
+        f"{confidence:g} and {keyed}"
+    )
 
 
 def try_guard(

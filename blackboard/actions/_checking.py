@@ -125,5 +125,6 @@ def _unheard_denials(graph: Graph) -> Iterator[str]:
                 yield (
                     f"{spec.where}: {spec.name}: nothing can give it {param.fact}. A denial is heard only "
                     "from a promotion or confirm= action that makes that type with no memory or advice "
-                    "behind it, since otherwise memory could open this route. Ask without memory, or drop it."
+                    "behind it, since otherwise memory could open this route. Ask without memory, or drop it: "
+                    "after a no, the planner takes any other goal that it can reach, even a costlier one."
                 )

@@ -272,5 +272,8 @@ def _shared_script(loaded: Sequence[Loaded]) -> Any:
             "No model is set, and these agents do not share one demo_model. Pass --model if they call a model."
         )
         return None
-    note("No model is set, so the agent's own script plays the model. Pass --model for a real one.")
+    note(
+        "No model is set, so the agent's own script plays the model, from its first reply. "
+        "Pass --model for a real one."
+    )
     return scripts[0]

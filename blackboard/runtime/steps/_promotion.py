@@ -38,7 +38,7 @@ def promote(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
                 return rt.parked()
     verdicts = state.current.verdicts
     # The verdicts hold the reasons, where erasing a memory reaches them.
-    reason = "nothing passed" if verdicts else _sought(rt, call, key)
+    reason = "no memory was approved" if verdicts else _sought(rt, call, key)
     rt.refuse(call, reason, denied=any(row.verdict == "denied" for row in verdicts))
     return None
 
@@ -73,8 +73,9 @@ def _sought(rt: StepRuntime, call: Call, key: str | None) -> str:
     authority, confidence = rt.floor(call)
     keyed = "" if key is None else f" with the key {key!r}"
     return (
-        f"{rt.journal.scope} sees no {call.spec.candidate.cls.__name__}{keyed} at {authority.name} authority and "
-        f"confidence {confidence:g} or more. A weaker one counts in a new run once such a person confirms it"
+        f"the scope {rt.journal.scope} has no {call.spec.candidate.cls.__name__}{keyed} at {authority.name} authority "
+        f"and confidence {confidence:g} or more. If it has a weaker one, that counts in a new run once such a person "
+        "confirms it"
     )
 
 
