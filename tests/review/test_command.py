@@ -18,6 +18,7 @@ from examples.code_review.demo import commit
 from examples.code_review.git import git
 from tests.support import server
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 USES_OS = {"app.py": "import os\n\n\ndef here():\n    return os.getcwd()\n"}
 LACKS_OS = {"app.py": "def here():\n    return os.getcwd()\n"}
