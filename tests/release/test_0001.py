@@ -1,31 +1,21 @@
-"""A database that an earlier release wrote opens whole, and its runs finish."""
-
-import gzip
-from pathlib import Path
+"""A database that the release with format 0001 wrote opens whole, and its runs finish."""
 
 import pytest
 
 from blackboard import Agent, Authority, Runtime, Status
 from blackboard.memory import Episode
 from blackboard.testing import FakeClock
-from tests.release import program
-from tests.release.program import CLERK, LEAD, VISITOR, Bill, Settled, approve
-
-FOLDER = Path(__file__).with_name("0001")
+from tests.release import program_0001 as program
+from tests.release.program_0001 import CLERK, LEAD, VISITOR, Bill, Settled, approve
+from tests.release.restoring import restore
 
 
 @pytest.fixture
 def rt(database):
-    if "://" in database:
-        import psycopg
-
-        with psycopg.connect(database) as connection:
-            connection.execute(gzip.decompress((FOLDER / "postgres.sql.gz").read_bytes()))
-    else:
-        Path(database).write_bytes(gzip.decompress((FOLDER / "sqlite.db.gz").read_bytes()))
+    head = restore("0001", database)
     with Runtime(database, clock=FakeClock()) as runtime:
         yield runtime
-        runtime.verify((FOLDER / f"{'postgres' if '://' in database else 'sqlite'}.head").read_text().strip())
+        runtime.verify(head)
 
 
 def run_in(rt, scope):

@@ -1,6 +1,6 @@
 """A program written against the first release, and the script that wrote the databases in `0001/`.
 
-With commit 9e53125 installed, `python tests/release/program.py DATABASE` writes such a database again. It uses
+With commit 9e53125 installed, `python program_0001.py DATABASE` writes such a database again. It uses
 only what that release's manual names, so it also shows that such a program keeps working.
 """
 
