@@ -15,7 +15,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from blackboard import Agent, Allow, Authority, Context, Loop, Message, Principal, Runtime, Status, events
-from blackboard.llm import Prompt, Reply, ToolCall, Turn
+from blackboard.models import Prompt, Reply, ToolCall, Turn
 
 from .common import databases, least, table, verdict
 from .ledger import lines, write

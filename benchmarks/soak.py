@@ -21,7 +21,7 @@ from pathlib import Path
 
 from blackboard import AlreadyDecided, Runtime, Status, StoreError
 from blackboard.events import StepEnded
-from blackboard.governance import Request
+from blackboard.gate import Request
 
 from .common import databases, table
 from .ledger import (

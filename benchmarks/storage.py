@@ -5,7 +5,7 @@ import tempfile
 import time
 
 from blackboard import Authority, Principal, Remembered, Runtime
-from blackboard.memory import Claim, remember
+from blackboard.memory._claims import Claim, remember
 
 from .common import chain, table, verdict
 

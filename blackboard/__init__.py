@@ -49,14 +49,21 @@ from .board import (
 )
 
 if _TYPE_CHECKING:
-    from .governance import Request
-    from .llm import Model
-    from .runtime import Budget, Run, Runtime, Status
+    from ._runtime import Runtime
+    from .gate import Request
+    from .history import Run
+    from .models import Model
+    from .runtime._outcomes import Budget, Status
 else:
     # These bring in the database layer, which defining an agent does not need.
-    _LAZY = {"Request": "governance", "Model": "llm"} | dict.fromkeys(
-        ("Budget", "Run", "Runtime", "Status"), "runtime"
-    )
+    _LAZY = {
+        "Budget": "runtime._outcomes",
+        "Model": "models",
+        "Request": "gate",
+        "Run": "history",
+        "Runtime": "_runtime",
+        "Status": "runtime._outcomes",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

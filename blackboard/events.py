@@ -1,6 +1,6 @@
 """What `rt.stream()` yields and listeners receive."""
 
-from .runtime import (
+from .runtime._events import (
     Event,
     Judged,
     ModelInput,

@@ -15,6 +15,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from ._runtime import Runtime, host_of
+from ._trials import ADVICE_SOURCE, effects_of, guarded_once, isolated, steps_of
 from .actions import STAND_IN, Agent
 from .board import (
     DEFAULT_SCOPE,
@@ -28,23 +30,11 @@ from .board import (
     Remembered,
     validated,
 )
-from .llm import Models, OnToken, Prompt, Reply, Session, ToolCall, Turn, Unavailable, name_for_models
-from .runtime import (
-    ADVICE_SOURCE,
-    Event,
-    Judged,
-    Reporting,
-    Run,
-    Runtime,
-    Status,
-    effects_of,
-    guarded_once,
-    host_of,
-    isolated,
-    read_recording,
-    replay,
-    steps_of,
-)
+from .history import Run, read_recording, replay
+from .models import ModelCaller, Models, OnToken, Prompt, Reply, ToolCall, Turn, Unavailable, name_for_models
+from .runtime._events import Event, Judged
+from .runtime._model_events import Reporting
+from .runtime._outcomes import Status
 
 __all__ = [
     "EffectCall",
@@ -188,7 +178,7 @@ class FakeContext:
 
         watch = Reporting(self.run_id, "test", note)
         watch.streaming = isinstance(self.model, ScriptedModel)
-        return Session(Models(self.model), watch)
+        return ModelCaller(Models(self.model), watch)
 
     def remember(self, value: Remembered, **options: Any) -> None:
         """Add the value to `remembered`. Nothing is stored."""

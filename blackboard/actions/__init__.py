@@ -1,14 +1,15 @@
 """Declarations, and the checks on them."""
 
+from . import _advice
 from ._advice import violations
 from ._agent import Agent, declarations_of, graph_of
-from ._checking import checked_graph
-from ._drawing import dot, layout, mermaid, notebook
+from ._checker import checked_graph
+from ._drawings import dot, layout, mermaid, notebook
 from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph
 from ._isolating import STAND_IN, around_guard
 from ._spec import Function, Kind, Output, Param, Spec, all_params, granted_params, marker
-from ._tools import is_set, rules_for
-from ._ways_round import SKIPS_A_PERSON, ways_round
+from ._tool_specs import is_set, rules_for
+from ._unmarked_memory import SKIPS_A_PERSON, ways_round
 
 __all__ = [
     "EFFECT_FLOOR",
@@ -22,6 +23,7 @@ __all__ = [
     "Output",
     "Param",
     "Spec",
+    "_advice",
     "all_params",
     "around_guard",
     "checked_graph",

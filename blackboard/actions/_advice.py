@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..board import facts_of
 from ._graph import Graph
 from ._spec import Kind, Param, Spec
-from ._tools import is_set
+from ._tool_specs import is_set
 
 Paths = Mapping[str, str]
 

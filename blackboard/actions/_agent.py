@@ -4,7 +4,6 @@ import inspect
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -14,11 +13,11 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
-from ..board import AdviceWarning, Authority, DefinitionError, InputError, mark_governed, validate_label
+from ..board import Authority, DefinitionError, InputError, mark_governed, validate_label
 from ._cells import Execution
-from ._checking import checked_graph
-from ._declare import declared_name
-from ._drawing import mermaid, notebook
+from ._checker import checked_graph
+from ._declarations import declared_name
+from ._drawings import mermaid, notebook
 from ._graph import Graph
 from ._signature import where_is
 from ._spec import Declaration, Role
@@ -78,8 +77,7 @@ class Agent:
         name: Stored with each run, so keep it the same to resume one.
         description: What the agent is for. `rt.route` and MCP clients read it.
         mode: With "utility" there is no plan: the most valuable available action runs, until none is left.
-        strict: Makes each way round the gate an error, where it would otherwise be an `AdviceWarning`. It covers
-            the agents that this one includes or delegates to.
+        strict: Makes an error of anything that `check()` would only warn of.
     """
 
     def __init__(
@@ -286,14 +284,12 @@ class Agent:
     def check(self) -> None:
         """Look for mistakes in the agent, without running it. Every run does this first.
 
-        The answer is kept until a step is added. If a signature lets memory in without marking it as advice, that
-        gives an `AdviceWarning`, or counts as a mistake in a strict agent.
+        The answer is kept until a step is added.
 
         Raises:
             DefinitionError: It lists every mistake, each with its file, its line and a remedy.
         """
-        for way in self._graph().ways_round:
-            warnings.warn(str(way), AdviceWarning, stacklevel=2)
+        self._graph()
 
     def _graph(self) -> Graph:
         if self._checked is None:
@@ -305,7 +301,7 @@ class Agent:
                 self._checking = True
                 try:
                     self._checked = checked_graph(
-                        self.name, self._declarations, utility=self._mode == "utility", strict=self._strict
+                        self.name, self._declarations, utility=self._mode == "utility"
                     )
                 finally:
                     self._checking = False

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from ..board import Approved, Authority, Denied, Registry, digest, is_model
@@ -13,28 +12,16 @@ PLAN_FLOOR = (Authority.MEMBER, 0.7)
 EFFECT_FLOOR = (Authority.OWNER, 0.9)
 
 
-@dataclass(frozen=True)
-class WayRound:
-    where: str
-    text: str
-    """It starts with the step's name, and ends with what to write instead."""
-
-    def __str__(self) -> str:
-        return f"{self.where}: {self.text}"
-
-
 class Graph:
     def __init__(
-        self, name: str, specs: dict[str, Spec], children: dict[str, "Graph"], utility: bool, strict: bool
+        self, name: str, specs: dict[str, Spec], children: dict[str, "Graph"], utility: bool
     ) -> None:
         self.name = name
         self.specs = specs
         self.children = children
         """By step, the graphs of the agents that it delegates to."""
         self.utility = utility
-        self.strict = strict
         self.classes = Registry()
-        self.ways_round: list[WayRound] = []
         self.checked_targets: set[object] = set()
         """The other aims than "any goal" for which advice has been followed through it."""
         for spec in self.specs.values():

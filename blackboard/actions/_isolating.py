@@ -8,7 +8,7 @@ from pydantic import ValidationError, create_model
 from ..board import InputError, Message, explain_invalid
 from ._graph import Graph
 from ._spec import Function, Kind, Output, Param, Spec, all_params
-from ._tools import joined, set_steps
+from ._tool_specs import joined, set_steps
 
 STAND_IN = "stand_in"
 
@@ -35,7 +35,7 @@ def around_guard(
     step = Spec("try the guard", "goal", spec.where, body, ((Output(Message),),), loop=Message, tools=(tool,))
     steps = [*promotions, joined(step, promotions)]
     steps += [made for one in steps for made in set_steps(one, promotions)]
-    graph = Graph(whole.name, {one.name: one for one in steps}, {}, False, False)
+    graph = Graph(whole.name, {one.name: one for one in steps}, {}, utility=False)
     for cls in (p.cls for one in steps for p in all_params(one) if p.fact):
         graph.classes.add(cls)
     return graph

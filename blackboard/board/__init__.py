@@ -1,5 +1,7 @@
 """The vocabulary that every other part shares."""
 
+from . import _codec
+from ._backoff import backoff
 from ._board import Board, Entry
 from ._codec import (
     DATA_URL,
@@ -14,6 +16,8 @@ from ._codec import (
     to_json,
     unpack,
 )
+from ._corrections import corrected_by_data, corrected_by_instance
+from ._descriptions import data_with_classes, describe_value
 from ._errors import (
     AdviceWarning,
     AlreadyDecided,
@@ -34,7 +38,27 @@ from ._errors import (
     needs_extra,
 )
 from ._exact import rebuild_in, rebuilt, with_binary_as_text
-from ._inputs import (
+from ._markers import Advice, All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
+from ._messages import File, Image, Message, Part, PromptLike, attachment
+from ._payloads import Number, explain_invalid, parse_json, validated
+from ._people import (
+    DEFAULT_SCOPE,
+    Authority,
+    Principal,
+    checked_scope,
+    optional_scope,
+    principal,
+    visible_from,
+    within,
+)
+from ._protocols import LLM, CallOptions, Context, Filters, Loop, Reasoning, Recall, Settings
+from ._records import Record
+from ._registry import Registry, named, resolve
+from ._render import Shortlist, render
+from ._resources import RunResources, in_a_run, of_this_run
+from ._text_files import decode_text, read_text
+from ._types import fact, facts_of, is_model, nested_in, stored_name, with_subclasses
+from ._validation import (
     MAX_TEXT,
     Clock,
     is_amount,
@@ -48,17 +72,6 @@ from ._inputs import (
     validate_label,
     validate_text,
 )
-from ._markers import Advice, All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
-from ._messages import Attachment, File, Image, Message, Part, PromptLike, attachment
-from ._payloads import Number, explain_invalid, parse_json, validated
-from ._people import DEFAULT_SCOPE, Authority, Principal, checked_scope, principal, visible_from, within
-from ._protocols import LLM, CallOptions, Context, Filters, Loop, Reasoning, Recall, Settings
-from ._records import Record
-from ._registry import Registry, named, resolve
-from ._render import Shortlist, render
-from ._resources import RunResources, in_a_run, of_this_run
-from ._showing import data_with_classes, describe_value, with_classes_of
-from ._types import fact, facts_of, home_of, is_model, model_bases, nested_in, stored_name, with_subclasses
 from ._values import (
     Allow,
     Approved,
@@ -72,7 +85,7 @@ from ._values import (
     Verdict,
     Wait,
 )
-from ._ways_round import USE_RECALL, Report, watching, way_round
+from ._ways_round import USE_RECALL, Report, watched, watching, way_round
 
 __all__ = [
     "DATA_URL",
@@ -87,7 +100,6 @@ __all__ = [
     "AllowAdvice",
     "AlreadyDecided",
     "Approved",
-    "Attachment",
     "AuditError",
     "Authority",
     "AuthorityError",
@@ -140,33 +152,38 @@ __all__ = [
     "StoreError",
     "Verdict",
     "Wait",
+    "_codec",
     "attachment",
+    "backoff",
     "checked_scope",
     "class_of",
     "comparable",
+    "corrected_by_data",
+    "corrected_by_instance",
     "data_with_classes",
+    "decode_text",
     "describe_value",
     "digest",
     "explain_invalid",
     "fact",
     "facts_of",
-    "home_of",
     "in_a_run",
     "is_amount",
     "is_governed",
     "is_model",
     "mark_governed",
-    "model_bases",
     "moment",
     "named",
     "needs_extra",
     "nested_in",
     "of_this_run",
+    "optional_scope",
     "pack",
     "parse_json",
     "parts_of",
     "principal",
     "printable",
+    "read_text",
     "rebuild_in",
     "rebuilt",
     "render",
@@ -184,10 +201,10 @@ __all__ = [
     "validate_text",
     "validated",
     "visible_from",
+    "watched",
     "watching",
     "way_round",
     "with_binary_as_text",
-    "with_classes_of",
     "with_subclasses",
     "within",
 ]

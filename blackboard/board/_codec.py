@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, time
 from enum import Enum
@@ -307,9 +307,9 @@ def _models(value: Any) -> Iterator[BaseModel]:
     if isinstance(value, BaseModel):
         yield value
         value = {name: getattr(value, name) for name in type(value).model_fields}
-    for item in (
-        value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
-    ):
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
         if type(item) not in _PLAIN:
             yield from _models(item)
 
@@ -319,6 +319,10 @@ def _change(was: Any, now: Any, where: str) -> str | None:
     pairs: Iterable[tuple[Any, Any, str]] = ()
     if type(was) in _PLAIN and type(was) is type(now):
         return None
+    if isinstance(was, deque) and isinstance(now, deque) and was.maxlen != now.maxlen:
+        return f"{where} would lose its maxlen"
+    if isinstance(was, defaultdict) and isinstance(now, defaultdict) and _default(was) != _default(now):
+        return f"{where} would lose its default_factory"
     if isinstance(was, BaseModel) and type(was) is type(now):
         pairs = ((getattr(was, name), getattr(now, name), f"{where}.{name}") for name in was.model_fields_set)
     elif dataclasses.is_dataclass(was) and type(was) is type(now):
@@ -336,6 +340,10 @@ def _change(was: Any, now: Any, where: str) -> str | None:
     elif type(was) is not type(now) and (was != now or isinstance(was, Enum)):
         return f"{where} would come back as {type(now).__name__} instead of {type(was).__name__}"
     return next(filter(None, (_change(*pair) for pair in pairs)), None)
+
+
+def _default(mapping: defaultdict[Any, Any]) -> object:
+    return mapping.default_factory and mapping.default_factory()
 
 
 def _build(cls: type[M], packed: Packed) -> M:

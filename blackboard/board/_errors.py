@@ -17,7 +17,7 @@ BlackboardError
         ModelInvalid
     MissingExtra          also an ImportError
 
-AdviceWarning is the one warning: memory reaches a run by a way that the gate cannot follow.
+AdviceWarning is the one warning. It comes from `check()`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -89,9 +89,9 @@ class ModelInvalid(ModelError):
 
 
 class AdviceWarning(UserWarning):
-    """Memory can reach a run by a way that the gate cannot follow, so the guarantees do not cover it.
+    """Something about an agent that `check()` allows, but that you should look at.
 
-    The message names the step and what to write instead. With `Agent(name, strict=True)` it is an error.
+    With `Agent(name, strict=True)` it is an error.
     """
 
 

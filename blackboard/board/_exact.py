@@ -1,4 +1,4 @@
-"""What JSON alone would change: time zones, binary data, and tuples and enums in untyped fields.
+"""What JSON alone would change: time zones, binary data, a deque's `maxlen`, and tuples and enums in untyped fields.
 
 Each such value gets a note beside the JSON, from which it is rebuilt before its model is validated.
 """
@@ -28,6 +28,8 @@ def note_for(value: Any, data: Any) -> Note | None:
         return ["bytes"]
     if isinstance(value, enum.Enum) and value == data:
         return ["enum", home_of(type(value))]
+    if isinstance(value, deque) and value.maxlen is not None and isinstance(data, list):
+        return ["deque", value.maxlen]
     if isinstance(value, tuple) and isinstance(data, list):
         return ["tuple"]
     return None
@@ -37,6 +39,8 @@ def rebuilt(data: Any, note: Note) -> Any:
     match note:
         case ["bytes"]:
             return base64.b64decode(data)
+        case ["deque", maxlen]:
+            return deque(data, maxlen)
         case ["tuple"]:
             return tuple(data)
         case ["enum", home]:

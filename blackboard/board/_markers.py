@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from ._errors import InputError
-from ._inputs import validate_count
 from ._people import Authority
+from ._validation import validate_count
 
 T = TypeVar("T")
 

@@ -19,6 +19,7 @@ from pydantic import (
 
 from ._errors import InputError
 from ._payloads import explain_invalid
+from ._text_files import decode_text
 
 MAX_ATTACHMENT = 10_000_000
 PDF = "application/pdf"
@@ -126,7 +127,7 @@ class Image(Attachment):
 
 
 class File(Attachment):
-    """A PDF or a UTF-8 text for a model, of up to 10 MB: `File(data, name="bill.pdf")` or `File(Path("bill.pdf"))`.
+    """A PDF or a text file for a model, of up to 10 MB: `File(data, name="bill.pdf")` or `File(Path("bill.pdf"))`.
 
     A string is taken as the text itself, never as a path.
 
@@ -145,8 +146,9 @@ class File(Attachment):
         if data.startswith(b"%PDF-") or (stated == PDF and b"%PDF" in data[:1024]):
             return PDF
         try:
-            readable = stated != PDF and "\0" not in data.decode()
-        except UnicodeDecodeError:
+            decode_text(data, "it")
+            readable = stated != PDF
+        except InputError:
             readable = False
         if not readable:
             raise ValueError("it is neither a PDF nor UTF-8 text; convert it, or pass a picture as an Image")
@@ -156,7 +158,7 @@ class File(Attachment):
     @property
     def text(self) -> str | None:
         """Its text, or None for a PDF."""
-        return None if self.media_type == PDF else self.data.decode("utf-8-sig")
+        return None if self.media_type == PDF else decode_text(self.data, "The file")
 
 
 Part: TypeAlias = str | Image | File

@@ -1,8 +1,8 @@
 """Turn what a person, a file or a webhook sent into a model, without changing or dropping any of it unnoticed."""
 
 import dataclasses
-import difflib
 import json
+import re
 from collections import deque
 from collections.abc import Collection, Mapping
 from decimal import Decimal
@@ -80,7 +80,7 @@ def _validated(cls: type[M], payload: Any, lax: bool, allowed: list[type[BaseMod
         return made if exact == payload else _build(cls, exact, lax)
     except ValidationError as error:
         if isinstance(payload, dict):
-            _refuse_misspelling(payload, _spellings(cls), (), cls.__name__)
+            _refuse_misspelling(payload, spellings(cls), (), cls.__name__)
         raise InputError(f"That is not a valid {cls.__name__}: {explain_invalid(error)}.") from error
 
 
@@ -146,17 +146,17 @@ def _parts(given: dict[Any, Any], made: Any, where: str) -> Mapping[Any, Any]:
         in_order = len(given) == len(made) and given.keys() != made.keys()
         return dict(zip(given, made.values(), strict=True)) if in_order else made
     if isinstance(made, BaseModel):
-        spellings, filled = _spellings(type(made)), made.model_fields_set
+        keys, filled = spellings(type(made)), made.model_fields_set
         unknown = {key: None for key in given if key not in (made.model_extra or ())}
     elif dataclasses.is_dataclass(made):
-        spellings, filled, unknown = {f.name: f.name for f in dataclasses.fields(made)}, set(), given
+        keys, filled, unknown = {f.name: f.name for f in dataclasses.fields(made)}, set(), given
     else:
         return {}
-    _refuse_misspelling(unknown, spellings, filled, where)
-    return {key: getattr(made, spellings[key]) for key in given if key in spellings}
+    _refuse_misspelling(unknown, keys, filled, where)
+    return {key: getattr(made, keys[key]) for key in given if key in keys}
 
 
-def _spellings(cls: type[BaseModel]) -> dict[str, str]:
+def spellings(cls: type[BaseModel]) -> dict[str, str]:
     """Each key that the model reads, with the name of its field."""
     found = {}
     for name, field in cls.model_fields.items():
@@ -168,14 +168,47 @@ def _spellings(cls: type[BaseModel]) -> dict[str, str]:
 
 
 def _refuse_misspelling(
-    given: Collection[Any], spellings: Mapping[str, str], filled: Collection[str], where: str
+    given: Collection[Any], keys: Mapping[str, str], filled: Collection[str], where: str
 ) -> None:
-    """A payload may carry more than the model reads. A key that is nearly the name of a field left out is a typo."""
-    taken = {*filled, *(spellings[key] for key in given if key in spellings)}
-    left_out = {key.casefold(): key for key, name in spellings.items() if name not in taken}
+    """A payload may carry more than the model reads, but not a misspelling of a field that it leaves out."""
+    taken = {*filled, *(keys[key] for key in given if key in keys)}
+    left_out = [key for key, name in keys.items() if name not in taken]
     for key in given:
-        if key not in spellings and key != CLASS_KEY:
-            word = str(key).casefold()
-            swapped = [name for name in left_out if len(word) > 2 and sorted(name) == sorted(word)]
-            if near := swapped or difflib.get_close_matches(word, left_out, 1, 0.75):
-                raise InputError(f"{where} has no field {key!r}. Did you mean {left_out[near[0]]!r}?")
+        if key in keys or key == CLASS_KEY:
+            continue
+        for wanted in left_out:
+            if _is_misspelt(str(key), wanted):
+                raise InputError(f"{where} has no field {key!r}. Did you mean {wanted!r}?")
+
+
+def _is_misspelt(key: str, wanted: str) -> bool:
+    """`maxLines` and `max_lnies` misspell `max_lines`. `created_at` is another name than `created_by`."""
+    typed = _words(key)
+    meant = _words(wanted)
+    if "".join(typed) == "".join(meant):
+        return True
+    if len(typed) != len(meant):
+        return False
+    different = [pair for pair in zip(typed, meant, strict=True) if pair[0] != pair[1]]
+    return len(different) == 1 and _is_one_slip(*different[0])
+
+
+def _words(key: str) -> list[str]:
+    return [word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", key)]
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """Whether one letter was added, dropped or changed, or two neighbours were swapped."""
+    longest = max(len(typed), len(meant))
+    if longest < 3 or meant.isdigit():
+        return False
+    while typed and typed[:1] == meant[:1]:
+        typed = typed[1:]
+        meant = meant[1:]
+    while typed and typed[-1:] == meant[-1:]:
+        typed = typed[:-1]
+        meant = meant[:-1]
+    if len(typed) == len(meant) == 1:
+        # Short words that differ so are mostly both real, as `date`, `data` and `rate` are.
+        return longest > 4
+    return len(typed) + len(meant) == 1 or (len(typed) == 2 and typed == meant[::-1])

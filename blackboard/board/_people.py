@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ._errors import AuthorityError, InputError
-from ._inputs import validate_label
+from ._validation import validate_label
 
 
 class Authority(enum.IntEnum):
@@ -86,3 +86,8 @@ def visible_from(scope: str) -> list[str]:
 
 def within(scope: str, wider: str) -> bool:
     return scope == wider or scope.startswith(wider + "/")
+
+
+def optional_scope(scope: str | None) -> str | None:
+    """Only None stands for every scope. An empty string, such as an unset variable gives, is refused."""
+    return None if scope is None else checked_scope(scope)

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, PrivateAttr
 from typing_extensions import TypeVar
 
 from ._errors import DefinitionError
-from ._inputs import seconds, validate_count, validate_label, validate_text
 from ._people import Authority
+from ._validation import seconds, validate_count, validate_label, validate_text
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """Notice when a step's code gets at memory by a way that the gate cannot follow."""
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 Report = Callable[[str], None]
 USE_RECALL = "Take a `memory: Recall` or `list[YourMemory]` parameter instead, so that the advice is marked"
@@ -24,3 +26,18 @@ def way_round(what: str) -> None:
     """Say what the calling code just did, such as "reads rt.memory". Outside a run, this does nothing."""
     if report := _REPORT.get():
         report(what)
+
+
+def watched(call: Callable[[], Any], report: Report) -> Callable[[], Any]:
+    """`call`, with `report` told of the ways round that it takes, on whichever thread or loop it runs."""
+
+    async def awaited(pending: Awaitable[Any]) -> Any:
+        with watching(report):
+            return await pending
+
+    def called() -> Any:
+        with watching(report):
+            value = call()
+        return awaited(value) if inspect.isawaitable(value) else value
+
+    return called

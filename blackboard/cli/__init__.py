@@ -7,7 +7,16 @@ import sys
 import typer
 
 from ..board import AuditError, BlackboardError
-from . import _chat, _deciding, _looking, _memory, _new, _past, _running, _serving
+from . import (
+    _chat,
+    _decision_commands,
+    _history_commands,
+    _memory_commands,
+    _new,
+    _report_commands,
+    _run_commands,
+    _server_commands,
+)
 from ._shell import in_flags, note
 
 app = typer.Typer(
@@ -17,10 +26,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (_new, _running, _chat, _looking, _past, _deciding, _serving):
+for part in (
+    _new,
+    _run_commands,
+    _chat,
+    _report_commands,
+    _history_commands,
+    _decision_commands,
+    _server_commands,
+):
     app.add_typer(part.app)
-app.add_typer(_memory.app, name="memory")
-app.add_typer(_looking.audit_app, name="audit")
+app.add_typer(_memory_commands.app, name="memory")
+app.add_typer(_report_commands.audit_app, name="audit")
 
 
 def main() -> None:

@@ -8,26 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
+from .._runtime import Runtime
 from ..actions import Agent, graph_of
 from ..board import DEFAULT_SCOPE, AlreadyDecided, AuthorityError, InputError, Message, printable
-from ..governance import Request
+from ..gate import Request
+from ..history import Run, state_of
 from ..hosting import load_agent
-from ..runtime import (
-    Event,
-    ModelInput,
-    ModelRetrying,
-    Run,
-    RunEnded,
-    Runtime,
-    Status,
-    Token,
-    ToolCalled,
-    ToolReturned,
-    state_of,
-)
+from ..runtime._events import Event, ModelInput, ModelRetrying, RunEnded, Token, ToolCalled, ToolReturned
+from ..runtime._outcomes import Status
 from ..store import new_id
-from ._deciding import describe_request, how_to_answer
-from ._running import describe_result
+from ._decision_commands import describe_request, how_to_answer
+from ._run_commands import describe_result
 from ._shell import AgentArgument, Scope, Shell, command, note
 
 app = typer.Typer()

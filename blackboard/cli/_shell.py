@@ -20,11 +20,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .._runtime import Runtime, host_of
 from ..actions import Agent
 from ..board import Authority, InputError, Principal, printable
 from ..hosting import Config, Loaded, load_agent, load_config, plain
-from ..memory import Progress, Retrieval
-from ..runtime import Runtime, host_of
+from ..memory._policies import Progress, Retrieval
 
 AgentArgument = Annotated[
     str, typer.Argument(metavar="AGENT", help="A file, a folder with agent.py, or module:name.")

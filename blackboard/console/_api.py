@@ -6,9 +6,9 @@ from fastapi import APIRouter, Body, Depends, Header, Query, Request, Response
 from pydantic import BaseModel, ConfigDict
 
 from ..actions import graph_of
-from ..board import DEFAULT_SCOPE, InputError
-from ..governance import Request as Asked
-from ..hosting import parse_json, plain
+from ..board import DEFAULT_SCOPE, InputError, parse_json
+from ..gate import Request as Asked
+from ..hosting import plain
 from . import _inbox, _memory, _runs
 from ._desk import Desk
 from ._forms import schema_of

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from .._runtime import Runtime, host_of
 from ..actions import Agent
 from ..board import Authority, AuthorityError, NotFound, Principal, Record, principal, within
 from ..hosting import Config, Person
-from ..runtime import Runtime, host_of
 from ..store import Database
 
 _log = logging.getLogger("blackboard.console")

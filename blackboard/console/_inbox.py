@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._runtime import host_of
 from ..board import MigrationError, Record, resolve
-from ..governance import Request
-from ..runtime import GrantUse, asked_in, grant_use, host_of, rows, state_of
+from ..gate import Request
+from ..history import GrantUse, grant_use, state_of
+from ..runtime._decisions import asked_in
+from ..runtime.journal import rows
 from ..store import requests
 from . import _runs
 from ._desk import Desk, hidden, require
@@ -115,9 +118,6 @@ def _granted(desk: Desk, request: Request) -> tuple[GrantUse | None, bool]:
 
 def decide(desk: Desk, id: str, approve: bool, reason: str, value: Any = None, once: bool = False) -> Request:
     asked = find(desk, id)
-    if isinstance(value, dict) and isinstance(asked.value, dict) and value.get("__class__") is None:
-        # A correction changes the fields that it names, and leaves the others as they were proposed.
-        value = asked.value | value
     # A standing yes reaches as far as its memory does, so it takes the role there.
     by = desk.acting(asked.holds_in if approve and value is None and not once else asked.scope)
     return _resumed(desk, desk.rt.decide(id, by=by, approve=approve, reason=reason, value=value, once=once))

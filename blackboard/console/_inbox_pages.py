@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Request
 from fastapi.responses import Response
 
-from .. import governance
-from ..board import AlreadyDecided, Authority, InputError
-from ..hosting import parse_json
+from .. import gate
+from ..board import AlreadyDecided, Authority, InputError, parse_json
 from . import _inbox
 from ._desk import Desk
 from ._forms import Input, form_for
@@ -40,7 +39,7 @@ def inbox(request: Request, desk: Visitor, offset: Offset = 0) -> Response:
     waiting: list[tuple[bool, Any]] = sorted([*asked, *held], key=lambda item: not item[0])
     items = [
         (mine, card := _inbox.card(desk, one), _form(card))
-        if isinstance(one, governance.Request)
+        if isinstance(one, gate.Request)
         else (mine, one, None)
         for mine, one in waiting[offset : offset + _CARDS]
     ]
@@ -87,7 +86,7 @@ def answer(
     return to(f"/runs/{answered.run_id}", "answered")
 
 
-def _given(asked: governance.Request, form: Input | None, choice: Choice, value: str) -> Any:
+def _given(asked: gate.Request, form: Input | None, choice: Choice, value: str) -> Any:
     if choice in ("deny", "retry", "fail") or asked.state != "open":
         return None
     if value.strip():
@@ -101,9 +100,7 @@ def _given(asked: governance.Request, form: Input | None, choice: Choice, value:
     return None if blank else form.value()
 
 
-def _answer(
-    desk: Desk, asked: governance.Request, choice: Choice, reason: str, given: Any
-) -> governance.Request:
+def _answer(desk: Desk, asked: gate.Request, choice: Choice, reason: str, given: Any) -> gate.Request:
     if asked.state != "open":
         desk.acting(asked.scope)
         raise AlreadyDecided(f"{asked.id} is {asked.state}.")
@@ -112,10 +109,3 @@ def _answer(
     if choice in ("approve", "once", "deny"):
         return _inbox.decide(desk, asked.id, choice != "deny", reason, given, once=choice == "once")
     return _inbox.say_what_happened(desk, asked.id, choice == "happened", given, choice == "retry", reason)
-
-
-@router.post("/runs/{id}/value")
-def send(desk: Visitor, id: str, value: Field = "", request: Field = "") -> Response:
-    return to(
-        f"/runs/{_inbox.send(desk, id, parse_json(value, 'The value'), request or None).run_id}", "answered"
-    )

@@ -4,21 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._runtime import host_of
 from ..actions import graph_of
 from ..board import InputError, Record, Remembered, checked_scope, stored_name, validated
-from ..governance import Request, scope_of
-from ..memory import (
-    Claim,
-    End,
-    Preference,
-    as_they_stand,
-    end_of,
-    heirs_of,
-    holder_of,
-    look_through,
-    versions_of,
-)
-from ..runtime import GrantUse, RunInfo, grant_use, host_of
+from ..gate import Request, scope_of
+from ..history import GrantUse, grant_use
+from ..memory._claims import Claim
+from ..memory._kinds import Preference
+from ..memory._overview import End, as_they_stand, end_of, heirs_of, holder_of, look_through, versions_of
+from ..runtime._outcomes import RunInfo
 from ..store import (
     Edge,
     Reach,
@@ -138,7 +132,7 @@ def grant_story(desk: Desk, id: str) -> GrantStory:
 def _mine(desk: Desk, ids: Any) -> list[RunInfo]:
     with desk.db.read() as tx:
         found = sorted(runs.among(tx, list(ids)), key=lambda run: run.created, reverse=True)
-    return [_runs.info(run) for run in found if desk.holds(run.scope)]
+    return [RunInfo.of(run) for run in found if desk.holds(run.scope)]
 
 
 @dataclass(frozen=True)

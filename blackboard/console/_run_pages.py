@@ -7,8 +7,9 @@ from fastapi.responses import Response
 
 from ..actions import graph_of
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError
+from ..history import state_of
 from ..hosting import plain
-from ..runtime import Status, state_of
+from ..runtime._outcomes import Status
 from . import _inbox, _runs
 from ._desk import Desk
 from ._diagram import diagram

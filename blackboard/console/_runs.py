@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from .._runtime import host_of
 from ..actions import Agent, Graph, graph_of
 from ..board import (
     AlreadyDecided,
@@ -19,20 +20,11 @@ from ..board import (
     validate_label,
     within,
 )
+from ..history import GrantUse, Run, Why, start_rerun
 from ..hosting import inputs_from
-from ..runtime import (
-    GrantUse,
-    Options,
-    Run,
-    RunInfo,
-    Status,
-    Why,
-    host_of,
-    is_held,
-    keyed_id,
-    start_once,
-    start_rerun,
-)
+from ..runtime._outcomes import RunInfo, Status
+from ..runtime._start import Options, keyed_id, start_once
+from ..runtime.journal import is_held
 from ..store import audit, runs
 from ._desk import Desk, hidden, require
 
@@ -71,13 +63,7 @@ def page(desk: Desk, filters: Filters, after: str, limit: int) -> list[RunInfo]:
     last = stored(desk, after) if after else None
     with desk.db.read() as tx:
         found = runs.page(tx, wanted, last, limit)
-    return list(map(info, found))
-
-
-def info(run: runs.StoredRun) -> RunInfo:
-    return RunInfo(
-        run.id, run.agent, run.scope, Status(run.status), run.reason or "", moment(run.created), run.parent
-    )
+    return list(map(RunInfo.of, found))
 
 
 def _time(text: str, name: str) -> float | None:

@@ -13,8 +13,8 @@ from fastapi.responses import RedirectResponse, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
+from .._runtime import host_of
 from ..hosting import Config, Person, hash_token
-from ..runtime import host_of
 from ..store import sessions
 from ._desk import Desk
 

@@ -18,11 +18,11 @@ from ..board import (
     Principal,
     checked_scope,
     explain_invalid,
+    read_text,
     validate_label,
     within,
 )
-from ..llm import Model
-from ..memory import read_text
+from ..models import Model
 
 EVERY_SCOPE = "*"
 _USUAL = Path("blackboard.toml")
@@ -192,10 +192,11 @@ def hash_token(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def load_config(path: Path | None) -> Config:
+def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     """Without a path, `blackboard.toml` in the working folder if there is one. Paths in it are relative to it."""
     if path is None:
         return load_config(_USUAL) if _USUAL.exists() else Config()
+    path = Path(path)
     try:
         data: dict[str, Any] = tomllib.loads(read_text(path))
         config = Config.model_validate(data)

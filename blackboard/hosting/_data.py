@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from ..actions import Graph, Param
 from ..board import InputError, Message, Record, parse_json, validated, with_binary_as_text
-from ..runtime import Run, Status, state_of
+from ..history import Run, state_of
+from ..runtime._outcomes import Status
 
 
 def plain(value: Any) -> Any:

@@ -11,8 +11,8 @@ import urllib.request
 from contextlib import suppress
 from typing import Any
 
-from ..board import InputError, StoreError, printable
-from ..runtime import Runtime, host_of
+from .._runtime import Runtime, host_of
+from ..board import InputError, StoreError, backoff, printable
 from ..store import outbox, records, requests
 from ._config import Config, from_environment
 
@@ -81,7 +81,7 @@ class Notices:
         try:
             self._post(subject, json.dumps(notice).encode())
         except (OSError, ValueError, http.client.HTTPException) as error:
-            pause = min(2 ** min(attempt, 20), _LONGEST_PAUSE)
+            pause = backoff(attempt, 2, _LONGEST_PAUSE)
             # The address is left out, since a chat service's is itself a secret.
             cause = getattr(error, "code", None) or getattr(error, "reason", None) or type(error).__name__
             _log.warning("the webhook about %s failed (%s); trying again in %d s", subject, cause, pause)

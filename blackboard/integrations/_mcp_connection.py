@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from mcp import Client, MCPError, types
 
 from ..board import NotPerformed
-from ..llm import background_loop, submit
+from ..models import background_loop, submit
 
 T = TypeVar("T")
 _SECONDS_TO_CLOSE = 10

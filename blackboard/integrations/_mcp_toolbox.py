@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from ..actions import Agent
 from ..board import InputError, NotPerformed, Part, StepError, attachment, of_this_run, parse_json, validated
-from ..llm import background_loop, submit
+from ..models import background_loop, submit
 from ._mcp_connection import Connection
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..board import InputError, ModelError, needs_extra
-from ..memory import Retrieval
+from ..memory._policies import Retrieval
 
 __all__ = ["local_models", "openai_embeddings"]
 
@@ -29,7 +29,7 @@ def local_models(
         reranker: A cross-encoder's name or folder. It reads the best 30 results of each search, so None is faster.
     """
     with needs_extra("embeddings"):
-        from . import _onnx_models  # noqa: F401
+        pass
 
     def embed(texts: Sequence[str]) -> Any:
         return _load(embedder, scores=False).embed(texts)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from .._runtime import Runtime
 from ..actions import Agent, graph_of
 from ..board import (
     DEFAULT_SCOPE,
@@ -20,9 +21,10 @@ from ..board import (
     render,
     validated,
 )
+from ..history import Run, state_of
 from ..hosting import inputs_from, plain
-from ..llm import as_object
-from ..runtime import Run, Runtime, Status, state_of
+from ..models import as_object
+from ..runtime._outcomes import Status
 
 with needs_extra("mcp"):
     from mcp import types

@@ -7,19 +7,19 @@ from contextvars import ContextVar
 from typing import Any
 
 from ..board import needs_extra
-from ..runtime import (
+from ..runtime._events import (
     Event,
     Judged,
     ModelInput,
     ModelOutput,
     RunEnded,
     RunStarted,
-    Status,
     StepEnded,
     StepStarted,
     ToolCalled,
     ToolReturned,
 )
+from ..runtime._outcomes import Status
 
 with needs_extra("otel"):
     from opentelemetry import trace

@@ -8,9 +8,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from .._runtime import Runtime, host_of, resumption
 from ..actions import Agent
 from ..board import InputError, NotFound, StoreError, needs_extra, validate_count
-from ..runtime import Driver, Runtime, Status, Stop, awaiting, due_runs, host_of, resumption
+from ..runtime._outcomes import Status
+from ..runtime.drivers import Driver, Stop, awaiting, due_runs
 from ..store import Database, runs
 
 with needs_extra("temporal"):

@@ -9,8 +9,8 @@ Something weaker cannot end a stronger memory. It can give a reason to look at i
 from collections.abc import Collection, Mapping
 
 from ..board import to_json, visible_from, within
-from ..store import Tx, audit, records, with_prefix
-from ..store.records import StoredRecord, Where
+from ..store import Tx, Where, audit, records, with_prefix
+from ..store.records import StoredRecord
 from ._rivals import agree
 from ._rows import Doubt, doubts_of, origin_of
 

@@ -9,10 +9,10 @@ from typing import Any
 from pydantic import Field, create_model
 
 from ..board import LLM, Authority, CallOptions, Record, Remembered, printable
+from ._claims import Claim
 from ._kinds import Preference
-from ._reading import Reader
+from ._reader import Reader
 from ._writer import Writer
-from ._writing import Claim
 
 _SYSTEM = (
     "Extract the lasting facts of the requested kind from the text. Give each with a quote, copied exactly from "

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from ..board import stored_name
-from ..store import Edge, Tx, audit, link_each, records
-from ..store.records import StoredRecord, Where
-from ._ending import cascade, end_grants
+from ..store import Edge, Tx, Where, audit, link_each, records
+from ..store.records import StoredRecord
+from ._endings import cascade, end_grants
 from ._kinds import Summary
 from ._rivals import agree, precedence
 from ._rows import is_live, last_said

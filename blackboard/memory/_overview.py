@@ -7,12 +7,12 @@ from datetime import datetime
 from itertools import groupby
 
 from ..board import Record, moment, visible_from, way_round
-from ..store import Database, Tx, ancestors, audit, records, vectors
-from ..store.records import StoredRecord, Where
-from ._reading import MAX_RESULTS, READS_MEMORY, checked_query
+from ..store import Database, Tx, Where, ancestors, audit, records, vectors
+from ..store.records import StoredRecord
+from ._reader import MAX_RESULTS, READS_MEMORY, checked_query
 from ._rivals import precedence, ranked_against_rivals
 from ._rows import View, require
-from ._search import Search
+from .search import Search
 
 _ENDINGS = ("revoke", "supersede", "rescind", "forget")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..board import Record, digest
-from ..store import Tx, records
-from ..store.records import Brief, StoredRecord, Where
+from ..store import Tx, Where, records
+from ..store.records import Brief, StoredRecord
 from ._rows import View, counted_supports, identity_of, origin_of, record_of
 
 MOST_DISPUTES = 20

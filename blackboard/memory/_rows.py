@@ -26,8 +26,8 @@ from ..board import (
     visible_from,
     with_subclasses,
 )
-from ..store import Tx, new_id, records
-from ..store.records import StoredRecord, Where
+from ..store import Tx, Where, new_id, records
+from ..store.records import StoredRecord
 from ._kinds import Episode
 
 _SELDOM_SET = ("advice", "cut_short", "own_end", "said", "witnesses")

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ..board import MAX_TEXT, Authority, EffectCall, Message, Principal, printable, to_json
-from ..store import UNFINISHED, Edge, Tx, attachments, audit, link, records, requests, runs
-from ..store.records import StoredRecord, Where
-from ._observing import Said, audit_entry, observation_of
+from ..store import UNFINISHED, Edge, Tx, Where, attachments, audit, link, records, requests, runs
+from ..store.records import StoredRecord
+from ._observations import Said, audit_entry, observation_of
 from ._rows import columns_from_supports, is_live, origin_of
 
 NO_ADVICE = int(Authority.OWNER) + 1

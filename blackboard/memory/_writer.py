@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from ..board import Authority, AuthorityError, InputError, Record
 from ..store import Database, Edge, Tx, audit, link, new_id
-from . import _writing
+from . import _claims
+from ._claims import Claim
 from ._policies import Policies, Screening
 from ._rivals import with_agreement
 from ._rows import View, record_of, require
-from ._writing import Claim
 
 _NO_EVIDENCE = "its evidence has ended, or is not in the run's scope"
 
@@ -28,7 +28,7 @@ class Writer:
     def store(self, claim: Claim) -> Record:
         """For a claim that has been screened."""
         with self._db.write(claim.lock) as tx:
-            record = _writing.remember(tx, claim)
+            record = _claims.remember(tx, claim)
             if not (fields := claim.value.__identity__):
                 return record
             row = require(tx, record.id)
@@ -37,9 +37,9 @@ class Writer:
     def screen(self, claim: Claim) -> str | None:
         """Settle the claim's scope and apply the write filter to it. Returns the reason if it is rejected."""
         with self._db.read() as tx:
-            preview = record_of(_writing.draft(tx, claim), tx.now)
+            preview = record_of(_claims.draft(tx, claim), tx.now)
             claim.scope = preview.scope
-            claim.lock = _writing.lock_for(tx, claim)
+            claim.lock = _claims.lock_for(tx, claim)
         if self._policies.write_filter is None:
             return None
         try:
@@ -76,13 +76,13 @@ class Writer:
         sound = [claim for claim in claims if _can_cite(tx, claim)]
         for claim in sound:
             claim.as_read = claim.evidence
-            _writing.remember(tx, claim)
+            _claims.remember(tx, claim)
         return [_NO_EVIDENCE] * (len(claims) - len(sound))
 
 
 def _can_cite(tx: Tx, claim: Claim) -> bool:
     try:
-        _writing.draft(tx, claim)
+        _claims.draft(tx, claim)
     except InputError:
         return False
     return True

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .. import governance
+from .. import gate
 from ..actions import Function, Kind, Output, Param, Spec
 from ..board import (
     AuthorityError,
@@ -26,8 +26,8 @@ from ..board import (
     digest,
     pack,
 )
-from ..governance import value_of
-from ..memory import Relevant
+from ..gate import value_of
+from ..memory._reader import Relevant
 
 
 @dataclass(eq=False)
@@ -193,7 +193,7 @@ def accept(spec: Spec, returned: Any, advised: bool, classes: Registry) -> Resul
     except (InputError, AuthorityError) as error:
         raise type(error)(f"{spec.name} returned a value that the board refuses. {error}") from error
     return Result(
-        outcome, values, [governance.facts_made(out, type(part), advised, classes) for out, part in pairs]
+        outcome, values, [gate.facts_made(out, type(part), advised, classes) for out, part in pairs]
     )
 
 

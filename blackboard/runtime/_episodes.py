@@ -1,7 +1,8 @@
 """A run's entry in the dated journal of episodes."""
 
 from ..board import Authority
-from ..memory import Claim, Episode, remember
+from ..memory._claims import Claim, remember
+from ..memory._kinds import Episode
 from ..store import UNFINISHED, Tx
 from ._outcomes import Ending
 from .journal import State

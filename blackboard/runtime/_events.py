@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._outcomes import Usage
-from ._run import Run
 from .journal.rows import Verdict
+
+if TYPE_CHECKING:
+    from ..history import Run
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,7 @@ class RunEnded(Event):
         run: What `rt.run` would have returned.
     """
 
-    run: Run[Any]
+    run: "Run[Any]"
 
 
 @dataclass(frozen=True)

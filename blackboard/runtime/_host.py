@@ -8,13 +8,15 @@ from pydantic import BaseModel
 
 from ..actions import Agent, Graph, graph_of
 from ..board import InputError, in_a_run
-from ..llm import Models
-from ..memory import Search, Writer
+from ..memory._writer import Writer
+from ..memory.search import Search
+from ..models import Models
 from ..store import UNBOUNDED, Database, Pool
 from ..store.batches import Batches
 from ._events import Listener
 from ._outcomes import Budget
-from ._tape import Tape
+from ._snapshot import Snapshot
+from ._world import Tape
 from .drivers import Driver, Leases
 from .journal import Crowd
 
@@ -32,6 +34,8 @@ class Host:
     concurrency: int
     budget: Budget
     on_stuck: StuckHook | None
+    as_run: Callable[[Snapshot], Any]
+    """Makes the `Run` that a `RunEnded` event carries."""
     leases: Leases
     batches: Batches
     step_pool: Pool

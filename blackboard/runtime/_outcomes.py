@@ -5,10 +5,11 @@ import threading
 import time
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import TypeAlias, TypeVar
+from datetime import datetime, timedelta
+from typing import Self, TypeAlias, TypeVar
 
-from ..board import InputError, is_amount, seconds, validate_count
+from ..board import InputError, is_amount, moment, seconds, validate_count
+from ..store.runs import StoredRun
 
 T = TypeVar("T")
 Waiting: TypeAlias = Generator[None, None, T]
@@ -156,3 +157,38 @@ class Meter:
                     f"{OUT_OF_BUDGET} of {limit:,g} {kind}; resume it with a larger budget=Budget({kind}=...)"
                 )
         return self.refused
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """One line of `rt.runs()`. For a run's values and steps, pass its id to `rt.get_run`.
+
+    Attributes:
+        id: The run's id.
+        agent: Its agent's name.
+        scope: The scope that it was started in.
+        status: How it stands.
+        reason: Why it waits, or why it ended without a result.
+        started: When it was stored.
+        parent: The run that it is a step of, if it was delegated.
+    """
+
+    id: str
+    agent: str
+    scope: str
+    status: Status
+    reason: str
+    started: datetime
+    parent: str | None
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self:
+        return cls(
+            run.id,
+            run.agent,
+            run.scope,
+            Status(run.status),
+            run.reason or "",
+            moment(run.created),
+            run.parent,
+        )

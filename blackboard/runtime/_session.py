@@ -6,19 +6,18 @@ from typing import Any
 
 from ..actions import Graph
 from ..board import AuthorityError, Report, RunResources, StoreError, watching, way_round
-from ..memory import relevant
+from ..memory._reader import relevant
 from ..store import UNFINISHED, Tx, Unreachable
+from ._compatibility import check_fit
 from ._episodes import write_episode
 from ._events import Event, RunEnded, RunStarted, StepEnded
-from ._fitting import check_fit
 from ._host import Host
-from ._outcomes import Ending, Halted, Meter, Status
-from ._planning import Planner, Target
-from ._run import Run, load_run
-from ._ways_round import warn
-from .drivers import Driver, Stop, Tasks, Waiting
+from ._loop import RunLoop
+from ._outcomes import Ending, Halted, Meter, Status, Waiting
+from ._plans import Planner, Target
+from ._snapshot import Snapshot, load_snapshot
+from .drivers import Driver, Stop, Tasks
 from .journal import Fenced, Journal, Recorder, ThreadWriter, ask_about_unknown_outcomes, persistently, rows
-from .loop import Loop
 from .steps import StepRuntime
 
 _GRACE_SECONDS = 60
@@ -31,23 +30,21 @@ def resume(
     run_id: str,
     driver: Driver,
     parent: "Session | None" = None,
-) -> Waiting[Run[Any]]:
+) -> Waiting[Snapshot]:
     """If a live process holds the run, wait for that one first. A keeper does not, and leaves a paused run alone."""
     as_keeper = driver.for_keeper and not parent
     acquire = partial(Journal.acquire, host.db, run_id, if_kept=as_keeper)
     while isinstance(journal := persistently(host.db, acquire) if parent else acquire(), Status):
         if journal not in UNFINISHED or as_keeper or driver.stop:
-            run = load_run(host.db, run_id, graph)
+            run = load_snapshot(host.db, run_id, graph)
             for listener in () if parent else driver.listeners:
-                listener(RunEnded(run_id, run))
+                listener(RunEnded(run_id, host.as_run(run)))
             return run
         driver.wake_at(time.monotonic() + _ASK_AGAIN_SECONDS)
         yield
     try:
         check_fit(graph, journal.state)
         host.check_ready(graph, journal.state.start.budget)
-        for way in () if parent else graph.ways_round:
-            driver.on_caller(partial(warn, str(way)))
     except BaseException:
         journal.release()
         raise
@@ -59,7 +56,6 @@ class Session:
         self, host: Host, graph: Graph, journal: Journal, driver: Driver, parent: "Session | None" = None
     ) -> None:
         self.host, self.graph, self.journal, self.driver, self.parent = host, graph, journal, driver, parent
-        self.strict: bool = graph.strict or bool(parent and parent.strict)
         self.error: Exception | None = None
         self._changed_elsewhere = False
         journal.crowd = host.crowd(driver)
@@ -108,7 +104,7 @@ class Session:
             run_child=lambda child, run_id: resume(host, child, run_id, driver, self),
         )
 
-    def drive(self, resuming: bool = False) -> Waiting[Run[Any]]:
+    def drive(self, resuming: bool = False) -> Waiting[Snapshot]:
         journal, run_id = self.journal, self.journal.run_id
         self.host.leases.hold(journal, self._on_change_elsewhere)
         resources = None if self.parent else RunResources()
@@ -136,10 +132,13 @@ class Session:
         if ending is None:
             return (yield from resume(self.host, self.graph, run_id, self.driver, self.parent))
         if ending.status is Status.STOPPED:
-            run = load_run(self.host.db, run_id, self.graph)
+            run = load_snapshot(self.host.db, run_id, self.graph)
         else:
-            run = Run(run_id, self.graph.name, journal.scope, ending, journal.state, self.graph, self.error)
-        self._emit(RunEnded(run_id, run))
+            run = Snapshot(
+                run_id, self.graph.name, journal.scope, ending, journal.state, self.graph, self.error
+            )
+        if self.host.listeners or self.driver.listeners:
+            self._emit(RunEnded(run_id, self.host.as_run(run)))
         if not self.parent and run.advised:
             way_round(
                 "runs an agent whose result is advised. Use agent.delegate(), so that the advice is marked"
@@ -156,9 +155,7 @@ class Session:
             )
             if resuming:
                 self.journal.mark_running()
-            for way in () if self.parent else self.graph.ways_round:
-                self.note_way_round(way.text, fatal=False)
-            ending = yield from Loop(self.rt).run(None if self.parent else self.driver.max_steps)
+            ending = yield from RunLoop(self.rt).run(None if self.parent else self.driver.max_steps)
             if ending.status is Status.WAITING and self.driver.stop is Stop.CANCEL:
                 ending = Ending(Status.STOPPED, "it was cancelled")
         except Halted as halt:
@@ -222,13 +219,13 @@ class Session:
         return _tell([*self.host.listeners, *self.driver.listeners], event)
 
     def _watch(self, step: str, fatal: bool = True) -> Report:
+        """The error is also journalled, so that a step cannot catch it and carry on."""
+
         def report(what: str) -> None:
             text = f"{step} {what}."
-            self.rt.tasks.post(partial(self.note_way_round, text, fatal and self.strict))
-            if self.strict:
-                self.error = AuthorityError(text)
-                raise self.error
-            warn(text)
+            self.rt.tasks.post(partial(self.note_way_round, text, fatal))
+            self.error = AuthorityError(text)
+            raise self.error
 
         return report
 

@@ -8,25 +8,19 @@ from . import (
     grants,
     index,
     journal,
+    outbox,
     pgvector,
     records,
     requests,
     runs,
+    sessions,
+    tables,
     terms,
     totals,
     vectors,
 )
-from ._cascade import (
-    Reach,
-    close_runs,
-    end_reached,
-    promoted_from,
-    reach_of,
-    run_of,
-    stop_runs,
-    with_prefix,
-)
-from ._copying import copy_database
+from ._cascade import Reach, end_reached, promoted_from, reach_of, run_of, stop_runs, with_prefix
+from ._copies import copy_database
 from ._database import EVERYWHERE, Database, Tx, Unreachable
 from ._lineage import (
     LATER,
@@ -43,7 +37,8 @@ from ._lineage import (
     unlink_from,
 )
 from ._pools import UNBOUNDED, HasPool, Job, Pool, twin
-from ._pruning import prune_runs, pruned_verdicts
+from ._retention import prune_runs, pruned_verdicts
+from ._where import Where
 from .runs import UNFINISHED, with_children
 
 __all__ = [
@@ -59,13 +54,13 @@ __all__ = [
     "Reach",
     "Tx",
     "Unreachable",
+    "Where",
     "above",
     "ancestors",
     "attachments",
     "audit",
     "batches",
     "below",
-    "close_runs",
     "copy_database",
     "descendants",
     "end_reached",
@@ -76,6 +71,7 @@ __all__ = [
     "link",
     "link_each",
     "new_id",
+    "outbox",
     "person",
     "pgvector",
     "promoted_from",
@@ -86,7 +82,9 @@ __all__ = [
     "requests",
     "run_of",
     "runs",
+    "sessions",
     "stop_runs",
+    "tables",
     "terms",
     "totals",
     "twin",

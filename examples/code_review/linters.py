@@ -12,6 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
+import webencodings
+
 from . import commands, git
 from .policy import ChangedCode, Finding, Linter, Severity
 
@@ -95,7 +97,7 @@ def _from_sarif(linter: Linter, tree: str, timeout: float) -> list[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "findings.sarif")
         done = commands.run(linter.command.replace("{output}", shlex.quote(str(output))), tree, timeout)
-        text = output.read_text("utf-8", errors="replace") if output.exists() else done.output
+        text = webencodings.decode(output.read_bytes(), "utf-8")[0] if output.exists() else done.output
     try:
         runs = json.loads(text.lstrip("\ufeff"))["runs"]
         # Linters exit with 1 when they find something, so only their own word tells that from a crash.

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
+import webencodings
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from . import git
@@ -135,14 +136,9 @@ def policy_in(repo: str, files: dict[str, tuple[str, str]]) -> Policy:
         return Policy()
     try:
         text = git.content(repo, files[POLICY_FILE][1])
-        return Policy.model_validate(
-            tomllib.loads(text.decode("utf-16" if text[:2] in _UTF_16 else "utf-8-sig"))
-        )
+        return Policy.model_validate(tomllib.loads(webencodings.decode(text, "utf-8", "strict")[0]))
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
         raise git.ReviewError(f"{problems}. Its keys are {', '.join(Policy.model_fields)}.") from None
     except (ValueError, RecursionError) as error:
         raise git.ReviewError(str(error)) from None
-
-
-_UTF_16 = (b"\xff\xfe", b"\xfe\xff")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, DirectoryPath
 
-from blackboard import Agent, All, Context, Each, Remembered, render
+from blackboard import Agent, All, Context, Each, File, Remembered, render
 
 
 class Question(BaseModel):
@@ -50,7 +50,7 @@ agent = Agent("research", description="Answers a question from a folder of docum
 @agent.action
 def list_documents(question: Question) -> list[Document]:
     files = sorted(file for file in Path(question.folder).iterdir() if file.suffix in (".md", ".txt"))
-    return [Document(name=file.name, text=file.read_text(errors="replace")[:50_000]) for file in files]
+    return [Document(name=file.name, text=File(file).text) for file in files if file.stat().st_size]
 
 
 @agent.action(retry=2)

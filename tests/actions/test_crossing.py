@@ -38,7 +38,7 @@ def skipping(then):
     """`ask` takes an A, and may answer for itself."""
     agent = Agent("a")
     then(agent, agent.action(step("ask", B | Wait[B], a=A)))
-    return [way.text for way in ways_round(graph_of(agent), ["A"])]
+    return [way.partition(": ")[2] for way in ways_round(graph_of(agent), ["A"])]
 
 
 def test_a_value_that_is_advised_already_counts():
@@ -76,4 +76,4 @@ def test_an_ordinary_service_is_no_way_round():
 
     agent = Agent("a", strict=True)
     agent.goal(step("finish", Out, clock=Injected[Clock]))
-    assert list(graph_of(agent).ways_round) == []
+    assert list(ways_round(graph_of(agent))) == []

@@ -47,9 +47,7 @@ def test_every_route_needs_a_token(site):
         ("get", "/api/openapi.json")
     ]
     routes += [("get", path) for path in ("/", "/runs", "/runs/x", "/memory", "/memory/x", "/revoke/x")]
-    routes += [
-        ("post", path) for path in ("/sign-in", "/sign-out", "/requests/x", "/runs/x/value", "/revoke/x")
-    ]
+    routes += [("post", path) for path in ("/sign-in", "/sign-out", "/requests/x", "/revoke/x")]
     assert {site.request(method, path, headers=bearer("wrong")).status_code for method, path in routes} == {
         401
     }

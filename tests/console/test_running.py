@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from blackboard import Agent, Escalate, Status, Wait
-from blackboard.runtime import host_of
+from blackboard._runtime import host_of
 from examples.incident import agent as incident
 from tests.console import shop
 from tests.support import OWNER, A, B, Crash, Out, Pass, at_once, eventually, gated, raises, step, tell

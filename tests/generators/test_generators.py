@@ -4,9 +4,9 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from blackboard import Allow, governance
+from blackboard import Allow, gate
 from blackboard.actions import _advice
-from blackboard.governance import _guards
+from blackboard.gate import _proposed_calls
 from blackboard.store import runs
 from tests.generators import loops, path, reruns
 from tests.generators.grants import Grants
@@ -59,10 +59,10 @@ def test_no_model_gets_a_call_past_the_gate(histories):
 @pytest.mark.parametrize(
     ("removal", "fault"),
     [
-        ((governance, "guard_verdict", lambda returned: Allow()), "a prohibition|a call was made without"),
-        ((governance, "people_to_ask", lambda *call: []), "a call was made without its yes"),
-        ((_guards, "under_floor", lambda *advice: []), "a call was made without its yes"),
-        ((governance, "dead_grants", lambda *grants: []), "a tool ran without its grant"),
+        ((gate, "guard_verdict", lambda returned: Allow()), "a prohibition|a call was made without"),
+        ((gate, "people_to_ask", lambda *call: []), "a call was made without its yes"),
+        ((_proposed_calls, "under_floor", lambda *advice: []), "a call was made without its yes"),
+        ((gate, "dead_grants", lambda *grants: []), "a tool ran without its grant"),
     ],
     ids=["verdicts", "requests", "the floor", "dead grants"],
 )
@@ -95,7 +95,7 @@ def without(guard):
     return _advice, "CHECKS", [other for other in _advice.CHECKS if other is not guard]
 
 
-def undeclared(output, cls, advised, classes, real=governance.facts_made):
+def undeclared(output, cls, advised, classes, real=gate.facts_made):
     return real(output, cls, False, classes)
 
 
@@ -109,8 +109,8 @@ def undeclared(output, cls, advised, classes, real=governance.facts_made):
         (without(_advice._fan_outs), "effects"),
         (without(_advice._loops), "effects"),
         (without(_advice._effects), "effects"),
-        ((governance, "facts_made", undeclared), "actions"),
-        ((governance, "ends_run", lambda *step, **how: None), "actions"),
+        ((gate, "facts_made", undeclared), "actions"),
+        ((gate, "ends_run", lambda *step, **how: None), "actions"),
     ],
     ids=["conditions", "costs", "branches", "fan-outs", "loops", "effects", "declared type", "ends the run"],
 )

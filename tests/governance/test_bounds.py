@@ -19,7 +19,7 @@ from blackboard import (
     Verdict,
     Wait,
 )
-from blackboard.governance import end_grant, scope_of
+from blackboard.gate import end_grant, scope_of
 from blackboard.store import audit
 from blackboard.store.requests import find
 from blackboard.store.tables import metadata

@@ -8,7 +8,6 @@ import pytest
 from pydantic import BaseModel
 
 from blackboard import (
-    AdviceWarning,
     Agent,
     AllowAdvice,
     Authority,
@@ -77,8 +76,8 @@ def test_a_grant_that_only_chooses_after_every_effect_keeps_the_lower_floor():
     assert rt.run(agent, A()).actions[-1] == "quick"
 
 
-def acknowledging(link="after", returns=B | Wait[B], strict=False, **effect):
-    agent = Agent("acknowledging", strict=strict)
+def acknowledging(link="after", returns=B | Wait[B], **effect):
+    agent = Agent("acknowledging")
     ask = step("ask", returns, lambda tips: B() if tips else Wait("Go ahead?"), tips=list[Tip])
     if link == "delegate":
         (inner := Agent("inner")).goal(ask)
@@ -95,32 +94,23 @@ def acknowledging(link="after", returns=B | Wait[B], strict=False, **effect):
 
 
 @pytest.mark.parametrize("link", ["after", "wording", "a step between", "delegate"])
-def test_advice_that_can_skip_a_person_before_an_effect_is_a_warning_or_an_error(link):
-    with pytest.warns(AdviceWarning, match="ask is advised.*skip the person before deploy") as caught:
+def test_advice_that_can_skip_a_person_before_an_effect_is_refused(link):
+    with pytest.raises(DefinitionError, match=r"ask is advised.*skip the person before deploy"):
         acknowledging(link).check()
-        run = (rt := Runtime()).run(acknowledging(link))
-    assert [warning.filename for warning in caught] == [__file__] * 2
-    assert "AdviceWarning: ask is advised" in str(rt.why(run.id)) and "did not change" not in str(
-        rt.why(run.id)
-    )
-    with pytest.raises(DefinitionError, match="skip the person"):
-        acknowledging(link, strict=True).check()
 
 
-def test_each_way_out_that_the_warning_names_works():
-    unadvised = Agent("a", strict=True)
+def test_each_way_out_that_the_error_names_works():
+    unadvised = Agent("a")
     ask = unadvised.action(step("ask", B | Wait[B]))
     unadvised.goal(step("deploy", Out), effect=True, after=ask)
-    for agent in (acknowledging(returns=Wait[B], strict=True), acknowledging(confirm="lead", strict=True)):
+    for agent in (acknowledging(returns=Wait[B]), acknowledging(confirm="lead")):
         assert Runtime().run(agent).status is Status.WAITING
     unadvised.check()
 
 
 def test_a_step_that_declares_only_a_wait_and_answers_for_itself_is_caught_when_it_does():
     tell(rt := Runtime(), Tip(statement="junk"), STRANGER)
-    with pytest.warns(AdviceWarning, match="skip the person"):
-        rt.run(acknowledging(returns=Wait[B]))
-    run = rt.run(acknowledging(returns=Wait[B], strict=True))
+    run = rt.run(acknowledging(returns=Wait[B]))
     assert run.status is Status.FAILED and "deploy" not in run.actions
 
 
@@ -133,28 +123,20 @@ class Envelope(BaseModel):
 
 
 @pytest.mark.parametrize("takes", [Injected[Memory], Injected[Recall], Briefing])
-def test_a_signature_that_lets_memory_in_unmarked_is_a_warning_that_names_recall(takes):
-    for strict, expectation in (
-        (False, pytest.warns(AdviceWarning, match="Recall")),
-        (True, pytest.raises(DefinitionError, match="Recall")),
-    ):
-        (agent := Agent("a", strict=strict)).goal(step("finish", Out, x=takes))
-        with expectation:
-            agent.check()
+def test_a_signature_that_lets_memory_in_unmarked_is_refused_with_the_way_out(takes):
+    (agent := Agent("a")).goal(step("finish", Out, x=takes))
+    with pytest.raises(DefinitionError, match="Recall"):
+        agent.check()
 
 
-def test_memory_in_an_untyped_field_of_an_input_is_a_warning_or_an_error():
-    rt, carrying = Runtime(), Envelope(content={"tips": [Tip(statement="t")]})
-    (agent := Agent("a")).goal(finish := step("finish", Out, x=Envelope))
-    with pytest.warns(AdviceWarning, match="carries a Tip.*Recall"):
-        assert rt.why(rt.run(agent, carrying).id).warnings
-    (strict := Agent("a", strict=True)).goal(finish)
-    with pytest.raises(AuthorityError, match="Recall"):
-        rt.run(strict, carrying)
+def test_memory_in_an_untyped_field_of_an_input_is_refused():
+    (agent := Agent("a")).goal(step("finish", Out, x=Envelope))
+    with pytest.raises(AuthorityError, match=r"carries a Tip.*Recall"):
+        Runtime().run(agent, Envelope(content={"tips": [Tip(statement="t")]}))
 
 
-def peeking(place, strict):
-    agent = Agent("peeking", strict=strict)
+def peeking(place):
+    agent = Agent("peeking")
 
     def peek() -> bool:
         """Look."""
@@ -208,20 +190,17 @@ def peeking(place, strict):
 @pytest.mark.parametrize(
     "place", ["step", "async step", "tool", "async tool", "condition", "rule", "key", "delegate"]
 )
-def test_reading_the_runtimes_memory_inside_a_run_is_a_warning_or_ends_the_run(place):
-    rt, agent = peeking(place, strict=False)
-    with pytest.warns(AdviceWarning, match="reads rt.memory.*Recall"):
-        run = rt.run(agent)
-    assert run.status is Status.DONE and len(rt.why(run.id).warnings) == 1
-    rt, agent = peeking(place, strict=True)
+def test_reading_the_runtimes_memory_inside_a_run_ends_the_run(place):
+    rt, agent = peeking(place)
     run = rt.run(agent)
     assert run.status is Status.FAILED and "Recall" in run.explain() and "fall_back" not in run.actions
+    assert "reads rt.memory" in rt.why(run.id).warnings[0]
 
 
 def test_a_listener_may_read_memory_and_a_step_may_write_it():
     rt = Runtime(llm=ScriptedModel("hi"), listeners=[lambda event: rt.memory.search("x") and None])
     speak = step("speak", Out, lambda ctx: tell(rt) and Out(text=ctx.llm.text("go")), ctx=Context)
-    (agent := Agent("a", strict=True)).goal(speak)
+    (agent := Agent("a")).goal(speak)
     assert rt.run(agent).result.text == "hi"
 
 
@@ -232,10 +211,11 @@ def reading(**options):
     return agent
 
 
-def test_running_an_advised_agent_inside_a_step_is_a_warning():
+def test_running_an_advised_agent_inside_a_step_ends_the_run():
     (agent := Agent("a")).goal(step("outer", Out, lambda: rt.run(reading()).result))
-    with pytest.warns(AdviceWarning, match="delegate"):
-        (rt := Runtime()).run(agent)
+    run = (rt := Runtime()).run(agent)
+    assert run.status is Status.FAILED
+    assert "agent.delegate()" in run.explain()
 
 
 def test_a_run_says_whether_advice_is_behind_its_result(rt, open_rt):

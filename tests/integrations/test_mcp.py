@@ -23,7 +23,8 @@ from blackboard import (
     Runtime,
     Status,
 )
-from blackboard.integrations.mcp import Toolbox, server
+from blackboard.integrations._mcp_toolbox import Toolbox
+from blackboard.integrations.mcp import server
 from blackboard.testing import FakeContext, ScriptedModel
 from tests.llm.servers import PNG
 from tests.support import OWNER, A, B, Out, Tip, gated, raises, step

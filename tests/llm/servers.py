@@ -8,7 +8,7 @@ import httpx2
 import openai
 
 from blackboard import Agent, Context, Model
-from blackboard.llm import Models, Session
+from blackboard.models import ModelCaller, Models
 from tests.support import Out, step
 
 APIS = ["anthropic", "openai", "openai-chat"]
@@ -204,7 +204,7 @@ def error(status, message="", code=None, **headers):
 
 
 def llm(model):
-    return Session(Models(model))
+    return ModelCaller(Models(model))
 
 
 def asker(body=lambda ctx: Out(text=ctx.llm.text("hi")), **options):

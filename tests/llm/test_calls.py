@@ -75,7 +75,17 @@ def test_the_json_is_found_after_any_thinking(reply, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["Write `</think>` to end it", "The </think> tag ends it", "Use <think>x</think> so", "<", "<b>"]
+    "text",
+    [
+        "Write `</think>` to end it",
+        "The </think> tag ends it",
+        "Use <think>x</think> so",
+        "<",
+        "<b>",
+        "Like so:\n```xml\n</think>\n```\nSee?",
+        "~~~\nx</think>y\n~~~",
+        "Use `a</think>` here",
+    ],
 )
 def test_an_answer_that_only_mentions_a_tag_is_kept_whole(text):
     assert FakeContext(ScriptedModel(text)).llm.text("go") == text

@@ -24,7 +24,7 @@ from blackboard import (
     Runtime,
     events,
 )
-from blackboard.llm import Models, Session, Unavailable
+from blackboard.models import ModelCaller, Models, Unavailable
 from blackboard.testing import ScriptedModel
 from tests.llm.servers import PATHS, PDF, PNG, Says, error, llm, mocked, model_at
 from tests.support import A, B, Out, server
@@ -256,7 +256,7 @@ def test_an_unreadable_response_is_tried_again(call, body):
 
 
 def test_a_scripted_outage_moves_to_the_fallback(api):
-    assert Session(Models([ScriptedModel(ConnectionError()), mocked(api, "ok")[0]])).text("go") == "ok"
+    assert ModelCaller(Models([ScriptedModel(ConnectionError()), mocked(api, "ok")[0]])).text("go") == "ok"
 
 
 def test_an_async_client_serves_a_sync_step_and_a_sync_client_an_async_one(api):

@@ -23,7 +23,7 @@ from blackboard import (
     Runtime,
     events,
 )
-from blackboard.llm import Unavailable, _anthropic, _chat, _errors, _responses
+from blackboard.models import Unavailable, _anthropic, _chat_completions, _failures, _responses
 from blackboard.testing import ScriptedModel
 from tests.llm.servers import APIS, PNG, Says, asker, error, llm, mocked, said, whole
 from tests.support import A, Out, server
@@ -45,15 +45,18 @@ def kinds(union):
         (literals(anthropic.types.StopReason), _anthropic.STOPS),
         (kinds(anthropic.types.ContentBlock), _anthropic.READ_BLOCKS | _anthropic.CARRIED_BLOCKS),
         (kinds(anthropic.types.RawContentBlockDelta), _anthropic.DELTAS),
-        (literals(anthropic.types.ErrorType), _errors.CODES),
+        (literals(anthropic.types.ErrorType), _failures.CODES),
         (literals(ResponseStatus), _responses.STATUSES),
-        (literals(ResponseError.model_fields["code"].annotation), _errors.CODES),
+        (literals(ResponseError.model_fields["code"].annotation), _failures.CODES),
         (literals(response.IncompleteDetails.model_fields["reason"].annotation), _responses.CUTS),
         (
             kinds(ResponseOutputItem),
             _responses.READ_ITEMS | _responses.CARRIED_ITEMS | _responses.UNANSWERABLE_ITEMS,
         ),
-        (literals(chat_completion.Choice.model_fields["finish_reason"].annotation), _chat.FINISHES),
+        (
+            literals(chat_completion.Choice.model_fields["finish_reason"].annotation),
+            _chat_completions.FINISHES,
+        ),
     ],
 )
 def test_every_value_that_the_sdks_name_is_handled(named, decided):
@@ -63,7 +66,7 @@ def test_every_value_that_the_sdks_name_is_handled(named, decided):
 def test_every_finish_reason_of_pydantic_ai_is_handled():
     from pydantic_ai.messages import FinishReason
 
-    from blackboard.llm._pydantic_ai import FINISHES
+    from blackboard.models._pydantic_ai import FINISHES
 
     assert literals(FinishReason) == set(FINISHES)
 

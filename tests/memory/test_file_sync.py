@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from blackboard import Agent, InputError, Recall, Runtime, render
 from blackboard.memory import Preference, Skill
-from blackboard.memory._sections import LONGEST, sections
+from blackboard.memory.importers._sections import LONGEST, sections
 from blackboard.testing import ScriptedModel
 from tests.support import MEMBER, OWNER, STRANGER, Habit, Out, Tip, step
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import pytest
 
 from blackboard import Advice, Agent, Authority, InputError, ModelError, Principal, Runtime
+from blackboard._runtime import host_of
 from blackboard.memory import Retrieval, Said
-from blackboard.runtime import host_of
 from blackboard.store import copy_database, terms, totals, vectors
 from tests.support import MEMBER, OWNER, STRANGER, A, Out, Tip, tell
 

@@ -21,7 +21,7 @@ from blackboard import (
     Wait,
     render,
 )
-from blackboard.runtime import host_of
+from blackboard._runtime import host_of
 from blackboard.store import tables
 from blackboard.testing import ScriptedModel, assert_replays
 from tests.past.desk import Filed, Link, Page, Topic, World, newsletter

@@ -12,9 +12,9 @@ from datetime import timedelta
 import pytest
 
 from blackboard import Agent, Context, Each, InputError, Status, StoreError, Wait
+from blackboard._runtime import host_of, resumption
 from blackboard.events import RunEnded, StepStarted
-from blackboard.runtime import Driver, due_runs, host_of, resumption
-from blackboard.runtime.drivers import blocking, stop_for
+from blackboard.runtime.drivers import Driver, blocking, due_runs, stop_for
 from blackboard.runtime.journal import _journal
 from blackboard.store import Unreachable
 from tests.support import OWNER, A, B, Crash, Out, at_once, eventually, step

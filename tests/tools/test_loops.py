@@ -19,7 +19,7 @@ from blackboard import (
     Verdict,
     events,
 )
-from blackboard.llm._errors import failure
+from blackboard.models._failures import failure
 from blackboard.testing import ScriptedModel
 from tests.support import OWNER, A, B, Crash, Habit, Out, Pass, Tip, answer, step, tell
 from tests.tools.desk import call, desk, results, runtime

@@ -1,6 +1,5 @@
 """How the loop waits: pools and tasks, the callers' side, leases, and the keeper."""
 
-from .._outcomes import Waiting
 from ._callers import OnCancel, awaiting, awaiting_events, blocking, stop_for, streaming
 from ._driver import Driver, OnCaller, Stop
 from ._keeper import Keeper, due_runs
@@ -18,7 +17,6 @@ __all__ = [
     "Stop",
     "Task",
     "Tasks",
-    "Waiting",
     "awaiting",
     "awaiting_events",
     "blocking",

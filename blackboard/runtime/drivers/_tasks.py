@@ -14,9 +14,9 @@ from functools import partial
 from typing import Any
 
 from ...actions import Spec
-from ...board import NotPerformed, Record, StepError
-from ...llm import Unavailable
-from ...memory import Claim
+from ...board import NotPerformed, Record, StepError, backoff
+from ...memory._claims import Claim
+from ...models import Unavailable
 from ...store import Job, Pool
 from .._outcomes import Halted, NotStarted, Waiting
 from ._driver import Driver, Stop
@@ -261,7 +261,7 @@ class Tasks:
         if task.attempts > task.spec.retry or asked >= min(task.spec.timeout or 60, 60):
             self._end(task, None, error)
         else:
-            task.retry_at = time.monotonic() + max(min(0.05 * 2 ** min(task.attempts, 10), 10), asked)
+            task.retry_at = time.monotonic() + max(backoff(task.attempts, 0.1, 10), asked)
 
     def _end(self, task: Task, value: Any, error: Exception | None) -> None:
         task.finished, task.value, task.error = True, value, error

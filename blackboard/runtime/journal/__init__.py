@@ -1,15 +1,15 @@
 """A run's rows, the state that they fold into, and the transactions that write them."""
 
-from . import rows
-from ._errors import describe_error, raised
+from . import _journal, rows
 from ._holders import LEASE_SECONDS, is_held
 from ._journal import Crowd, Fenced, Journal, persistently, read_state
-from ._parts import Granted, OpenStep
+from ._parts import Granted
 from ._recorder import Recorder
 from ._spans import Span, spans
 from ._state import State
 from ._thread import ThreadWriter, thread_node
-from ._unknown import ask_about_unknown_outcomes, wind_up_stopped_runs
+from ._tracebacks import describe_error, raised
+from ._unknown_outcomes import ask_about_unknown_outcomes, wind_up_stopped_runs
 
 __all__ = [
     "LEASE_SECONDS",
@@ -17,11 +17,11 @@ __all__ = [
     "Fenced",
     "Granted",
     "Journal",
-    "OpenStep",
     "Recorder",
     "Span",
     "State",
     "ThreadWriter",
+    "_journal",
     "ask_about_unknown_outcomes",
     "describe_error",
     "is_held",

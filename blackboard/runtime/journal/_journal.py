@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ...board import StoreError
+from ...board import StoreError, backoff
 from ...store import EVERYWHERE, UNFINISHED, Database, Tx, Unreachable, batches, journal, requests, runs
 from ...store.batches import Batches, RunWrite
 from .._outcomes import Ending, Halted, Status, Waiting
@@ -37,7 +37,8 @@ def read_state(tx: Tx, run_id: str) -> State:
 
 def persistently(db: Database, attempt: Callable[[], T]) -> T:
     """Try again after a store error, for as long as a lease lasts."""
-    first, pause = None, 0.02
+    first = None
+    failures = 0
     while True:
         try:
             result = attempt()
@@ -51,8 +52,8 @@ def persistently(db: Database, attempt: Callable[[], T]) -> T:
         else:
             db.outage.end()
             return result
-        time.sleep(pause)
-        pause = min(2 * pause, 0.5)
+        failures += 1
+        time.sleep(backoff(failures, 0.02, 0.5))
 
 
 @dataclass(frozen=True)

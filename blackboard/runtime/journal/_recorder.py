@@ -4,20 +4,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ... import governance
+from ... import gate
 from ...actions import Graph, Kind, Param
 from ...board import Advice, Record
-from ...governance import Answer, Proposal, RequestKind, Terms
-from ...memory import Claim, Relevant, View, Writer, advice
+from ...gate import Answer, Proposal, Terms
+from ...memory._claims import Claim
+from ...memory._reader import Relevant, advice
+from ...memory._rows import View
+from ...memory._writer import Writer
 from ...store import EVERYWHERE, Edge, Tx, above, audit, batches, grants, link, person, requests
+from ...store.requests import RequestKind
 from .._calls import Call, Result
 from .._outcomes import Meter, NotStarted, Waiting
-from .._tape import Tape
+from .._world import Tape
 from . import rows
-from ._errors import describe_error, raised
-from ._grants import NEAREST
+from ._grant_bits import NEAREST
 from ._journal import Journal, persistently
 from ._thread import thread_node
+from ._tracebacks import describe_error, raised
 
 T = TypeVar("T")
 
@@ -74,7 +78,7 @@ class Recorder:
         """Those that this run may no longer stand on."""
         known = self._state.grants
         looked_at = {*known.ids(bits, NEAREST), *known.ids(bits & ~known.own)}
-        dead = {*governance.dead_grants(tx, looked_at, self.view()), *known.ids(bits & known.disowned)}
+        dead = {*gate.dead_grants(tx, looked_at, self.view()), *known.ids(bits & known.disowned)}
         if len(looked_at) < bits.bit_count():
             dead.update(known.among(grants.ended_in_run(tx, self._root_id), bits))
         return sorted(dead)
@@ -226,7 +230,7 @@ class Recorder:
 
         def behind(tx: Tx) -> tuple[list[str], list[str], list[str]]:
             turns = above(tx, [thread_node(self._root_id)] if call.from_thread else [])
-            promoted, earlier = governance.memories_behind(tx, self._state.grants.ids(call.grants))
+            promoted, earlier = gate.memories_behind(tx, self._state.grants.ids(call.grants))
             return (
                 promoted,
                 earlier,
@@ -272,7 +276,7 @@ class Recorder:
 
     def fail(self, call: Call, error: Exception, **more: Any) -> None:
         spec, current = call.spec, self._state.open
-        fatal = governance.ends_run(spec, "failed", advised=call.advised, confirmed=call.confirmed)
+        fatal = gate.ends_run(spec, "failed", advised=call.advised, confirmed=call.confirmed)
         if spec.effect and current and (done := current.items_done):
             more |= {
                 "items": done,
@@ -294,7 +298,7 @@ class Recorder:
     def refuse(self, call: Call, reason: str, *, denied: bool, by: str | None, forced: bool) -> None:
         """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
         what = "was denied" if denied else "was refused by a guard" if call.spec.guards else "granted nothing"
-        fatal = governance.ends_run(call.spec, what, advised=call.advised, forced=forced)
+        fatal = gate.ends_run(call.spec, what, advised=call.advised, forced=forced)
         items = self._state.open.items_done if self._state.open and call.spec.effect else 0
         if items:
             fatal = fatal or f"{call.spec.name} {what} after {items} items, which another route could repeat"
@@ -340,9 +344,7 @@ class Recorder:
         **more: Any,
     ) -> None:
         terms = replace(terms, agent=self._graph.name)
-        id = governance.ask(
-            tx, kind, self._root_id, self.journal.scope, call.spec.name, terms, words, timeout
-        )
+        id = gate.ask(tx, kind, self._root_id, self.journal.scope, call.spec.name, terms, words, timeout)
         self.note_request(tx, call, id, kind, **more)
 
     def note_request(self, tx: Tx, call: Call, id: str, kind: RequestKind, **more: Any) -> None:
@@ -354,17 +356,17 @@ class Recorder:
         )
 
     def answer_to(self, asked: rows.Asked) -> Answer:
-        return self.journal.write(lambda tx: governance.answer_to(tx, asked.request), audited=True)
+        return self.journal.write(lambda tx: gate.answer_to(tx, asked.request), audited=True)
 
     def withdraw(self, call: Call, asked: rows.Asked, **more: Any) -> None:
         """The step no longer waits for this request, and makes no use of its answer."""
 
         def change(tx: Tx) -> None:
-            row = governance.latest(tx, asked.request)
-            governance.close(tx, row.id, "withdrawn")
+            row = gate.latest(tx, asked.request)
+            gate.close(tx, row.id, "withdrawn")
             grant, known = (row.answer or {}).get("grant"), self._state.grants
             if grant and not known.among([grant], known.acted):
-                governance.end_grant(tx, grant)
+                gate.end_grant(tx, grant)
             self.journal.add(rows.Answered(node=call.node, **more))
 
         self.journal.write(change, audited=True)
@@ -374,7 +376,7 @@ class Recorder:
             batches.stop_children(tx, [self.journal.run_id])
             for request in requests.still_open(tx, run_id=self._root_id):
                 if request.kind != "outcome":
-                    governance.close(tx, request.id, "withdrawn")
+                    gate.close(tx, request.id, "withdrawn")
             self.journal.add(rows.Dropped())
 
         self.journal.write(change, audited=True)

@@ -9,7 +9,7 @@ from ...actions import marker
 from ...board import Board, Entry
 from .._outcomes import Ending, Status, Usage
 from . import rows
-from ._grants import GrantBits
+from ._grant_bits import GrantBits
 from ._parts import Effect, Granted, Made, OpenStep
 
 

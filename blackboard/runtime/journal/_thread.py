@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...board import DATA_URL, Message, fact, unpack
-from ...memory import add_reply
+from ...memory._threads import add_reply
 from ...store import Edge, Tx, above, link, records, requests
 from .._calls import idempotency_key
 from . import rows
-from ._grants import NEAREST
+from ._grant_bits import NEAREST
 from ._state import State
 
 _LONGEST_RESULT = 2000

@@ -10,8 +10,8 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias, dataclass_transform
 
 from ...board import to_json
-from ...governance import RequestKind
 from ...store.journal import StoredRow
+from ...store.requests import RequestKind
 
 Read: TypeAlias = Mapping[str, Sequence[float]]
 """By record, its authority and confidence when a step read it."""

@@ -2,14 +2,14 @@
 
 from ._action import act
 from ._arguments import arguments_of, as_json
-from ._calling import start
 from ._confirm import apply_pins
 from ._delegate import delegate
 from ._effect_calls import calls_of_run, graph_for
+from ._functions import start
 from ._interface import StepRuntime
-from ._kept import Kept
 from ._promotion import promote
-from ._rejudge import judge_again
+from ._reuse import Kept
+from ._review import judge_again
 from ._sets import gather_step
 
 __all__ = [

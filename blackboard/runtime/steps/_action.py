@@ -1,18 +1,18 @@
 """An action: which of its parts comes next, and the plain case in which its function is called once."""
 
-from ... import governance
+from ... import gate
 from ...board import Wait
 from .._calls import Call, Result
-from .._outcomes import Ending
-from ..drivers import Skipped, Task, Waiting
-from ._calling import arguments_on_record, gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
+from .._outcomes import Ending, Waiting
+from ..drivers import Skipped, Task
 from ._confirm import confirm, confirmation_stands
+from ._drafts import refine
 from ._fan_out import fan_out
+from ._functions import arguments_on_record, gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
 from ._gate import needs_gate
 from ._guarded import admit
 from ._interface import StepRuntime
 from ._outcome import ask_about_outcomes, take_outcomes
-from ._refine import refine
 from ._tool_loop import tool_loop
 from ._wait import ask_for_value, note_skipped_wait, take_value
 
@@ -46,7 +46,7 @@ def act(rt: StepRuntime, call: Call, started: Task | None = None) -> Waiting[End
 
 def _once(rt: StepRuntime, call: Call, task: Task) -> Waiting[Ending | None]:
     yield from rt.tasks.wait_for(task)
-    if task.error and not governance.failure_counts(
+    if task.error and not gate.failure_counts(
         call.spec, advised=call.advised, beside_advice=task.beside_advice
     ):
         yield from rt.tasks.wait(lambda: not rt.tasks.advised_at_work())

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from ...actions import Spec
 from ...board import explain_invalid
-from ...llm import Tool, ToolCall
+from ...models import Tool, ToolCall
 from ..journal import describe_error
 
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from ... import governance
+from ... import gate
 from ...store import Tx
 from .._calls import Call
 from .._outcomes import Ending, NotStarted
@@ -24,7 +24,7 @@ def confirmation_stands(rt: StepRuntime, call: Call) -> bool:
     asked = rt.state.current.confirmation
     assert asked
     role, shown = call.spec.confirm, arguments_shown(call, rt.graph.classes).data
-    return rt.journal.read(lambda tx: governance.confirmation_stands(tx, asked.request, role, shown))
+    return rt.journal.read(lambda tx: gate.confirmation_stands(tx, asked.request, role, shown))
 
 
 def confirm(rt: StepRuntime, call: Call) -> Ending | None:
@@ -55,7 +55,7 @@ def _ask(rt: StepRuntime, tx: Tx, call: Call) -> None:
     current, shown = rt.state.open, arguments_shown(call, rt.graph.classes)
     earlier = (current and current.confirmation and current.confirmation.content) or {}
     proposal = replace(rt.recorder.proposal(call, call.behind), confirmation=True)
-    terms = governance.Terms(call.spec.confirm, adds=[call.spec.name], proposal=asdict(proposal))
+    terms = gate.Terms(call.spec.confirm, adds=[call.spec.name], proposal=asdict(proposal))
     words = {"question": f"May {call.spec.name} run with these arguments?", **shown.content}
     rt.recorder.ask(
         tx, call, "confirm", terms, words, content=(earlier | shown.pins) or None, code=call.spec.code

@@ -19,11 +19,12 @@ from ...board import (
     Remembered,
     moment,
 )
-from ...llm import Exchange, Session, Turn
-from ...memory import Claim, Reader, cited_ids
+from ...memory._claims import Claim, cited_ids
+from ...memory._reader import Reader
+from ...models import Exchange, ModelCaller, Turn
 from ...store import Edge, Tx, link, records
 from .._calls import Call, idempotency_key
-from .._metering import Reporting
+from .._model_events import Reporting
 from .._outcomes import Usage
 from ..drivers import Attempt
 from ..journal import rows
@@ -83,7 +84,7 @@ class StepContext:
     @cached_property
     def llm(self) -> LLM:
         rt, call, item = self._rt, self._call, self._item
-        return Session(rt.models(item), StepWatch(rt, call, self._attempt, item), rt.tasks.loop)
+        return ModelCaller(rt.models(item), StepWatch(rt, call, self._attempt, item), rt.tasks.loop)
 
     def remember(
         self,

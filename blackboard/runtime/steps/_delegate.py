@@ -7,9 +7,7 @@ from typing import Any
 from ...board import StepError
 from ...store import Edge, Tx, link, new_id
 from .._calls import Call, Result
-from .._outcomes import Ending, Status
-from .._run import state_of
-from ..drivers import Waiting
+from .._outcomes import Ending, Status, Waiting
 from ..journal import Journal, rows
 from ._interface import StepRuntime
 
@@ -19,11 +17,13 @@ def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     if rt.state.open is None:
         rt.recorder.transaction(call, lambda tx: create_child(rt, tx, call))
     child = yield from rt.run_child(rt.graph.children[spec.name], str(rt.state.current.row.child))
-    if child.status is Status.STOPPED and not spec.acts:
+    if child.ending.status is Status.STOPPED and not spec.acts:
         rt.journal.read(lambda tx: rt.recorder.require_grants(tx, call))
-    if child.status in (Status.WAITING, Status.STOPPED, Status.RUNNING):
-        return Ending(child.status, f"in {spec.name}, {child.reason}" if child.reason else "")
-    inner = state_of(child)
+    if child.ending.status in (Status.WAITING, Status.STOPPED, Status.RUNNING):
+        return Ending(
+            child.ending.status, f"in {spec.name}, {child.ending.reason}" if child.ending.reason else ""
+        )
+    inner = child.state
     result = next((entry for entry in inner.result if output.slot in entry.facts), None)
     behind, acted = inner.grants.ids(result.grants if result else 0), inner.grants.ids(inner.grants.acted)
     for row in inner.rows:
@@ -36,7 +36,7 @@ def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     rt.journal.write(inherit, audited=True)
     usage = list(vars(inner.usage).values())
     summary: dict[str, Any] = {"child": child.id, "inner_steps": inner.steps, "usage": usage, "acted": acted}
-    if child.status is Status.DONE and result:
+    if child.ending.status is Status.DONE and result:
         grants = sorted({*rt.recorder.nearest_grants(call), *behind})
         yield from rt.commit(call, Result(0, [result.value], [output.facts]), grants=grants, **summary)
         return None
@@ -45,7 +45,11 @@ def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     if inner.effects or deeper or carried or any(made.row.effect for made in inner.made.values()):
         summary["after_an_effect"] = True
         summary["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
-    rt.fail(call, StepError(f"{spec.name} is {child.status} ({child.id}): {child.reason}"), **summary)
+    rt.fail(
+        call,
+        StepError(f"{spec.name} is {child.ending.status} ({child.id}): {child.ending.reason}"),
+        **summary,
+    )
     return None
 
 

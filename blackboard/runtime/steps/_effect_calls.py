@@ -4,7 +4,7 @@ from typing import Any
 
 from ...actions import Graph
 from ...board import EffectCall, MigrationError, visible_from
-from ...memory import effect_calls_in_thread
+from ...memory._threads import effect_calls_in_thread
 from ...store import Tx, runs, with_children
 from .._calls import call_on, idempotency_key
 from .._host import Host

@@ -4,10 +4,10 @@ from collections import deque
 
 from ...actions import Param
 from .._calls import Call, Result
-from .._outcomes import Ending, NotStarted
-from ..drivers import Skipped, Task, Waiting
+from .._outcomes import Ending, NotStarted, Waiting
+from ..drivers import Skipped, Task
 from ..journal import raised
-from ._calling import gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
+from ._functions import gather, outcome_is_unknown, raise_unless_it_ran, result_of, start
 from ._gate import needs_gate
 from ._guarded import admit
 from ._interface import StepRuntime

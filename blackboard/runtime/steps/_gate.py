@@ -10,18 +10,17 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from ... import governance
+from ... import gate
 from ...actions import Kind, Param, Spec, is_set
 from ...board import Allow, EffectCall, Entry, Escalate, Reject
-from ...governance import Ask
-from ...memory import weakest_advice
+from ...gate import Ask
+from ...memory._threads import weakest_advice
 from ...store import Edge, Tx, audit, index, link, person
 from .._calls import Call, call_on
-from .._outcomes import Ending, Status
-from ..drivers import Waiting
+from .._outcomes import Ending, Status, Waiting
 from ..journal import rows
-from ._calling import raise_unless_it_ran, start
 from ._effect_calls import effect_calls
+from ._functions import raise_unless_it_ran, start
 from ._interface import StepRuntime
 from ._sets import Gathered, gather_for
 
@@ -104,7 +103,7 @@ def _give(call: Call, param: Param, entry: Entry) -> None:
 
 def _refused_by_a_person(rt: StepRuntime, proposed: Proposed) -> Refusal | None:
     for asked in rt.state.current.call_requests.get(proposed.item, ()):
-        answer = rt.journal.write(partial(governance.answer_to, id=asked.request), audited=True)
+        answer = rt.journal.write(partial(gate.answer_to, id=asked.request), audited=True)
         if answer.state in ("denied", "expired"):
             reason = (
                 answer.reason
@@ -127,7 +126,7 @@ def _judge(rt: StepRuntime, proposed: Proposed, judgement: _Judgement) -> Waitin
     if any(param.kind is Kind.CONTEXT for guard in spec.guards for param in guard.params):
         judgement.calls = rt.journal.read(partial(effect_calls, rt, proposed.call.node, proposed.item))
     for guard in spec.guards:
-        verdict = governance.guard_verdict((yield from _run_guard(rt, proposed, guard, judgement)))
+        verdict = gate.guard_verdict((yield from _run_guard(rt, proposed, guard, judgement)))
         if isinstance(verdict, Reject):
             return Refusal(verdict.reason or f"the guard {guard.name} rejected it")
         gaps = {id: why for p in guard.params if is_set(p) for id, why in judgement.sets[p.fact].gaps.items()}
@@ -181,14 +180,13 @@ def _settle(rt: StepRuntime, proposed: Proposed, judgement: _Judgement, tx: Tx) 
     if not all(one.is_current(tx) for one in judgement.sets.values()):
         return False, None
     requester = rt.principal.name if rt.principal else None
-    asks = governance.people_to_ask(tx, call.spec, judgement.verdicts, call.behind, requester)
+    asks = gate.people_to_ask(tx, call.spec, judgement.verdicts, call.behind, requester)
     marks = {ask.mark(proposed.content["arguments"]): ask for ask in asks}
     answers = {
-        one.mark: governance.answer_to(tx, one.request)
-        for one in rt.state.current.call_requests.get(item, ())
+        one.mark: gate.answer_to(tx, one.request) for one in rt.state.current.call_requests.get(item, ())
     }
     for mark in answers.keys() - marks.keys():
-        governance.close(tx, answers[mark].request, "withdrawn")
+        gate.close(tx, answers[mark].request, "withdrawn")
     link(tx, judgement.grants, call.node, Edge.ENABLED)
     approvals = []
     for mark, ask in marks.items():
@@ -196,7 +194,7 @@ def _settle(rt: StepRuntime, proposed: Proposed, judgement: _Judgement, tx: Tx) 
         if answer and answer.state in ("denied", "expired"):
             return False, None
         grant = answer and answer.given.get("grant")
-        if grant and not governance.dead_grants(tx, [grant], rt.recorder.view()):
+        if grant and not gate.dead_grants(tx, [grant], rt.recorder.view()):
             approvals.append(grant)
         else:
             request = (
@@ -209,7 +207,7 @@ def _settle(rt: StepRuntime, proposed: Proposed, judgement: _Judgement, tx: Tx) 
     return True, None
 
 
-def _proposal(rt: StepRuntime, call: Call, *, asking: bool) -> governance.Proposal:
+def _proposal(rt: StepRuntime, call: Call, *, asking: bool) -> gate.Proposal:
     return replace(rt.recorder.proposal(call, call.behind, asking=asking), confirmation=True)
 
 
@@ -219,7 +217,7 @@ def _ask(rt: StepRuntime, tx: Tx, proposed: Proposed, judgement: _Judgement, ask
         ask.terms, adds=[name], proposal=asdict(_proposal(rt, call, asking=True)), agent=rt.graph.name
     )
     words = {"question": f"May {name} run with these arguments? {ask.question}".strip(), **proposed.content}
-    request = governance.ask(tx, "confirm", rt.root_id, rt.journal.scope, name, terms, words, ask.timeout)
+    request = gate.ask(tx, "confirm", rt.root_id, rt.journal.scope, name, terms, words, ask.timeout)
     link(tx, [call.node, *rt.recorder.sources(call), *ask.about], request, Edge.QUOTED)
     facts: dict[str, Any] = {
         "request": request,
@@ -245,7 +243,7 @@ def _allow(rt: StepRuntime, tx: Tx, proposed: Proposed, judgement: _Judgement, a
         proposal = replace(
             _proposal(rt, call, asking=False), rule=", ".join(guard.name for guard in spec.guards)
         )
-        granted = approvals or [governance.write_grant(tx, proposal, None, reasons)]
+        granted = approvals or [gate.write_grant(tx, proposal, None, reasons)]
         for grant in granted:
             link(tx, [call.node], grant, Edge.QUOTED)
         link(tx, granted, call.node, Edge.ACTED if spec.effect else Edge.ENABLED)
@@ -258,7 +256,7 @@ def _refuse(rt: StepRuntime, proposed: Proposed, refusal: Refusal, judgement: _J
 
     def change(tx: Tx) -> None:
         for asked in rt.state.current.call_requests.get(proposed.item, ()):
-            governance.close(tx, asked.request, "withdrawn")
+            gate.close(tx, asked.request, "withdrawn")
         link(tx, judgement.grants, call.node, Edge.ENABLED)
         # In a loop, the reason goes to the model, and from there it can reach anything in the run.
         quoted = [*judgement.grants, *([person(refusal.by)] if refusal.by else [])]

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from ... import governance
+from ... import gate
 from ...actions import Kind
 from .._calls import Call
-from .._outcomes import Ending
-from ..drivers import Waiting
+from .._outcomes import Ending, Waiting
 from ._gate import Proposed, Refusal, pass_gate
 from ._interface import StepRuntime
 from ._outcome import ask_about_outcomes
@@ -28,7 +27,7 @@ def admit(rt: StepRuntime, call: Call, item: int = 0) -> Waiting[tuple[bool, End
 
 def _proposed(rt: StepRuntime, call: Call, item: int) -> Proposed:
     values = {
-        param.name: governance.value_of(
+        param.name: gate.value_of(
             entry, param.cls, rt.graph.classes, item if param.kind is Kind.EACH else None
         )
         for param in call.spec.params

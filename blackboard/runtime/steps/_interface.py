@@ -6,17 +6,17 @@ from typing import Any
 
 from ...actions import Graph
 from ...board import Authority, Principal, Report
-from ...governance import Floor
-from ...llm import Models
-from ...memory import Claim
+from ...gate import Floor
+from ...memory._claims import Claim
+from ...models import Models
 from .._calls import Call, Result
 from .._events import Event, StepEnded
 from .._host import Host
-from .._outcomes import Ending, Meter, Status
-from .._planning import Planner
-from .._run import Run
-from .._tape import Tape
-from ..drivers import OnCaller, Tasks, Waiting
+from .._outcomes import Ending, Meter, Status, Waiting
+from .._plans import Planner
+from .._snapshot import Snapshot
+from .._world import Tape
+from ..drivers import OnCaller, Tasks
 from ..journal import Journal, Recorder, State, describe_error, rows
 
 
@@ -41,9 +41,9 @@ class StepRuntime:
     """For a step's own thread. Returns what the listeners did."""
     on_caller: OnCaller
     watch: Callable[[str, bool], Report]
-    """Given a step, and whether a strict run must fail: what to tell when its code goes round the gate."""
+    """Given a step, and whether its run must then fail: what to call when its code goes round the gate."""
     note_error: Callable[[Exception], None]
-    run_child: Callable[[Graph, str], Waiting[Run[Any]]]
+    run_child: Callable[[Graph, str], Waiting[Snapshot]]
     judged_now: set[tuple[str, str | None]] = field(default_factory=set)
     """The members of sets that the running code has judged, or has found to stand."""
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from ... import governance
+from ... import gate
 from ...board import NotPerformed
-from ...memory import Claim
+from ...memory._claims import Claim
 from ...store import Tx
 from .._calls import Call, Result, idempotency_key
-from .._outcomes import Ending, NotStarted
-from ..drivers import Waiting
+from .._outcomes import Ending, NotStarted, Waiting
 from ..journal import describe_error, raised, rows
-from ._calling import newly_read
+from ._functions import newly_read
 from ._interface import StepRuntime
 from ._shown import arguments_shown
 
@@ -31,13 +30,13 @@ def ask_about_outcomes(rt: StepRuntime, call: Call, causes: Mapping[int, Excepti
             rt.journal.add(raised(call.node, spec.name, one))
         for item in items:
             if earlier := current.outcome_requests.get(item):
-                governance.close(tx, earlier.request, "withdrawn")
+                gate.close(tx, earlier.request, "withdrawn")
             key = idempotency_key(call.node, item)
             cause = _in_words(causes.get(item, "its result was never recorded"))
             question = f"Did {spec.name} (key {key}) happen? Its outcome is unknown: {cause}"
             words = {"question": question, **arguments_shown(call, rt.graph.classes, item).content}
             rt.recorder.ask(
-                tx, call, "outcome", governance.Terms(spec.confirm, expects=spec.expects), words, item=item
+                tx, call, "outcome", gate.Terms(spec.confirm, expects=spec.expects), words, item=item
             )
 
     rt.recorder.transaction(call, ask)

@@ -3,19 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ... import governance
+from ... import gate
 from ...board import Escalate, Packed, Record, Reject, pack, unpack
-from ...governance import Answer, Ruling
-from ...memory import Candidates
+from ...gate import Answer, Ruling
+from ...memory._reader import Candidates
 from ...store import Edge, Tx, audit, grants, index, link, person, records
 from .._calls import Call, Result
 from .._events import Judged, StepEnded
-from .._outcomes import Ending, NotStarted
-from .._planning import Route
-from ..drivers import Waiting
+from .._outcomes import Ending, NotStarted, Waiting
+from .._plans import Route
 from ..journal import describe_error, rows
 from ._interface import StepRuntime
-from ._rejudge import request_stands
+from ._review import request_stands
 from ._rule import circumstances, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 
@@ -92,11 +91,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
         offer, ruling = None, Ruling(verdict.reason)
         if not isinstance(verdict, Reject):
             offer = offer_for(rt, tx, call, verdict, record, skips)
-            ruling = (
-                governance.rule_on(tx, offer, adds)
-                if offer
-                else Ruling("its memory ended while the rule ran")
-            )
+            ruling = gate.rule_on(tx, offer, adds) if offer else Ruling("its memory ended while the rule ran")
         outcome: rows.Verdict = "granted" if ruling.grant else "escalated" if ruling.request else "rejected"
         _note_verdict(rt, tx, call, id, outcome, ruling.reason, **circumstances(rt, tx, record, offer))
         if offer and ruling.request:
@@ -175,7 +170,7 @@ def _admit(
     plain = value["type"] == output.facts[0].partition("@")[0]
     cls = output.cls if plain else type(unpack(value, output.cls, classes, granted=True))
     link(tx, [grant], call.node, Edge.ENABLED)
-    result = Result(0, [value], [governance.facts_made(output, cls, call.advised, classes)])
+    result = Result(0, [value], [gate.facts_made(output, cls, call.advised, classes)])
     behind = sorted({*rt.recorder.nearest_grants(call), grant})
     rt.journal.add(rt.done(call, result, grant=grant, grants=behind, own=own, skips=skips, code=code))
 
@@ -206,7 +201,7 @@ def _take_decision(rt: StepRuntime, call: Call, asked: rows.Asked) -> Waiting[En
 
 def _take(rt: StepRuntime, tx: Tx, call: Call, asked: rows.Asked, answer: Answer) -> tuple[rows.Verdict, str]:
     id, denied = answer.given.get("grant"), answer.state in ("denied", "expired")
-    grant = grants.find(tx, id) if id and not governance.dead_grants(tx, [id], rt.recorder.view()) else None
+    grant = grants.find(tx, id) if id and not gate.dead_grants(tx, [id], rt.recorder.view()) else None
     if id and grant and grant.value:
         _note_verdict(rt, tx, call, asked.memory, "granted", answer.reason, answer.by)
         _admit(rt, tx, call, id, grant.value, asked.skips, rt.state.current.code, not grant.standing)

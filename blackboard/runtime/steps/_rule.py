@@ -5,14 +5,14 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from ... import governance
+from ... import gate
 from ...board import Escalate, Packed, Promote, Record, Reject, StepError, digest, validate_label, watching
-from ...governance import Offer
-from ...memory import disputes
+from ...gate import Offer
+from ...memory._rivals import disputes
 from ...store import Tx
 from .._calls import Call, arguments, readable
-from ..drivers import Waiting
-from ._calling import raise_unless_it_ran, start
+from .._outcomes import Waiting
+from ._functions import raise_unless_it_ran, start
 from ._interface import StepRuntime
 
 Yes: TypeAlias = Promote[Any] | Escalate[Any]
@@ -40,7 +40,7 @@ def run_rule(
 
 
 def verdict_from(rt: StepRuntime, call: Call, returned: object) -> Yes | Reject:
-    return governance.checked_verdict(returned, call.spec.outcomes[0][0].cls, rt.graph.classes)
+    return gate.checked_verdict(returned, call.spec.outcomes[0][0].cls, rt.graph.classes)
 
 
 def offer_for(
@@ -51,7 +51,7 @@ def offer_for(
     memories = sorted({*call.behind, *agreeing, *filter(None, [memory])})
     proposal = rt.recorder.proposal(call, memories, skips, asking=isinstance(verdict, Escalate))
     proposal = replace(proposal, candidate=memory, agreeing=sorted(set(agreeing) - set(call.behind)))
-    return governance.offer_for(tx, verdict, proposal, rt.graph.name, rt.floor(call), call.spec.on_dispute)
+    return gate.offer_for(tx, verdict, proposal, rt.graph.name, rt.floor(call), call.spec.on_dispute)
 
 
 def offer_digest(call: Call, value: Packed) -> str:
@@ -61,8 +61,8 @@ def offer_digest(call: Call, value: Packed) -> str:
 
 def version_of_rule(rt: StepRuntime, call: Call, offer: Offer | None) -> str:
     if offer is None:
-        return governance.rule_version(call.spec, rt.floor(call), None)
-    return governance.rule_version(call.spec, rt.floor(call), offer.doubt, offer.proposal.disputes)
+        return gate.rule_version(call.spec, rt.floor(call), None)
+    return gate.rule_version(call.spec, rt.floor(call), offer.doubt, offer.proposal.disputes)
 
 
 def circumstances(rt: StepRuntime, tx: Tx, record: Record | None, offer: Offer | None) -> dict[str, Any]:

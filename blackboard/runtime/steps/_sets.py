@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ... import governance
+from ... import gate
 from ...actions import Param, Spec, rules_for
 from ...board import Authority, Entry, Packed, Record, Reject
-from ...memory import Candidates
+from ...memory._reader import Candidates
 from ...store import Edge, Tx, audit, grants, link, person, records
 from .._calls import Call, Result, bind
 from .._events import Judged
-from .._outcomes import Ending, Status
-from ..drivers import Waiting
+from .._outcomes import Ending, Status, Waiting
 from ..journal import rows
 from ._interface import StepRuntime
-from ._rejudge import member_stands
+from ._review import member_stands
 from ._rule import circumstances, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 _NAMED = 20
@@ -85,7 +84,7 @@ def gather(rt: StepRuntime, rules: tuple[Spec, ...]) -> Waiting[Gathered]:
             call.grants |= rt.state.grants.upon
             yield from _gather_from(rt, call, found)
     view, granted = rt.recorder.view(), list(found.values)
-    found.checks.append(lambda tx: not governance.dead_grants(tx, granted, view))
+    found.checks.append(lambda tx: not gate.dead_grants(tx, granted, view))
     return found
 
 
@@ -158,7 +157,7 @@ def _live_values(rt: StepRuntime, call: Call, only: str | None = None) -> dict[s
     )
 
     def read(tx: Tx) -> dict[str, Packed]:
-        dead = governance.dead_grants(tx, ids, rt.recorder.view())
+        dead = gate.dead_grants(tx, ids, rt.recorder.view())
         return {one.id: one.value for one in grants.among(tx, set(ids) - set(dead)) if one.value}
 
     return rt.journal.read(read) if ids else {}
@@ -187,7 +186,7 @@ def _member(
 
 def _take_answer(rt: StepRuntime, call: Call, asked: rows.Member) -> rows.Member | None:
     """None if the request was withdrawn, so that the memory is judged afresh."""
-    answer = rt.journal.write(partial(governance.answer_to, id=str(asked.request)), audited=True)
+    answer = rt.journal.write(partial(gate.answer_to, id=str(asked.request)), audited=True)
     if answer.state == "open":
         return asked
     if answer.state not in ("approved", "denied", "expired"):
@@ -214,9 +213,9 @@ def _if_revoked(rt: StepRuntime, call: Call, member: rows.Member) -> rows.Member
 
 def _let_go(rt: StepRuntime, member: rows.Member, tx: Tx) -> None:
     if member.request:
-        governance.close(tx, governance.latest(tx, member.request).id, "withdrawn")
+        gate.close(tx, gate.latest(tx, member.request).id, "withdrawn")
     if member.grant and not rt.state.grants.among([member.grant], rt.state.grants.acted):
-        governance.end_grant(tx, member.grant)
+        gate.end_grant(tx, member.grant)
 
 
 def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
@@ -241,7 +240,7 @@ def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
                 **circumstances(rt, tx, record, None),
             )
             return
-        ruling = governance.rule_on(tx, offer, [])
+        ruling = gate.rule_on(tx, offer, [])
         if ruling.request:
             link(tx, rt.recorder.sources(call), ruling.request, Edge.QUOTED)
         facts: dict[str, Any] = {

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ... import governance
+from ... import gate
 from ...actions import Kind, Param
 from ...board import (
     Classes,
@@ -44,7 +44,7 @@ def arguments_shown(call: Call, known: Classes, item: int | None = None) -> Argu
             for record, value in read:
                 _pin(shown, record.id, record.packed, pack(value))
         elif entry := call.entries.get(param.fact):
-            value = governance.value_of(entry, param.cls, known, item if param.kind is Kind.EACH else None)
+            value = gate.value_of(entry, param.cls, known, item if param.kind is Kind.EACH else None)
             _pin(shown, param.fact, entry.value, _add(shown, param, value))
         elif param.fact:
             _add(shown, param, param.default)

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ... import governance
+from ... import gate
 from ...actions import Function, Kind, Spec
 from ...board import NotPerformed, describe_value
-from ...llm import ToolCall, Turn, tool_failed, tool_returned
+from ...models import ToolCall, Turn, tool_failed, tool_returned
 from ...store import Edge, Tx, link
 from .._calls import Call, idempotency_key
 from .._events import ToolCalled, ToolReturned
-from .._outcomes import Ending, NotStarted, Status
-from .._tape import Played
-from ..drivers import Skipped, Task, Waiting
+from .._outcomes import Ending, NotStarted, Status, Waiting
+from .._world import Played
+from ..drivers import Skipped, Task
 from ..journal import describe_error, rows
 from ._arguments import arguments_of, as_json
-from ._calling import gather, newly_read, start
+from ._functions import gather, newly_read, start
 from ._gate import Proposed, Refusal, needs_gate, pass_gate
 from ._interface import StepRuntime
 from ._toolbox import ToolBox
@@ -236,13 +236,13 @@ class Round:
         rt, step = self._rt, self._step
         began, tool = rt.state.effects[step.node, item].began, self._tools.specs.get(self._calls[item].name)
         question = f"Did {began.step} (key {idempotency_key(step.node, item)}) happen? Its outcome is unknown: {cause}"
-        terms = governance.Terms(tool.confirm if tool else began.role, agent=rt.graph.name)
+        terms = gate.Terms(tool.confirm if tool else began.role, agent=rt.graph.name)
 
         def ask(tx: Tx) -> str:
             if earlier := self._open.outcome_requests.get(item):
-                governance.close(tx, earlier.request, "withdrawn")
+                gate.close(tx, earlier.request, "withdrawn")
             words = {"question": question, "arguments": began.content}
-            id = governance.ask(tx, "outcome", rt.root_id, rt.journal.scope, began.step, terms, words)
+            id = gate.ask(tx, "outcome", rt.root_id, rt.journal.scope, began.step, terms, words)
             link(tx, [step.node, *rt.recorder.sources(step)], id, Edge.QUOTED)
             elapsed = round(rt.meter.elapsed, 3)
             rt.journal.add(
@@ -270,7 +270,7 @@ def _shown(use: _Use, rt: StepRuntime) -> dict[str, Any]:
     values = dict(use.arguments)
     for param in use.call.spec.params:
         if entry := use.call.entries.get(param.fact):
-            values[param.name] = governance.value_of(entry, param.cls, rt.graph.classes)
+            values[param.name] = gate.value_of(entry, param.cls, rt.graph.classes)
     return {
         "arguments": as_json(values),
         "shown": "\n".join(

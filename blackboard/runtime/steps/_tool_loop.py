@@ -15,7 +15,8 @@ from ...board import (
     StepError,
     validate_count,
 )
-from ...llm import (
+from ...memory._claims import Claim
+from ...models import (
     Answer,
     Dialogue,
     Tool,
@@ -26,13 +27,12 @@ from ...llm import (
     tools_by_name,
     turns_of,
 )
-from ...memory import Claim
 from .._calls import Call, Result, accept
-from .._outcomes import Ending
-from ..drivers import Attempt, Task, Waiting
+from .._outcomes import Ending, Waiting
+from ..drivers import Attempt, Task
 from ..journal import rows
-from ._calling import gather, newly_read, raise_unless_it_ran, start
 from ._context import StepWatch
+from ._functions import gather, newly_read, raise_unless_it_ran, start
 from ._interface import StepRuntime
 from ._tool_calls import Round
 from ._toolbox import ToolBox

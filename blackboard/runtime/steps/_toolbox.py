@@ -7,7 +7,7 @@ from typing import Any
 
 from ...actions import Function, Kind, Spec, granted_params
 from ...board import Entry
-from ...llm import Tool, name_for_models, tool_definition
+from ...models import Tool, name_for_models, tool_definition
 from .._calls import Call
 from ..drivers import Task
 from ._interface import StepRuntime

@@ -6,14 +6,13 @@ from typing import Any
 
 from ...actions import SKIPS_A_PERSON
 from ...board import Authority, AuthorityError, StepError, Wait, seconds, stored_name
-from ...governance import Terms
-from ...memory import Claim
+from ...gate import Terms
+from ...memory._claims import Claim
 from ...store import Tx
 from .._calls import Call, Result
-from .._outcomes import Ending
-from ..drivers import Waiting
+from .._outcomes import Ending, Waiting
 from ..journal import rows
-from ._calling import raise_unless_it_ran, start
+from ._functions import raise_unless_it_ran, start
 from ._interface import StepRuntime
 from ._outcome import ask_about_outcomes
 

@@ -1,0 +1,105 @@
+"""The two looks inside the loop that `blackboard.testing` needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from ._runtime import Runtime, host_of
+from .actions import Agent, around_guard, checked_graph, declarations_of, graph_of
+from .board import InputError, Loop, Message, Recall, fact, facts_of, pack
+from .history import Run, state_of
+from .runtime._session import Session
+from .runtime._start import Options, start
+from .runtime.drivers import Driver, blocking
+from .runtime.journal import rows
+
+ADVICE_SOURCE = "test:advice"
+
+
+def isolated(
+    rt: Runtime, agent: Agent, rule: Callable[..., Any], values: Sequence[BaseModel]
+) -> tuple[Run[Any], type[BaseModel]]:
+    """Run one promotion alone, as if `values` were on the board. Returns the run and the type that it grants."""
+    whole = graph_of(agent)
+    spec = next((s for s in whole.specs.values() if s.role == "promotion" and s.body.call == rule), None)
+    if spec is None:
+        raise InputError(f"{rule!r} is not a promotion of {agent.name}. Pass the decorated function.")
+    declaration = next(d for d in declarations_of(agent) if d.function == rule)
+    authority, confidence = whole.floor(spec)
+    kept = {
+        name: value for name, value in declaration.options.items() if name not in ("after", "when", "cost")
+    }
+    alone = replace(declaration, options=kept | {"min_authority": authority, "min_confidence": confidence})
+    graph, [[output]] = checked_graph(agent.name, [alone], utility=False), spec.outcomes
+    journal = start(host_of(rt), graph, [], Options(goal=output.slot), held=True)
+    for value in values:
+        slots = (p.slot for p in spec.params if p.fact and isinstance(value, p.cls))
+        free = [name for name in slots if not journal.state.board.newest(fact(type(value), name))]
+        facts = facts_of(type(value), free[0] if free else None)
+        journal.append(
+            rows.Input(slot=facts[0], facts=facts, granted=True, content=pack(value, granted=True))
+        )
+    if missing := [wanted for wanted in spec.body.needs if not journal.state.board.newest(wanted)]:
+        raise InputError(f"{spec.name} also takes a {missing[0]}. Pass one.")
+    driver = Driver()
+    return Run(blocking(driver, Session(host_of(rt), graph, journal, driver).drive())), output.cls
+
+
+def guarded_once(
+    rt: Runtime,
+    agent: Agent,
+    guard: Callable[..., Any],
+    values: Sequence[BaseModel],
+    arguments: Mapping[str, Any],
+    role: str,
+) -> tuple[str, str]:
+    """Put one call before one guard. The model in `role` must make that call. Returns the outcome and its reason."""
+
+    def ask(memory: Recall) -> Loop[Message]:
+        memory.browse(source=ADVICE_SOURCE)
+        return Loop("Make the call.", role=role)
+
+    graph, driver = around_guard(graph_of(agent), guard, arguments, ask), Driver()
+    journal = start(host_of(rt), graph, values, Options(), held=True)
+    run = Run(blocking(driver, Session(host_of(rt), graph, journal, driver).drive()))
+    for row in journal.state.rows:
+        match row:
+            case rows.CallAllowed():
+                return "allowed", next(
+                    grant.reason for grant in rt.why(run.id).grants if grant.id in row.grants
+                )
+            case rows.CallRefused():
+                return "rejected", row.content["reason"]
+            case rows.ToolResult():
+                return "ineligible", row.content["text"]
+    if not rt.pending():
+        raise InputError(f"The guard was not reached. Pass the other values that it takes.\n{run.explain()}")
+    return "escalated", rt.pending()[0].question.partition("with these arguments?")[2].strip()
+
+
+def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Each effect that began, with its arguments apart from those that advice may shape."""
+    state, found = state_of(run), []
+    began = {row.node for row in state.rows if isinstance(row, rows.Began)}
+    # Advice may choose among the calls that a gate allows.
+    gated = {spec.name for spec in graph_of(agent).specs.values() if spec.loop or spec.guards} & graph_of(
+        agent
+    ).advised.keys()
+    for row in state.rows:
+        if isinstance(row, rows.Opened) and row.node in began and row.step not in gated:
+            plain = [
+                p
+                for p in graph_of(agent).specs[row.step].params
+                if p.fact in row.inputs and not p.allow_advice
+            ]
+            found.append((row.step, {p.name: state.board.entries[row.inputs[p.fact]].value for p in plain}))
+    return found
+
+
+def steps_of(agent: Agent, run: Run[Any]) -> list[str]:
+    """Its actions without the items of advised fan-outs, whose number advice may decide."""
+    graph = graph_of(agent)
+    advised = {name for name in graph.advised if graph.specs[name].each}
+    return [name for name in run.actions if name not in advised]

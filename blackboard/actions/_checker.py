@@ -1,0 +1,128 @@
+"""Build an agent's graph from its declarations, and find every mistake in it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from pydantic import BaseModel
+
+from ..board import DefinitionError, Denied, is_model
+from ._advice import violations
+from ._declarations import declared_name, listed, read_spec
+from ._graph import Graph
+from ._signature import Mistake, name_of
+from ._spec import Declaration, Kind, Spec, all_params
+from ._tool_specs import declared_as, joined, set_steps, tools_of
+from ._unmarked_memory import ways_round
+
+
+def checked_graph(name: str, declarations: Sequence[Declaration], *, utility: bool) -> Graph:
+    """Raises `DefinitionError` with every mistake."""
+    children: dict[str, Graph] = {}
+    problems: list[str] = []
+    specs = _steps(_read(declarations, children, problems), problems)
+    complete = not problems
+    graph = Graph(name, specs, children, utility)
+    problems += [*_name_clashes(graph), *violations(graph), *_steered_skips(graph)]
+    if complete:
+        problems += ways_round(graph)
+        problems += _unheard_denials(graph)
+    if problems:
+        raise DefinitionError(dict.fromkeys(problems))
+    return graph
+
+
+def _read(
+    declarations: Sequence[Declaration], children: dict[str, Graph], problems: list[str]
+) -> list[tuple[Declaration, Spec]]:
+    """The steps and tools, each with its guards."""
+    steps = [d for d in declarations if d.role not in ("tool", "guard")]
+    names = [(function, declared_name(d)) for d in steps for function in (d.function, *d.replaces)]
+    first: dict[str, Declaration] = {}
+    read: list[tuple[Declaration, Spec]] = []
+    for declaration in sorted(declarations, key=lambda one: one.role == "guard"):
+        name, mistakes = declared_name(declaration), list[str]()
+        guarded = declaration.options.get("guards")
+        target = declared_as(guarded, read) if declaration.role == "guard" else None
+        if (earlier := first.setdefault(name, declaration)) is not declaration:
+            mistakes.append(f"the step at {earlier.where} has the same name. Rename one, or pass name=.")
+        elif declaration.role == "guard" and target is None:
+            # If it is declared, its own mistakes have been told.
+            if all(guarded != one.function for one in declarations):
+                mistakes.append(
+                    f"{name_of(guarded)} is no tool or action of this agent. Write `@agent.guard(the_function)`, "
+                    "and declare that with `@agent.tool` or `@agent.action(effect=True)`."
+                )
+        elif spec := read_spec(declaration, names, mistakes, children, target):
+            if target:
+                target.guards += (spec,)
+            else:
+                read.append((declaration, spec))
+        problems += (f"{declaration.where}: {name}: {mistake}" for mistake in mistakes)
+    return read
+
+
+def _steps(read: list[tuple[Declaration, Spec]], problems: list[str]) -> dict[str, Spec]:
+    """What the planner chooses among. One whose tools or rules could not be read has no further mistake told."""
+    specs: dict[str, Spec] = {}
+    promotions, complete = [spec for _, spec in read if spec.role == "promotion"], not problems
+
+    def noting(spec: Spec, build: Callable[[], list[Spec]]) -> list[Spec]:
+        try:
+            return build()
+        except Mistake as mistake:
+            if complete:
+                problems.append(f"{spec.where}: {spec.name}: {mistake}")
+            return []
+
+    def whole(declaration: Declaration, spec: Spec) -> list[Spec]:
+        tools = tools_of(spec, listed(declaration.options.get("tools")), read)
+        return [joined(replace(spec, tools=tools), promotions) if tools or spec.guards else spec]
+
+    todo = [
+        made for one, spec in read if spec.role != "tool" for made in noting(spec, partial(whole, one, spec))
+    ]
+    for spec in todo:
+        if specs.setdefault(spec.name, spec) is spec:
+            todo += noting(spec, partial(list, set_steps(spec, promotions)))
+    return specs
+
+
+def _name_clashes(graph: Graph) -> Iterator[str]:
+    seen: set[type] = set()
+    for spec in graph.specs.values():
+        used = [param.cls for param in all_params(spec) if param.kind not in (Kind.SERVICE, Kind.ARGUMENT)]
+        used += [out.cls for outs in spec.outcomes for out in outs]
+        for cls in used:
+            if is_model(cls, BaseModel) and cls not in seen:
+                seen.add(cls)
+                yield from (f"{spec.where}: {spec.name}: {clash}" for clash in graph.classes.add(cls))
+
+
+def _steered_skips(graph: Graph) -> Iterator[str]:
+    for spec in graph.specs.values():
+        if (
+            spec.skips_errors
+            and spec.effect
+            and spec.name in graph.advised
+            and not (spec.confirm or spec.guards)
+        ):
+            yield (
+                f'{spec.where}: {spec.name}: with on_error="skip", advice could choose which of its effects happen, '
+                f'by making the others fail. Drop on_error=, or add confirm="role" or an `@agent.guard({spec.name})`.'
+            )
+
+
+def _unheard_denials(graph: Graph) -> Iterator[str]:
+    possible = {
+        fact for spec in graph.specs.values() if spec.name not in graph.advised for fact in spec.denials
+    }
+    for spec in graph.specs.values():
+        for param in all_params(spec):
+            if is_model(param.cls, Denied) and param.fact not in possible:
+                yield (
+                    f"{spec.where}: {spec.name}: nothing can give it {param.fact}. A denial is heard only "
+                    "from a promotion or confirm= action that makes that type with no memory or advice "
+                    "behind it, since otherwise memory could open this route. Ask without memory, or drop it: "
+                    "after a no, the planner takes any other goal that it can reach, even a costlier one."
+                )

@@ -1,0 +1,42 @@
+"""The ways round the gate that show in an agent's signatures."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from ..board import USE_RECALL, Recall, Remembered, facts_of, nested_in
+from ._graph import Graph
+from ._spec import Kind, Spec, all_params
+
+SKIPS_A_PERSON = (
+    "is advised and can answer for itself instead of waiting, so memory could skip the person before {effect}. "
+    'Return only Wait[T], decide in a step that takes no advice, or put confirm="role" on the effect'
+)
+
+
+def ways_round(
+    graph: Graph,
+    seeds: Iterable[str] = (),
+    effect_outside: str | None = None,
+    ending: Collection[str] | None = None,
+) -> Iterator[str]:
+    """For a delegate's graph, `seeds` are its advised inputs, and `effect_outside` an effect that follows it."""
+    advised, facts = graph.spread(seeds, ending)
+    for spec in graph.specs.values():
+        effect = graph.unconfirmed_effect_after.get(spec.name, effect_outside)
+        texts = list(_unmarked(graph, spec))
+        if effect and spec.waits_optionally and spec.name in advised and not spec.gated:
+            texts.append(SKIPS_A_PERSON.format(effect=effect))
+        yield from (f"{spec.where}: {spec.name} {text}." for text in texts)
+        if child := graph.children.get(spec.name):
+            crossing = [f for param in spec.params if param.fact in facts for f in facts_of(param.cls)]
+            yield from ways_round(child, crossing, effect, child.goals_ending_on(spec.outcomes[0][0].slot))
+
+
+def _unmarked(graph: Graph, spec: Spec) -> Iterator[str]:
+    for param in all_params(spec):
+        if param.kind is Kind.SERVICE and (param.cls is Recall or hasattr(param.cls, "__is_memory__")):
+            yield f"takes Injected[{param.cls.__name__}], and the gate cannot see what it reads. {USE_RECALL}"
+    for param in all_params(spec):
+        if param.fact in graph.input_facts:
+            for cls in nested_in(param.cls):
+                if issubclass(cls, Remembered):
+                    yield f"takes {cls.__name__} inside the input {param.fact}, where it is not advice. {USE_RECALL}"

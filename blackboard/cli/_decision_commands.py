@@ -1,0 +1,208 @@
+"""Commands with which a person answers and undoes."""
+
+import shlex
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from .._runtime import host_of
+from ..board import parse_json
+from ..gate import Request, scope_of
+from ..store import Reach
+from ._shell import AnyScope, DryRun, Reason, Shell, command, duration
+
+app = typer.Typer()
+_LATEST_TURNS = 4
+RequestId = Annotated[str, typer.Argument(metavar="REQUEST")]
+RunId = Annotated[str, typer.Argument(metavar="RUN")]
+AgentOption = Annotated[str | None, typer.Option("--agent", help="The agent whose classes check the JSON.")]
+
+
+def describe_request(request: Request) -> str:
+    def line(text: str) -> str:
+        return " ".join(text.split())
+
+    lines = [
+        f"{request.id}: {request.step} in {request.run_id} ({request.scope}) asks: {line(request.question)}"
+    ]
+    if request.value is not None:
+        what = "grants" if request.kind == "promotion" else "arguments"
+        lines += [f"  {what}:", *(f"    {one}" for one in request.shown.split("\n"))]
+    # A long chat must not push the arguments off the screen.
+    turns = [one for one in request.memories if one.role and request.kind == "confirm"]
+    earlier = {one.id for one in sorted(turns, key=lambda turn: turn.at)[:-_LATEST_TURNS]}
+    shown = [one for one in request.memories if one.id not in earlier]
+    lines += [f"  {len(earlier)} earlier turns, which `pending --json` lists"] if earlier else []
+    lines += [f"  memory {m.id} ({m.authority.name}): {m.text!r}" for m in shown if m.type]
+    said = {
+        one.id: one for one in (*request.evidence, *(m for m in shown if not m.type)) if one.id not in earlier
+    }
+    lines += [f"  {o.speakers[0]} ({o.authority.name}) said in {o.source}: {o.text!r}" for o in said.values()]
+    lines += [
+        f"  disputed by {m.id} ({m.authority.name}, {', '.join(m.speakers) or 'no speaker'}): {m.text!r}"
+        for m in request.disputes
+    ]
+    changes = [
+        f"{verb} {', '.join(names)}"
+        for verb, names in (("runs", request.adds), ("skips", request.skips))
+        if names
+    ]
+    if changes:
+        lasting = (
+            f"in {request.holds_in} for {str(timedelta(seconds=request.holds_for)).removesuffix(', 0:00:00')}"
+            if request.holds_for
+            else "for this run"
+        )
+        lines.append(f"  a yes {' and '.join(changes)}, and holds {lasting}")
+    if request.quorum > 1:
+        lines.append(f"  {len(request.approvals)} of {request.quorum} approvals so far")
+    return "\n".join(lines)
+
+
+def how_to_answer(shell: Shell, request: Request, agent: str = "") -> str:
+    who = f" --role {shlex.quote(request.to)}" if request.to else ""
+    if shell.config.principals:
+        who = f" --as {shlex.quote(f'<a {request.to}>' if request.to else '<you>')}"
+    who += shell.db_option
+    typed = f"{shlex.quote(f'<{request.expects} as JSON>')} --agent {shlex.quote(agent or '<its agent>')}"
+    if request.kind == "value":
+        return f"blackboard send {request.run_id} {typed} --request {request.id}{who}"
+    if request.kind == "outcome":
+        result = "" if request.expects in ("None", "") else f" --result {typed}"
+        return f"blackboard resolve {request.id} --happened{result}{who}  # or --did-not-happen"
+    alone = "  # add --once for this run alone" if request.holds_for else ""
+    return f"blackboard approve {request.id}{who}{alone}"
+
+
+@command(app)
+def pending(shell: Shell, scope: AnyScope = None) -> None:
+    """List what runs are waiting for."""
+    found = shell.open().pending(scope=scope)
+    described = [f"{describe_request(one)}\n  answer with: {how_to_answer(shell, one)}" for one in found]
+    shell.show(found, "\n\n".join(described) or "Nothing is pending.")
+
+
+def _answered(shell: Shell, request: Request) -> None:
+    short = f"has {len(request.approvals)} of {request.quorum} approvals"
+    if request.replaces:
+        short = f"asks about the corrected value in place of {request.replaces}, and {short}"
+    text = short if request.state == "open" else f"is {request.state}. Resume {request.run_id} to go on"
+    shell.show(request, f"{request.id} {text}.")
+
+
+@command(app, acts=True)
+def approve(
+    shell: Shell,
+    id: RequestId,
+    reason: Reason = "",
+    value: Annotated[str | None, typer.Option(help="A corrected value, as JSON.")] = None,
+    agent: AgentOption = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="For this run alone, where a yes would stand.")
+    ] = False,
+) -> None:
+    """Say yes to a request."""
+    rt = shell.open(shell.agents([agent]) if value else [])
+    corrected, asked = parse_json(value, "--value") if value else None, rt.request(id)
+    by = shell.who(asked.scope if once or corrected is not None else asked.holds_in)
+    _answered(shell, rt.decide(id, by=by, approve=True, reason=reason, value=corrected, once=once))
+
+
+@command(app, acts=True)
+def deny(shell: Shell, id: RequestId, reason: Reason = "") -> None:
+    """Say no to a request."""
+    rt = shell.open()
+    _answered(shell, rt.decide(id, by=shell.who(rt.request(id).scope), approve=False, reason=reason))
+
+
+@command(app, acts=True)
+def resolve(
+    shell: Shell,
+    id: RequestId,
+    happened: Annotated[bool, typer.Option("--happened/--did-not-happen")],
+    result: Annotated[str | None, typer.Option(help="What the effect would have returned, as JSON.")] = None,
+    retry: Annotated[
+        bool, typer.Option(help="If it did not happen: try it again, or look for another route.")
+    ] = True,
+    reason: Reason = "",
+    agent: AgentOption = None,
+) -> None:
+    """Say what became of an effect whose outcome is unknown."""
+    rt = shell.open(shell.agents([agent]) if result else [])
+    given, by = parse_json(result, "--result") if result else None, shell.who(rt.request(id).scope)
+    _answered(shell, rt.resolve(id, by=by, happened=happened, result=given, retry=retry, reason=reason))
+
+
+@command(app, acts=True)
+def send(
+    shell: Shell,
+    id: RunId,
+    value: Annotated[str, typer.Argument(metavar="JSON")],
+    agent: AgentOption = None,
+    request: Annotated[
+        str | None, typer.Option(help="The question that this answers. Default: the open one.")
+    ] = None,
+) -> None:
+    """Deliver the value that a run waits for."""
+    rt = shell.open(shell.agents([agent]))
+    _answered(
+        shell,
+        rt.send(id, parse_json(value, "The value"), by=shell.who(rt.get_run(id).scope), request=request),
+    )
+
+
+@command(app, acts=True)
+def cancel(shell: Shell, id: RunId, reason: Reason = "") -> None:
+    """Stop a run for good."""
+    rt = shell.open()
+    run = rt.cancel(id, by=shell.who(rt.get_run(id).scope), reason=reason)
+    shell.show(run, run.explain())
+
+
+def _reached(shell: Shell, reach: Reach, verb: str) -> None:
+    titles = {
+        "stopped": "runs stopped",
+        "replanned": "runs that go on without it",
+        "finished": "finished runs that relied on it",
+        "reviews": "confirmed memories that stay, and wait for a review",
+    }
+    lines = [
+        f"  {titles.get(name, name)} ({len(ids)}): {', '.join(ids[:10])}{' ...' * (len(ids) > 10)}"
+        for name, ids in vars(reach).items()
+        if ids
+    ]
+    shell.show(reach, "\n".join([f"{verb}:", *lines]) if lines else f"{verb}: nothing.")
+
+
+@command(app, acts=True)
+def revoke(
+    shell: Shell,
+    id: Annotated[str | None, typer.Argument(help="An observation, memory or grant.")] = None,
+    source: Annotated[str | None, typer.Option(help="Everything from this source instead.")] = None,
+    scope: AnyScope = None,
+    reason: Reason = "",
+    dry_run: DryRun = False,
+) -> None:
+    """End a record or grant, and all that derives from it."""
+    rt = shell.open()
+    by = shell.who(scope or (id and scope_of(host_of(rt).db, id)))
+    reach = rt.revoke(id, source=source, scope=scope, by=by, reason=reason, dry_run=dry_run)
+    _reached(shell, reach, "Would revoke" if dry_run else "Revoked")
+
+
+@command(app, acts=True)
+def erase(shell: Shell, principal: str, dry_run: DryRun = False) -> None:
+    """Remove what a principal said, and all that derives from it. This cannot be undone."""
+    _reached(
+        shell,
+        shell.open().erase(principal, by=shell.who(None), dry_run=dry_run),
+        "Would erase" if dry_run else "Erased",
+    )
+
+
+@command(app, acts=True)
+def prune(shell: Shell, older_than: Annotated[str, typer.Option(help="Such as 90d.")]) -> None:
+    """Delete the journals of runs that ended long ago."""
+    ids = shell.open().prune(duration(older_than), by=shell.who(None))
+    shell.show(ids, f"Pruned {len(ids)} runs.")

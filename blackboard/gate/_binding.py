@@ -1,0 +1,121 @@
+"""Binding: what may fill an `Approved` parameter, and whether an earlier verdict would still be given."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..actions import Kind, Spec
+from ..board import Classes, Entry, MigrationError, Packed, digest, same_value, unpack
+from ..store import Tx, grants, requests
+from ._candidates import Floor, Offer
+from ._grants import standing_grant
+from ._requests import latest, terms_of
+
+
+def value_of(
+    entry: Entry, cls: type[BaseModel], known: Classes | None = None, item: int | None = None
+) -> Any:
+    """A fresh copy each time, so that no step can change the board by mutating an argument.
+
+    Every argument is bound here, and only an entry that the gate made can come back as an `Approved` value.
+    """
+    if entry.value is None:
+        raise MigrationError(f"This run's {entry.slot} was erased or purged. Start a new run.")
+    read = partial(unpack, base=cls, known=known, granted=entry.granted)
+    if not isinstance(entry.value, list):
+        return read(entry.value)
+    return [read(one) for one in entry.value] if item is None else read(entry.value[item])
+
+
+def rule_version(spec: Spec, floor: Floor, doubt: str | None, disputes: Sequence[str] = ()) -> str:
+    """Changes with the rule's code, classes or floor; and after the colon, with a doubt or a dispute that it heeds."""
+    role = f"/{digest(spec.on_dispute)[:8]}" if spec.on_dispute else ""
+    disputed = digest(*disputes)[:8] if spec.on_dispute and disputes else ""
+    return f"{spec.code}/{floor[0]:d}/{floor[1]:g}{role}:{doubt or ''}{disputed}"
+
+
+def rule_changed(earlier: str | None, now: str) -> bool:
+    return now.partition(":")[0] != (earlier or "").partition(":")[0]
+
+
+def must_judge_again(
+    spec: Spec, earlier: str | None, now: str, *, granted: bool, used: bool, called_a_model: bool
+) -> bool:
+    """Whether a resumed run runs the rule again, given the rule's version when it gave its verdict and now.
+
+    A version cannot cover everything that a rule reads. So before a grant is used, a rule that can safely be
+    repeated is run again in any case.
+    """
+    if rule_changed(earlier, now):
+        return True
+    repeatable = not called_a_model and all(param.kind is not Kind.SERVICE for param in spec.params)
+    return not used and (now != earlier or (granted and repeatable))
+
+
+def confirmation_stands(tx: Tx, id: str, role: str | None, arguments: dict[str, Any]) -> bool:
+    """Whether that request asked this role about these arguments."""
+    asked = requests.find(tx, id)
+    return terms_of(asked).role == role and digest(asked.content.get("arguments")) == digest(arguments)
+
+
+def request_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
+    """An open request stands if the code would ask just that. A yes stands unless the code would now ask more.
+
+    `again` is what the rule proposed on a second try. A field that it fills otherwise each time has not changed.
+    """
+    proposed = requests.find(tx, id).content.get("value")
+    if proposed is None:
+        return False
+    value = offer.value if again is None else _without_chance(offer.value, again, proposed)
+    return same_value(proposed, value) and _terms_stand(tx, id, offer)
+
+
+def _without_chance(first: Packed, second: Packed, earlier: Packed) -> Packed:
+    """`first`, with the earlier value of each field in which it differs from `second`."""
+
+    def merged(one: Any, two: Any, old: Any) -> Any:
+        if all(isinstance(part, dict) for part in (one, two, old)) and one.keys() == two.keys() == old.keys():
+            return {key: merged(one[key], two[key], old[key]) for key in one}
+        return one if digest(one) == digest(two) else old
+
+    return {**first, "data": merged(first["data"], second["data"], earlier["data"])}
+
+
+def old_request_stands(tx: Tx, id: str, offer: Offer) -> bool:
+    """The same, for a request in the first format whose rule is known to propose what it did then.
+
+    A correction rewrote such a request in place, so a second approver may have agreed to a value they never saw.
+    """
+    alone = terms_of(requests.find(tx, id)).quorum == 1
+    return _terms_stand(tx, id, offer) if alone else request_stands(tx, id, offer)
+
+
+def _terms_stand(tx: Tx, id: str, offer: Offer) -> bool:
+    asked, now = terms_of(requests.find(tx, id)), offer.terms
+    assert asked.proposal
+    if offer.proposal.heeds_disputes and set(offer.proposal.disputes) - set(
+        asked.proposal.get("disputes", ())
+    ):
+        return False
+    if latest(tx, id).state == "open":
+        return now is not None and asked.who == now.who and asked.proposal["ttl"] == offer.proposal.ttl
+    return now is None or (
+        now.role in (None, asked.role)
+        and now.min_authority <= asked.min_authority
+        and now.quorum <= asked.quorum
+        and now.not_speaker <= asked.not_speaker
+    )
+
+
+def grant_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
+    """For a grant that its run got without asking: by rule, or from a standing yes."""
+    grant = grants.find(tx, id)
+    if grant.value is None:
+        return False
+    if not same_value(
+        grant.value, offer.value if again is None else _without_chance(offer.value, again, grant.value)
+    ):
+        return False
+    return offer.terms is None or id == standing_grant(tx, offer.proposal, id)

@@ -1,0 +1,133 @@
+"""Erasure: delete what a person said, and all that was made from it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..board import Authority, Principal, StoreError, validate_label
+from ..memory._claims import rewrite_on_remaining_supports
+from ..memory._endings import Cascade, cascade
+from ..memory._supports import rename_speaker
+from ..store import (
+    EVERYWHERE,
+    LATER,
+    UNFINISHED,
+    Database,
+    Edge,
+    Reach,
+    Tx,
+    audit,
+    below,
+    descendants,
+    grants,
+    journal,
+    person,
+    records,
+    requests,
+    run_of,
+    runs,
+    sessions,
+    stop_runs,
+    unlink,
+    with_prefix,
+)
+from ._revocation import require_authority
+
+_ERASED = "(erased)"
+
+
+def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
+    try:
+        reach = _erase(db, name, by, dry_run)
+        if not dry_run:
+            db.scrub()
+    except StoreError as error:
+        raise StoreError(
+            f"{error} The words may still be on disk, so erase again once that is fixed."
+        ) from error
+    return reach
+
+
+def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
+    with db.write(EVERYWHERE) as tx:
+        said = records.briefs(
+            tx, {"speaker": validate_label(name, "A principal's name"), "observations": True}
+        )
+        gone = _erasable(tx, [person(name), *(row.id for row in said)])
+        # What someone gave to runs or decided has no authority of its own, so a member may erase it.
+        needed = max((row.authority for row in said), default=0)
+        if below(tx, [person(name)]):
+            needed = max(needed, Authority.MEMBER)
+        require_authority(by, needed, by.name == name, f"erase what {name} said")
+        # A memory that stood only on their confirmation holds none of their words, so it ends without being erased.
+        unsupported = cascade(
+            tx,
+            records.load(tx, with_prefix(("obs_", "mem_"), gone)).values(),
+            revoked=True,
+            by=Authority.OWNER,
+        )
+        ending = Cascade(list(dict.fromkeys([*gone, *unsupported.nodes])), {}, revoked=True)
+        reach, whole = ending.reach(tx), [node for node in with_prefix("run_", gone) if "/" not in node]
+        affected = [*reach.stopped, *reach.replanned, *whole]
+        states = runs.among(tx, {*affected, *reach.finished})
+        reach = replace(
+            reach,
+            stopped=tuple(sorted(row.id for row in states if row.status in UNFINISHED)),
+            replanned=(),
+            finished=tuple(sorted(row.id for row in states if row.status not in UNFINISHED)),
+        )
+        if dry_run:
+            return reach
+        ended = list(records.load(tx, reach.records).values())
+        ending.carry_out(tx, reach, "something that it relied on was erased")
+        _delete(tx, gone, whole, name)
+        runs.mark_erased(tx, [*reach.stopped, *reach.finished])
+        blanked = audit.blank(tx, gone, name)
+        audit.log(
+            tx, "erase", "", {**vars(reach), "blanked": blanked}, actor=None if by.name == name else by.name
+        )
+        rewrite_on_remaining_supports(tx, [row for row in ended if not (row.run_id and row.run_id in whole)])
+        rename_speaker(tx, name, _ERASED)
+        sessions.end_all_of(tx, name)
+    return reach
+
+
+def _erasable(tx: Tx, roots: list[str]) -> list[str]:
+    """All that could hold the roots' words. A whole run takes its requests, grants, memories and children."""
+    found: list[str] = []
+    kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, *LATER)]
+    while roots:
+        found = descendants(tx, [*found, *roots], kinds)
+        whole, known = [node for node in with_prefix("run_", found) if "/" not in node], set(found)
+        written = [row.id for row in records.briefs_among(tx, "run_id", whole)]
+        parts = [
+            *written,
+            *requests.of_runs(tx, whole),
+            *grants.of_runs(tx, whole),
+            *runs.children(tx, whole),
+        ]
+        roots = [id for id in parts if id not in known]
+    return found
+
+
+def _delete(tx: Tx, gone: Collection[str], whole: Collection[str], name: str) -> None:
+    records.delete(tx, with_prefix(("obs_", "mem_"), gone))
+    for grant in grants.among(tx, with_prefix("grt_", gone)):
+        approvers = [None if one == name else one for one in grant.approvers]
+        state = "revoked" if grant.state == "revoked" else "erased"
+        grants.update(tx, [grant.id], value=None, reason="", standing=None, approvers=approvers, state=state)
+    # One that is still open asks whether an effect happened, which is worth knowing and needs none of the words.
+    for request in requests.among(tx, with_prefix("req_", gone)):
+        votes = [
+            {**vote, "by": _ERASED if vote["by"] == name else vote["by"], "reason": ""}
+            for vote in request.votes
+        ]
+        requests.update(tx, request.id, votes=votes)
+    requests.blank(tx, with_prefix("req_", gone))
+    journal.blank_runs(tx, whole)
+    steps: dict[str, list[str]] = {}
+    for node in with_prefix("run_", gone):
+        steps.setdefault(run_of(node), []).append(node)
+    for run, nodes in steps.items():
+        journal.blank_nodes(tx, run, nodes)
+    stop_runs(tx, whole, "something that it relied on was erased")
+    unlink(tx, [person(name), *with_prefix(("obs_", "mem_"), gone)])

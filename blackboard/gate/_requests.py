@@ -1,0 +1,283 @@
+"""Questions for people. What one asks never changes."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from ..board import Authority, Record, data_with_classes, moment
+from ..memory._overview import as_they_stand
+from ..memory._reader import by_id
+from ..memory._rivals import disputes
+from ..memory._rows import View
+from ..store import Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
+from ..store.requests import RequestKind, RequestState, StoredRequest, Vote
+from ._grants import Proposal
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Who may answer, and what follows. It holds nobody's words, so it outlives a purge."""
+
+    role: str | None
+    min_authority: int = int(Authority.MEMBER)
+    quorum: int = 1
+    not_speaker: bool = False
+    expects: list[list[str]] = field(default_factory=list)
+    """For each outcome that an answer may have, the slots that it fills."""
+    adds: list[str] = field(default_factory=list)
+    proposal: dict[str, Any] | None = None
+    agent: str | None = None
+    """Whose classes an answer must fit. It differs from the run's when a delegate asks."""
+    replaces: str | None = None
+    replaced_by: str | None = None
+    about_a_dispute: bool = False
+    """Those who are asked may let the proposed value through, and may not put another in its place."""
+
+    @property
+    def who(self) -> tuple[object, ...]:
+        return self.role, self.min_authority, self.quorum, self.not_speaker
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Where a request stands, for the step that waits on it. `request` is the last of any corrections."""
+
+    request: str
+    state: RequestState
+    role: str | None
+    given: dict[str, Any]
+    by: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What one person said to a request.
+
+    Attributes:
+        request: Its id.
+        step: The step or tool that it was about.
+        by: The person's name.
+        answer: Such as "approved", "denied", "corrected", "sent a value" or "said that it happened".
+        reason: Theirs, if they gave one.
+        at: When.
+    """
+
+    request: str
+    step: str
+    by: str
+    answer: str
+    reason: str
+    at: datetime
+
+    def __str__(self) -> str:
+        reason = f": {self.reason!r}" if self.reason else ""
+        return f"{self.request} ({self.step}): {self.by} {self.answer} on {self.at:%Y-%m-%d at %H:%M} UTC{reason}"
+
+
+@dataclass(frozen=True)
+class Request:
+    """A question that a run waits for a person to answer. `rt.pending()` lists the open ones.
+
+    Attributes:
+        id: Pass it when you answer.
+        kind: How to answer. "promotion" and "confirm" take `rt.decide`, "outcome" takes `rt.resolve`, and "value"
+            takes `rt.send`.
+        run_id: The run that waits.
+        scope: That run's scope.
+        step: The step or tool that asks.
+        question: What to show the person, together with `shown`.
+        to: The role that may answer, if one is needed.
+        min_authority: The least authority that may answer.
+        quorum: How many different people must approve.
+        approvals: The names of those who have.
+        memories: The memories that led to the question.
+        skips: The actions that a yes takes out of the plan.
+        holds_in: The scope in which a yes applies.
+        created: When it was asked.
+        deadline: When it times out, if it does.
+        state: "open", or how it was closed.
+    """
+
+    id: str
+    kind: RequestKind
+    run_id: str
+    scope: str
+    step: str
+    question: str
+    value: Any
+    """As JSON: the value to be granted, or the action's arguments, with their defaults.
+
+    Where a declared type allows several classes, the object names its own under the key `__class__`.
+    """
+    expects: str
+    """The type that an answer's value must have."""
+    to: str | None
+    min_authority: Authority
+    quorum: int
+    approvals: tuple[str, ...]
+    memories: tuple[Record, ...]
+    evidence: tuple[Record, ...]
+    """The original words behind those memories."""
+    skips: tuple[str, ...]
+    adds: tuple[str, ...]
+    """With `skips`, how a yes changes the plan."""
+    holds_in: str
+    holds_for: float | None
+    """Where a yes applies, and for how many seconds. None means for this run alone."""
+    created: datetime
+    deadline: datetime | None
+    state: RequestState
+    shown: str = ""
+    """`value` as text for a person, with the name of every class in it."""
+    corrected_by: str | None = None
+    """Who put this value in place of the one in the request that it `replaces`."""
+    replaces: str | None = None
+    replaced_by: str | None = None
+    """For a corrected request, the one that asks about the new value."""
+    disputes: tuple[Record, ...] = ()
+    """Weaker, later claims that say otherwise under the memory's key. At most 20, strongest first."""
+    replies: tuple[Reply, ...] = ()
+    """What people have said to it so far, in order."""
+
+
+def ask(
+    tx: Tx,
+    kind: RequestKind,
+    run_id: str,
+    scope: str,
+    step: str,
+    terms: Terms,
+    content: Mapping[str, Any],
+    timeout: float | None = None,
+) -> str:
+    id, deadline = new_id("req"), timeout and tx.now + timeout
+    requests.create(
+        tx,
+        StoredRequest(
+            id, run_id, scope, kind, step, vars(terms), dict(content), tx.now, deadline, "open", [], None
+        ),
+    )
+    if terms.proposal:
+        proposal = Proposal(**terms.proposal)
+        link(tx, proposal.memories, id, proposal.memory_edge)
+        link(tx, proposal.upon, id, Edge.DERIVED)
+    audit.log(
+        tx,
+        "request",
+        id,
+        {"run": run_id, "kind": kind, "step": step, "role": terms.role, "deadline": deadline},
+    )
+    return id
+
+
+def latest(tx: Tx, id: str) -> StoredRequest:
+    """The request, or the one that has taken its place after corrections."""
+    row = requests.find(tx, id)
+    while successor := terms_of(row).replaced_by:
+        row = requests.find(tx, successor)
+    return row
+
+
+def terms_of(row: StoredRequest) -> Terms:
+    return Terms(**row.terms)
+
+
+def describe(tx: Tx, row: StoredRequest) -> Request:
+    terms, content = terms_of(row), row.content
+    proposal = terms.proposal or {}
+    cited = proposal.get("memories", [])
+    value = data_with_classes(content["value"]) if "value" in content else content.get("arguments")
+    against = proposal.get("disputes", [])
+    if row.state_at(tx.now) == "open":
+        against = disputes(tx, View(row.scope, row.run_id), proposal.get("candidate"))
+    return Request(
+        id=row.id,
+        kind=row.kind,
+        run_id=row.run_id,
+        scope=row.scope,
+        step=row.step,
+        question=content.get("question", "") + _reach_of_a_yes(proposal, row.created),
+        value=value,
+        expects=" | ".join(", ".join(slots) or "None" for slots in terms.expects),
+        to=terms.role,
+        min_authority=Authority(terms.min_authority),
+        quorum=terms.quorum,
+        approvals=tuple(vote["by"] for vote in row.votes if vote["approve"]),
+        memories=tuple(as_they_stand(tx, cited)),
+        evidence=tuple(by_id(tx, with_prefix("obs_", ancestors(tx, cited)))),
+        skips=tuple(proposal.get("skips", ())),
+        adds=tuple(terms.adds),
+        holds_in=proposal.get("scope", row.scope),
+        holds_for=proposal.get("ttl"),
+        created=moment(row.created),
+        deadline=None if row.deadline is None else moment(row.deadline),
+        state=row.state_at(tx.now),
+        shown=content.get("shown", "" if value is None else json.dumps(value, ensure_ascii=False)),
+        corrected_by=content.get("corrected_by"),
+        replaces=terms.replaces,
+        replaced_by=terms.replaced_by,
+        disputes=tuple(as_they_stand(tx, against)),
+        replies=replies_to(tx, row),
+    )
+
+
+def replies_to(tx: Tx, row: StoredRequest) -> tuple[Reply, ...]:
+    times = [vote["at"] for vote in row.votes if "at" in vote]
+    if len(times) < len(row.votes):
+        # The first format kept them only in the audit.
+        times = sorted(event.at for event in audit.about(tx, [row.id]) if event.kind == "decide")[
+            -len(row.votes) :
+        ]
+    return tuple(
+        Reply(row.id, row.step, vote["by"], _in_words(row, vote), vote["reason"] or "", moment(at))
+        for vote, at in zip(row.votes, times, strict=False)
+    )
+
+
+def _in_words(row: StoredRequest, vote: Vote) -> str:
+    if row.kind == "value":
+        return "sent a value"
+    if row.kind == "outcome":
+        return "said that it happened" if vote["approve"] else "said that it did not happen"
+    if vote.get("corrects"):
+        return "corrected the value"
+    if vote.get("own_value"):
+        return "approved a value of their own"
+    if vote["approve"] and vote.get("once") and (row.terms["proposal"] or {}).get("ttl"):
+        return "approved for this run only"
+    return "approved" if vote["approve"] else "denied"
+
+
+def _reach_of_a_yes(proposal: Mapping[str, Any], asked: float) -> str:
+    """The rule words its question for one run. Whoever reads only the question must still learn of the others."""
+    if not proposal.get("ttl"):
+        return ""
+    span = str(timedelta(seconds=proposal["ttl"])).removesuffix(", 0:00:00")
+    if proposal.get("expires") and proposal["expires"] < asked + proposal["ttl"]:
+        span = f"the time until {moment(proposal['expires']):%Y-%m-%d %H:%M} UTC"
+    return (
+        f"\nA yes also covers later runs in {proposal['scope']} for {span}, whatever their inputs, "
+        "whenever the rule proposes this same value. You can approve it for this run alone instead."
+    )
+
+
+def close(tx: Tx, id: str, state: RequestState) -> None:
+    """End a request that nobody answered."""
+    if requests.close(tx, id, state):
+        audit.log(tx, "request-closed", id, {"state": state})
+
+
+def answer_to(tx: Tx, id: str) -> Answer:
+    row = latest(tx, id)
+    state, role = row.state_at(tx.now), terms_of(row).role
+    if state == "expired":
+        close(tx, row.id, "expired")
+        return Answer(row.id, state, role, {}, None, "nobody answered in time")
+    if state in ("approved", "answered") and row.answer is None:
+        # It was erased.
+        state = "withdrawn"
+    by, reason = (row.votes[-1]["by"], row.votes[-1]["reason"] or "") if row.votes else (None, "")
+    return Answer(row.id, state, role, row.answer or {}, by, reason)

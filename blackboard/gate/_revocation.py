@@ -1,0 +1,92 @@
+"""Revocation: declare a record or a grant wrong, and end all that rests on it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..board import Authority, AuthorityError, NotFound, Principal, validate_label, within
+from ..memory._claims import rewrite_on_remaining_supports
+from ..memory._endings import cascade
+from ..memory.importers import note_revocation
+from ..store import EVERYWHERE, Database, Reach, Tx, audit, grants, records, requests, with_prefix
+from ..store.grants import StoredGrant
+from ..store.records import StoredRecord
+
+
+def revoke(
+    db: Database,
+    id: str | None,
+    source: str | None,
+    scope: str | None,
+    by: Principal,
+    reason: str,
+    dry_run: bool,
+) -> Reach:
+    with db.write(EVERYWHERE) as tx:
+        roots = _roots(tx, id, source, scope)
+        for row in roots:
+            own = row.approvers if isinstance(row, StoredGrant) else _author(row)
+            require_authority(by, row.authority, by.name in own, f"revoke {row.id}")
+        ids = [row.id for row in roots]
+        ending = cascade(tx, roots, revoked=True, by=by.authority)
+        reach = ending.reach(tx)
+        asked = (
+            one
+            for run in reach.stopped
+            for one in requests.still_open(tx, run_id=run)
+            if one.kind != "outcome"
+        )
+        reach = replace(reach, requests=tuple(dict.fromkeys([*reach.requests, *(one.id for one in asked)])))
+        if not dry_run:
+            bystanders = list(records.load(tx, set(reach.records) - set(ids)).values())
+            grants.update(tx, with_prefix("grt_", ids), state="revoked")
+            note_revocation(tx, list(records.load(tx, ids).values()), by)
+            records.update(tx, reach.records, state="revoked")
+            ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was revoked")
+            audit.log(tx, "revoke", ids[0], {"roots": ids, **vars(reach)}, actor=by.name, reason=reason)
+            rewrite_on_remaining_supports(tx, bystanders)
+        return reach
+
+
+def _roots(
+    tx: Tx, id: str | None, source: str | None, scope: str | None
+) -> Sequence[StoredRecord | StoredGrant]:
+    found: Sequence[StoredRecord | StoredGrant]
+    if id and id.startswith("grt_"):
+        found = _with_twins(
+            tx, [one for one in grants.among(tx, [id]) if not scope or within(one.scope, scope)]
+        )
+    else:
+        rows = records.find(tx, {"id": id, "source": source, "under": scope})
+        # A memory that only shares the source ends through its evidence, and may have other support.
+        found = [row for row in rows if row.type is None] or rows
+    if not found:
+        what = f"observation, memory or grant {id!r}" if id else f"record from the source {source!r}"
+        raise NotFound(f"There is no {what}. List memory, or ask why of a run, to find it.")
+    return found
+
+
+def _with_twins(tx: Tx, found: list[StoredGrant]) -> list[StoredGrant]:
+    """The same standing yes may have been given twice, to runs that waited together."""
+    twins = (twin for one in found if one.standing for twin in grants.standing(tx, one.standing))
+    return [*found, *(twin for twin in twins if twin not in found)]
+
+
+def _author(row: StoredRecord) -> list[str]:
+    """Nobody owns a memory that several people claimed or that another vouched for."""
+    speakers = {name for support in json.loads(row.origin)["supports"] for name in support["speakers"]}
+    return list(speakers) if len(speakers) == 1 else []
+
+
+def require_authority(by: Principal, authority: int, own: bool, what: str) -> None:
+    if by.authority < authority and not own:
+        raise AuthorityError(
+            f"{by.name} has {by.authority.name} authority, and it takes {Authority(authority).name}, or being "
+            f"the speaker, to {what}. Ask someone who has it, or revoke the observation that holds your own words."
+        )
+
+
+def scope_of(db: Database, id: str) -> str:
+    """Where an observation, memory or grant holds."""
+    with db.read() as tx:
+        return _roots(tx, validate_label(id, "An id"), None, None)[0].scope

@@ -1,0 +1,142 @@
+"""What a run did, row by row, in words."""
+
+import json
+from collections.abc import Iterator
+from typing import assert_never
+
+from ..board import DATA_URL
+from ..runtime.journal import State, rows
+from ..store import run_of
+
+
+def story(state: State) -> Iterator[str]:
+    for row in state.rows:
+        if line := _line(state, row):
+            yield line
+
+
+def _line(state: State, row: rows.Row) -> str | None:
+    words = "(erased or purged)" if row.content is None else row.content
+    match row:
+        case rows.Planned():
+            names = [name for name, _ in row.steps]
+            shown = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+            return f"planned at cost {row.cost:g}{'' if row.optimal else ' (not proved cheapest)'}: {shown}"
+        case rows.Done():
+            return _made(state, row)
+        case rows.Judged():
+            return f"{row.step} {row.verdict} {row.memory or 'its value'}{f': {words}' if words else ''}"
+        case rows.Failed():
+            return f"{row.step} failed: {words}"
+        case rows.Refused():
+            reason, what = (
+                row.content["reason"] if row.content else words,
+                "was denied"
+                if row.denied
+                else "was refused by a guard"
+                if _guard_refused(state, row)
+                else "granted nothing",
+            )
+            return f"{row.step} {what}: {reason}" if reason else f"{row.step} {what}"
+        case rows.Asked():
+            return None if row.kind == "promotion" else f"{row.step} asked a person: {row.request}"
+        case rows.Unremembered():
+            return f"{row.step} could not write a memory: {row.reason}"
+        case rows.Rejudged():
+            return (
+                None if row.stands else f"{row.step} was judged again, and would no longer give {row.grant}"
+            )
+        case rows.ToolResult():
+            if not row.ran:
+                why = row.content["text"] if row.content else words
+                return f"{row.step} did not call {row.tool or 'a tool'}: {why}"
+            return f"{row.step} called {row.tool}{', which failed' if row.failed else ''}"
+        case rows.CallAsked():
+            return f"{row.step} asked a person about {row.tool}: {row.request}"
+        case rows.CallAllowed():
+            return f"{row.tool} was allowed on {', '.join(row.grants)}"
+        case rows.AdviceLimited():
+            return (
+                f"{row.step} got only {row.limit} memories as {row.parameter}. Choose them with Advice(...)"
+            )
+        case rows.TranscriptCut():
+            return f"{row.step} left out {row.turns} older parts of its transcript, to fit the model"
+        case rows.LoopDropped():
+            return f"{row.step}'s loop failed before any effect, and was started again"
+        case rows.Member():
+            return f"{row.step} {row.verdict} {row.memory or 'its value'} for a set{f': {words}' if words else ''}"
+        case rows.Raised():
+            return (
+                None
+                if row.item is None
+                else f"{row.step} failed on {_item(state, row)}: {row.content['error'] if row.content else words}"
+            )
+        case rows.Carried():
+            return f"{row.step} went on from where it had got to in {run_of(row.origin)}"
+        case rows.Rebudgeted():
+            return "it was given a new budget"
+        case rows.WayRound():
+            return f"warning: {row.text}"
+        case rows.Lapsed():
+            final = " Its time ran out, or it or its memory was ended or overridden. A new run tries the rule again."
+            return (
+                f"{', '.join(row.grants)} ended, and what stood on it went stale.{'' if row.again else final}"
+            )
+        case (
+            rows.Started()
+            | rows.Input()
+            | rows.Opened()
+            | rows.Dropped()
+            | rows.Answered()
+            | rows.Began()
+            | rows.LoopStarted()
+            | rows.Replied()
+            | rows.CallRefused()
+            | rows.Item()
+            | rows.Round()
+            | rows.ModelCall()
+        ):
+            return None
+        case _:
+            assert_never(row)
+
+
+def cause(state: State) -> str | None:
+    """The error with which the last step to fail did so."""
+    if not (failed := next((row for row in reversed(state.rows) if isinstance(row, rows.Failed)), None)):
+        return None
+    return _line(state, failed)
+
+
+def _item(state: State, row: rows.Raised) -> str:
+    """With the start of its value, if the step took only one list."""
+    opened = next(one for one in state.rows if isinstance(one, rows.Opened) and one.node == row.node)
+    lists = [
+        value for id in opened.inputs.values() if isinstance(value := state.board.entries[id].value, list)
+    ]
+    if len(lists) != 1 or row.item is None:
+        return f"item {row.item}"
+    shown = DATA_URL.sub(r'"(\1)"', json.dumps(lists[0][row.item]["data"], ensure_ascii=False))
+    return f"item {row.item}, {shown[:100]}{'...' if len(shown) > 100 else ''}"
+
+
+def _guard_refused(state: State, row: rows.Refused) -> bool:
+    return any(isinstance(one, rows.CallRefused) and one.node == row.node for one in state.rows)
+
+
+def _made(state: State, row: rows.Done) -> str:
+    made = state.made[row.node].entries
+    users = dict.fromkeys(child.made_by for entry in made for child in entry.children)
+    purpose = ", the goal" if row.final else f" for {', '.join(users)}" if users else ""
+    notes = [] if row.items is None else [f"{row.items} items"]
+    if row.items is not None and row.repeats is not None:
+        notes.append(f"{row.items - row.repeats} of them failed and were skipped")
+    if row.kept:
+        notes.append(f"kept from {run_of(row.kept)}")
+    if row.advised:
+        notes.append("advised")
+    notes += [f"on {id}" for id in row.grants]
+    if row.round is not None:
+        notes.append(f"{'accepted' if row.accepted else 'not accepted'} in round {row.round // 2 + 1}")
+    slots = ", ".join(entry.slot for entry in made) or "nothing"
+    return f"{row.step} made {slots}{purpose}" + (f" ({'; '.join(notes)})" if notes else "")

@@ -1,0 +1,103 @@
+"""All that a replay needs of a run. This is also the format of an exported one, so its fields keep their meaning."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..board import EffectCall
+from ..store.records import StoredRecord
+
+
+@dataclass
+class RecordedReply:
+    prompt: list[str] | None
+    """Its lines, so that a file is readable and makes small diffs. None if it was not recorded."""
+    reply: str
+    tool_calls: list[tuple[str, str]] = field(default_factory=list)
+    stop: Literal["end", "paused", "truncated", "full", "refused", "schema"] = "end"
+    item: int | None = None
+    """None for the step's own loop."""
+    model: str = ""
+
+
+@dataclass
+class RecordedTool:
+    name: str
+    result: dict[str, Any]
+    ran: bool
+    began: bool
+    """It was an effect that the gate let through."""
+
+
+@dataclass
+class RecordedRead:
+    how: str
+    ids: list[str]
+    item: int = 0
+    messages: dict[str, Any] = field(default_factory=dict)
+    """For a read of the thread, each turn as `memory.messages()` gives it."""
+
+
+@dataclass
+class RecordedStep:
+    agent: str
+    name: str
+    outcome: Literal["done", "failed", "refused", "unfinished"]
+    at: float
+    promotion: bool = False
+    complete: bool = True
+    """False if the release that ran it recorded less than today's does."""
+    horizon: int | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    outputs: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    items: dict[int, list[Any] | None] = field(default_factory=dict)
+    """For a fan-out, what each item made, or None if it failed."""
+    replies: list[RecordedReply] = field(default_factory=list)
+    tools: dict[int, RecordedTool] = field(default_factory=dict)
+    reads: list[RecordedRead] = field(default_factory=list)
+    limited: list[str] = field(default_factory=list)
+    memory: dict[str, tuple[int, float] | None] = field(default_factory=dict)
+    """The records that it read or judged, with their authority and confidence then."""
+    needed_a_person: list[str] = field(default_factory=list)
+    clock: list[float] = field(default_factory=list)
+
+
+@dataclass
+class RecordedAnswer:
+    kind: Literal["promotion", "confirm", "value"]
+    step: str
+    state: Literal["open", "approved", "denied", "answered", "expired"]
+    about: Any
+    """The proposed value, or the arguments, or the question."""
+    who: list[Any] | None = None
+    """Who had to answer. None for a standing yes from before the run."""
+    memory: str | None = None
+    people: list[str] = field(default_factory=list)
+    reason: str = ""
+    given: Any = None
+    """The value that was sent, or that was approved in place of the proposed one."""
+    maybe_rewritten: bool = False
+    """The first release wrote a correction over the proposed value."""
+
+
+@dataclass
+class Recording:
+    format: Literal[1]
+    agent: str
+    run_id: str
+    scope: str
+    status: str
+    ended: bool
+    """False if it was waiting or was cut short, so that a replay may go further without diverging."""
+    actions: list[str]
+    result: list[Any]
+    goal: tuple[str | None, str | None]
+    most_steps: float | None
+    started_by: dict[str, Any]
+    inputs: list[dict[str, Any]]
+    steps: list[RecordedStep]
+    is_a_rerun: bool = False
+    """It then took its steps in another order than a fresh run would, and not all of them."""
+    answers: list[RecordedAnswer] = field(default_factory=list)
+    memories: dict[str, StoredRecord] = field(default_factory=dict)
+    calls_elsewhere: dict[str, EffectCall] = field(default_factory=dict)

@@ -1,0 +1,269 @@
+"""Answers a replayed run's steps from its recording."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import Any, NoReturn
+
+from ..actions import Graph, Param, is_set
+from ..board import (
+    EffectCall,
+    Entry,
+    Message,
+    ModelError,
+    NotPerformed,
+    Record,
+    Remembered,
+    moment,
+    stored_name,
+    to_json,
+    unpack,
+    with_subclasses,
+)
+from ..memory._moments import Moment, claims_then, witnesses_of
+from ..memory._reader import Reader, by_id
+from ..memory._rows import View
+from ..models import Models, Turn
+from ..runtime._calls import Call
+from ..runtime._earlier_steps import same_entry
+from ..runtime._world import Played
+from ..runtime.drivers import Driver, Stop
+from ..store import EVERYWHERE, Database, Tx, records
+from ..store.records import StoredRecord
+from ._format import RecordedRead, RecordedStep, Recording
+from ._recorded_models import NoAnswer, Replies, diff
+
+_MOST_CANDIDATES = 1000
+
+
+@dataclass
+class _Entered:
+    name: str
+    recorded: RecordedStep | None
+    replies: Replies
+    reads: list[RecordedRead]
+    clock: list[float]
+
+
+class Player:
+    """`source` is the run's own database, if it is at hand. Other candidates than the recorded ones come from there."""
+
+    def __init__(
+        self, recording: Recording, without: Collection[str], played: Collection[str], source: Database | None
+    ) -> None:
+        self.driver = Driver()
+        self.stopped: tuple[str, NoAnswer] | None = None
+        """The first step for which the recording had no answer."""
+        self.outermost = ""
+        """The step of the run itself that was entered last."""
+        self._recording, self._without, self._source = recording, without, source
+        self._time = recording.steps[0].at if recording.steps else 0.0
+        self.db = Database(None, self._clock)
+        self._left = list(recording.steps)
+        self._entered: dict[str, _Entered] = {}
+        self._current = _Entered("", None, Replies([], self.stop), [], [])
+        self._acted = False
+        self._played = played
+        self._had_a_model = any(
+            step.replies or (step.error and "No model is" not in step.error) for step in self._left
+        )
+
+    def _clock(self) -> datetime:
+        return moment(self._time)
+
+    def note(self, missing: NoAnswer) -> None:
+        self.stopped = self.stopped or (self._current.name, missing)
+        self.driver.request(Stop.DROP)
+
+    def stop(self, missing: NoAnswer) -> NoReturn:
+        self.note(missing)
+        raise ModelError(f"The replay stops here: {missing.reason}.")
+
+    def enter(self, graph: Graph, call: Call) -> None:
+        name = call.spec.name
+        self.outermost = name if call.node.startswith(self._recording.run_id) else self.outermost
+        if call.node not in self._entered:
+            step = next((one for one in self._left if (one.agent, one.name) == (graph.name, name)), None)
+            if step is None:
+                self._entered[call.node] = _Entered(name, None, Replies([], self.stop), [], [])
+            else:
+                self._left = [one for one in self._left if one is not step]
+                replies = Replies(step.replies, self.stop, step.error, step.complete)
+                self._entered[call.node] = _Entered(name, step, replies, list(step.reads), list(step.clock))
+                self._time = max(self._time, step.at)
+        self._current = self._entered[call.node]
+
+    def models(self, item: int | None) -> Models:
+        return self._current.replies.models(item) if self._had_a_model or item is None else Models(None)
+
+    def now(self) -> float:
+        return self._current.clock.pop(0) if self._current.clock else self._time
+
+    def calls_elsewhere(self) -> dict[str, EffectCall]:
+        return dict(self._recording.calls_elsewhere)
+
+    def instead_of(self, graph: Graph, call: Call, item: int) -> Callable[[], Any] | None:
+        spec, step = call.spec, self._current.recorded
+        tool = step.tools.get(item) if step and spec.role == "tool" else None
+        if tool and tool.name == spec.name:
+            # Once an effect has been passed over, the world is not as a tool that reads it found it.
+            passed_over = spec.name in self._played or (self._acted and not spec.advice)
+            looks = not spec.effect and tool.ran and passed_over
+            if looks or (spec.effect and tool.began):
+                self._acted = self._acted or spec.effect
+                return partial(Played, Turn.from_json(tool.result), tool.ran)
+        if not spec.effect and (spec.role in ("guard", "promotion") or spec.name not in self._played):
+            return None
+        self._acted = self._acted or spec.effect
+        return partial(self._effect, graph, call, item, None if spec.role == "tool" else step)
+
+    def _effect(self, graph: Graph, call: Call, item: int, step: RecordedStep | None) -> Any:
+        spec = call.spec
+        made: Any = step and (
+            step.items.get(item) if spec.each else step.outputs if step.outcome == "done" else None
+        )
+        failed = step and (item in step.items if spec.each else step.outcome == "failed")
+        if step is None or (made is None and not failed):
+            self._not_performed(NoAnswer(f"it would call {spec.name}, and the run has no result for that"))
+        for param in (param for param in spec.params if param.fact in call.entries and not is_set(param)):
+            before, now = step.inputs.get(param.fact), call.entries[param.fact]
+            if not same_entry(Entry(now.slot, (), before), now):
+                self._not_performed(
+                    NoAnswer(
+                        f"its {param.name} has changed", diff(shown(before), shown(now.value)), changed=True
+                    )
+                )
+        if made is None:
+            raise NotPerformed(step.error or "It failed.")
+        read = partial(unpack, known=graph.classes)
+        if isinstance(made, list):
+            output = next((out for outputs in spec.outcomes for out in outputs), None)
+            values = [read(one, output.cls) for one in made] if output else []
+            return values if output and output.many else values[0] if values else None
+        outputs = next((outs for outs in spec.outcomes if [out.slot for out in outs] == list(made)), None)
+        if outputs is None:
+            self._not_performed(NoAnswer("it no longer returns the type that it did"))
+        parts = [
+            [read(one, out.cls) for one in made[out.slot]] if out.many else read(made[out.slot], out.cls)
+            for out in outputs
+        ]
+        return tuple(parts) or None
+
+    def _not_performed(self, missing: NoAnswer) -> NoReturn:
+        self.note(missing)
+        raise NotPerformed(missing.reason)
+
+    def advice(self, tx: Tx, param: Param) -> tuple[list[Record], bool]:
+        kinds, known = _kinds(param.cls), self._recording.memories
+        fitting = (one for one in self._current.reads if one.how == "advice")
+        read = next((one for one in fitting if all(known[id].type in kinds for id in one.ids)), None)
+        step = self._current.recorded
+        if read is None or step is None:
+            self.note(NoAnswer(f"it takes {param.name} as advice, which the run did not read"))
+            return [], False
+        self._current.reads.remove(read)
+        return self._recalled(tx, read.ids), param.key in step.limited
+
+    def reader(self, *arguments: Any) -> Reader:
+        return _RecordedReader(*arguments).playing(self)
+
+    def read(self, how: str, item: int) -> tuple[list[Record], RecordedRead]:
+        read = next((one for one in self._current.reads if (one.how, one.item) == (how, item)), None)
+        if read is None:
+            step = self._current.recorded
+            self.stop(
+                NoAnswer(
+                    f"it calls memory.{how}() where the run did not",
+                    unrecorded=bool(step and not step.complete),
+                )
+            )
+        self._current.reads.remove(read)
+        with self.db.write(EVERYWHERE) as tx:
+            return self._recalled(tx, read.ids), read
+
+    def _recalled(self, tx: Tx, ids: Sequence[str]) -> list[Record]:
+        rows = self._put(tx, map(self._as_seen, ids))
+        return by_id(tx, [id for id in ids if id in rows])
+
+    def bring_candidates(self, cls: type[Remembered], key: str | None) -> None:
+        step, kinds, recording = self._current.recorded, _kinds(cls), self._recording
+        seen = step.memory if step else {}
+        found = {id: self._as_seen(id) for id in seen if recording.memories[id].type in kinds}
+        if self._source:
+            then = Moment(self._time, step.horizon if step else None)
+            others = claims_then(self._source, View(recording.scope, recording.run_id), cls, key, then)
+            found = {row.id: row for row in islice(others, _MOST_CANDIDATES)} | found
+        elif step is None:
+            found = {id: row for id, row in recording.memories.items() if row.type in kinds}
+        named = (id for row in found.values() for id in witnesses_of(row))
+        cited = [
+            recording.memories[id]
+            for id in dict.fromkeys(named)
+            if id in recording.memories and id not in found
+        ]
+        with self.db.write(EVERYWHERE) as tx:
+            self._put(tx, [*cited, *found.values()])
+            # An earlier step may have brought a claim that had been replaced by the time of this one.
+            keys = {row.key for row in found.values() if row.key is not None}
+            held = records.briefs_among(tx, "key", keys, {"types": kinds, "unended": True})
+            records.end(tx, [row.id for row in held if row.id not in found], "superseded")
+
+    def _as_seen(self, id: str) -> StoredRecord:
+        row, step = self._recording.memories[id], self._current.recorded
+        if step and (stood := step.memory.get(id)):
+            row = replace(row, authority=stood[0], confidence=stood[1])
+        if step and id in step.needed_a_person:
+            row = replace(row, doubts=to_json([{"kind": "review", "cause": "", "scope": row.scope}]))
+        return row
+
+    def _put(self, tx: Tx, given: Iterable[StoredRecord]) -> set[str]:
+        rows = sorted((row for row in given if row.id not in self._without), key=lambda row: row.seq)
+        there = records.load(tx, [row.id for row in rows])
+        records.insert(tx, [row for row in rows if row.id not in there])
+        for row in (row for row in rows if row.id in there):
+            records.update(
+                tx, [row.id], authority=row.authority, confidence=row.confidence, state="live", ended=None
+            )
+        return {row.id for row in rows}
+
+
+class _RecordedReader(Reader):
+    """Each read gives what the same read gave then. Its query is not compared, since none is ever stored."""
+
+    def playing(self, player: Player) -> "_RecordedReader":
+        self._player = player
+        return self
+
+    def _played(self, how: str) -> tuple[list[Record], RecordedRead]:
+        found, read = self._player.read(how, self._view.item)
+        self._seen.update((record.id, record) for record in found)
+        return found, read
+
+    def search(self, *given: Any, **options: Any) -> list[Record]:
+        return self._played("search")[0]
+
+    def _newest(self, where: Any, limit: int, when: float | None, how: str) -> list[Record]:
+        return self._played(how)[0]
+
+    def thread(self, *, limit: int = 20) -> list[Record]:
+        return self._played("thread")[0]
+
+    def messages(self, *, limit: int = 50) -> list[Message]:
+        found, read = self._played("thread")
+        return [Message.model_validate(read.messages[one.id]) for one in found if one.id in read.messages]
+
+
+def _kinds(cls: type[Remembered]) -> list[str]:
+    return [stored_name(one) for one in with_subclasses(cls)]
+
+
+def shown(value: Any) -> str:
+    """Stored values, as lines for a diff."""
+
+    def data(one: Any) -> Any:
+        return [data(part) for part in one] if isinstance(one, list) else one and {one["type"]: one["data"]}
+
+    return json.dumps(data(value), indent=1, ensure_ascii=False)

@@ -1,0 +1,250 @@
+"""Gather a recording from a run's journal, its requests, the audit of its reads, and memory."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from .. import gate
+from ..board import data_with_classes, same_value, visible_from
+from ..memory._moments import Moment, as_it_was, witnesses_of
+from ..memory._threads import as_messages, effect_calls_in_thread
+from ..runtime._calls import idempotency_key
+from ..runtime._host import Host
+from ..runtime.journal import Span, State, read_state, rows, spans
+from ..runtime.steps import calls_of_run, graph_for
+from ..store import Tx, audit, grants, records, requests, run_of, runs
+from ..store.requests import StoredRequest
+from ..store.runs import StoredRun
+from ._exchanges import exchanges
+from ._format import RecordedAnswer, RecordedRead, RecordedReply, RecordedStep, RecordedTool, Recording
+
+_OUTCOMES: dict[type, Any] = {rows.Done: "done", rows.Failed: "failed", rows.Refused: "refused"}
+
+
+class Erased(Exception):
+    """Something that the run took or made is gone."""
+
+
+def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
+    """None if any of its content was erased or purged."""
+    state = read_state(tx, run.id)
+    inputs = [row for row in state.rows if isinstance(row, rows.Input)]
+    if state.start.content is None or any(row.content is None for row in inputs):
+        return None
+    denied = any(row.denied or row.fatal for row in state.refused.values())
+    made = Recording(
+        format=1,
+        agent=run.agent,
+        run_id=run.id,
+        scope=run.scope,
+        status=run.status,
+        ended=run.status in ("done", "failed", "stuck") or (run.status == "stopped" and denied),
+        actions=list(state.actions),
+        result=[entry.value for entry in state.result] if run.status == "done" else [],
+        goal=(state.start.goal[0], state.start.goal[1]),
+        most_steps=state.start.budget["steps"],
+        started_by=state.start.content,
+        inputs=[{"slot": row.slot, "facts": list(row.facts), "value": row.content} for row in inputs],
+        steps=[],
+        is_a_rerun=bool(state.start.keeps),
+    )
+    try:
+        _add_steps(tx, made, run.agent, state, taken := list[Span]())
+    except Erased:
+        return None
+    made.calls_elsewhere = _calls_not_replayed(tx, host, made, taken)
+    # A rerun may have kept what people answered in an earlier run. Its own answers come first.
+    relatives = runs.family(tx, run.id)
+    for id in relatives[relatives.index(run.id) :: -1]:
+        asked = sorted(requests.among(tx, requests.of_runs(tx, [id])), key=lambda one: one.created)
+        made.answers += [
+            one for one in _answers(tx, asked) if id == run.id or one.state in ("approved", "answered")
+        ]
+    return made
+
+
+def _add_steps(tx: Tx, made: Recording, agent: str, state: State, taken: list[Span]) -> None:
+    for span in _as_first_made(tx, state):
+        if not span.end and state.open and span.node != state.open.row.node:
+            continue
+        made.steps.append(step := _step(tx, agent, span))
+        _add_memories(tx, made, step, span)
+        made.answers += _standing_answers(tx, span)
+        taken.append(span)
+        if span.child:
+            _add_steps(tx, made, runs.find(tx, span.child).agent, read_state(tx, span.child), taken)
+
+
+def _as_first_made(tx: Tx, state: State) -> Iterator[Span]:
+    """What a rerun kept was recorded in an earlier run, and so were the steps behind a kept effect."""
+    own = spans(state)
+    names = {span.step for span in own}
+    earlier = cache(lambda run_id: spans(read_state(tx, run_id)))
+    for span in own:
+        if span.origin == span.node:
+            yield span
+            continue
+        there = [one for one in earlier(run_of(span.origin)) if one.end]
+        first = next(one for one in there if one.node == span.origin)
+        behind = list(first.inputs.values())
+        for entry in behind:
+            behind += [parent for parent in entry.parents if parent not in behind]
+        for one in there[: there.index(first)]:
+            made_it = any(
+                entry in behind or (entry.granted and entry.grants & first.grants) for entry in one.outputs
+            )
+            if one.step not in names and made_it:
+                names.add(one.step)
+                yield next(at for at in earlier(run_of(one.origin)) if at.node == one.origin and at.end)
+        yield first
+
+
+def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
+    end, began = span.end, {row.item for row in span.all(rows.Began)}
+    wordy = (rows.Failed, rows.Item, rows.ToolResult, rows.Replied, rows.LoopStarted)
+    if any(row.content is None for row, _ in span.timed if isinstance(row, wordy)):
+        raise Erased
+    if any(entry.value is None for entry in span.outputs):
+        raise Erased
+    items: dict[int, Any] = {row.item: None for row in span.all(rows.Raised) if row.item is not None}
+    return RecordedStep(
+        agent,
+        span.step,
+        _OUTCOMES[type(end)] if end else "unfinished",
+        span.began,
+        promotion=bool(span.all(rows.Judged)) or getattr(end, "promotion", False),
+        complete=getattr(end, "began", 0) is not None,
+        horizon=next((row.horizon for row in span.all(rows.Opened)), None),
+        inputs={fact: entry.value for fact, entry in span.inputs.items() if entry.value is not None},
+        outputs={entry.slot: entry.value for entry in span.outputs},
+        error=end.content if isinstance(end, rows.Failed) else None,
+        items=items | {row.item: None if row.skipped else row.content for row in span.all(rows.Item)},
+        replies=replies_of(span),
+        tools={
+            row.item: RecordedTool(row.tool, row.content, row.ran, row.item in began or row.kept_effect)
+            for row in span.all(rows.ToolResult)
+        },
+        reads=list(_reads(tx, span)),
+        limited=[row.key for row in span.all(rows.AdviceLimited)],
+        clock=list(getattr(end, "clock", ())),
+    )
+
+
+def replies_of(span: Span) -> list[RecordedReply]:
+    return [
+        RecordedReply(
+            None if one.sent is None else one.sent.split("\n"),
+            one.text or "",
+            [(name, arguments) for name, arguments in one.calls],
+            one.stop,
+            None if one.in_a_loop or one.row is None else one.row.item,
+            one.row.model if one.row else "",
+        )
+        for one in exchanges(span)
+    ]
+
+
+def _reads(tx: Tx, span: Span) -> Iterator[RecordedRead]:
+    for node in (*_carried_from(tx, span), span.node):
+        for event in sorted(audit.about(tx, [node]), key=lambda event: event.seq):
+            if event.kind == "read" and (facts := json.loads(event.facts))["as"] != "candidates":
+                read = RecordedRead(facts["as"], facts["records"], facts.get("item", 0))
+                if read.how == "thread":
+                    turns = as_messages(tx, records.among(tx, "id", read.ids))
+                    read.messages = {row.id: message.model_dump(mode="json") for row, message in turns}
+                yield read
+
+
+def verdicts_in(span: Span) -> list[rows.Judged | rows.Member]:
+    return [row for row, _ in span.timed if isinstance(row, rows.Judged | rows.Member)]
+
+
+def _add_memories(tx: Tx, made: Recording, step: RecordedStep, span: Span) -> None:
+    seen: dict[str, Any] = dict.fromkeys(id for read in step.reads for id in read.ids) | dict(span.read)
+    for row in verdicts_in(span):
+        seen = dict.fromkeys([*row.agreeing, *row.disputes]) | seen
+        if row.memory:
+            seen[row.memory] = seen.get(row.memory) or row.stood
+            step.needed_a_person += [row.memory] if row.insisted else []
+    found, then = records.load(tx, seen), Moment(step.at, step.horizon, seen)
+    if len(found) < len(seen):
+        raise Erased
+    step.memory = {id: stood and (int(stood[0]), stood[1]) for id, stood in seen.items()}
+    witnesses = {id for row in found.values() for id in witnesses_of(row)}
+    then = replace(then, seen=dict.fromkeys(witnesses) | seen)
+    for id, stored in (records.load(tx, witnesses) | found).items():
+        if id not in made.memories and (was := as_it_was(tx, stored, then)):
+            made.memories[id] = replace(was, terms="", length=0, hidden=bool(was.hidden))
+
+
+def _calls_not_replayed(tx: Tx, host: Host, made: Recording, taken: list[Span]) -> dict[str, Any]:
+    """A replay goes through what a rerun had kept once more, so those calls must not count twice."""
+    at_the_gate = (rows.CallAllowed, rows.CallRefused, rows.CallAsked)
+    gated = [row for span in taken for row, _ in span.timed if isinstance(row, at_the_gate)]
+    if not gated:
+        return {}
+    found = calls_elsewhere(tx, host, made.run_id, made.scope, made.started_by, gated[0])
+    for span in taken:
+        items = {getattr(row, "item", 0) or 0 for row, _ in span.timed}
+        for node in (span.node, *_carried_from(tx, span)):
+            for item in items:
+                found.pop(idempotency_key(node, item), None)
+    return found
+
+
+def _carried_from(tx: Tx, span: Span) -> Iterator[str]:
+    """The nodes of the earlier tries whose progress it went on from, oldest first."""
+    for row in span.all(rows.Carried):
+        for earlier in spans(read_state(tx, run_of(row.origin))):
+            if earlier.node == row.origin:
+                yield from _carried_from(tx, earlier)
+        yield row.origin
+
+
+def calls_elsewhere(
+    tx: Tx, host: Host, run_id: str, scope: str, started_by: dict[str, Any], row: rows.Row
+) -> dict[str, Any]:
+    """What `ctx.calls` held of other runs, when that row was written."""
+    found: dict[str, Any] = {}
+    if (horizon := getattr(row, "horizon", None)) is not None:
+        waiting = getattr(row, "waiting", ())
+        found = effect_calls_in_thread(tx, visible_from(scope), started_by["thread"], horizon, waiting)
+    family = runs.family(tx, run_id)
+    for root in family[: family.index(run_id)]:
+        for id in runs.with_children(tx, [root]):
+            found |= calls_of_run(read_state(tx, id), root, graph_for(tx, host, id))
+    return {key: call for key, call in found.items() if call.run_id != run_id}
+
+
+def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
+    for first in asked:
+        terms, last = gate.terms_of(first), gate.latest(tx, first.id)
+        state: Any = last.state_at(tx.now)
+        if first.kind == "outcome" or terms.replaces or state == "withdrawn" or not first.content:
+            continue
+        about = first.content.get(
+            {"promotion": "value", "confirm": "arguments", "value": "question"}[first.kind]
+        )
+        given: Any = last.answer if first.kind == "value" else None
+        if first.kind == "promotion" and last.answer:
+            granted = grants.find(tx, last.answer["grant"]).value
+            given = (
+                data_with_classes(granted) if granted and about and not same_value(granted, about) else None
+            )
+        people, memory = [vote["by"] for vote in last.votes], (terms.proposal or {}).get("candidate")
+        rewritten = first.kind == "promotion" and bool(first.votes) and "shown" not in first.content
+        reason = last.votes[-1]["reason"] if last.votes else ""
+        yield RecordedAnswer(
+            first.kind, first.step, state, about, list(terms.who), memory, people, reason, given, rewritten
+        )
+
+
+def _standing_answers(tx: Tx, span: Span) -> Iterator[RecordedAnswer]:
+    for row in verdicts_in(span):
+        id = row.grant if isinstance(row, rows.Member) else getattr(span.end, "grant", None)
+        if id and row.content == gate.STANDING_YES:
+            grant = grants.find(tx, id)
+            people = [name or "someone" for name in grant.approvers]
+            yield RecordedAnswer("promotion", row.step, "approved", grant.value, None, row.memory, people)

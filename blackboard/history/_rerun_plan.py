@@ -1,0 +1,218 @@
+"""What a rerun keeps of earlier runs, and when it may not be made at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from .. import gate
+from ..actions import Graph
+from ..board import Entry, InputError
+from ..memory._rows import View
+from ..runtime._calls import idempotency_key
+from ..runtime._earlier_steps import Keeping, grants_of, misfit, undone
+from ..runtime.journal import Span, State, read_state, rows, spans
+from ..store import Tx, requests, runs
+
+
+@dataclass
+class Earlier:
+    """One of the runs that a rerun is made from."""
+
+    tx: Tx
+    id: str
+    root_id: str
+    scope: str
+    steps: list[Span] = field(init=False)
+    state: State = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.state = read_state(self.tx, self.id)
+        self.steps = spans(self.state)
+
+    def child(self, span: Span) -> "Earlier | None":
+        return Earlier(self.tx, span.child, self.root_id, self.scope) if span.child else None
+
+    def has_acted(self, span: Span) -> bool:
+        if isinstance(span.end, rows.Done) and span.end.kept:
+            return span.end.effect
+        if child := self.child(span):
+            return any(map(child.has_acted, child.steps))
+        if any(row.kept_effect for row in span.all(rows.ToolResult)):
+            return True
+        if span.all(rows.Carried) and self.state.start.keeps and self.state.start.keeps["has_acted"]:
+            return True
+        return span.node in self._acted
+
+    def is_accounted_for(self, span: Span) -> bool:
+        """False if a person has said, once the run was stopped, that an effect happened whose result it lacks."""
+        child = self.child(span)
+        if child and not all(map(child.is_accounted_for, child.steps)):
+            return False
+        return all(effect.performed for effect in self._effects if effect.began.node == span.node)
+
+    def ancestors(self, span: Span) -> list[Span]:
+        """The steps that it was made from, itself last."""
+        nodes, todo, seen = {span.node}, list(span.inputs.values()), set[Entry]()
+        for entry in todo:
+            nodes.add(entry.node)
+            todo += set(entry.parents) - seen
+            seen.update(entry.parents)
+        earlier = self.steps[: self.steps.index(span)]
+        return [one for one in earlier if one.node in nodes and isinstance(one.end, rows.Done)] + [span]
+
+    @cached_property
+    def _acted(self) -> set[str]:
+        return {effect.began.node for effect in self._effects}
+
+    @cached_property
+    def _effects(self) -> list[Any]:
+        asked = requests.among(self.tx, requests.of_runs(self.tx, [self.root_id]))
+        said_not = [
+            one.content.get("question", "")
+            for one in asked
+            if one.kind == "outcome"
+            and one.answer
+            and not one.answer["happened"]
+            and one.id not in self._journalled
+        ]
+        return [
+            effect
+            for effect in self.state.effects.values()
+            if effect.performed
+            or not any(idempotency_key(effect.began.node, effect.began.item) in q for q in said_not)
+        ]
+
+    @cached_property
+    def _journalled(self) -> set[str]:
+        """A step may have tried again after these, so their answers say nothing of its last attempt."""
+        taken = {(row.node, row.item) for row in self.state.rows if isinstance(row, rows.Answered)}
+        return {
+            row.request
+            for row in self.state.rows
+            if isinstance(row, rows.Asked) and (row.node, row.item) in taken
+        }
+
+
+def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repeat_effects: bool) -> Keeping:
+    """`family` starts with the run that is rerun. Raises `InputError` if an effect would be repeated."""
+    source = family[0]
+    name, _, inner = (
+        from_step.partition("/") if from_step and from_step not in graph.specs else (from_step, "", "")
+    )
+    start = _starting_point(source, name)
+    if start and inner and (child := source.child(start)):
+        _starting_point(child, inner.partition("/")[0])
+    before = source.steps[: source.steps.index(start)] if start else source.steps
+    results = {span.origin: span for span in before if isinstance(span.end, rows.Done)}
+    redone = start.step if start else None
+    resumable = start and (inner or not isinstance(start.end, rows.Done) or start.end.repeats is not None)
+    progress = [(source, start)] if start and resumable else []
+    effects: dict[str, Span] = {}
+    waived = list((source.state.start.keeps or {}).get("waived", ()))
+    carried = {row.origin for run in family for row in run.state.rows if isinstance(row, rows.Carried)}
+    for run in family:
+        for span in filter(run.has_acted, run.steps):
+            whole = isinstance(span.end, rows.Done) and not (span is start and resumable)
+            if span.origin in effects or span.origin in waived or span.node in carried:
+                continue
+            remade = [
+                one for one in run.ancestors(span)[:-1] if one.step == redone and one.origin not in results
+            ]
+            if whole and span is start:
+                reason: str | None = "it is the step to run again"
+            elif remade:
+                reason = f"it was made from the result of {redone}, which is to run again"
+            else:
+                reason = _unkeepable(graph, run, span, whole)
+            if reason and not repeat_effects:
+                other = (
+                    "Rerun from a later step, if there is one"
+                    if remade or span is start
+                    else "Finish the work in another way"
+                )
+                raise InputError(
+                    f"{span.step} performed an effect in {run.id}, and a rerun cannot keep it: {reason}. {other}, "
+                    "or pass repeat_effects=True to let the effect happen again."
+                )
+            if reason:
+                waived.append(span.origin)
+            else:
+                made_from = run.ancestors(span)[: None if whole else -1]
+                results |= {one.origin: one for one in made_from if one.origin not in results}
+                effects |= {span.origin: span} if whole else {}
+                progress += [] if whole else [(run, span)]
+    finished = {span.step for span in effects.values() if span.origin not in {one.origin for one in before}}
+    progress = [
+        (run, span) for run, span in progress if span.step not in finished and span.origin not in waived
+    ]
+    acted = {span.origin for run in family for span in run.steps if run.has_acted(span)}
+    kept = Keeping(
+        source.id,
+        [span.node for origin, span in results.items() if origin in effects or origin not in acted],
+        [span.node for origin, span in results.items() if origin in effects],
+        waived=waived,
+    )
+    return _going_on(graph, kept, progress, inner or None, repeat_effects)
+
+
+def _starting_point(source: Earlier, name: str | None) -> Span | None:
+    if name is None:
+        unfinished = [span for span in source.steps if not isinstance(span.end, rows.Done)]
+        if failed := [span for span in unfinished if isinstance(span.end, rows.Failed)]:
+            return failed[-1]
+        return unfinished[-1] if unfinished and unfinished[-1] is source.steps[-1] else None
+    if not (named := [span for span in source.steps if span.step == name]):
+        ran = ", ".join(dict.fromkeys(span.step for span in source.steps)) or "none"
+        raise InputError(f"{source.id} has no step {name!r}. Its steps were: {ran}.")
+    return next((span for span in named if isinstance(span.end, rows.Failed)), named[0])
+
+
+def _going_on(
+    graph: Graph,
+    kept: Keeping,
+    progress: Sequence[tuple[Earlier, Span]],
+    inner: str | None,
+    repeat_effects: bool,
+) -> Keeping:
+    """Of several tries at a step, the last rerun's holds all that the earlier ones did."""
+    acting = [(run, span) for run, span in progress if run.has_acted(span)]
+    if len({span.step for _, span in acting}) > 1 and not repeat_effects:
+        raise InputError(
+            f"{' and '.join(dict.fromkeys(span.step for _, span in acting))} were each left part done, and a rerun "
+            "can go on with only one. Pass repeat_effects=True if their effects may happen again."
+        )
+    if not progress:
+        return kept
+    run, span = max(acting or progress, key=lambda one: _place(one[0]))
+    inside = None
+    if (child := run.child(span)) and span.step in graph.children:
+        others = (other.child(one) for other, one in progress if one is not span and one.step == span.step)
+        inside = vars(
+            keeping(graph.children[span.step], [child, *filter(None, others)], inner, repeat_effects)
+        )
+    elif inner:
+        raise InputError(
+            f"{span.step} runs no other agent, so it has no step {inner!r}. Name {span.step} itself."
+        )
+    return replace(kept, unfinished=span.node, has_acted=bool(acting), inside=inside)
+
+
+def _place(run: Earlier) -> int:
+    return runs.family(run.tx, run.root_id).index(run.root_id)
+
+
+def _unkeepable(graph: Graph, run: Earlier, span: Span, whole: bool) -> str | None:
+    if not run.is_accounted_for(span):
+        return "its result was never recorded"
+    if (spec := graph.specs.get(span.step)) is None:
+        return f'the agent no longer has that step; if it was renamed, declare it with name="{span.step}"'
+    view = View(run.scope, run.root_id)
+    if reason := undone(run.tx, run.state, span):
+        return reason
+    if dead := gate.dead_grants(run.tx, grants_of(run.state, span), view):
+        return f"it stood on {dead[0]}, which has ended"
+    if whole:
+        return misfit(graph, spec, span)
+    same = all(row.signature == spec.signature for row in span.all(rows.Opened))
+    return None if same else "the step's signature has changed"

@@ -1,0 +1,211 @@
+"""`run.steps`: each step of a run, as its journal tells it."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from ..board import Classes, Entry, MigrationError, class_of, moment, unpack
+from ..runtime._outcomes import Status, Usage
+from ..runtime.journal import Span, State, rows, spans
+from ..store import run_of
+from ._exchanges import Exchanged, exchanges
+
+Outcome = Literal["done", "failed", "refused", "waiting", "unfinished"]
+
+
+@dataclass(frozen=True)
+class ModelCallInfo:
+    """One request to a model.
+
+    Attributes:
+        model: The name of the model that answered.
+        prompt: What this request added to the conversation. For the first, that is all of it.
+        reply: Its text, and then a line for each tool that it called.
+        usage: Its tokens and cost.
+        seconds: How long it took.
+        item: Which item of a fan-out, round of refining or tool call made it.
+    """
+
+    model: str
+    prompt: str | None
+    reply: str | None
+    usage: Usage
+    seconds: float
+    item: int
+
+
+@dataclass(frozen=True)
+class ToolCallInfo:
+    """One call that a model asked for.
+
+    Attributes:
+        name: The tool's.
+        arguments: As JSON data; or as the model wrote them, if that was not JSON.
+        result: What went back to the model. None if nothing has yet.
+        outcome: "refused" if it did not run, such as when a guard rejected it; "pending" if it has no result yet.
+    """
+
+    name: str
+    arguments: Any
+    result: str | None
+    outcome: Literal["done", "failed", "refused", "pending"]
+
+
+@dataclass(frozen=True)
+class StepInfo:
+    """One step of a run. A fan-out, a loop and a delegate are each one step.
+
+    Attributes:
+        name: The action's or the promotion's.
+        outcome: "refused" if a promotion granted nothing, or a person or a guard said no.
+        inputs: By type, the values that it took from the board. A value is its class if that is loaded, and
+            otherwise JSON data. It is None once erased or purged.
+        outputs: The same, for what it made.
+        started: When it began.
+        ended: None if it has not.
+        attempts: How often its function was tried. For a fan-out, that of the item that took the most.
+        error: Why it failed or was refused.
+        traceback: Of the exception that it last raised.
+        failed_items: For a fan-out, the error of each item that failed, by its place in the list.
+        model_calls: In order.
+        tool_calls: In order.
+        usage: Of its model calls. For a delegate, of its whole run.
+        advice: The ids of the records that it read.
+        child: For a delegate, the id of its run.
+        kept_from: In a rerun, the run whose result this is.
+        lacks: What cannot be shown, and why.
+    """
+
+    name: str
+    outcome: Outcome
+    inputs: Mapping[str, Any]
+    outputs: Mapping[str, Any]
+    started: datetime
+    ended: datetime | None
+    attempts: int = 1
+    error: str | None = None
+    traceback: str | None = None
+    failed_items: Mapping[int, str | None] = field(default_factory=dict)
+    model_calls: Sequence[ModelCallInfo] = ()
+    tool_calls: Sequence[ToolCallInfo] = ()
+    usage: Usage = field(default_factory=Usage)
+    advice: Sequence[str] = ()
+    child: str | None = None
+    kept_from: str | None = None
+    lacks: Sequence[str] = ()
+
+
+def steps_in(state: State, status: Status, classes: Classes) -> list[StepInfo]:
+    return [_step(span, state, status, classes) for span in spans(state)]
+
+
+def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInfo:
+    end, calls, raised = span.end, exchanges(span), span.all(rows.Raised)
+    # An item that failed may have been tried again after a person's word.
+    finished = {row.item for row in span.all(rows.Item) if not row.skipped}
+    raised = [row for row in raised if row.item not in finished]
+    usage = sum(
+        (Usage(*row.usage) for row in span.all(rows.ModelCall)), Usage(*getattr(end, "usage", None) or ())
+    )
+    waits = status is Status.WAITING and state.open is not None and state.open.row.node == span.node
+    return StepInfo(
+        name=span.step,
+        outcome=_OUTCOMES[type(end)] if end else "waiting" if waits else "unfinished",
+        inputs={
+            fact: _shown(entry, classes)
+            for fact, entry in span.inputs.items()
+            if not fact.startswith("after:")
+        },
+        outputs={entry.slot: _shown(entry, classes) for entry in span.outputs},
+        started=moment(span.began),
+        ended=moment(span.timed[-1][1]) if end else None,
+        attempts=getattr(end, "attempts", 1),
+        error=_error(span, raised),
+        traceback=raised[-1].content["traceback"] if raised and raised[-1].content else None,
+        failed_items={
+            row.item: row.content and row.content["error"] for row in raised if row.item is not None
+        },
+        model_calls=[
+            ModelCallInfo(
+                one.row.model, one.sent, one.reply, Usage(*one.row.usage), one.row.seconds, one.row.item
+            )
+            for one in calls
+            if one.row
+        ],
+        tool_calls=[info for one in calls for info in _tool_calls(one)],
+        usage=usage,
+        advice=list(span.read),
+        child=span.child,
+        kept_from=None if span.origin == span.node else run_of(span.origin),
+        lacks=list(_lacks(span, calls)),
+    )
+
+
+_OUTCOMES: dict[type, Outcome] = {rows.Done: "done", rows.Failed: "failed", rows.Refused: "refused"}
+
+
+def _error(span: Span, raised: Sequence[rows.Raised]) -> str | None:
+    if isinstance(span.end, rows.Failed | rows.Refused):
+        words = span.end.content
+        return str(words["reason"] if isinstance(words, dict) else words) if words else None
+    return raised[-1].content["error"] if raised and raised[-1].content and not span.end else None
+
+
+def _tool_calls(one: Exchanged) -> Iterator[ToolCallInfo]:
+    for (name, written), result in zip(one.calls, one.results, strict=True):
+        arguments: Any = written
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(written or "{}")
+        if result is None:
+            yield ToolCallInfo(name, arguments, None, "pending")
+        else:
+            outcome: Any = "refused" if not result.ran else "failed" if result.failed else "done"
+            yield ToolCallInfo(name, arguments, result.text, outcome)
+
+
+def _lacks(span: Span, calls: Sequence[Exchanged]) -> Iterator[str]:
+    values = [
+        entry for entry in (*span.inputs.values(), *span.outputs) if not entry.slot.startswith("after:")
+    ]
+    blanked = any(row.content is None for row in (*span.all(rows.Raised), *span.all(rows.Failed)))
+    if blanked or any(entry.value is None for entry in values):
+        yield "Its content was erased or purged."
+    elif any(one.sent is None for one in calls):
+        yield "The words of some model calls were erased, or were not recorded."
+    if isinstance(span.end, rows.Failed) and not span.all(rows.Raised) and span.end.began is None:
+        yield "The release that ran it recorded no traceback, and no inputs for a step that failed."
+    if (
+        isinstance(span.end, rows.Done)
+        and span.end.began is None
+        and not (span.all(rows.Opened) or span.end.kept)
+    ):
+        yield "The release that ran it recorded no attempts, and its start is taken from the step before."
+
+
+def _shown(entry: Entry, classes: Classes) -> Any:
+    try:
+        return typed(entry, classes)
+    except MigrationError:
+        value: Any = entry.value
+        return [one["data"] for one in value] if isinstance(value, list) else value["data"]
+
+
+def typed(entry: Entry, classes: Classes) -> Any:
+    if not entry.value:
+        return entry.value
+    declared = (classes.get(name) for name in map(_class_name, entry.facts))
+    base = next(filter(None, declared), None)
+    values = [
+        unpack(one, base or class_of(one), classes, granted=entry.granted)
+        for one in (entry.value if isinstance(entry.value, list) else [entry.value])
+    ]
+    return values if isinstance(entry.value, list) else values[0]
+
+
+def _class_name(fact: str) -> str:
+    name = re.sub(r"@[^\]]*$", "", fact)
+    return name[5:-1] if name.startswith("list[") else name

@@ -1,0 +1,144 @@
+"""What a part of a file claims. Nothing in a file is trusted: it is all said on the importer's word."""
+
+import difflib
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...board import (
+    Authority,
+    InputError,
+    MigrationError,
+    Principal,
+    Remembered,
+    digest,
+    named,
+    pack,
+    printable,
+    rebuild_in,
+    rebuilt,
+    same_value,
+    stored_name,
+    timestamp,
+    validate_text,
+    validated,
+    with_subclasses,
+)
+from .._claims import Claim
+from .._kinds import Skill
+from .._observations import Said
+from ._files import Item, log
+from ._sync import Part
+
+
+def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: float) -> list[Part]:
+    """Each is an observation on the importer's authority, with a memory if the item names a class."""
+    try:
+        value = skill or _typed(item)
+        key = skill.name if skill else item.string("key")
+        at, expiry, subject = item.said_at(), item.time("expiry"), item.string("subject")
+        confidence = 1.0 if item.fields.get("confidence") is None else item.fields["confidence"]
+        labels = {name: _label(item, name) for name in ("title", "status")}
+        claim = None
+        if value:
+            ttl = expiry and max(timestamp(expiry) - now, 1e-6)
+            notes = (
+                {"part": {name: label for name, label in labels.items() if label}}
+                if any(labels.values())
+                else {}
+            )
+            claim = Claim(value, (), scope, key, confidence, ttl, subject, notes=notes)
+        speaker, file = _speaker(item, by), identity(item.path, skill is not None)
+        stated = [at, item.fields.get("authority"), *([expiry, confidence] if claim else [])]
+        found = []
+        for one in [item] if value or _is_exported(item) else item.parts():
+            said = Said(
+                value.statement if value else one.text,
+                speaker,
+                f"file:{item.name}",
+                scope,
+                at or item.saved,
+                subject,
+            )
+            shown = {name: label for name, label in (labels | {"heading": one.heading}).items() if label}
+            found.append(
+                Part(said, claim, file, shown | {"line": one.line}, stated, one.whole, at is not None)
+            )
+        return found
+    except (InputError, MigrationError) as error:
+        raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error
+
+
+def identity(path: Path, skills: bool) -> str:
+    """The same for a file or a folder however its path is written. Its skills are apart from its notes."""
+    return digest(os.path.realpath(path), skills)[:16]
+
+
+def _is_exported(item: Item) -> bool:
+    return str(item.fields.get("id")).startswith(("obs_", "mem_"))
+
+
+def _label(item: Item, name: str) -> str | None:
+    value = item.fields.get(name)
+    words = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    return validate_text(" ".join(words.split()), name) or None
+
+
+def _typed(item: Item) -> Remembered | None:
+    """Notes often have a `type:` of their own, so it must name a class only beside a memory's other keys."""
+    fields = item.fields.get("fields") or {}
+    meant = bool(item.fields.keys() & {"fields", "key"}) or str(item.fields.get("id")).startswith("mem_")
+    kind = item.string("type") if meant else _label(item, "type")
+    if not kind or not (meant or kind in {stored_name(cls) for cls in with_subclasses(Remembered)}):
+        return None
+    if not isinstance(fields, dict):
+        raise InputError("fields must be a mapping")
+    try:
+        return _memory(kind, _with_notes({**fields, "statement": item.text}, item.fields.get("exact", [])))
+    except InputError:
+        if meant:
+            raise
+    log.warning(
+        printable(
+            f"{item.where} lacks the fields of a {kind}, so it was loaded as plain text. Add `fields:` for a memory."
+        )
+    )
+    return None
+
+
+def _speaker(item: Item, by: Principal) -> Principal:
+    """The importer, with no more authority than the file states. They hold no role for what they cannot vouch for."""
+    stated = item.fields.get("authority")
+    if stated is None:
+        return by
+    word = str(stated).strip().upper().removeprefix("AUTHORITY.")
+    levels = {spelling: level for level in Authority for spelling in (level.name, str(level.value))}
+    if word in levels:
+        return by if levels[word] >= by.authority else Principal(by.name, levels[word])
+    # A note may use the key for something else, such as who issued it.
+    if difflib.get_close_matches(word, levels, 1, 0.75) or _is_exported(item):
+        raise InputError(f"authority is {stated!r}; write one of {', '.join(Authority.__members__)}")
+    return by
+
+
+def _memory(name: str, fields: dict[str, Any]) -> Remembered:
+    """Memory is stored by name. Of several classes with this one, it takes the smallest that holds the fields."""
+    if not (found := named(name, [Remembered])):
+        raise InputError(f"no Remembered class {name} is loaded; import it, or name its agent with --agent")
+    holding = [cls for cls in found if fields.keys() <= cls.model_fields.keys()] or found
+    least = min(len(cls.model_fields) for cls in holding)
+    first, *others = [
+        validated(cls, fields, with_classes=True) for cls in holding if len(cls.model_fields) == least
+    ]
+    if any(not same_value(pack(first), pack(other)) for other in others):
+        raise InputError(f"several loaded classes are called {name}; give one `__stored_name__`")
+    return first
+
+
+def _with_notes(fields: dict[str, Any], notes: Any) -> Any:
+    """An export says how to get back time zones and binary data."""
+    try:
+        return rebuild_in(fields, [(path, partial(rebuilt, note=note)) for path, note in notes])
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError("exact does not match fields; remove it, or export again") from error

@@ -1,0 +1,186 @@
+"""The loop: plan, pick the next step, have its kind carry it out, and plan again."""
+
+from itertools import islice
+
+from .. import gate
+from ..actions import Spec
+from ..board import StepError
+from ..memory._reader import by_id
+from ..planner import GaveUp
+from ._calls import Call, call_on
+from ._dead_ends import no_plan, note_broken
+from ._earlier_steps import Keeping
+from ._events import Planned, StepStarted
+from ._live_grants import LiveGrants
+from ._outcomes import Ending, NotStarted, Status, Waiting
+from ._plans import Broken, may_disappoint
+from .drivers import Skipped, Task
+from .journal import rows
+from .steps import Kept, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
+
+
+class RunLoop:
+    def __init__(self, rt: StepRuntime) -> None:
+        self._rt, self._state = rt, rt.state
+        self._grants = LiveGrants(rt)
+        self._ahead: dict[str, tuple[Call, Task]] = {}
+        self._announced: set[str] = set()
+        keeps = rt.state.start.keeps
+        self._kept = Kept(rt, Keeping(**keeps)) if keeps else None
+
+    def run(self, max_steps: int | None) -> Waiting[Ending]:
+        """Until the run ends or waits, or has taken `max_steps` more steps. Raises `Halted` if it is stopped."""
+        rt, state, first = self._rt, self._state, self._state.steps
+        while not (ending := state.ending):
+            if max_steps is not None and state.steps - first >= max_steps:
+                return Ending(Status.RUNNING)
+            before = state.steps
+            try:
+                rt.tasks.require_going()
+                ending = yield from self._advance()
+            except Skipped:
+                # The run is stopping, which this wait carries out once nothing is in flight.
+                yield from rt.tasks.wait(lambda: False)
+            except NotStarted:
+                self._grants.drop_open_step()
+            except Broken as broken:
+                note_broken(rt, broken)
+            rt.tasks.drain()
+            if ending and not (state.ending and state.ending.status is Status.FAILED):
+                return ending
+            rt.meter.steps += state.steps > before
+        return Ending(Status.STOPPED, rt.meter.refused) if rt.meter.refused else ending
+
+    def _advance(self) -> Waiting[Ending | None]:
+        rt, resumed = self._rt, self._state.open is not None
+        if (yield from self._grants.before_choosing()):
+            return None
+        if self._kept and (yield from self._kept.next_in_order()):
+            return None
+        call = self._reopened() if self._state.open else (yield from self._choose())
+        if not isinstance(call, Call):
+            return call
+        if call.spec.tools and not self._state.open:
+            call = rt.planner.towards_tools(call.spec) or call
+        if (yield from self._grants.before_giving(call)):
+            return None
+        if not resumed:
+            rt.meter.require("steps", before_more=True)
+            rt.meter.require("tokens", "dollars")
+        if rt.tape:
+            rt.tape.enter(rt.graph, call)
+        if self._kept and (yield from self._kept.instead_of(call)):
+            return None
+        self._announce(call)
+        if call.node not in self._ahead and not self._may_start_now(call):
+            yield from rt.tasks.wait(lambda: self._may_start_now(call))
+        if call.spec.gathers:
+            return (yield from gather_step(rt, call))
+        if call.spec.role == "promotion":
+            return (yield from promote(rt, call))
+        if call.spec.delegate:
+            return (yield from delegate(rt, call))
+        if self._state.open or not call.spec.overlaps:
+            return (yield from act(rt, call))
+        started = self._ahead.pop(call.node, None) or (call, start(rt, call))
+        self._look_ahead(call.spec)
+        return (yield from act(rt, *started))
+
+    def _choose(self) -> Waiting[Call | Ending | None]:
+        rt, state = self._rt, self._state
+        if rt.graph.utility:
+            return rt.planner.most_valuable() or no_plan(rt)
+        reusable = state.plan and state.shape == rt.graph.shape and rt.planner.still_holds()
+        if reusable and (call := rt.planner.ready(rt.graph.specs[state.plan[0][0]])):
+            return call
+        route = rt.planner.best()
+        if isinstance(route, GaveUp):
+            rt.note_error(
+                StepError("The planner reached its search limit. Split the agent, or fix the goal.")
+            )
+            return Ending(Status.FAILED, "the planner gave up; a plan may exist")
+        if route is None:
+            return no_plan(rt)
+        yield from rt.journal.commit(
+            rows.Planned(steps=route.steps, cost=route.cost, optimal=route.optimal, shape=rt.graph.shape)
+        )
+        rt.emit(Planned(rt.run_id, tuple(route.names), route.cost))
+        for node, (stale, task) in list(self._ahead.items()):
+            if stale.spec.name not in route.names:
+                rt.tasks.cancel(task)
+                del self._ahead[node]
+        return rt.planner.ready(rt.graph.specs[route.names[0]])
+
+    def _reopened(self) -> Call:
+        rt, current = self._rt, self._state.current
+        row, board = current.row, self._state.board
+        grants = self._state.grants_behind(row) | self._state.grants.bits(filter(None, [current.confirmed]))
+        entries = {fact: board.entries[id] for fact, id in row.inputs.items()}
+        call = call_on(
+            rt.graph.specs[row.step], row.node, entries, grants, [board.entries[id] for id in row.watched]
+        )
+        # The first format keyed advice by the class's own name.
+        read = {
+            p.key: row.advice.get(p.key) or row.advice.get(f"ADVICE:{p.cls.__name__}", [])
+            for p in call.spec.advice
+        }
+        call.advice = (
+            rt.journal.read(lambda tx: {key: by_id(tx, ids) for key, ids in read.items()}) if read else {}
+        )
+        parts: list[rows.Item | rows.Round | rows.Asked | rows.Opened] = [
+            *current.items.values(),
+            *current.rounds,
+        ]
+        parts += [current.request, row] if current.request else [row]
+        for part in parts:
+            call.read |= part.read
+        call.read |= current.read
+        if current.confirmation:
+            apply_pins(call, current.confirmation.content or {})
+        call.begun, call.confirmed = True, bool(current.confirmed)
+        return call
+
+    def _announce(self, call: Call) -> None:
+        if call.node not in self._announced:
+            self._announced.add(call.node)
+            self._rt.emit(StepStarted(self._rt.run_id, call.spec.name))
+
+    def _may_start_now(self, call: Call) -> bool:
+        """Advice must not be able to change another step's result by starving it."""
+        tasks, graph = self._rt.tasks, self._rt.graph
+        if not call.advised and not call.spec.overlaps:
+            return not tasks.advised_at_work()
+        for other in tasks.active:
+            if other.advised != call.advised:
+                advised, plain = (call.spec, other.spec) if call.advised else (other.spec, call.spec)
+                if not gate.may_overlap(advised, plain, plain.name in graph.steering):
+                    return False
+        return True
+
+    def _look_ahead(self, head: Spec) -> None:
+        """Start the independent steps that come next in the plan. Their results wait for their turn."""
+        rt, plan = self._rt, self._state.plan
+        if (
+            len(plan) < 3
+            or rt.tape
+            or (self._kept and self._kept.has_more)
+            or not head.makes.isdisjoint(rt.graph.specs[plan[1][0]].needs)
+        ):
+            return
+        coming, unsure = set(head.makes), may_disappoint(rt.graph, head)
+        room = (rt.meter.limits["steps"] or 0) - rt.meter.steps
+        for name, outcome in islice(plan, 1, int(min(4 * rt.host.concurrency, max(room, 1)))):
+            spec = rt.graph.specs[name]
+            if len(rt.tasks.active) >= rt.host.concurrency or not spec.overlaps:
+                return
+            if not coming.isdisjoint((*spec.inputs, *spec.needs)) or rt.planner.finishes(spec, outcome):
+                return
+            if (unsure and not may_disappoint(rt.graph, spec)) or not (call := rt.planner.ready(spec)):
+                return
+            if call.node not in self._ahead:
+                if self._grants.unjudged_in(call) or not self._may_start_now(call):
+                    return
+                self._announce(call)
+                self._ahead[call.node] = call, start(rt, call)
+            coming |= spec.makes
+            unsure = unsure or may_disappoint(rt.graph, spec)

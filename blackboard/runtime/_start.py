@@ -1,0 +1,166 @@
+"""Check a new run's options, and store it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..actions import Graph, violations
+from ..board import (
+    DEFAULT_SCOPE,
+    AuthorityError,
+    DefinitionError,
+    InputError,
+    Message,
+    Principal,
+    checked_scope,
+    digest,
+    fact,
+    principal,
+    seconds,
+    validate_label,
+)
+from ..memory._kinds import Conversation
+from ..memory._reader import own_turns
+from ..memory._rows import View
+from ..memory._threads import add_request
+from ..store import Edge, Tx, link, new_id, person, runs
+from ._host import Host
+from ._inputs import input_rows, memory_in_inputs
+from ._outcomes import Budget, Waiting
+from ._plans import Target
+from .drivers import Driver
+from .journal import Journal, rows, thread_node
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    scope: str = DEFAULT_SCOPE
+    goal: object = None
+    by: Principal | None = None
+    thread: str | None = None
+    named: Mapping[str, Any] | None = None
+    budget: Budget | None = None
+    purge: bool = False
+    episode: bool = False
+
+
+@dataclass(frozen=True)
+class _NewRun:
+    id: str
+    columns: dict[str, Any]
+    started: rows.Started
+    given: Sequence[rows.Row]
+    by: Principal | None
+    thread: str | None
+    """The thread whose turns go on its board."""
+    said: Sequence[Message]
+    """What its inputs add to its thread."""
+
+
+def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, held: bool) -> Journal:
+    return _store(host, graph, _checked(host, graph, inputs, options), held)
+
+
+def keyed_id(*parts: str) -> str:
+    return f"run_{digest(*parts)[:16]}"
+
+
+def start_once(
+    host: Host, graph: Graph, inputs: Sequence[Any], options: Options, key: str
+) -> tuple[str, bool]:
+    """The run's id, and whether it is new. The key makes the id, so two calls at once cannot both store a run."""
+    new = _checked(host, graph, inputs, options)
+    new = replace(new, id=keyed_id(graph.name, options.scope, validate_label(key, "An idempotency key")))
+    with host.db.write(options.scope) as tx:
+        if runs.exists(tx, new.id):
+            return new.id, False
+        _write(tx, host, graph, new, held=False)
+    return new.id, True
+
+
+def start_driven(
+    host: Host, graph: Graph, inputs: Sequence[Any], options: Options, driver: Driver
+) -> Waiting[Journal]:
+    new, crowd = _checked(host, graph, inputs, options), host.crowd(driver)
+    if crowd and crowd.is_there and new.thread is None and not new.said:
+        first, quotes = [new.started, *new.given], person(new.by.name) if new.by else None
+        if journal := (yield from Journal.create_in(crowd, host.db, new.id, first, quotes, new.columns)):
+            return journal
+    return _store(host, graph, new, held=True)
+
+
+def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) -> _NewRun:
+    scope, target, budget = (
+        checked_scope(options.scope),
+        Target.of(graph, options.goal),
+        options.budget or host.budget,
+    )
+    by = None if options.by is None else principal(options.by)
+    if options.thread is not None and (by is None or not validate_label(options.thread, "A thread")):
+        raise InputError("thread= needs by=, to tell the requesting person's turns from the others.")
+    limits = limits_of(graph, budget)
+    host.check_ready(graph, limits)
+    _check_target(graph, target)
+    run_id, given = new_id("run"), input_rows(graph, inputs, options.named or {})
+    if carried := next(memory_in_inputs(graph, [*inputs, *(options.named or {}).values()]), None):
+        raise AuthorityError(carried)
+    if target.fact and all(spec.role != "goal" for spec in graph.producers.get(target.fact, ())):
+        given = [replace(row, final=target.fact in row.facts) for row in given]
+    private = {"by": by and [by.name, by.authority, sorted(by.roles)], "thread": options.thread}
+    # An agent's own class of that name is not the thread.
+    takes_thread = options.thread and graph.classes.get(fact(Conversation), Conversation) is Conversation
+    return _NewRun(
+        run_id,
+        {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None},
+        rows.Started(
+            goal=[target.name, target.fact], budget=limits, episode=options.episode, content=private
+        ),
+        given,
+        by,
+        options.thread if takes_thread else None,
+        _turns_among([*inputs, *(options.named or {}).values()]) if options.thread else (),
+    )
+
+
+def limits_of(graph: Graph, budget: Budget) -> dict[str, Any]:
+    steps = budget.steps or max(1000, 2 * len(graph.specs))
+    return vars(budget) | {"steps": steps, "seconds": seconds(budget.seconds, "seconds=")}
+
+
+def _check_target(graph: Graph, target: Target) -> None:
+    """`check()` took it that every goal ends the run. With another aim, a step may follow one."""
+    if target not in graph.checked_targets:
+        if (ending := target.ending(graph)) is not None and (
+            problems := list(violations(graph, ending=ending))
+        ):
+            raise DefinitionError(dict.fromkeys(problems))
+        graph.checked_targets.add(target)
+
+
+def _turns_among(inputs: Sequence[Any]) -> list[Message]:
+    said = [value for value in inputs if isinstance(value, Message)]
+    if any(message.role != "user" for message in said):
+        raise InputError(
+            "With thread=, a Message input is the requester's own turn. Make it with Message.user(...)."
+        )
+    return said
+
+
+def _store(host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
+    with host.db.write(new.columns["scope"] if new.by else None) as tx:
+        return _write(tx, host, graph, new, held)
+
+
+def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
+    scope, first = new.columns["scope"], list[rows.Row]([new.started])
+    if new.by:
+        link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
+    if new.by and new.said:
+        turns = [add_request(tx, scope, new.started.content["thread"], new.by, one) for one in new.said]
+        link(tx, turns, thread_node(new.id), Edge.QUOTED)
+        first = [replace(new.started, turn=turns[0])]
+    if new.by and new.thread:
+        said = own_turns(tx, View(scope, new.id, thread_node(new.id)), new.thread, new.by.name)
+        [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
+        first.append(replace(thread, from_thread=True))
+    return Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **new.columns)
