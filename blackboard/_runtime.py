@@ -59,6 +59,7 @@ from .runtime._router import Choice, route
 from .runtime._session import Session, resume
 from .runtime._snapshot import load_snapshot
 from .runtime._start import Options, start, start_driven, start_once
+from .runtime._world import World
 from .runtime.drivers import (
     Driver,
     Keeper,
@@ -149,9 +150,12 @@ class Runtime(HasPool):
         self._host = Host(
             db=self._db,
             writer=Writer(self._db, policies),
-            search=search,
-            models=models,
-            services=services if isinstance(services, Mapping) else {type(one): one for one in services},
+            world=World(
+                self._db,
+                search,
+                models,
+                services if isinstance(services, Mapping) else {type(one): one for one in services},
+            ),
             listeners=listeners,
             concurrency=concurrency,
             budget=budget or Budget(),
@@ -391,6 +395,8 @@ class Runtime(HasPool):
         Returns:
             The open requests, oldest first.
         """
+        if run_id is not None:
+            validate_label(run_id, "run_id=")
         wind_up_stopped_runs(self._db)
         with self._db.read() as tx:
             rows = requests.still_open(tx, optional_scope(scope), run_id)

@@ -1,4 +1,4 @@
-"""The two looks inside the loop that `blackboard.testing` needs."""
+"""Run one promotion or one guard by itself, and compare runs, for `blackboard.testing`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from ._runtime import Runtime, host_of
-from .actions import Agent, around_guard, checked_graph, declarations_of, graph_of
+from .actions import ActionSpec, Agent, around_guard, checked_graph, declarations_of, graph_of
 from .board import InputError, Loop, Message, Recall, fact, facts_of, pack
 from .history import Run, state_of
 from .runtime._session import Session
 from .runtime._start import Options, start
 from .runtime.drivers import Driver, blocking
 from .runtime.journal import rows
+from .store import requests
 
 ADVICE_SOURCE = "test:advice"
 
@@ -23,7 +24,7 @@ def isolated(
 ) -> tuple[Run[Any], type[BaseModel]]:
     """Run one promotion alone, as if `values` were on the board. Returns the run and the type that it grants."""
     whole = graph_of(agent)
-    spec = next((s for s in whole.specs.values() if s.role == "promotion" and s.body.call == rule), None)
+    spec = next((s for s in whole.promotions if s.body.call == rule), None)
     if spec is None:
         raise InputError(f"{rule!r} is not a promotion of {agent.name}. Pass the decorated function.")
     declaration = next(d for d in declarations_of(agent) if d.function == rule)
@@ -76,7 +77,8 @@ def guarded_once(
                 return "ineligible", row.content["text"]
     if not rt.pending():
         raise InputError(f"The guard was not reached. Pass the other values that it takes.\n{run.explain()}")
-    return "escalated", rt.pending()[0].question.partition("with these arguments?")[2].strip()
+    with host_of(rt).db.read() as tx:
+        return "escalated", requests.still_open(tx)[0].content["reason"]
 
 
 def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
@@ -84,9 +86,11 @@ def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
     state, found = state_of(run), []
     began = {row.node for row in state.rows if isinstance(row, rows.Began)}
     # Advice may choose among the calls that a gate allows.
-    gated = {spec.name for spec in graph_of(agent).specs.values() if spec.loop or spec.guards} & graph_of(
-        agent
-    ).advised.keys()
+    gated = {
+        spec.name
+        for spec in graph_of(agent).specs.values()
+        if isinstance(spec, ActionSpec) and (spec.loop or spec.guards)
+    } & graph_of(agent).advised.keys()
     for row in state.rows:
         if isinstance(row, rows.Opened) and row.node in began and row.step not in gated:
             plain = [

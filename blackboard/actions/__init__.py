@@ -6,9 +6,23 @@ from ._agent import Agent, declarations_of, graph_of
 from ._checker import checked_graph
 from ._drawings import dot, layout, mermaid, notebook
 from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph
-from ._isolating import STAND_IN, around_guard
-from ._spec import Function, Kind, Output, Param, Spec, all_params, granted_params, marker
-from ._tool_specs import is_set, rules_for
+from ._guard_trials import STAND_IN, around_guard
+from ._parameters import Function, Kind, Output, Param, is_set
+from ._spec import (
+    ActionSpec,
+    DelegateSpec,
+    GuardSpec,
+    PromotionSpec,
+    Refinement,
+    SetSpec,
+    Spec,
+    StepSpec,
+    ToolSpec,
+    all_params,
+    granted_params,
+    marker,
+)
+from ._tool_specs import rules_for
 from ._unmarked_memory import SKIPS_A_PERSON, ways_round
 
 __all__ = [
@@ -16,13 +30,21 @@ __all__ = [
     "PLAN_FLOOR",
     "SKIPS_A_PERSON",
     "STAND_IN",
+    "ActionSpec",
     "Agent",
+    "DelegateSpec",
     "Function",
     "Graph",
+    "GuardSpec",
     "Kind",
     "Output",
     "Param",
+    "PromotionSpec",
+    "Refinement",
+    "SetSpec",
     "Spec",
+    "StepSpec",
+    "ToolSpec",
     "_advice",
     "all_params",
     "around_guard",

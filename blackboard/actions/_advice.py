@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..board import facts_of
 from ._graph import Graph
-from ._spec import Kind, Param, Spec
-from ._tool_specs import is_set
+from ._parameters import Kind, Param, is_set
+from ._spec import ActionSpec, DelegateSpec, Spec, StepSpec
 
 Paths = Mapping[str, str]
 
@@ -60,12 +60,12 @@ def violations(
             yield from violations(child, crossing, child.goals_ending_on(spec.outcomes[0][0].slot))
 
 
-def _source(spec: Spec) -> str:
+def _source(spec: StepSpec) -> str:
     advice = [*spec.advice, *(param for tool in spec.tools for param in tool.advice)]
     return f"{advice[0].name}: {advice[0].cls.__name__}" if advice else f"advice inside {spec.name}"
 
 
-def _ways_to_clear(param: Param | None, maker: Spec | None) -> Iterator[str]:
+def _ways_to_clear(param: Param | None, maker: StepSpec | None) -> Iterator[str]:
     """How the value itself can stop being advice."""
     if param is None or param.kind is Kind.RECALL:
         yield "read the memory in a later step, and take here only what a promotion has approved"
@@ -86,7 +86,9 @@ _ROLE = '"role"'
 
 
 def _can_be_confirmed(spec: Spec) -> bool:
-    return not (spec.loop or spec.critic or spec.delegate or any(p.kind is Kind.RECALL for p in spec.params))
+    if isinstance(spec, DelegateSpec) or (isinstance(spec, ActionSpec) and (spec.loop or spec.refine)):
+        return False
+    return all(param.kind is not Kind.RECALL for param in spec.params)
 
 
 def _with_option(spec: Spec, option: str) -> str:
@@ -112,7 +114,7 @@ def _guarding(spec: Spec) -> tuple[str, ...]:
     )
 
 
-def _advised(spec: Spec, advised: Paths) -> list[Param | None]:
+def _advised(spec: StepSpec, advised: Paths) -> list[Param | None]:
     """The parameters that bring advice to a step. None stands for its tools or its delegate."""
     own: list[Param | None] = [
         p for p in (*spec.params, *spec.for_gate) if p in spec.advice or p.fact in advised
@@ -120,7 +122,7 @@ def _advised(spec: Spec, advised: Paths) -> list[Param | None]:
     return own or ([None] if spec.takes_advice else [])
 
 
-def _conditions(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+def _conditions(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     for condition in spec.when:
         for param in condition.params:
             if param.fact in advised:
@@ -128,13 +130,13 @@ def _conditions(spec: Spec, advised: Paths) -> Iterator[_Leak]:
                 yield _Leak(f"its condition {condition.name}", param, (redraft,))
 
 
-def _costs(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+def _costs(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     for param in spec.cost_function.params if spec.cost_function else ():
         if param.fact in advised:
             yield _Leak("its cost function", param)
 
 
-def _branches(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+def _branches(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     """An `Each` action that may return None only filters: whatever its items do, it makes one list."""
     if len(spec.results) > 1 and not spec.confirm and (through := _advised(spec, advised)):
         members = " | ".join(outs[0].cls.__name__ if outs else "None" for outs in spec.results)
@@ -142,14 +144,14 @@ def _branches(spec: Spec, advised: Paths) -> Iterator[_Leak]:
         yield _Leak("an action that branches", through[0], (*_confirming(spec), one_type))
 
 
-def _fan_outs(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+def _fan_outs(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     if spec.each and spec.each.fact in advised and spec.effect and not (spec.confirm or spec.guards):
         yield _Leak(
             f"the Each parameter {spec.each.name!r}", spec.each, (*_guarding(spec), *_confirming(spec))
         )
 
 
-def _effects(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+def _effects(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     if spec.effect and not spec.confirm:
         for param in spec.params:
             judged = param.kind is Kind.EACH or (spec.guards and param.kind is not Kind.RECALL)
@@ -164,8 +166,8 @@ def _effects(spec: Spec, advised: Paths) -> Iterator[_Leak]:
                 )
 
 
-def _loops(spec: Spec, advised: Paths) -> Iterator[_Leak]:
-    if spec.loop and (through := _advised(spec, advised)):
+def _loops(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
+    if spec.tools and (through := _advised(spec, advised)):
         for tool in spec.tools:
             if tool.effect and not (tool.guards or tool.confirm):
                 yield _Leak(
@@ -173,7 +175,7 @@ def _loops(spec: Spec, advised: Paths) -> Iterator[_Leak]:
                 )
 
 
-def _guards(spec: Spec, advised: Paths) -> Iterator[_Leak]:
+def _guards(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     for guard in (guard for guarded in (spec, *spec.tools) for guard in guarded.guards):
         for param in guard.params:
             if param.fact in advised and not is_set(param):

@@ -1,18 +1,18 @@
 """Build an agent's graph from its declarations, and find every mistake in it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from pydantic import BaseModel
 
 from ..board import DefinitionError, Denied, is_model
 from ._advice import violations
-from ._declarations import declared_name, listed, read_spec
+from ._declarations import declared_name, listed, read_guard, read_step, read_tool
 from ._graph import Graph
+from ._parameters import Kind
 from ._signature import Mistake, name_of
-from ._spec import Declaration, Kind, Spec, all_params
-from ._tool_specs import declared_as, joined, set_steps, tools_of
+from ._spec import ActionSpec, Declaration, PromotionSpec, StepSpec, ToolSpec, all_params
+from ._tool_specs import declared_as, joined, set_steps, with_tools
 from ._unmarked_memory import ways_round
 
 
@@ -34,12 +34,12 @@ def checked_graph(name: str, declarations: Sequence[Declaration], *, utility: bo
 
 def _read(
     declarations: Sequence[Declaration], children: dict[str, Graph], problems: list[str]
-) -> list[tuple[Declaration, Spec]]:
+) -> list[tuple[Declaration, StepSpec | ToolSpec]]:
     """The steps and tools, each with its guards."""
     steps = [d for d in declarations if d.role not in ("tool", "guard")]
     names = [(function, declared_name(d)) for d in steps for function in (d.function, *d.replaces)]
     first: dict[str, Declaration] = {}
-    read: list[tuple[Declaration, Spec]] = []
+    read: list[tuple[Declaration, StepSpec | ToolSpec]] = []
     for declaration in sorted(declarations, key=lambda one: one.role == "guard"):
         name, mistakes = declared_name(declaration), list[str]()
         guarded = declaration.options.get("guards")
@@ -53,21 +53,24 @@ def _read(
                     f"{name_of(guarded)} is no tool or action of this agent. Write `@agent.guard(the_function)`, "
                     "and declare that with `@agent.tool` or `@agent.action(effect=True)`."
                 )
-        elif spec := read_spec(declaration, names, mistakes, children, target):
-            if target:
-                target.guards += (spec,)
-            else:
-                read.append((declaration, spec))
+        elif target:
+            if guard := read_guard(declaration, target, mistakes):
+                target.guards += (guard,)
+        elif declaration.role == "tool":
+            if tool := read_tool(declaration, mistakes):
+                read.append((declaration, tool))
+        elif step := read_step(declaration, names, mistakes, children):
+            read.append((declaration, step))
         problems += (f"{declaration.where}: {name}: {mistake}" for mistake in mistakes)
     return read
 
 
-def _steps(read: list[tuple[Declaration, Spec]], problems: list[str]) -> dict[str, Spec]:
-    """What the planner chooses among. One whose tools or rules could not be read has no further mistake told."""
-    specs: dict[str, Spec] = {}
-    promotions, complete = [spec for _, spec in read if spec.role == "promotion"], not problems
+def _steps(read: list[tuple[Declaration, StepSpec | ToolSpec]], problems: list[str]) -> dict[str, StepSpec]:
+    """The steps that the planner chooses among. A mistake that may only follow from an earlier one is left out."""
+    specs: dict[str, StepSpec] = {}
+    promotions, complete = [spec for _, spec in read if isinstance(spec, PromotionSpec)], not problems
 
-    def noting(spec: Spec, build: Callable[[], list[Spec]]) -> list[Spec]:
+    def noting(spec: StepSpec, build: Callable[[], list[StepSpec]]) -> list[StepSpec]:
         try:
             return build()
         except Mistake as mistake:
@@ -75,12 +78,17 @@ def _steps(read: list[tuple[Declaration, Spec]], problems: list[str]) -> dict[st
                 problems.append(f"{spec.where}: {spec.name}: {mistake}")
             return []
 
-    def whole(declaration: Declaration, spec: Spec) -> list[Spec]:
-        tools = tools_of(spec, listed(declaration.options.get("tools")), read)
-        return [joined(replace(spec, tools=tools), promotions) if tools or spec.guards else spec]
+    def whole(declaration: Declaration, spec: StepSpec) -> list[StepSpec]:
+        if not isinstance(spec, ActionSpec):
+            return [spec]
+        action = with_tools(spec, listed(declaration.options.get("tools")), read)
+        return [joined(action, promotions) if action.tools or action.guards else action]
 
     todo = [
-        made for one, spec in read if spec.role != "tool" for made in noting(spec, partial(whole, one, spec))
+        made
+        for one, spec in read
+        if isinstance(spec, StepSpec)
+        for made in noting(spec, partial(whole, one, spec))
     ]
     for spec in todo:
         if specs.setdefault(spec.name, spec) is spec:
@@ -102,7 +110,8 @@ def _name_clashes(graph: Graph) -> Iterator[str]:
 def _steered_skips(graph: Graph) -> Iterator[str]:
     for spec in graph.specs.values():
         if (
-            spec.skips_errors
+            isinstance(spec, ActionSpec)
+            and spec.skips_errors
             and spec.effect
             and spec.name in graph.advised
             and not (spec.confirm or spec.guards)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ParamSpec
 
 from pydantic import BaseModel
 
@@ -24,9 +24,23 @@ from ..board import (
 )
 from ._fingerprint import fingerprint
 from ._graph import Graph
+from ._parameters import Function, Kind, Output, Param
 from ._signature import Mistake, Reader, name_of
-from ._spec import Declaration, Delegate, Function, Kind, Output, Param, Spec
-from ._tool_specs import read_guard, read_tool
+from ._spec import (
+    ActionSpec,
+    Declaration,
+    DelegateSpec,
+    Guardable,
+    GuardSpec,
+    LoopSpec,
+    PromotionSpec,
+    Refinement,
+    Spec,
+    StepSpec,
+    ToolSpec,
+    WaitSpec,
+)
+from ._tool_specs import read_guard_signature, read_tool_signature
 
 _COMMON = {"name", "cost", "when", "after", "timeout", "max_runs"}
 _ACTION = _COMMON | {
@@ -45,6 +59,7 @@ _DELEGATION = (_COMMON - {"timeout"}) | {"takes", "makes", "value"}
 _TOOL = {"name", "effect", "idempotent", "confirm", "timeout", "max_runs"}
 _GUARD = {"name", "guards", "min_authority", "ask", "timeout"}
 _IDEMPOTENT_RETRIES = 2
+P = ParamSpec("P")
 
 
 def declared_name(declaration: Declaration) -> str:
@@ -53,83 +68,126 @@ def declared_name(declaration: Declaration) -> str:
     return f"{name} on {name_of(declaration.options['guards'])}" if declaration.role == "guard" else name
 
 
-def read_spec(
+class _Attempts:
+    """Reads each part of a declaration by itself, so that one mistake does not hide the next."""
+
+    def __init__(self, mistakes: list[str]) -> None:
+        self._mistakes = mistakes
+
+    def __call__(self, read: Callable[P, object], *arguments: P.args, **named: P.kwargs) -> None:
+        try:
+            read(*arguments, **named)
+        except (Mistake, InputError, AuthorityError) as mistake:
+            self._mistakes.append(str(mistake))
+
+
+def _check_options(declaration: Declaration, known: set[str], mistakes: list[str]) -> None:
+    for unknown in sorted(set(declaration.options) - known):
+        mistakes.append(f"it has no option {unknown}=. Choose from {', '.join(sorted(known - {'guards'}))}.")
+
+
+def _basics(declaration: Declaration, mistakes: list[str]) -> dict[str, Any]:
+    """The fields that every spec starts with. Its body is read later."""
+    name = str(declaration.options.get("name") or name_of(declaration.function))
+    _Attempts(mistakes)(validate_label, name, "Its name")
+    return {"name": name, "where": declaration.where, "body": Function(str, "", ())}
+
+
+def read_guard(declaration: Declaration, guarded: Spec, mistakes: list[str]) -> GuardSpec | None:
+    """Each `read_` function returns None if it added to `mistakes`."""
+    _check_options(declaration, _GUARD, mistakes)
+    attempt = _Attempts(mistakes)
+    spec = GuardSpec(**_basics(declaration, mistakes))
+    attempt(read_guard_signature, spec, declaration, guarded, mistakes)
+    attempt(_timeout, spec, declaration.options)
+    return None if mistakes else spec
+
+
+def read_tool(declaration: Declaration, mistakes: list[str]) -> ToolSpec | None:
+    _check_options(declaration, _TOOL, mistakes)
+    basics = _basics(declaration, mistakes)
+    try:
+        body, tool = read_tool_signature(basics["name"], declaration, mistakes)
+    except (Mistake, InputError) as mistake:
+        mistakes.append(str(mistake))
+        return None
+    spec = ToolSpec(name=tool.name, where=declaration.where, body=body, tool=tool)
+    attempt = _Attempts(mistakes)
+    attempt(_timeout, spec, declaration.options)
+    attempt(_effect, spec, declaration.options)
+    attempt(_max_runs, spec, declaration.options)
+    return None if mistakes else spec
+
+
+def read_step(
     declaration: Declaration,
     names: Sequence[tuple[Any, str]],
     mistakes: list[str],
     children: dict[str, Graph],
-    guarded: Spec | None = None,
-) -> Spec | None:
-    """`names` pairs each declared function with its step's name. Returns None if it added to `mistakes`.
-
-    If the step runs another agent, that one's graph is put in `children`. A guard is read against what it guards.
-    """
-    options, promotion = declaration.options, declaration.role == "promotion"
-    spec = Spec(declared_name(declaration), declaration.role, declaration.where, Function(str, "", ()), ())
-    spec.cost = 0 if promotion else 1
-
-    def attempt(read: Callable[..., object], *arguments: Any) -> None:
-        try:
-            read(spec, *arguments)
-        except (Mistake, InputError, AuthorityError) as mistake:
-            mistakes.append(str(mistake))
-
-    by_role = {"promotion": _PROMOTION, "tool": _TOOL, "guard": _GUARD}
-    known = _DELEGATION if "makes" in options else by_role.get(spec.role, _ACTION)
-    for unknown in sorted(set(options) - known):
-        mistakes.append(f"it has no option {unknown}=. Choose from {', '.join(sorted(known - {'guards'}))}.")
-    if spec.role in ("tool", "guard"):
-        spec.name = str(options.get("name") or name_of(declaration.function))
-        attempt(lambda _: validate_label(spec.name, "Its name"))
-        if guarded:
-            attempt(read_guard, declaration, guarded, mistakes)
-        else:
-            attempt(read_tool, declaration, mistakes)
-            attempt(_queries, declaration, mistakes)
-        attempt(_limits, options)
-        attempt(_effect, options)
-        return None if mistakes else spec
-    attempt(_delegation, declaration, children) if "makes" in options else attempt(
-        _body, declaration, mistakes
-    )
+) -> StepSpec | None:
+    """`names` pairs each declared function with its step's name. A delegate's graph is put in `children`."""
+    options = declaration.options
+    attempt = _Attempts(mistakes)
+    spec: StepSpec
+    if "makes" in options:
+        _check_options(declaration, _DELEGATION, mistakes)
+        spec = DelegateSpec(**_basics(declaration, mistakes))
+        attempt(_delegation, spec, declaration, children)
+    elif declaration.role == "promotion":
+        _check_options(declaration, _PROMOTION, mistakes)
+        spec = PromotionSpec(**_basics(declaration, mistakes), cost=0)
+        attempt(_rule, spec, declaration, mistakes)
+    else:
+        _check_options(declaration, _ACTION, mistakes)
+        spec = ActionSpec(**_basics(declaration, mistakes), role=declaration.role)
+        attempt(_body, spec, declaration, mistakes)
     readable = not mistakes
-    attempt(_cost, declaration, mistakes)
-    attempt(_conditions, declaration, mistakes)
-    attempt(_order, options, names)
-    attempt(_limits, options)
-    attempt(_effect, options)
-    if readable:
-        attempt(_gate if promotion else _refinement, declaration, mistakes)
+    attempt(_cost, spec, declaration, mistakes)
+    attempt(_conditions, spec, declaration, mistakes)
+    attempt(_order, spec, options, names)
+    attempt(_timeout, spec, options)
+    attempt(_value, spec, options)
+    if isinstance(spec, ActionSpec):
+        attempt(_effect, spec, options)
+    attempt(_max_runs, spec, options)
+    if readable and isinstance(spec, ActionSpec):
+        attempt(_refinement, spec, declaration, mistakes)
+    if readable and isinstance(spec, PromotionSpec):
+        attempt(_gate, spec, declaration, mistakes)
     if not mistakes:
-        attempt(_queries, declaration, mistakes)
-        attempt(_fan_out, options)
-        spec.code = _code(spec)
+        attempt(_queries, spec, declaration, mistakes)
+        attempt(_fan_out, spec, options)
+        _take_fingerprint(spec)
     return None if mistakes else spec
 
 
-def _code(spec: Spec) -> str:
+def _take_fingerprint(spec: StepSpec) -> None:
     conditions = [condition.call for condition in spec.when]
-    if spec.role == "promotion":
-        classes = [spec.outcomes[0][0].cls, *(p.cls for p in spec.params if p.kind is not Kind.CONTEXT)]
-        return fingerprint([spec.body.call, *([spec.key.call] if spec.key else []), *conditions], classes)
-    if spec.waits:
-        return fingerprint([spec.body.call, *conditions])
-    return fingerprint(conditions) if spec.confirm else ""
+    if isinstance(spec, PromotionSpec):
+        classes = [spec.output.cls, *(p.cls for p in spec.params if p.kind is not Kind.CONTEXT)]
+        keys = [spec.key.call] if spec.key else []
+        spec.code = fingerprint([spec.body.call, *keys, *conditions], classes)
+    elif isinstance(spec, ActionSpec) and spec.waits:
+        spec.code = fingerprint([spec.body.call, *conditions])
 
 
-def _body(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
-    validate_label(spec.name, "Its name")
+def _body(spec: ActionSpec, declaration: Declaration, mistakes: list[str]) -> None:
     reader = Reader(declaration.function, declaration.namespace, mistakes)
-    spec.body = reader.read(promotion=spec.role == "promotion")
-    if spec.role == "promotion":
-        spec.outcomes = ((reader.verdict(),),)
-    else:
-        spec.loop = reader.loop()
-        spec.outcomes, spec.waits = reader.outcomes()
-        spec.waits_optionally = bool(spec.waits) and not reader.always_waits()
+    spec.body = reader.read()
+    if answer := reader.loop():
+        spec.loop = LoopSpec(answer)
+    spec.outcomes, awaited = reader.outcomes()
+    if awaited:
+        spec.waits = WaitSpec(awaited, optional=not reader.always_waits())
 
 
-def _delegation(spec: Spec, declaration: Declaration, children: dict[str, Graph]) -> None:
+def _rule(spec: PromotionSpec, declaration: Declaration, mistakes: list[str]) -> None:
+    reader = Reader(declaration.function, declaration.namespace, mistakes)
+    spec.body = reader.read(promotion=True)
+    spec.outcomes = ((reader.verdict(),),)
+
+
+def _delegation(spec: DelegateSpec, declaration: Declaration, children: dict[str, Graph]) -> None:
     takes, makes = listed(declaration.options["takes"]), declaration.options["makes"]
     for cls in (*takes, makes):
         if not is_model(cls, BaseModel) or issubclass(cls, Remembered):
@@ -139,13 +197,7 @@ def _delegation(spec: Spec, declaration: Declaration, children: dict[str, Graph]
                 f"{cls.__name__} would carry a grant between agents. Use agent.include() to share one."
             )
     child = children[spec.name] = declaration.function()
-    inner = child.specs.values()
-    spec.delegate = Delegate(
-        advised=bool(child.advised),
-        acts=any(one.acts for one in inner),
-        acts_unconfirmed=any(one.acts_unconfirmed for one in inner),
-        promotes=any(one.promotes for one in inner),
-    )
+    spec.inner_steps = tuple(child.specs.values())
     for cls in (*takes, makes):
         child.classes.admit(cls)
     if fact(makes) not in child.producers:
@@ -180,7 +232,7 @@ def _pure(function: Any, what: str, declaration: Declaration, mistakes: list[str
     return read
 
 
-def _cost(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+def _cost(spec: StepSpec, declaration: Declaration, mistakes: list[str]) -> None:
     cost = declaration.options.get("cost", spec.cost)
     if callable(cost):
         spec.cost_function = _pure(cost, "cost function", declaration, mistakes)
@@ -190,13 +242,13 @@ def _cost(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
         raise Mistake(f"its cost is {cost!r}. Give a finite number of 0 or more, or a typed function.")
 
 
-def _conditions(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+def _conditions(spec: StepSpec, declaration: Declaration, mistakes: list[str]) -> None:
     spec.when = tuple(
         _pure(f, "condition", declaration, mistakes) for f in listed(declaration.options.get("when"))
     )
 
 
-def _order(spec: Spec, options: Mapping[str, Any], names: Sequence[tuple[Any, str]]) -> None:
+def _order(spec: StepSpec, options: Mapping[str, Any], names: Sequence[tuple[Any, str]]) -> None:
     for earlier in listed(options.get("after")):
         if not (found := [name for function, name in names if function == earlier]):
             raise Mistake(
@@ -205,16 +257,24 @@ def _order(spec: Spec, options: Mapping[str, Any], names: Sequence[tuple[Any, st
         spec.after += (found[0],)
 
 
-def _limits(spec: Spec, options: Mapping[str, Any]) -> None:
+def _timeout(spec: Spec, options: Mapping[str, Any]) -> None:
     spec.timeout = seconds(options.get("timeout"), "timeout=")
+
+
+def _max_runs(spec: StepSpec | ToolSpec, options: Mapping[str, Any]) -> None:
     if options.get("max_runs") is not None:
         spec.max_runs = validate_count(options["max_runs"], "max_runs=")
+    elif isinstance(spec, StepSpec) and spec.acts:
+        spec.max_runs = 1
+
+
+def _value(spec: StepSpec, options: Mapping[str, Any]) -> None:
     spec.value = options.get("value", 1)
     if not is_amount(spec.value):
         raise Mistake(f"its value is {spec.value!r}. Give a finite number of 0 or more.")
 
 
-def _effect(spec: Spec, options: Mapping[str, Any]) -> None:
+def _effect(spec: Guardable, options: Mapping[str, Any]) -> None:
     spec.effect, spec.idempotent = options.get("effect", False), options.get("idempotent", False)
     if not isinstance(spec.effect, bool) or not isinstance(spec.idempotent, bool):
         raise Mistake("effect= and idempotent= take True or False.")
@@ -228,13 +288,11 @@ def _effect(spec: Spec, options: Mapping[str, Any]) -> None:
             "retry= could repeat an effect that already happened. Drop it, or send ctx.idempotency_key "
             "with the request and declare idempotent=True."
         )
-    if spec.max_runs is None and spec.acts and spec.role != "tool":
-        spec.max_runs = 1
     if options.get("confirm") is not None:
         spec.confirm = validate_label(options["confirm"], "confirm=, a role,")
 
 
-def _gate(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+def _gate(spec: PromotionSpec, declaration: Declaration, mistakes: list[str]) -> None:
     options = declaration.options
     if spec.advice or sum(param.kind is Kind.CANDIDATE for param in spec.params) > 1:
         raise Mistake(
@@ -265,11 +323,9 @@ def _gate(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
             )
 
 
-def _queries(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+def _queries(spec: StepSpec, declaration: Declaration, mistakes: list[str]) -> None:
     for param in spec.advice:
         if param.wanted and param.wanted.about:
-            if spec.role == "tool":
-                raise Mistake("a tool's advice has no about=. Take `memory: Recall`, and search it.")
             query = spec.queries[param.key] = _pure(
                 param.wanted.about, "about= function", declaration, mistakes
             )
@@ -279,7 +335,7 @@ def _queries(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
                 )
 
 
-def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+def _refinement(spec: ActionSpec, declaration: Declaration, mistakes: list[str]) -> None:
     options = declaration.options
     if spec.loop and (
         spec.effect or spec.confirm or spec.waits or any(p.kind is Kind.EACH for p in spec.body.params)
@@ -290,11 +346,11 @@ def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
         )
     if options.get("refine") is None:
         if "max_rounds" in options and spec.loop:
-            spec.tool_rounds = validate_count(options["max_rounds"], "max_rounds=")
+            spec.loop = replace(spec.loop, max_rounds=validate_count(options["max_rounds"], "max_rounds="))
         elif "max_rounds" in options:
             raise Mistake("max_rounds= bounds a Loop or a refine= step. Add one of those, or use max_runs=.")
         return
-    spec.max_rounds = validate_count(options.get("max_rounds", 3), "max_rounds=")
+    max_drafts = validate_count(options.get("max_rounds", 3), "max_rounds=")
     reader = Reader(options["refine"], declaration.namespace, mistakes)
     critic, (verdicts, waits) = reader.read(), reader.outcomes()
     simple = [outs[0] for outs in spec.outcomes if len(outs) == 1 and not outs[0].many]
@@ -322,14 +378,15 @@ def _refinement(spec: Spec, declaration: Declaration, mistakes: list[str]) -> No
     spec.body = looped(
         spec.body, Kind.FEEDBACK, Kind.OPTIONAL, f"the critique. Add `{critique} | None = None`."
     )
-    spec.critic = looped(critic, Kind.DRAFT, Kind.REQUIRED, f"the draft. Add a {draft} parameter.")
+    critic = looped(critic, Kind.DRAFT, Kind.REQUIRED, f"the draft. Add a {draft} parameter.")
+    spec.refine = Refinement(critic, max_drafts)
 
 
-def _fan_out(spec: Spec, options: Mapping[str, Any]) -> None:
+def _fan_out(spec: StepSpec, options: Mapping[str, Any]) -> None:
     if options.get("on_error", "fail") not in ("fail", "skip"):
         raise Mistake(f"on_error={options['on_error']!r} is unknown. Choose 'fail' or 'skip'.")
-    spec.skips_errors = options.get("on_error") == "skip"
-    if spec.skips_errors and not spec.each:
+    skips_errors = options.get("on_error") == "skip"
+    if skips_errors and not spec.each:
         raise Mistake(
             'on_error="skip" passes over the items of a fan-out. Take an Each[T] parameter, or drop it.'
         )
@@ -340,9 +397,10 @@ def _fan_out(spec: Spec, options: Mapping[str, Any]) -> None:
         )
     if not spec.each:
         return
-    if spec.role == "promotion" or spec.waits or sum(p.kind is Kind.EACH for p in spec.params) > 1:
+    if not isinstance(spec, ActionSpec) or spec.waits or sum(p.kind is Kind.EACH for p in spec.params) > 1:
         raise Mistake(
             "only an action that does not Wait can fan out, over one Each. Take the others as All[T]."
         )
     if sum(map(len, spec.outcomes)) > 1:
         raise Mistake("an Each action returns T, T | None or list[T]. Wrap its results in one model.")
+    spec.skips_errors = skips_errors

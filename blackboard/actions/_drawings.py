@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ..board import Approved, fact, printable
 from ._graph import Graph
-from ._spec import Kind, Spec, marker
-from ._tool_specs import is_set
+from ._parameters import Kind, is_set
+from ._spec import ActionSpec, SetSpec, Spec, StepSpec, marker
 
 _COLOURS = {
     "effect": "#f8d7da",
@@ -36,7 +36,8 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
         return nodes.setdefault(key, _Node(f"n{len(nodes)}", printable(text), style, key, done)).id
 
     def connect(here: str, spec: Spec) -> None:
-        for param in (*spec.params, *(param for function in spec.deciders for param in function.params)):
+        deciders = spec.deciders if isinstance(spec, StepSpec) else ()
+        for param in (*spec.params, *(param for function in deciders for param in function.params)):
             if param.kind in (Kind.ADVICE, Kind.RECALL, Kind.CANDIDATE):
                 memory = node(f"\0{param.cls.__name__}", param.cls.__name__, "memory")
                 edges.append((memory, here, "candidate" if param.kind is Kind.CANDIDATE else "advice", True))
@@ -59,7 +60,8 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
                 )
                 if not (makers and made) and not issubclass(param.cls, Approved):
                     edges.append((node(f"\0{param.fact}", param.fact, "input"), here, "", False))
-        edges.extend((nodes[rule.name].id, here, "each", False) for rule in spec.rules if spec.gathers)
+        if isinstance(spec, SetSpec):
+            edges.extend((nodes[rule.name].id, here, "each", False) for rule in spec.rules)
         for guard in spec.guards:
             gate = node(f"\1{guard.name}", f"{guard.name} (guard)", "gate")
             edges.append((gate, here, "guards", False))
@@ -67,7 +69,9 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
 
     for name, spec in graph.specs.items():
         notes = ["effect"] * spec.acts + [f"confirm: {spec.confirm}"] * bool(spec.confirm)
-        notes += ["loop"] * bool(spec.loop) + ["advised"] * (name in graph.advised)
+        notes += ["loop"] * bool(isinstance(spec, ActionSpec) and spec.loop) + ["advised"] * (
+            name in graph.advised
+        )
         style = "effect" if spec.acts else "gate" if spec.gated else spec.role
         node(name, f"{name} ({', '.join(notes)})" if notes else name, style, name in ran)
     for name, spec in graph.specs.items():

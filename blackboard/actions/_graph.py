@@ -1,12 +1,13 @@
 """An agent's steps as one graph."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from ..board import Approved, Authority, Denied, Registry, digest, is_model
+from ._parameters import Kind, Param
 from ._reach import before_effects, steering, unconfirmed_effects_after
-from ._spec import Kind, Param, Spec, all_params, marker
+from ._spec import PromotionSpec, StepSpec, all_params, marker
 
 PLAN_FLOOR = (Authority.MEMBER, 0.7)
 EFFECT_FLOOR = (Authority.OWNER, 0.9)
@@ -14,7 +15,7 @@ EFFECT_FLOOR = (Authority.OWNER, 0.9)
 
 class Graph:
     def __init__(
-        self, name: str, specs: dict[str, Spec], children: dict[str, "Graph"], utility: bool
+        self, name: str, specs: dict[str, StepSpec], children: dict[str, "Graph"], utility: bool
     ) -> None:
         self.name = name
         self.specs = specs
@@ -28,9 +29,9 @@ class Graph:
             for earlier in set(spec.after) & self.specs.keys():
                 self.specs[earlier].followed = True
 
-        self.producers: dict[str, list[Spec]] = defaultdict(list)
-        self.consumers: dict[str, list[Spec]] = defaultdict(list)
-        self.watchers: dict[str, list[Spec]] = defaultdict(list)
+        self.producers: dict[str, list[StepSpec]] = defaultdict(list)
+        self.consumers: dict[str, list[StepSpec]] = defaultdict(list)
+        self.watchers: dict[str, list[StepSpec]] = defaultdict(list)
         """The steps whose conditions or cost look at a fact."""
         for spec in self.specs.values():
             for fact in spec.makes:
@@ -41,6 +42,7 @@ class Graph:
                 self.watchers[fact].append(spec)
         self.order = {name: n for n, name in enumerate(self.specs)}
         self.goals = [spec for spec in self.specs.values() if spec.role == "goal"]
+        self.promotions = [spec for spec in self.specs.values() if isinstance(spec, PromotionSpec)]
         self.advised = self.spread()[0]
 
     def spread(
@@ -79,7 +81,7 @@ class Graph:
             if all(fact in gives for gives, outs in zip(goal.gives, goal.results, strict=True) if outs)
         }
 
-    def floor(self, promotion: Spec, feeds_effect: bool = False) -> tuple[Authority, float]:
+    def floor(self, promotion: PromotionSpec, feeds_effect: bool = False) -> tuple[Authority, float]:
         """`feeds_effect` says that this agent runs as a step whose result can lead to another's effect."""
         reaches = feeds_effect or promotion.name in self.before_effects
         authority, confidence = EFFECT_FLOOR if reaches else PLAN_FLOOR
@@ -107,7 +109,7 @@ class Graph:
         return [self, *(inner for child in self.children.values() for inner in child.family)]
 
     @cached_property
-    def services(self) -> dict[type, Spec]:
+    def services(self) -> dict[type, StepSpec]:
         """Each service that it needs, with a step that takes it."""
         found = {
             p.cls: spec for spec in self.specs.values() for p in all_params(spec) if p.kind is Kind.SERVICE
@@ -119,11 +121,6 @@ class Graph:
     def delegate_named(self, name: str) -> "Graph | None":
         """This agent, or the one of that name which it delegates to at any depth."""
         return next((graph for graph in self.family if graph.name == name), None)
-
-    def first_with(self, expects: Sequence[Sequence[str]]) -> "Graph":
-        """This agent, or else the first that it delegates to, that has the classes which a request expects."""
-        names = {name.removeprefix("list[").removesuffix("]") for slots in expects for name in slots}
-        return next((graph for graph in self.family if names <= graph.classes.keys()), self)
 
     @cached_property
     def has_guards(self) -> bool:

@@ -4,18 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..board import Approved, facts_of
-from ._spec import Kind, Param, Spec, all_params, marker
+from ._parameters import Kind, Param
+from ._spec import ActionSpec, DelegateSpec, StepSpec, all_params, marker
 
 
-def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]) -> set[str]:
+def before_effects(specs: Sequence[StepSpec], producers: Mapping[str, Sequence[StepSpec]]) -> set[str]:
     """The steps whose output can lead to an effect, or can close a route so that the run takes one instead."""
     effects = [spec for spec in specs if spec.acts]
-    by_slot: dict[str, list[Spec]] = defaultdict(list)
+    by_slot: dict[str, list[StepSpec]] = defaultdict(list)
     for spec in specs:
         for slot in (*(out.slot for outs in spec.results for out in outs), *spec.denials):
             by_slot[slot].append(spec)
 
-    def makers(spec: Spec, only_deciding: bool = False) -> Iterable[Spec]:
+    def makers(spec: StepSpec, only_deciding: bool = False) -> Iterable[StepSpec]:
         """Those that it may get a value from, allowing for a result that is a subclass."""
         if not only_deciding:
             yield from spec.rules
@@ -27,7 +28,7 @@ def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]
 
     todo = [maker for spec in effects for maker in makers(spec)]
     for spec in _with_an_effect_ahead(specs, effects, producers):
-        if spec.delegate and spec.promotes:
+        if isinstance(spec, DelegateSpec) and spec.promotes:
             todo.append(spec)
         todo += makers(spec, only_deciding=not spec.branches)
     found: set[str] = set()
@@ -38,13 +39,9 @@ def before_effects(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]
     return found
 
 
-def steering(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]) -> set[str]:
+def steering(specs: Sequence[StepSpec], producers: Mapping[str, Sequence[StepSpec]]) -> set[str]:
     """The steps whose result can bear on which way a run goes, or on what an effect is given."""
-    todo = [
-        spec
-        for spec in specs
-        if spec.branches or spec.acts or spec.gated or spec.each or spec.delegate or spec.loop
-    ]
+    todo = [spec for spec in specs if _steers(spec)]
     for spec in specs:
         todo += (one for f in spec.deciders for param in f.params for one in producers.get(param.fact, ()))
     found: set[str] = set()
@@ -55,8 +52,14 @@ def steering(specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]) -> 
     return found
 
 
+def _steers(spec: StepSpec) -> bool:
+    if not isinstance(spec, ActionSpec):
+        return True
+    return bool(spec.branches or spec.acts or spec.gated or spec.each or spec.loop)
+
+
 def unconfirmed_effects_after(
-    specs: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]
+    specs: Sequence[StepSpec], producers: Mapping[str, Sequence[StepSpec]]
 ) -> dict[str, str]:
     """For each step, an effect that waits for it and that no person confirms, if there is one."""
     todo = [(spec, spec.name) for spec in specs if spec.acts_unconfirmed]
@@ -71,7 +74,7 @@ def unconfirmed_effects_after(
     return found
 
 
-def _deciding(spec: Spec) -> list[Param]:
+def _deciding(spec: StepSpec) -> list[Param]:
     """The parameters by which a value can close a route that is open without it."""
     optional = [p for p in spec.params if p.kind is Kind.OPTIONAL and issubclass(p.cls, Approved)]
     guarding = [p for guard in spec.guards for p in guard.params]
@@ -79,8 +82,8 @@ def _deciding(spec: Spec) -> list[Param]:
 
 
 def _with_an_effect_ahead(
-    specs: Sequence[Spec], effects: Sequence[Spec], producers: Mapping[str, Sequence[Spec]]
-) -> list[Spec]:
+    specs: Sequence[StepSpec], effects: Sequence[StepSpec], producers: Mapping[str, Sequence[StepSpec]]
+) -> list[StepSpec]:
     """The steps that can come up while some effect is still to be had: all but those that need every effect first."""
     if any(effect.max_runs != 1 for effect in effects):
         return list(specs)

@@ -28,7 +28,7 @@ from ..board import (
     is_model,
     nested_in,
 )
-from ._spec import Function, Kind, Output, Param
+from ._parameters import Function, Kind, Output, Param
 
 _NONE = type(None)
 _MISSING = inspect.Parameter.empty

@@ -1,59 +1,85 @@
 """Read tools and guards, and join them, and the sets that they take, to the steps that use them."""
 
-import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ConfigDict, PydanticUserError, create_model
+from pydantic import PydanticUserError
 
-from ..board import Approved, Authority, Denied, Remembered, fact, is_model, nested_in, validate_label
+from ..board import (
+    Approved,
+    Authority,
+    Denied,
+    InputError,
+    Remembered,
+    fact,
+    is_model,
+    nested_in,
+    validate_label,
+)
+from ..models import Tool, arguments_model, tools_by_name
+from ._parameters import Function, Kind, Output, Param, is_set
 from ._signature import Mistake, Reader, name_of
-from ._spec import Declaration, Function, Kind, Output, Param, Spec, all_params
+from ._spec import (
+    ActionSpec,
+    Declaration,
+    GuardSpec,
+    PromotionSpec,
+    SetSpec,
+    Spec,
+    StepSpec,
+    ToolSpec,
+    all_params,
+)
 
-Declared = Sequence[tuple[Declaration, Spec]]
+Declared = Sequence[tuple[Declaration, StepSpec | ToolSpec]]
 _NO_ADVICE = (
     "a guard takes no advice, and {name!r} is advice. Promote it, and take `{name}: All[YourApproved]`."
 )
 
 
-def read_tool(spec: Spec, declaration: Declaration, mistakes: list[str]) -> None:
+def read_tool_signature(name: str, declaration: Declaration, mistakes: list[str]) -> tuple[Function, Tool]:
     """A function with an `input_schema` attribute takes whatever that allows, and checks it itself."""
     function = declaration.function
-    if schema := getattr(function, "input_schema", None):
-        params = tuple(Param(name, Kind.ARGUMENT, Any) for name in schema.get("properties", ()))
-        spec.body, spec.schema = (
-            Function(function, spec.name, params, inspect.iscoroutinefunction(function)),
-            schema,
-        )
-        return
-    spec.body = Reader(function, declaration.namespace, mistakes).read(is_argument=lambda name, plain: plain)
-    fields: dict[str, Any] = {p.name: (p.cls, p.default) for p in spec.params if p.kind is Kind.ARGUMENT}
+    if getattr(function, "input_schema", None):
+        tool = Tool(function, name)
+        params = tuple(Param(key, Kind.ARGUMENT, Any) for key in tool.schema.get("properties", ()))
+        return Function(function, name, params, tool.is_async), tool
+    body = Reader(function, declaration.namespace, mistakes).read(is_argument=lambda name, plain: plain)
     try:
-        spec.arguments = create_model(
-            spec.name, __config__=ConfigDict(extra="forbid", protected_namespaces=()), **fields
+        parameters = arguments_model(
+            name, {p.name: (p.cls, p.default) for p in body.params if p.kind is Kind.ARGUMENT}
         )
-        spec.schema = spec.arguments.model_json_schema()
+        tool = Tool(function, name, parameters)
     except (PydanticUserError, NameError) as error:
         raise Mistake(
             "a model cannot write one of its parameters as JSON. Give it a plain type, or if it is a service write "
             f"`Injected[...]`. ({str(error).partition('. ')[0]})"
         ) from error
-    if forged := next((cls for cls in nested_in(spec.arguments) if issubclass(cls, Approved | Denied)), None):
+    if forged := next((cls for cls in nested_in(parameters) if issubclass(cls, Approved | Denied)), None):
         raise Mistake(
             f"a model would write {forged.__name__} as an argument. Take it as a parameter of its own, "
             f"`granted: {forged.__name__}`, which the runtime supplies."
         )
-    options = declaration.options
-    for param in spec.advice if options.get("effect") or options.get("confirm") else ():
-        if not param.allow_advice or options.get("confirm"):
-            raise Mistake(
-                f"it would read advice through {param.name!r} after its call was allowed. "
-                "Read it in the loop's step or in a read-only tool, and have the model pass on what is needed."
-            )
+    for param in body.params:
+        if param.kind in (Kind.ADVICE, Kind.RECALL):
+            _check_advice(param, declaration.options)
+    return body, tool
 
 
-def read_guard(spec: Spec, declaration: Declaration, target: Spec, mistakes: list[str]) -> None:
+def _check_advice(param: Param, options: Mapping[str, Any]) -> None:
+    if options.get("confirm") or (options.get("effect") and not param.allow_advice):
+        raise Mistake(
+            f"it would read advice through {param.name!r} after its call was allowed. "
+            "Read it in the loop's step or in a read-only tool, and have the model pass on what is needed."
+        )
+    if param.wanted and param.wanted.about:
+        raise Mistake("a tool's advice has no about=. Take `memory: Recall`, and search it.")
+
+
+def read_guard_signature(
+    spec: GuardSpec, declaration: Declaration, target: Spec, mistakes: list[str]
+) -> None:
     if target.role != "tool" and not target.effect:
         raise Mistake(
             f"{target.name} is not an effect or a tool. Add effect=True to it, or use when= for a condition."
@@ -73,7 +99,7 @@ def read_guard(spec: Spec, declaration: Declaration, target: Spec, mistakes: lis
     if spec.advice:
         raise Mistake(_NO_ADVICE.format(name=spec.advice[0].name))
     _check_types(spec, reader, target)
-    if spec.each:
+    if any(param.kind is Kind.EACH for param in spec.params):
         raise Mistake(f"it takes an Each. Name the parameter as {target.name} does, to get each item.")
     options = declaration.options
     spec.min_authority = options.get("min_authority", Authority.OWNER)
@@ -104,13 +130,13 @@ def _check_types(guard: Spec, reader: Reader, target: Spec) -> None:
             )
 
 
-def declared_as(function: Any, declared: Declared) -> Spec | None:
+def declared_as(function: Any, declared: Declared) -> StepSpec | ToolSpec | None:
     return next(
         (spec for one, spec in declared if any(function == f for f in (one.function, *one.replaces))), None
     )
 
 
-def tools_of(step: Spec, listed: Sequence[Any], declared: Declared) -> tuple[Spec, ...]:
+def with_tools(step: ActionSpec, listed: Sequence[Any], declared: Declared) -> ActionSpec:
     if listed and not step.loop:
         made = step.outcomes[0][0].cls.__name__ if step.outcomes[0] else "YourModel"
         raise Mistake(
@@ -119,22 +145,23 @@ def tools_of(step: Spec, listed: Sequence[Any], declared: Declared) -> tuple[Spe
     found = []
     for function in listed:
         tool = declared_as(function, declared)
-        if tool is None or tool.role != "tool":
+        if not isinstance(tool, ToolSpec):
             raise Mistake(
                 f"{name_of(function)} in tools= is not a tool of this agent. Declare it with `@agent.tool`, "
                 "or with `@agent.tool(effect=True)` if it changes anything."
             )
         found.append(tool)
-    return tuple(dict.fromkeys(found))
+    if step.loop is None:
+        return step
+    try:
+        tools_by_name(spec.tool for spec in found)
+    except InputError as clash:
+        raise Mistake(str(clash)) from None
+    return replace(step, loop=replace(step.loop, tools=tuple(dict.fromkeys(found))))
 
 
-def is_set(param: Param) -> bool:
-    """`All[ApprovedX]`: every memory that passes its promotion."""
-    return param.many and is_model(param.cls, Approved)
-
-
-def rules_for(param: Param, promotions: Sequence[Spec]) -> tuple[Spec, ...]:
-    rules = tuple(rule for rule in promotions if fact(param.cls, param.slot) in rule.outcomes[0][0].facts)
+def rules_for(param: Param, promotions: Sequence[PromotionSpec]) -> tuple[PromotionSpec, ...]:
+    rules = tuple(rule for rule in promotions if fact(param.cls, param.slot) in rule.output.facts)
     if not rules:
         name = param.cls.__name__
         raise Mistake(
@@ -144,10 +171,10 @@ def rules_for(param: Param, promotions: Sequence[Spec]) -> tuple[Spec, ...]:
     return rules
 
 
-def joined(step: Spec, promotions: Sequence[Spec]) -> Spec:
+def joined(step: ActionSpec, promotions: Sequence[PromotionSpec]) -> ActionSpec:
     """The step, made to wait for all that its guards and their sets need from the board."""
     needed: list[Param] = []
-    rules: list[Spec] = []
+    rules: list[PromotionSpec] = []
     for guarded in (step, *step.tools):
         own = guarded.params if guarded is not step else ()
         for param in (p for p in (*own, *(p for guard in guarded.guards for p in guard.params)) if p.fact):
@@ -162,26 +189,24 @@ def joined(step: Spec, promotions: Sequence[Spec]) -> Spec:
     return replace(step, for_gate=tuple(needed), rules=tuple(dict.fromkeys(rules)), max_runs=max_runs)
 
 
-def set_steps(step: Spec, promotions: Sequence[Spec]) -> Iterator[Spec]:
+def set_steps(step: StepSpec, promotions: Sequence[PromotionSpec]) -> Iterator[SetSpec]:
     """A step that the planner can use, for each set that this one takes from the board."""
     deciding = (param for function in step.deciders for param in function.params)
     for param in filter(is_set, (*step.params, *step.for_gate, *deciding)):
         rules, output = rules_for(param, promotions), Output(param.cls, param.slot, many=True)
         name = f"all {fact(param.cls, param.slot)}"
-        yield Spec(
-            name,
-            "promotion",
-            rules[0].where,
-            Function(str, name, ()),
-            ((output,),),
+        yield SetSpec(
+            name=name,
+            where=rules[0].where,
+            body=Function(str, name, ()),
+            outcomes=((output,),),
             cost=sum(rule.cost for rule in rules),
             for_gate=tuple(_inputs_of(rules)),
             rules=rules,
-            gathers=True,
         )
 
 
-def _inputs_of(rules: Sequence[Spec]) -> Iterator[Param]:
+def _inputs_of(rules: Sequence[PromotionSpec]) -> Iterator[Param]:
     for rule in rules:
         if rule.after:
             raise Mistake(

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from ..board import USE_RECALL, Recall, Remembered, facts_of, nested_in
 from ._graph import Graph
-from ._spec import Kind, Spec, all_params
+from ._parameters import Kind
+from ._spec import ActionSpec, StepSpec, all_params
 
 SKIPS_A_PERSON = (
     "is advised and can answer for itself instead of waiting, so memory could skip the person before {effect}. "
@@ -23,7 +24,8 @@ def ways_round(
     for spec in graph.specs.values():
         effect = graph.unconfirmed_effect_after.get(spec.name, effect_outside)
         texts = list(_unmarked(graph, spec))
-        if effect and spec.waits_optionally and spec.name in advised and not spec.gated:
+        may_answer_itself = isinstance(spec, ActionSpec) and spec.waits and spec.waits.optional
+        if effect and may_answer_itself and spec.name in advised and not spec.gated:
             texts.append(SKIPS_A_PERSON.format(effect=effect))
         yield from (f"{spec.where}: {spec.name} {text}." for text in texts)
         if child := graph.children.get(spec.name):
@@ -31,7 +33,7 @@ def ways_round(
             yield from ways_round(child, crossing, effect, child.goals_ending_on(spec.outcomes[0][0].slot))
 
 
-def _unmarked(graph: Graph, spec: Spec) -> Iterator[str]:
+def _unmarked(graph: Graph, spec: StepSpec) -> Iterator[str]:
     for param in all_params(spec):
         if param.kind is Kind.SERVICE and (param.cls is Recall or hasattr(param.cls, "__is_memory__")):
             yield f"takes Injected[{param.cls.__name__}], and the gate cannot see what it reads. {USE_RECALL}"

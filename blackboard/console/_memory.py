@@ -36,7 +36,7 @@ def search(desk: Desk, scope: str, query: str, ended: bool, offset: int, limit: 
     with hidden(checked_scope(scope)):
         require(desk.holds(scope))
     found = look_through(
-        desk.db, host_of(desk.rt).search, scope, query, ended=ended, offset=offset, limit=limit
+        desk.db, host_of(desk.rt).world.search, scope, query, ended=ended, offset=offset, limit=limit
     )
     return list(map(desk.shown, found))
 

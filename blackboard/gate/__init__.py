@@ -1,56 +1,68 @@
 """The gate: it rules on calls and candidates, and keeps the grants and requests that follow."""
 
 from . import _proposed_calls
-from ._answers import admit, answer, decide
-from ._binding import (
-    confirmation_stands,
-    grant_stands,
-    must_judge_again,
-    old_request_stands,
-    request_stands,
-    rule_changed,
-    rule_version,
-    value_of,
-)
-from ._candidates import STANDING_YES, Floor, Offer, Ruling, checked_verdict, offer_for, rule_on
+from ._answers import admit, answer, call_answer, decide
+from ._binding import grant_stands, must_judge_again, request_stands, rule_changed, rule_version, value_of
+from ._candidates import Circumstances, Proposing, checked_verdict, rule_on_candidate
 from ._erasure import erase
-from ._grants import Proposal, dead_grants, end_grant, memories_behind, write_grant
+from ._grants import GrantProposal, dead_grants, end_grant, memories_behind, write_grant
+from ._offers import Acted, Offer, act_on, offer_for
 from ._path import ends_run, facts_made, failure_counts, may_overlap
-from ._proposed_calls import Ask, guard_verdict, people_to_ask
+from ._proposed_calls import (
+    CallAnswer,
+    GuardVerdict,
+    confirm_verdicts,
+    guard_verdict,
+    one_for_each_role,
+    rule_on_call,
+    rule_on_list,
+)
 from ._requests import (
     Answer,
     Reply,
     Request,
     Terms,
     answer_to,
-    ask,
     close,
     describe,
     latest,
+    open_request,
+    proposed_value,
     replies_to,
     terms_of,
 )
 from ._revocation import revoke, scope_of
+from ._rulings import Ask, InDoubt, Ruling, SaidNo, Who
+from ._sources import Floor, Source, sources_of_a_call, weakest
 
 __all__ = [
-    "STANDING_YES",
+    "Acted",
     "Answer",
     "Ask",
+    "CallAnswer",
+    "Circumstances",
     "Floor",
+    "GrantProposal",
+    "GuardVerdict",
+    "InDoubt",
     "Offer",
-    "Proposal",
+    "Proposing",
     "Reply",
     "Request",
     "Ruling",
+    "SaidNo",
+    "Source",
     "Terms",
+    "Who",
     "_proposed_calls",
+    "act_on",
     "admit",
     "answer",
     "answer_to",
-    "ask",
+    "call_answer",
     "checked_verdict",
     "close",
-    "confirmation_stands",
+    "confirm_verdicts",
     "dead_grants",
     "decide",
     "describe",
@@ -66,16 +78,21 @@ __all__ = [
     "memories_behind",
     "must_judge_again",
     "offer_for",
-    "old_request_stands",
-    "people_to_ask",
+    "one_for_each_role",
+    "open_request",
+    "proposed_value",
     "replies_to",
     "request_stands",
     "revoke",
     "rule_changed",
-    "rule_on",
+    "rule_on_call",
+    "rule_on_candidate",
+    "rule_on_list",
     "rule_version",
     "scope_of",
+    "sources_of_a_call",
     "terms_of",
     "value_of",
+    "weakest",
     "write_grant",
 ]

@@ -1,6 +1,6 @@
 """Answers to requests. Each counts only for what its giver was shown."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, cast
 
@@ -18,10 +18,13 @@ from ..board import (
     same_value,
 )
 from ..memory._reader import by_id
+from ..memory._rows import View
 from ..store import Edge, Tx, audit, link, person, requests
 from ..store.requests import RequestKind, StoredRequest, Vote
-from ._grants import Proposal, write_grant
-from ._requests import Terms, ask, terms_of
+from ._grants import GrantProposal, dead_grants, write_grant
+from ._proposed_calls import CallAnswer
+from ._requests import Terms, answer_to, open_request, terms_of
+from ._rulings import SaidNo
 
 
 def admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> Terms:
@@ -69,7 +72,7 @@ def decide(
     row = requests.find(tx, id)
     terms = admit(tx, row, by, ("promotion", "confirm"))
     assert terms.proposal
-    proposal, value = Proposal(**terms.proposal), row.content.get("value")
+    proposal, value = GrantProposal(**terms.proposal), row.content.get("value")
     if approve and terms.not_speaker and any(by.name in one.speakers for one in by_id(tx, proposal.memories)):
         raise AuthorityError(
             f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
@@ -100,7 +103,7 @@ def decide(
     return id
 
 
-def _for_one_run(proposal: Proposal, row: StoredRequest) -> Proposal:
+def _for_one_run(proposal: GrantProposal, row: StoredRequest) -> GrantProposal:
     return replace(proposal, standing=None, ttl=None, scope=row.scope)
 
 
@@ -116,8 +119,10 @@ def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: 
         "shown": describe_value(correction),
         "corrected_by": by.name,
     }
-    again = replace(terms, proposal=asdict(_for_one_run(Proposal(**terms.proposal), row)), replaces=row.id)
-    id = ask(
+    again = replace(
+        terms, proposal=asdict(_for_one_run(GrantProposal(**terms.proposal), row)), replaces=row.id
+    )
+    id = open_request(
         tx,
         "promotion",
         row.run_id,
@@ -143,3 +148,13 @@ def answer(
     requests.update(tx, id, state="answered", answer=dict(given))
     if given.get("values") or "result" in given:
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)
+
+
+def call_answer(tx: Tx, view: View, request: str, marks: Sequence[str], *, forced: bool) -> CallAnswer:
+    """Where a request about a call stands, for `rule_on_call`."""
+    answer = answer_to(tx, request)
+    if answer.state in ("denied", "expired"):
+        return CallAnswer(request, marks, no=SaidNo(answer.by, answer.reason, forced))
+    grant = answer.given.get("grant")
+    is_live = grant is not None and not dead_grants(tx, [grant], view)
+    return CallAnswer(request, marks, is_open=answer.state == "open", grant=grant if is_live else None)

@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..actions import Kind, Spec
+from ..actions import Kind, PromotionSpec
 from ..board import Classes, Entry, MigrationError, Packed, digest, same_value, unpack
 from ..store import Tx, grants, requests
-from ._candidates import Floor, Offer
-from ._grants import standing_grant
+from ._grants import GrantProposal, standing_grant
+from ._offers import Offer
 from ._requests import latest, terms_of
+from ._sources import Floor
 
 
 def value_of(
@@ -29,7 +30,7 @@ def value_of(
     return [read(one) for one in entry.value] if item is None else read(entry.value[item])
 
 
-def rule_version(spec: Spec, floor: Floor, doubt: str | None, disputes: Sequence[str] = ()) -> str:
+def rule_version(spec: PromotionSpec, floor: Floor, doubt: str | None, disputes: Sequence[str] = ()) -> str:
     """Changes with the rule's code, classes or floor; and after the colon, with a doubt or a dispute that it heeds."""
     role = f"/{digest(spec.on_dispute)[:8]}" if spec.on_dispute else ""
     disputed = digest(*disputes)[:8] if spec.on_dispute and disputes else ""
@@ -41,7 +42,7 @@ def rule_changed(earlier: str | None, now: str) -> bool:
 
 
 def must_judge_again(
-    spec: Spec, earlier: str | None, now: str, *, granted: bool, used: bool, called_a_model: bool
+    spec: PromotionSpec, earlier: str | None, now: str, *, granted: bool, used: bool, called_a_model: bool
 ) -> bool:
     """Whether a resumed run runs the rule again, given the rule's version when it gave its verdict and now.
 
@@ -54,22 +55,22 @@ def must_judge_again(
     return not used and (now != earlier or (granted and repeatable))
 
 
-def confirmation_stands(tx: Tx, id: str, role: str | None, arguments: dict[str, Any]) -> bool:
-    """Whether that request asked this role about these arguments."""
-    asked = requests.find(tx, id)
-    return terms_of(asked).role == role and digest(asked.content.get("arguments")) == digest(arguments)
-
-
-def request_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
+def request_stands(
+    tx: Tx, id: str, offer: Offer, again: Packed | None = None, *, same_offer: bool = False
+) -> bool:
     """An open request stands if the code would ask just that. A yes stands unless the code would now ask more.
 
     `again` is what the rule proposed on a second try. A field that it fills otherwise each time has not changed.
+    With `same_offer`, the caller knows that the rule proposes what it did then.
     """
-    proposed = requests.find(tx, id).content.get("value")
-    if proposed is None:
-        return False
-    value = offer.value if again is None else _without_chance(offer.value, again, proposed)
-    return same_value(proposed, value) and _terms_stand(tx, id, offer)
+    shown = requests.find(tx, id).content.get("value")
+    return (
+        shown is not None and (same_offer or _would_give(offer, again, shown)) and _terms_stand(tx, id, offer)
+    )
+
+
+def _would_give(offer: Offer, again: Packed | None, earlier: Packed) -> bool:
+    return same_value(earlier, offer.value if again is None else _without_chance(offer.value, again, earlier))
 
 
 def _without_chance(first: Packed, second: Packed, earlier: Packed) -> Packed:
@@ -83,39 +84,20 @@ def _without_chance(first: Packed, second: Packed, earlier: Packed) -> Packed:
     return {**first, "data": merged(first["data"], second["data"], earlier["data"])}
 
 
-def old_request_stands(tx: Tx, id: str, offer: Offer) -> bool:
-    """The same, for a request in the first format whose rule is known to propose what it did then.
-
-    A correction rewrote such a request in place, so a second approver may have agreed to a value they never saw.
-    """
-    alone = terms_of(requests.find(tx, id)).quorum == 1
-    return _terms_stand(tx, id, offer) if alone else request_stands(tx, id, offer)
-
-
 def _terms_stand(tx: Tx, id: str, offer: Offer) -> bool:
-    asked, now = terms_of(requests.find(tx, id)), offer.terms
+    asked = terms_of(requests.find(tx, id))
     assert asked.proposal
-    if offer.proposal.heeds_disputes and set(offer.proposal.disputes) - set(
-        asked.proposal.get("disputes", ())
-    ):
+    then = GrantProposal(**asked.proposal)
+    if offer.proposal.heeds_disputes and not set(offer.proposal.disputes) <= set(then.disputes):
         return False
     if latest(tx, id).state == "open":
-        return now is not None and asked.who == now.who and asked.proposal["ttl"] == offer.proposal.ttl
-    return now is None or (
-        now.role in (None, asked.role)
-        and now.min_authority <= asked.min_authority
-        and now.quorum <= asked.quorum
-        and now.not_speaker <= asked.not_speaker
-    )
+        return offer.ask is not None and asked.who == offer.ask.who and then.ttl == offer.proposal.ttl
+    return offer.ask is None or asked.who.satisfies(offer.ask.who)
 
 
 def grant_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> bool:
     """For a grant that its run got without asking: by rule, or from a standing yes."""
-    grant = grants.find(tx, id)
-    if grant.value is None:
+    granted = grants.find(tx, id).value
+    if granted is None or not _would_give(offer, again, granted):
         return False
-    if not same_value(
-        grant.value, offer.value if again is None else _without_chance(offer.value, again, grant.value)
-    ):
-        return False
-    return offer.terms is None or id == standing_grant(tx, offer.proposal, id)
+    return offer.ask is None or id == standing_grant(tx, offer.proposal, id)

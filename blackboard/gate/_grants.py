@@ -10,7 +10,7 @@ from ..store import Edge, Tx, above, audit, grants, link, link_each, new_id, rec
 
 
 @dataclass(frozen=True)
-class Proposal:
+class GrantProposal:
     """What would be granted. `standing` identifies a yes that outlives its run, for `ttl` seconds."""
 
     run_id: str
@@ -43,7 +43,7 @@ class Proposal:
 
 def write_grant(
     tx: Tx,
-    proposal: Proposal,
+    proposal: GrantProposal,
     value: Packed | None,
     reason: str,
     approvers: Sequence[str] = (),
@@ -96,21 +96,18 @@ def end_grant(tx: Tx, id: str) -> None:
         audit.log(tx, "lapse", id, {})
 
 
-def standing_grant(tx: Tx, proposal: Proposal, only: str | None = None) -> str | None:
+def standing_grant(tx: Tx, proposal: GrantProposal, only: str | None = None) -> str | None:
     """An earlier yes to the same proposal, no older than its `ttl` is now."""
     if proposal.ttl is None or proposal.standing is None:
         return None
     for grant in grants.standing(tx, proposal.standing):
         recent = grant.state_at(tx.now) == "live" and grant.created + proposal.ttl > tx.now
         if recent and only in (None, grant.id) and not _has_news(tx, proposal, grant.id):
-            if grant.candidate is None and proposal.candidate:
-                # The first format did not keep it.
-                grants.update(tx, [grant.id], candidate=proposal.candidate)
             return grant.id
     return None
 
 
-def _has_news(tx: Tx, proposal: Proposal, grant: str) -> bool:
+def _has_news(tx: Tx, proposal: GrantProposal, grant: str) -> bool:
     """Whether the proposal heeds a dispute that those who gave the grant were not shown."""
     if not (proposal.heeds_disputes and proposal.disputes):
         return False

@@ -1,19 +1,19 @@
 """Questions for people. What one asks never changes."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from ..board import Authority, Record, data_with_classes, moment
+from ..board import Authority, Packed, Record, data_with_classes, moment
 from ..memory._overview import as_they_stand
 from ..memory._reader import by_id
 from ..memory._rivals import disputes
 from ..memory._rows import View
 from ..store import Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
 from ..store.requests import RequestKind, RequestState, StoredRequest, Vote
-from ._grants import Proposal
+from ._grants import GrantProposal
+from ._rulings import Who
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,18 @@ class Terms:
     """For each outcome that an answer may have, the slots that it fills."""
     adds: list[str] = field(default_factory=list)
     proposal: dict[str, Any] | None = None
-    agent: str | None = None
+    agent: str = ""
     """Whose classes an answer must fit. It differs from the run's when a delegate asks."""
     replaces: str | None = None
     replaced_by: str | None = None
     about_a_dispute: bool = False
     """Those who are asked may let the proposed value through, and may not put another in its place."""
+    effect: str | None = None
+    """For a question about an outcome, the effect's idempotency key."""
 
     @property
-    def who(self) -> tuple[object, ...]:
-        return self.role, self.min_authority, self.quorum, self.not_speaker
+    def who(self) -> Who:
+        return Who(self.role, self.min_authority, self.quorum, self.not_speaker)
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class Request:
     """What people have said to it so far, in order."""
 
 
-def ask(
+def open_request(
     tx: Tx,
     kind: RequestKind,
     run_id: str,
@@ -161,7 +163,7 @@ def ask(
         ),
     )
     if terms.proposal:
-        proposal = Proposal(**terms.proposal)
+        proposal = GrantProposal(**terms.proposal)
         link(tx, proposal.memories, id, proposal.memory_edge)
         link(tx, proposal.upon, id, Edge.DERIVED)
     audit.log(
@@ -215,26 +217,25 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         created=moment(row.created),
         deadline=None if row.deadline is None else moment(row.deadline),
         state=row.state_at(tx.now),
-        shown=content.get("shown", "" if value is None else json.dumps(value, ensure_ascii=False)),
+        shown=content.get("shown", ""),
         corrected_by=content.get("corrected_by"),
         replaces=terms.replaces,
         replaced_by=terms.replaced_by,
         disputes=tuple(as_they_stand(tx, against)),
-        replies=replies_to(tx, row),
+        replies=replies_to(row),
     )
 
 
-def replies_to(tx: Tx, row: StoredRequest) -> tuple[Reply, ...]:
-    times = [vote["at"] for vote in row.votes if "at" in vote]
-    if len(times) < len(row.votes):
-        # The first format kept them only in the audit.
-        times = sorted(event.at for event in audit.about(tx, [row.id]) if event.kind == "decide")[
-            -len(row.votes) :
-        ]
+def replies_to(row: StoredRequest) -> tuple[Reply, ...]:
     return tuple(
-        Reply(row.id, row.step, vote["by"], _in_words(row, vote), vote["reason"] or "", moment(at))
-        for vote, at in zip(row.votes, times, strict=False)
+        Reply(row.id, row.step, vote["by"], _in_words(row, vote), vote["reason"] or "", moment(vote["at"]))
+        for vote in row.votes
     )
+
+
+def proposed_value(row: StoredRequest) -> Packed | None:
+    """What a promotion's rule proposed. None if that was erased, or if the request holds a person's value instead."""
+    return None if "corrected_by" in row.content else row.content.get("value")
 
 
 def _in_words(row: StoredRequest, vote: Vote) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..actions import Graph
+from ..actions import Graph, PromotionSpec
 from ..memory._policies import Progress
 from ..runtime._host import Host
 from ..runtime.journal import Span, State, read_state, rows, spans
@@ -66,7 +66,7 @@ def _was_carried(span: Span, row: rows.Row) -> bool:
 
 def _promotions_in(scene: Scene, span: Span, judged: set[tuple[str, str | int | None]]) -> None:
     spec = scene.graph.specs.get(span.step)
-    single = bool(span.all(rows.Judged)) or bool(spec and spec.role == "promotion" and not spec.gathers)
+    single = bool(span.all(rows.Judged)) or isinstance(spec, PromotionSpec)
     names = [span.step] if single else [rule.name for rule in spec.rules] if spec else []
     recorded: dict[str, dict[str | None, tuple[rows.Judged | rows.Member, float]]] = {
         name: {} for name in names

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import gate
-from ..actions import Spec
-from ..board import Escalate, MigrationError, Packed, Record, Reject, moment, pack, same_value, validate_label
+from ..actions import PromotionSpec, StepSpec
+from ..board import MigrationError, Packed, Record, Reject, moment, pack, same_value, validate_label
+from ..gate import Circumstances, InDoubt, Proposing, Source, Terms, Who
 from ..memory._moments import Moment, candidate_then, claims_then
 from ..memory._rows import View
 from ..runtime._calls import Call, arguments, bind
 from ..runtime._plans import Broken, Planner, Target
 from ..runtime.journal import Span, rows
 from ..store import grants, records, requests
-from ._scene import ERASED, Change, Outcome, Scene, Skip, data_of, skip
+from ._scene import ERASED, Backtested, Change, Scene, Skip, data_of, skip, why_skipped
 
 Recorded = Mapping[str | None, tuple[rows.Judged | rows.Member, float]]
 """By memory, the first verdict on it and its time."""
@@ -21,9 +22,10 @@ Recorded = Mapping[str | None, tuple[rows.Judged | rows.Member, float]]
 
 @dataclass(frozen=True)
 class _Today:
-    outcome: Outcome
+    outcome: Backtested
     reason: str
-    verdict: Any = None
+    verdict: Proposing | None = None
+    who: Who | None = None
 
 
 def judge_again(
@@ -33,7 +35,7 @@ def judge_again(
     try:
         rule = _Rule(scene, span, name, recorded)
     except (Skip, MigrationError) as reason:
-        skip(scene.found, _told(reason), len(recorded))
+        skip(scene.found, why_skipped(reason), len(recorded))
         return
     left, passed = dict(recorded), False
     passed_then = not of_a_set and any(
@@ -51,8 +53,13 @@ def judge_again(
         rule.compare(id, None, before, quietly=False)
 
 
-def _told(reason: Exception) -> str:
-    return str(reason) if isinstance(reason, Skip) else "a stored value no longer fits its class"
+def _asks_others(row: rows.Judged | rows.Member, asked: Terms, today: Who) -> bool:
+    """Leaves aside what followed from a standing yes or a doubt, which a backtest does not see again."""
+    if asked.about_a_dispute and asked.proposal and asked.proposal["standing"]:
+        today = today._replace(role=asked.role)
+    if row.needs_person:
+        today = today._replace(min_authority=asked.min_authority)
+    return today != asked.who
 
 
 class _Rule:
@@ -61,15 +68,15 @@ class _Rule:
         self._view = View(scene.scope, scene.root_id)
         seen = {id: None for row, _ in recorded.values() for id in (*row.agreeing, *row.disputes)}
         stood = {id: row.stood for id, (row, _) in recorded.items() if id}
-        self._then = Moment(span.began, span.all(rows.Opened)[0].horizon, {**seen, **stood})
-        self._call: Call | None = None
+        self._then = Moment(span.began, span.all(rows.Opened)[0].newest_record, {**seen, **stood})
+        self._call: Call[PromotionSpec] | None = None
         self._key: str | None = None
         self._barred = self._bind(scene.graph.specs.get(name))
 
-    def _bind(self, spec: Spec | None) -> str:
+    def _bind(self, spec: StepSpec | None) -> str:
         """Why today's rule would not have been tried at all."""
         scene = self._scene
-        if spec is None or spec.role != "promotion":
+        if not isinstance(spec, PromotionSpec):
             return "the agent no longer has this promotion"
         if (call := bind(scene.run_id, spec, scene.state.board)) is None:
             raise Skip("its rule now takes a value that the run did not have")
@@ -110,7 +117,7 @@ class _Rule:
         before: tuple[rows.Judged | rows.Member, float] | None,
         *,
         quietly: bool,
-    ) -> Outcome | None:
+    ) -> Backtested | None:
         """With `quietly`, a memory that nothing reached then, and that is rejected now, is no change."""
         scene, row, at = self._scene, before and before[0], before[1] if before else self._span.began
         with scene.host.db.read() as tx:
@@ -120,13 +127,13 @@ class _Rule:
                 raise Skip(ERASED)
             today = self._today(*candidate, row, at) if candidate else _Today("ineligible", self._why_not())
         except (Skip, MigrationError) as reason:
-            skip(scene.found, _told(reason))
+            skip(scene.found, why_skipped(reason))
             return None
         if row is None and quietly and today.outcome == "rejected":
             return today.outcome
-        was: Any = (
-            "ineligible" if row is None else "escalated" if row.content == gate.STANDING_YES else row.verdict
-        )
+        was: Any = "ineligible"
+        if row:
+            was = "escalated" if row.standing else row.verdict
         inputs = {
             fact: data_of(entry)
             for fact, entry in (self._call.entries if self._call else self._span.inputs).items()
@@ -163,26 +170,31 @@ class _Rule:
             provenance = replace(record.provenance, roles=frozenset(row.roles), independent=independent)
             memory, disputed = replace(record, provenance=provenance).value(type(memory)), bool(row.disputes)
         returned = scene.call(spec, call.entries, lambda _: memory, self._span, at)
-        verdict = gate.checked_verdict(returned, spec.outcomes[0][0].cls, scene.graph.classes)
-        if isinstance(verdict, Reject):
-            return _Today("rejected", verdict.reason)
-        if isinstance(verdict, Escalate):
-            return _Today("escalated", verdict.reason, verdict)
-        floor = scene.graph.floor(spec, scene.feeds_effect)
-        read = (
-            {id: then for one in scene.state.rows for id, then in getattr(one, "read", {}).items()}
-            if call.memories
-            else {}
+        verdict = gate.checked_verdict(returned, spec.output.cls, scene.graph.classes)
+        given = Circumstances(
+            scene.graph.floor(spec, scene.feeds_effect),
+            self._advice(),
+            doubt=InDoubt("", "it called for a person at the time") if row and row.needs_person else None,
+            disputes=["a weaker claim"] if disputed else [],
+            on_dispute=spec.on_dispute,
         )
-        stood = (read.get(id) or (scene.state.all_read.get(id, 0), 1) for id in call.memories)
-        if any(authority < floor[0] or confidence < floor[1] for authority, confidence in stood):
-            return _Today("escalated", "advice behind its inputs is under the floor", verdict)
-        if disputed and spec.on_dispute:
-            return _Today("escalated", "its memory is disputed", verdict)
-        # The first format kept this only in words.
-        if row and (row.insisted or "an earlier grant from this memory was revoked" in row.content):
-            return _Today("escalated", row.content, verdict)
-        return _Today("granted", verdict.reason, verdict)
+        ruling = gate.rule_on_candidate(spec.name, verdict, given)
+        if isinstance(verdict, Reject):
+            return _Today("rejected", ruling.reason)
+        if ruling.outcome == "allowed":
+            return _Today("granted", ruling.reason, verdict)
+        return _Today("escalated", ruling.reason, verdict, ruling.unanswered.who)
+
+    def _advice(self) -> list[Source]:
+        """What stood behind the rule's other inputs, as it was when it was read."""
+        assert self._call
+        state = self._scene.state
+        if not self._call.memories:
+            return []
+        read = {id: then for row in state.rows for id, then in getattr(row, "read", {}).items()}
+        return [
+            Source(id, *read.get(id) or [state.all_read.get(id, 0)]) for id in sorted(self._call.memories)
+        ]
 
     def _altered(
         self, candidate: tuple[Record | None, bool], row: rows.Judged | rows.Member, today: _Today, at: float
@@ -191,9 +203,8 @@ class _Rule:
         if today.verdict is None:
             return ""
         value, terms = self._offered(row)
-        who = (today.verdict.to, today.verdict.quorum) if isinstance(today.verdict, Escalate) else None
-        if who and terms and not terms.about_a_dispute and who != (terms.role, terms.quorum):
-            return f"it would ask {who[1]} of {who[0]}, not {terms.quorum} of {terms.role}"
+        if today.who and terms and _asks_others(row, terms, today.who):
+            return f"it would ask {today.who}, not {terms.who}"
         now = pack(today.verdict.value, granted=True)
         if value is None or same_value(value, now):
             return ""
@@ -207,9 +218,9 @@ class _Rule:
         request = row.request if isinstance(row, rows.Member) else next(asked, None)
         grant = row.grant if isinstance(row, rows.Member) else getattr(self._span.end, "grant", None)
         with self._scene.host.db.read() as tx:
+            if grant and row.standing:
+                request = requests.behind_grant(tx, grants.find(tx, grant).run_id, grant)
             if request:
                 found = requests.find(tx, request)
-                # The first format wrote a correction over the proposed value.
-                value = found.content.get("value") if "shown" in found.content or not found.votes else None
-                return value, gate.terms_of(found)
+                return gate.proposed_value(found), gate.terms_of(found)
             return grants.find(tx, grant).value if grant else None, None

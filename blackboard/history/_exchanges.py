@@ -27,6 +27,8 @@ class Exchanged:
     results: list[Returned | None] = field(default_factory=list)
     stop: Any = "end"
     in_a_loop: bool = False
+    repair: bool = False
+    """It asked the model to mend a reply that could not be used."""
 
     @property
     def reply(self) -> str | None:
@@ -66,7 +68,9 @@ def _own(row: rows.ModelCall, at: float) -> Exchanged:
         return Exchanged(row, at)
     calls = words.get("calls", [])
     text, stop = words.get("text", words["reply"]), words.get("stop", "end")
-    return Exchanged(row, at, words["sent"], text, calls, [None] * len(calls), stop)
+    return Exchanged(
+        row, at, words["sent"], text, calls, [None] * len(calls), stop, repair=words.get("repair", False)
+    )
 
 
 def _in_a_loop(
@@ -85,4 +89,4 @@ def _in_a_loop(
     returned = [
         Returned(one.content and one.content["text"], one.failed, one.ran) if one else None for one in given
     ]
-    return Exchanged(cost, at, sent, turn.get("text"), calls, returned, in_a_loop=True)
+    return Exchanged(cost, at, sent, turn.get("text"), calls, returned, in_a_loop=True, repair=sent == "")

@@ -8,6 +8,8 @@ from ..board import DATA_URL
 from ..runtime.journal import State, rows
 from ..store import run_of
 
+_GONE = "(erased or purged)"
+
 
 def story(state: State) -> Iterator[str]:
     for row in state.rows:
@@ -16,7 +18,7 @@ def story(state: State) -> Iterator[str]:
 
 
 def _line(state: State, row: rows.Row) -> str | None:
-    words = "(erased or purged)" if row.content is None else row.content
+    words = _GONE if row.content is None else row.content
     match row:
         case rows.Planned():
             names = [name for name, _ in row.steps]
@@ -29,15 +31,7 @@ def _line(state: State, row: rows.Row) -> str | None:
         case rows.Failed():
             return f"{row.step} failed: {words}"
         case rows.Refused():
-            reason, what = (
-                row.content["reason"] if row.content else words,
-                "was denied"
-                if row.denied
-                else "was refused by a guard"
-                if _guard_refused(state, row)
-                else "granted nothing",
-            )
-            return f"{row.step} {what}: {reason}" if reason else f"{row.step} {what}"
+            return _refusal(state, row)
         case rows.Asked():
             return None if row.kind == "promotion" else f"{row.step} asked a person: {row.request}"
         case rows.Unremembered():
@@ -52,7 +46,8 @@ def _line(state: State, row: rows.Row) -> str | None:
                 return f"{row.step} did not call {row.tool or 'a tool'}: {why}"
             return f"{row.step} called {row.tool}{', which failed' if row.failed else ''}"
         case rows.CallAsked():
-            return f"{row.step} asked a person about {row.tool}: {row.request}"
+            about = "" if row.tool == row.step else f" about {row.tool}"
+            return f"{row.step} asked a person{about}: {row.request}"
         case rows.CallAllowed():
             return f"{row.tool} was allowed on {', '.join(row.grants)}"
         case rows.AdviceLimited():
@@ -76,7 +71,7 @@ def _line(state: State, row: rows.Row) -> str | None:
         case rows.Rebudgeted():
             return "it was given a new budget"
         case rows.WayRound():
-            return f"warning: {row.text}"
+            return f"it went round the gate: {row.text}"
         case rows.Lapsed():
             final = " Its time ran out, or it or its memory was ended or overridden. A new run tries the rule again."
             return (
@@ -84,6 +79,8 @@ def _line(state: State, row: rows.Row) -> str | None:
             )
         case (
             rows.Started()
+            | rows.OutOfBudget()
+            | rows.Confirmed()
             | rows.Input()
             | rows.Opened()
             | rows.Dropped()
@@ -103,9 +100,8 @@ def _line(state: State, row: rows.Row) -> str | None:
 
 def cause(state: State) -> str | None:
     """The error with which the last step to fail did so."""
-    if not (failed := next((row for row in reversed(state.rows) if isinstance(row, rows.Failed)), None)):
-        return None
-    return _line(state, failed)
+    failed = next((row for row in reversed(state.rows) if isinstance(row, rows.Failed)), None)
+    return _line(state, failed) if failed else None
 
 
 def _item(state: State, row: rows.Raised) -> str:
@@ -120,23 +116,32 @@ def _item(state: State, row: rows.Raised) -> str:
     return f"item {row.item}, {shown[:100]}{'...' if len(shown) > 100 else ''}"
 
 
-def _guard_refused(state: State, row: rows.Refused) -> bool:
-    return any(isinstance(one, rows.CallRefused) and one.node == row.node for one in state.rows)
+def _refusal(state: State, row: rows.Refused) -> str:
+    if row.denied:
+        what = "was denied"
+    elif any(isinstance(one, rows.CallRefused) and one.node == row.node for one in state.rows):
+        what = "was refused by a guard"
+    else:
+        what = "granted nothing"
+    reason = row.content["reason"] if row.content else _GONE
+    return f"{row.step} {what}: {reason}".removesuffix(": ")
 
 
 def _made(state: State, row: rows.Done) -> str:
     made = state.made[row.node].entries
     users = dict.fromkeys(child.made_by for entry in made for child in entry.children)
     purpose = ", the goal" if row.final else f" for {', '.join(users)}" if users else ""
-    notes = [] if row.items is None else [f"{row.items} items"]
-    if row.items is not None and row.repeats is not None:
-        notes.append(f"{row.items - row.repeats} of them failed and were skipped")
-    if row.kept:
-        notes.append(f"kept from {run_of(row.kept)}")
+    notes = []
+    if isinstance(row, rows.FannedOut):
+        notes.append(f"{row.items} items")
+        if row.repeats is not None:
+            notes.append(f"{row.items - row.repeats} of them failed and were skipped")
+    if isinstance(row, rows.Kept):
+        notes.append(f"kept from {run_of(row.origin)}")
     if row.advised:
         notes.append("advised")
     notes += [f"on {id}" for id in row.grants]
-    if row.round is not None:
+    if isinstance(row, rows.Refined):
         notes.append(f"{'accepted' if row.accepted else 'not accepted'} in round {row.round // 2 + 1}")
     slots = ", ".join(entry.slot for entry in made) or "nothing"
     return f"{row.step} made {slots}{purpose}" + (f" ({'; '.join(notes)})" if notes else "")

@@ -1,4 +1,4 @@
-"""All that a replay needs of a run. This is also the format of an exported one, so its fields keep their meaning."""
+"""All that a replay needs of a run. An exported run is this as JSON, so a change needs a new `format`."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -17,6 +17,8 @@ class RecordedReply:
     item: int | None = None
     """None for the step's own loop."""
     model: str = ""
+    repair: bool = False
+    """The prompt only asked the model to mend its last reply."""
 
 
 @dataclass
@@ -45,11 +47,13 @@ class RecordedStep:
     at: float
     promotion: bool = False
     complete: bool = True
-    """False if the release that ran it recorded less than today's does."""
-    horizon: int | None = None
+    """False if its memory reads and its model's tool calls were not recorded."""
+    newest_record: int | None = None
     inputs: dict[str, Any] = field(default_factory=dict)
     outputs: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
+    model_failed: bool = False
+    """A model call raised that error."""
     items: dict[int, list[Any] | None] = field(default_factory=dict)
     """For a fan-out, what each item made, or None if it failed."""
     replies: list[RecordedReply] = field(default_factory=list)
@@ -68,7 +72,7 @@ class RecordedAnswer:
     step: str
     state: Literal["open", "approved", "denied", "answered", "expired"]
     about: Any
-    """The proposed value, or the arguments, or the question."""
+    """The proposed value, or the arguments, or the question. None if that was not recorded."""
     who: list[Any] | None = None
     """Who had to answer. None for a standing yes from before the run."""
     memory: str | None = None
@@ -76,13 +80,11 @@ class RecordedAnswer:
     reason: str = ""
     given: Any = None
     """The value that was sent, or that was approved in place of the proposed one."""
-    maybe_rewritten: bool = False
-    """The first release wrote a correction over the proposed value."""
 
 
 @dataclass
 class Recording:
-    format: Literal[1]
+    format: Literal[2]
     agent: str
     run_id: str
     scope: str
@@ -96,6 +98,7 @@ class Recording:
     started_by: dict[str, Any]
     inputs: list[dict[str, Any]]
     steps: list[RecordedStep]
+    has_model: bool = False
     is_a_rerun: bool = False
     """It then took its steps in another order than a fresh run would, and not all of them."""
     answers: list[RecordedAnswer] = field(default_factory=list)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, Kind, Param, Spec
+from ..actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, GuardSpec, Kind, Param, PromotionSpec, Spec, StepSpec
 from ..board import Authority, Filters, is_model
 from ..memory._kinds import Conversation, Skill
 from ..memory._reader import count_by_authority
@@ -59,11 +59,11 @@ def inventory(tx: Tx, graph: Graph, scope: str | None) -> list[Use]:
     return found
 
 
-def _of_step(tx: Tx, graph: Graph, spec: Spec, scope: str | None) -> Iterator[Use]:
+def _of_step(tx: Tx, graph: Graph, spec: StepSpec, scope: str | None) -> Iterator[Use]:
     for param in spec.params:
         if param.kind in (Kind.ADVICE, Kind.RECALL):
             yield _advice(tx, graph, spec, param, scope)
-        elif param.kind is Kind.CANDIDATE:
+        elif param.kind is Kind.CANDIDATE and isinstance(spec, PromotionSpec):
             yield from _promotion(tx, graph, spec, param, scope)
         elif param.cls is Conversation:
             lineage, ends = "the requesting person's own turns", "revoking or erasing a turn"
@@ -87,8 +87,8 @@ def _of_step(tx: Tx, graph: Graph, spec: Spec, scope: str | None) -> Iterator[Us
             yield from _of_step(tx, child, inner, scope)
 
 
-def _guard(guard: Spec, guarded: Spec, step: Spec) -> Use:
-    floor = Authority.OWNER if guard.min_authority is None else guard.min_authority
+def _guard(guard: GuardSpec, guarded: Spec, step: StepSpec) -> Use:
+    floor = guard.min_authority
     flag = (
         "advice that no member or agent stands behind can choose its calls"
         if floor < Authority.AGENT
@@ -107,7 +107,7 @@ def _held(tx: Tx, filters: Filters, scope: str | None) -> tuple[str, dict[Author
     return ", ".join(f"{n} {authority.name}" for authority, n in counts.items()) or "none stored", counts
 
 
-def _advice(tx: Tx, graph: Graph, spec: Spec, param: Param, scope: str | None) -> Use:
+def _advice(tx: Tx, graph: Graph, spec: StepSpec, param: Param, scope: str | None) -> Use:
     pushed = param.kind is Kind.ADVICE
     held, counts = _held(tx, {"type": param.cls} if pushed else {}, scope)
     weak = sum(n for authority, n in counts.items() if authority < Authority.MEMBER)
@@ -123,7 +123,7 @@ def _advice(tx: Tx, graph: Graph, spec: Spec, param: Param, scope: str | None) -
     )
 
 
-def _worded_effects(graph: Graph, start: Spec) -> list[str]:
+def _worded_effects(graph: Graph, start: StepSpec) -> list[str]:
     reached = [start]
     for spec in reached:
         takers = (s for fact in sorted(spec.makes) if not spec.gated for s in graph.consumers.get(fact, ()))
@@ -131,7 +131,7 @@ def _worded_effects(graph: Graph, start: Spec) -> list[str]:
     return [spec.name for spec in reached if spec.effect and not (spec.confirm or spec.guards)]
 
 
-def _promotion(tx: Tx, graph: Graph, spec: Spec, param: Param, scope: str | None) -> Iterator[Use]:
+def _promotion(tx: Tx, graph: Graph, spec: PromotionSpec, param: Param, scope: str | None) -> Iterator[Use]:
     held, _ = _held(tx, {"type": param.cls}, scope)
     floor, usual = graph.floor(spec), EFFECT_FLOOR if spec.name in graph.before_effects else PLAN_FLOOR
     flag = None

@@ -1,20 +1,21 @@
 """Answers a replayed run's steps from its recording."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import Any, NoReturn
 
-from ..actions import Graph, Param, is_set
+from ..actions import ActionSpec, Graph, Param, is_set
 from ..board import (
     EffectCall,
     Entry,
     Message,
     ModelError,
     NotPerformed,
+    Principal,
     Record,
     Remembered,
     moment,
@@ -24,12 +25,14 @@ from ..board import (
     with_subclasses,
 )
 from ..memory._moments import Moment, claims_then, witnesses_of
-from ..memory._reader import Reader, by_id
+from ..memory._policies import Policies, Retrieval
+from ..memory._reader import Reader, Relevant, by_id
 from ..memory._rows import View
+from ..memory.search import Search
 from ..models import Models, Turn
 from ..runtime._calls import Call
 from ..runtime._earlier_steps import same_entry
-from ..runtime._world import Played
+from ..runtime._world import World
 from ..runtime.drivers import Driver, Stop
 from ..store import EVERYWHERE, Database, Tx, records
 from ..store.records import StoredRecord
@@ -48,11 +51,16 @@ class _Entered:
     clock: list[float]
 
 
-class Player:
+class Player(World):
     """`source` is the run's own database, if it is at hand. Other candidates than the recorded ones come from there."""
 
     def __init__(
-        self, recording: Recording, without: Collection[str], played: Collection[str], source: Database | None
+        self,
+        recording: Recording,
+        without: Collection[str],
+        played: Collection[str],
+        source: Database | None,
+        services: Mapping[type, object],
     ) -> None:
         self.driver = Driver()
         self.stopped: tuple[str, NoAnswer] | None = None
@@ -61,15 +69,13 @@ class Player:
         """The step of the run itself that was entered last."""
         self._recording, self._without, self._source = recording, without, source
         self._time = recording.steps[0].at if recording.steps else 0.0
-        self.db = Database(None, self._clock)
+        db = Database(None, self._clock)
+        super().__init__(db, Search(db, Policies(write_filter=None), Retrieval()), Models(None), services)
         self._left = list(recording.steps)
         self._entered: dict[str, _Entered] = {}
         self._current = _Entered("", None, Replies([], self.stop), [], [])
         self._acted = False
         self._played = played
-        self._had_a_model = any(
-            step.replies or (step.error and "No model is" not in step.error) for step in self._left
-        )
 
     def _clock(self) -> datetime:
         return moment(self._time)
@@ -82,6 +88,9 @@ class Player:
         self.note(missing)
         raise ModelError(f"The replay stops here: {missing.reason}.")
 
+    def check_ready(self, graph: Graph, budget: Mapping[str, Any]) -> None:
+        """A replay calls no effect, so it may not need every service."""
+
     def enter(self, graph: Graph, call: Call) -> None:
         name = call.spec.name
         self.outermost = name if call.node.startswith(self._recording.run_id) else self.outermost
@@ -91,21 +100,25 @@ class Player:
                 self._entered[call.node] = _Entered(name, None, Replies([], self.stop), [], [])
             else:
                 self._left = [one for one in self._left if one is not step]
-                replies = Replies(step.replies, self.stop, step.error, step.complete)
+                replies = Replies(
+                    step.replies, self.stop, step.error if step.model_failed else None, step.complete
+                )
                 self._entered[call.node] = _Entered(name, step, replies, list(step.reads), list(step.clock))
                 self._time = max(self._time, step.at)
         self._current = self._entered[call.node]
 
     def models(self, item: int | None) -> Models:
-        return self._current.replies.models(item) if self._had_a_model or item is None else Models(None)
+        return (
+            self._current.replies.models(item) if self._recording.has_model or item is None else Models(None)
+        )
 
     def now(self) -> float:
         return self._current.clock.pop(0) if self._current.clock else self._time
 
-    def calls_elsewhere(self) -> dict[str, EffectCall]:
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> dict[str, EffectCall]:
         return dict(self._recording.calls_elsewhere)
 
-    def instead_of(self, graph: Graph, call: Call, item: int) -> Callable[[], Any] | None:
+    def stand_in(self, graph: Graph, call: Call, item: int) -> Callable[[], Any] | None:
         spec, step = call.spec, self._current.recorded
         tool = step.tools.get(item) if step and spec.role == "tool" else None
         if tool and tool.name == spec.name:
@@ -114,19 +127,20 @@ class Player:
             looks = not spec.effect and tool.ran and passed_over
             if looks or (spec.effect and tool.began):
                 self._acted = self._acted or spec.effect
-                return partial(Played, Turn.from_json(tool.result), tool.ran)
+                return partial(Turn.from_json, tool.result)
         if not spec.effect and (spec.role in ("guard", "promotion") or spec.name not in self._played):
             return None
         self._acted = self._acted or spec.effect
-        return partial(self._effect, graph, call, item, None if spec.role == "tool" else step)
+        return partial(self._effect, graph, call, item, step)
 
     def _effect(self, graph: Graph, call: Call, item: int, step: RecordedStep | None) -> Any:
         spec = call.spec
+        each = isinstance(spec, ActionSpec) and spec.each
         made: Any = step and (
-            step.items.get(item) if spec.each else step.outputs if step.outcome == "done" else None
+            step.items.get(item) if each else step.outputs if step.outcome == "done" else None
         )
-        failed = step and (item in step.items if spec.each else step.outcome == "failed")
-        if step is None or (made is None and not failed):
+        failed = step and (item in step.items if each else step.outcome == "failed")
+        if step is None or not isinstance(spec, ActionSpec) or (made is None and not failed):
             self._not_performed(NoAnswer(f"it would call {spec.name}, and the run has no result for that"))
         for param in (param for param in spec.params if param.fact in call.entries and not is_set(param)):
             before, now = step.inputs.get(param.fact), call.entries[param.fact]
@@ -156,7 +170,7 @@ class Player:
         self.note(missing)
         raise NotPerformed(missing.reason)
 
-    def advice(self, tx: Tx, param: Param) -> tuple[list[Record], bool]:
+    def advice(self, tx: Tx, view: View, param: Param, ranked: Relevant) -> tuple[list[Record], bool]:
         kinds, known = _kinds(param.cls), self._recording.memories
         fitting = (one for one in self._current.reads if one.how == "advice")
         read = next((one for one in fitting if all(known[id].type in kinds for id in one.ids)), None)
@@ -167,8 +181,15 @@ class Player:
         self._current.reads.remove(read)
         return self._recalled(tx, read.ids), param.key in step.limited
 
-    def reader(self, *arguments: Any) -> Reader:
-        return _RecordedReader(*arguments).playing(self)
+    def reader(
+        self,
+        view: View,
+        thread: str | None,
+        seen: dict[str, Record],
+        turn: str | None,
+        asker: Principal | None,
+    ) -> Reader:
+        return _RecordedReader(self.db, view, self.search, thread, seen, turn, asker).playing(self)
 
     def read(self, how: str, item: int) -> tuple[list[Record], RecordedRead]:
         read = next((one for one in self._current.reads if (one.how, one.item) == (how, item)), None)
@@ -188,12 +209,13 @@ class Player:
         rows = self._put(tx, map(self._as_seen, ids))
         return by_id(tx, [id for id in ids if id in rows])
 
-    def bring_candidates(self, cls: type[Remembered], key: str | None) -> None:
+    def before_reading_candidates(self, cls: type[Remembered], key: str | None) -> None:
+        """Make the store hold those memories as they were."""
         step, kinds, recording = self._current.recorded, _kinds(cls), self._recording
         seen = step.memory if step else {}
         found = {id: self._as_seen(id) for id in seen if recording.memories[id].type in kinds}
         if self._source:
-            then = Moment(self._time, step.horizon if step else None)
+            then = Moment(self._time, step.newest_record if step else None)
             others = claims_then(self._source, View(recording.scope, recording.run_id), cls, key, then)
             found = {row.id: row for row in islice(others, _MOST_CANDIDATES)} | found
         elif step is None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ..actions import Graph, Spec
+from ..actions import Graph, SetSpec, Spec, StepSpec
 from ..board import Entry, InputError, StepError, facts_of
 from ..runtime._diagnosis import diagnose, reachable
 from ..runtime._inputs import input_rows
@@ -27,9 +27,7 @@ class Preview:
         for param in () if state.rows else graph.inputs:
             state.board.put([Entry(param.fact, facts_of(param.cls, param.slot, param.many), None)])
         self._planner = Planner("", graph, state, Target.of(graph, goal))
-        self._promotions = [
-            spec for spec in graph.specs.values() if spec.role == "promotion" and not spec.gathers
-        ]
+        self._promotions = graph.promotions
 
     def hopeful(self) -> Route | None:
         """The plan that a run starts with, in which every promotion passes."""
@@ -85,7 +83,7 @@ class Preview:
             )
         return found
 
-    def _unlocked(self, promotion: Spec) -> list[str]:
+    def _unlocked(self, promotion: StepSpec) -> list[str]:
         """The steps that take its type, and those that only they can feed."""
         graph, found = self._graph, [promotion]
         for spec in found:
@@ -98,11 +96,12 @@ class Preview:
             one.name
             for step in graph.specs.values()
             for one in (step, *step.tools)
-            if (step.gathers and promotion in step.rules) or _takes(one, step, promotion.outcomes[0][0].cls)
+            if (isinstance(step, SetSpec) and promotion in step.rules)
+            or _takes(one, step, promotion.outcomes[0][0].cls)
         )
         return list(dict.fromkeys([*(spec.name for spec in found[1:]), *by_the_gate]))
 
-    def _relevant(self) -> list[Spec]:
+    def _relevant(self) -> list[StepSpec]:
         graph = self._graph
         found = [
             s
@@ -126,7 +125,7 @@ class Preview:
         return route if isinstance(route, Route) else None
 
 
-def _takes(guarded: Spec, step: Spec, granted: type) -> bool:
+def _takes(guarded: Spec, step: StepSpec, granted: type) -> bool:
     """Whether a tool, or a guard on a tool or a step, is given this type."""
     params = [
         *(guarded.params if guarded is not step else ()),

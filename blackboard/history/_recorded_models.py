@@ -10,8 +10,6 @@ from ..models import Models, OnToken, Prompt, Reply, ToolCall, Turn, name_for_mo
 from ._format import RecordedReply
 
 _PLAYED = "played"
-_REPAIR = "That reply cannot be used"
-_FROM_A_MODEL = ("ModelError", "Unavailable", "Rejected", "ModelRefused")
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,14 @@ class Replies:
         self,
         recorded: list[RecordedReply],
         stop: Callable[[NoAnswer], NoReturn],
-        error: str | None = None,
+        model_error: str | None = None,
         complete: bool = True,
     ) -> None:
-        self._left, self._stop, self._error, self._complete = list(recorded), stop, error, complete
+        self._left, self._stop, self._error, self._complete = list(recorded), stop, model_error, complete
         self._chain = max(len({one.model for one in recorded if one.model}), 1)
 
     def models(self, item: int | None) -> Models:
-        return Models([_Player(self, item)] * self._chain)
+        return Models([_RecordedModel(self, item)] * self._chain)
 
     def reply_to(self, prompt: Prompt, item: int | None) -> Reply:
         played = [n for n, turn in enumerate(prompt.turns) if turn.native == _PLAYED]
@@ -54,8 +52,7 @@ class Replies:
                 NoAnswer("the release that ran it did not record the model's tool calls", unrecorded=True)
             )
         # What asks for a repair, or follows a move to a fallback, is the runtime's own wording.
-        expected = _text(mine[0]) if mine else None
-        repairs = expected == "" or (expected and expected.startswith(_REPAIR) and sent.startswith(_REPAIR))
+        repairs = mine and mine[0].repair and (prompt.asks_for_a_repair or _text(mine[0]) == "")
         found = next(
             (one for one in (*mine, *self._left) if _text(one) == sent), mine[0] if repairs else None
         )
@@ -69,12 +66,8 @@ class Replies:
         return Reply(Turn("assistant", found.reply, calls, native=_PLAYED), found.stop)
 
     def _miss(self, sent: str, left: list[RecordedReply]) -> NoReturn:
-        if (
-            not left
-            and self._error
-            and (self._error.partition(":")[0] in _FROM_A_MODEL or "model call raised" in self._error)
-        ):
-            raise ModelError(self._error.partition(": ")[2])
+        if not left and self._error:
+            raise ModelError(self._error)
         if not left:
             self._stop(NoAnswer("it asks the model something that the run did not", diff("", sent)))
         if (before := _text(left[0])) is None:
@@ -86,7 +79,7 @@ def _text(reply: RecordedReply) -> str | None:
     return None if reply.prompt is None else without_format("\n".join(reply.prompt))
 
 
-class _Player:
+class _RecordedModel:
     provider, name, price = "replay", "replay", (0.0, 0.0)
 
     def __init__(self, replies: Replies, item: int | None) -> None:

@@ -1,7 +1,7 @@
 """Gather a recording from a run's journal, its requests, the audit of its reads, and memory."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -9,18 +9,17 @@ from typing import Any
 from .. import gate
 from ..board import data_with_classes, same_value, visible_from
 from ..memory._moments import Moment, as_it_was, witnesses_of
-from ..memory._threads import as_messages, effect_calls_in_thread
+from ..memory._threads import as_messages, effect_calls_in_thread, request_states
 from ..runtime._calls import idempotency_key
 from ..runtime._host import Host
 from ..runtime.journal import Span, State, read_state, rows, spans
 from ..runtime.steps import calls_of_run, graph_for
 from ..store import Tx, audit, grants, records, requests, run_of, runs
+from ..store.audit import StoredEvent
 from ..store.requests import StoredRequest
 from ..store.runs import StoredRun
 from ._exchanges import exchanges
 from ._format import RecordedAnswer, RecordedRead, RecordedReply, RecordedStep, RecordedTool, Recording
-
-_OUTCOMES: dict[type, Any] = {rows.Done: "done", rows.Failed: "failed", rows.Refused: "refused"}
 
 
 class Erased(Exception):
@@ -35,7 +34,7 @@ def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
         return None
     denied = any(row.denied or row.fatal for row in state.refused.values())
     made = Recording(
-        format=1,
+        format=2,
         agent=run.agent,
         run_id=run.id,
         scope=run.scope,
@@ -48,12 +47,15 @@ def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
         started_by=state.start.content,
         inputs=[{"slot": row.slot, "facts": list(row.facts), "value": row.content} for row in inputs],
         steps=[],
+        has_model=state.start.has_model,
         is_a_rerun=bool(state.start.keeps),
     )
     try:
         _add_steps(tx, made, run.agent, state, taken := list[Span]())
     except Erased:
         return None
+    # Another runtime, with a model, may have carried the run on.
+    made.has_model |= any(step.replies for step in made.steps)
     made.calls_elsewhere = _calls_not_replayed(tx, host, made, taken)
     # A rerun may have kept what people answered in an earlier run. Its own answers come first.
     relatives = runs.family(tx, run.id)
@@ -108,18 +110,20 @@ def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
         raise Erased
     if any(entry.value is None for entry in span.outputs):
         raise Erased
-    items: dict[int, Any] = {row.item: None for row in span.all(rows.Raised) if row.item is not None}
+    # While the step is open, an item that raised may yet turn out to have happened.
+    items: dict[int, Any] = {row.item: None for row in span.all(rows.Raised) if end and row.item is not None}
     return RecordedStep(
         agent,
         span.step,
-        _OUTCOMES[type(end)] if end else "unfinished",
+        span.outcome,
         span.began,
-        promotion=bool(span.all(rows.Judged)) or getattr(end, "promotion", False),
-        complete=getattr(end, "began", 0) is not None,
-        horizon=next((row.horizon for row in span.all(rows.Opened)), None),
+        promotion=bool(span.all(rows.Judged)) or isinstance(end, rows.FromTheGate),
+        complete=span.fully_recorded,
+        newest_record=next((row.newest_record for row in span.all(rows.Opened)), None),
         inputs={fact: entry.value for fact, entry in span.inputs.items() if entry.value is not None},
         outputs={entry.slot: entry.value for entry in span.outputs},
         error=end.content if isinstance(end, rows.Failed) else None,
+        model_failed=isinstance(end, rows.Failed) and end.by_model,
         items=items | {row.item: None if row.skipped else row.content for row in span.all(rows.Item)},
         replies=replies_of(span),
         tools={
@@ -141,6 +145,7 @@ def replies_of(span: Span) -> list[RecordedReply]:
             one.stop,
             None if one.in_a_loop or one.row is None else one.row.item,
             one.row.model if one.row else "",
+            one.repair,
         )
         for one in exchanges(span)
     ]
@@ -152,23 +157,34 @@ def _reads(tx: Tx, span: Span) -> Iterator[RecordedRead]:
             if event.kind == "read" and (facts := json.loads(event.facts))["as"] != "candidates":
                 read = RecordedRead(facts["as"], facts["records"], facts.get("item", 0))
                 if read.how == "thread":
-                    turns = as_messages(tx, records.among(tx, "id", read.ids))
+                    turns = as_messages(
+                        tx, records.among(tx, "id", read.ids), _requests_then(tx, event, facts)
+                    )
                     read.messages = {row.id: message.model_dump(mode="json") for row, message in turns}
                 yield read
 
 
-def verdicts_in(span: Span) -> list[rows.Judged | rows.Member]:
-    return [row for row, _ in span.timed if isinstance(row, rows.Judged | rows.Member)]
+def _requests_then(tx: Tx, read: StoredEvent, facts: Mapping[str, Any]) -> dict[str, str]:
+    """How each request that the thread told of stood when it was read."""
+    if "requests" in facts:
+        return dict(facts["requests"])
+    # An audit event can never be rewritten, so for one without this fact the order of the decisions must tell.
+    states = request_states(tx, records.among(tx, "id", facts["records"]))
+    events = audit.about(tx, states)
+    closed = {
+        one.subject for one in events if one.kind != "request" and (one.at, one.seq) < (read.at, read.seq)
+    }
+    return {id: state if id in closed else "open" for id, state in states.items()}
 
 
 def _add_memories(tx: Tx, made: Recording, step: RecordedStep, span: Span) -> None:
     seen: dict[str, Any] = dict.fromkeys(id for read in step.reads for id in read.ids) | dict(span.read)
-    for row in verdicts_in(span):
+    for row in span.verdicts:
         seen = dict.fromkeys([*row.agreeing, *row.disputes]) | seen
         if row.memory:
             seen[row.memory] = seen.get(row.memory) or row.stood
-            step.needed_a_person += [row.memory] if row.insisted else []
-    found, then = records.load(tx, seen), Moment(step.at, step.horizon, seen)
+            step.needed_a_person += [row.memory] if row.needs_person else []
+    found, then = records.load(tx, seen), Moment(step.at, step.newest_record, seen)
     if len(found) < len(seen):
         raise Erased
     step.memory = {id: stood and (int(stood[0]), stood[1]) for id, stood in seen.items()}
@@ -181,8 +197,7 @@ def _add_memories(tx: Tx, made: Recording, step: RecordedStep, span: Span) -> No
 
 def _calls_not_replayed(tx: Tx, host: Host, made: Recording, taken: list[Span]) -> dict[str, Any]:
     """A replay goes through what a rerun had kept once more, so those calls must not count twice."""
-    at_the_gate = (rows.CallAllowed, rows.CallRefused, rows.CallAsked)
-    gated = [row for span in taken for row, _ in span.timed if isinstance(row, at_the_gate)]
+    gated = [row for span in taken for row in span.all(rows.AtTheGate)]
     if not gated:
         return {}
     found = calls_elsewhere(tx, host, made.run_id, made.scope, made.started_by, gated[0])
@@ -204,13 +219,14 @@ def _carried_from(tx: Tx, span: Span) -> Iterator[str]:
 
 
 def calls_elsewhere(
-    tx: Tx, host: Host, run_id: str, scope: str, started_by: dict[str, Any], row: rows.Row
+    tx: Tx, host: Host, run_id: str, scope: str, started_by: dict[str, Any], row: object
 ) -> dict[str, Any]:
     """What `ctx.calls` held of other runs, when that row was written."""
     found: dict[str, Any] = {}
-    if (horizon := getattr(row, "horizon", None)) is not None:
-        waiting = getattr(row, "waiting", ())
-        found = effect_calls_in_thread(tx, visible_from(scope), started_by["thread"], horizon, waiting)
+    if isinstance(row, rows.AtTheGate) and row.newest_record is not None:
+        found = effect_calls_in_thread(
+            tx, visible_from(scope), started_by["thread"], row.newest_record, row.waiting
+        )
     family = runs.family(tx, run_id)
     for root in family[: family.index(run_id)]:
         for id in runs.with_children(tx, [root]):
@@ -224,9 +240,9 @@ def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
         state: Any = last.state_at(tx.now)
         if first.kind == "outcome" or terms.replaces or state == "withdrawn" or not first.content:
             continue
-        about = first.content.get(
-            {"promotion": "value", "confirm": "arguments", "value": "question"}[first.kind]
-        )
+        about: Any = first.content.get("arguments" if first.kind == "confirm" else "question")
+        if first.kind == "promotion":
+            about = gate.proposed_value(first)
         given: Any = last.answer if first.kind == "value" else None
         if first.kind == "promotion" and last.answer:
             granted = grants.find(tx, last.answer["grant"]).value
@@ -234,17 +250,16 @@ def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
                 data_with_classes(granted) if granted and about and not same_value(granted, about) else None
             )
         people, memory = [vote["by"] for vote in last.votes], (terms.proposal or {}).get("candidate")
-        rewritten = first.kind == "promotion" and bool(first.votes) and "shown" not in first.content
         reason = last.votes[-1]["reason"] if last.votes else ""
         yield RecordedAnswer(
-            first.kind, first.step, state, about, list(terms.who), memory, people, reason, given, rewritten
+            first.kind, first.step, state, about, list(terms.who), memory, people, reason, given
         )
 
 
 def _standing_answers(tx: Tx, span: Span) -> Iterator[RecordedAnswer]:
-    for row in verdicts_in(span):
+    for row in span.verdicts:
         id = row.grant if isinstance(row, rows.Member) else getattr(span.end, "grant", None)
-        if id and row.content == gate.STANDING_YES:
+        if id and row.standing:
             grant = grants.find(tx, id)
             people = [name or "someone" for name in grant.approvers]
             yield RecordedAnswer("promotion", row.step, "approved", grant.value, None, row.memory, people)

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..board import InputError, explain_invalid, read_text
 from ._format import Recording
+from ._format_upgrades import upgraded
 
 NOTICE = (
     "This file holds the run's content: inputs, prompts, replies, results, answers and the memory it read."
@@ -34,7 +35,7 @@ def write_recording(recording: Recording, path: Path) -> None:
 
 def read_recording(path: Path) -> Recording:
     try:
-        return _adapter().validate_python(json.loads(read_text(path)))
+        return _adapter().validate_python(upgraded(json.loads(read_text(path))))
     except (ValidationError, json.JSONDecodeError, RecursionError) as error:
         cause = (
             explain_invalid(error) if isinstance(error, ValidationError) else f"its JSON is broken ({error})"

@@ -6,12 +6,9 @@ from itertools import zip_longest
 from typing import Any
 
 from .. import gate
-from ..actions import Graph
+from ..actions import ActionSpec, Graph
 from ..board import Authority, Entry, InputError, Principal, digest, printable, same_value
-from ..memory._policies import Policies, Retrieval
 from ..memory._writer import Writer
-from ..memory.search import Search
-from ..models import Models
 from ..runtime._decisions import decide
 from ..runtime._earlier_steps import same_entry
 from ..runtime._host import Host
@@ -75,7 +72,7 @@ class _People:
         if found is None or found.state == "open":
             before = same_step[0].about if same_step else None
             now = asked.content.get("value", asked.content.get("arguments", asked.content.get("question")))
-            if not found and any(one.maybe_rewritten for one in same_step):
+            if not found and any(one.about is None for one in same_step):
                 return NoAnswer(
                     "the release that ran it did not keep what was first proposed", unrecorded=True
                 )
@@ -139,7 +136,7 @@ def replay(
             f"recorded= takes a list of names of actions and tools, and {unknown[0]!r} is no such list or name. "
             f"Choose from {', '.join(sorted(known))}."
         )
-    player = Player(recording, without, recorded, source)
+    player = Player(recording, without, recorded, source, host.world.services)
     try:
         return _compared(
             graph, recording, _played(_scratch(host, graph, player), graph, recording, player), player
@@ -152,20 +149,19 @@ def _names(graph: Graph) -> Iterator[str]:
     """Of the steps and tools whose results can stand in for them."""
     for spec in graph.specs.values():
         yield from (tool.name for tool in spec.tools)
-        if spec.role != "promotion" and not (spec.loop or spec.critic or spec.delegate or spec.waits):
+        if isinstance(spec, ActionSpec) and not (spec.loop or spec.refine or spec.waits):
             yield spec.name
     for child in graph.children.values():
         yield from _names(child)
 
 
 def _scratch(host: Host, graph: Graph, player: Player) -> Host:
-    db, policies = player.db, Policies(write_filter=None)
+    db = player.db
     return replace(
         host,
         db=db,
-        writer=Writer(db, policies),
-        search=Search(db, policies, Retrieval()),
-        models=Models(None),
+        writer=Writer(db, player.search.policies),
+        world=player,
         listeners=(),
         concurrency=1,
         on_stuck=None,
@@ -173,7 +169,6 @@ def _scratch(host: Host, graph: Graph, player: Player) -> Host:
         batches=Batches(db),
         graphs={graph.name: graph},
         driving=set(),
-        tape=player,
     )
 
 

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from .. import gate
 from ..actions import Graph
 from ..board import Entry, InputError
 from ..memory._rows import View
-from ..runtime._calls import idempotency_key
 from ..runtime._earlier_steps import Keeping, grants_of, misfit, undone
-from ..runtime.journal import Span, State, read_state, rows, spans
+from ..runtime.journal import Effect, Span, State, read_state, rows, spans
 from ..store import Tx, requests, runs
 
 
@@ -34,7 +32,7 @@ class Earlier:
         return Earlier(self.tx, span.child, self.root_id, self.scope) if span.child else None
 
     def has_acted(self, span: Span) -> bool:
-        if isinstance(span.end, rows.Done) and span.end.kept:
+        if isinstance(span.end, rows.Kept):
             return span.end.effect
         if child := self.child(span):
             return any(map(child.has_acted, child.steps))
@@ -66,22 +64,18 @@ class Earlier:
         return {effect.began.node for effect in self._effects}
 
     @cached_property
-    def _effects(self) -> list[Any]:
+    def _effects(self) -> list[Effect]:
+        """Without those of which a person has said, once the run was stopped, that they did not happen."""
         asked = requests.among(self.tx, requests.of_runs(self.tx, [self.root_id]))
-        said_not = [
-            one.content.get("question", "")
+        did_not_happen = {
+            gate.terms_of(one).effect
             for one in asked
             if one.kind == "outcome"
             and one.answer
             and not one.answer["happened"]
             and one.id not in self._journalled
-        ]
-        return [
-            effect
-            for effect in self.state.effects.values()
-            if effect.performed
-            or not any(idempotency_key(effect.began.node, effect.began.item) in q for q in said_not)
-        ]
+        }
+        return [one for one in self.state.effects.values() if one.performed or one.key not in did_not_happen]
 
     @cached_property
     def _journalled(self) -> set[str]:
@@ -106,7 +100,9 @@ def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repe
     before = source.steps[: source.steps.index(start)] if start else source.steps
     results = {span.origin: span for span in before if isinstance(span.end, rows.Done)}
     redone = start.step if start else None
-    resumable = start and (inner or not isinstance(start.end, rows.Done) or start.end.repeats is not None)
+    resumable = start and (
+        inner or not isinstance(start.end, rows.Done) or getattr(start.end, "repeats", None) is not None
+    )
     progress = [(source, start)] if start and resumable else []
     effects: dict[str, Span] = {}
     waived = list((source.state.start.keeps or {}).get("waived", ()))

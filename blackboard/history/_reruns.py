@@ -7,7 +7,7 @@ from ..board import AlreadyDecided, InputError, Principal
 from ..runtime._compatibility import check_fit
 from ..runtime._earlier_steps import revoked
 from ..runtime._host import Host
-from ..runtime._outcomes import OUT_OF_BUDGET, Budget
+from ..runtime._outcomes import Budget
 from ..runtime._start import limits_of
 from ..runtime.journal import Journal, State, is_held, read_state, rows, thread_node, wind_up_stopped_runs
 from ..runtime.journal.rows import encode
@@ -54,7 +54,7 @@ def start_rerun(
         first = _first_rows(tx, run_id, state)
         keeps = keeping(graph, earlier, from_step, repeat_effects)
         limits = limits_of(graph, budget) if budget else state.start.budget
-        host.check_ready(graph, limits)
+        host.world.check_ready(graph, limits)
         first[0] = replace(state.start, keeps=vars(keeps), budget=limits)
         columns = {"agent": graph.name, "scope": stored.scope, "purge": stored.purge, "parent": None}
         made = Journal.create(tx, host.db, id or new_id("run"), first, held=held, **columns)
@@ -90,7 +90,7 @@ def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget) -> None:
     """A run that its budget stopped can then be resumed. One that ended in any other way is left as it is."""
     if not isinstance(budget, Budget):
         raise InputError(f"budget= takes a Budget, not {budget!r}. Write Budget(tokens=...).")
-    host.check_ready(graph, limits := limits_of(graph, budget))
+    host.world.check_ready(graph, limits := limits_of(graph, budget))
     wind_up_stopped_runs(host.db)
     with host.db.write(EVERYWHERE) as tx:
         stored = own_run(tx, graph, run_id, "Resume")
@@ -100,7 +100,7 @@ def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget) -> None:
             raise InputError(f"Another process is driving {run_id}. Give it a budget once that has stopped.")
         state = read_state(tx, run_id)
         if stored.status not in UNFINISHED:
-            _require_resumable(tx, stored)
+            _require_resumable(tx, stored, state)
             check_fit(graph, state)
         # A process that takes the run meanwhile must read the new row, or be fenced off.
         if not runs.update(tx, run_id, stored.epoch, epoch=stored.epoch + 1):
@@ -115,8 +115,8 @@ def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget) -> None:
         audit.log(tx, "budget", run_id, limits)
 
 
-def _require_resumable(tx: Tx, run: StoredRun) -> None:
-    if run.status != "stopped" or OUT_OF_BUDGET not in (run.reason or ""):
+def _require_resumable(tx: Tx, run: StoredRun, state: State) -> None:
+    if run.status != "stopped" or not state.out_of_budget:
         raise InputError(f"{run.id} is {run.status}, and not because of its budget. Rerun it instead.")
     if (latest := runs.family(tx, run.id)[-1]) != run.id:
         raise InputError(

@@ -116,7 +116,8 @@ class Run(Generic[T_co]):
         if self.reason:
             error = cause(self._state) if self.status is Status.FAILED else None
             told = [*(error or "").splitlines(), *self.reason.splitlines()]
-            plain = f"{(error or '').partition(':')[0]}."
+            # The cause says this already, with the error.
+            plain = f"{next(reversed(self._state.failed), '')} failed." if error else None
             lines += [
                 f"Why {self.status.name}:",
                 *(f"  {line}" for line in told if line != plain),

@@ -16,7 +16,7 @@ from ..runtime.journal import Span, State
 from ._recorded_models import NoAnswer, Replies
 from ._recording import replies_of
 
-Outcome = Literal["granted", "escalated", "rejected", "ineligible"]
+Backtested = Literal["granted", "escalated", "rejected", "ineligible"]
 ERASED = "its content was erased or purged"
 
 
@@ -38,8 +38,8 @@ class Change:
 
     run_id: str
     step: str
-    before: Outcome
-    after: Outcome
+    before: Backtested
+    after: Backtested
     reason_before: str
     reason_after: str
     memory: str | None
@@ -68,6 +68,10 @@ class Backtest:
 
 class Skip(Exception):
     """A verdict cannot be judged again. The message says why."""
+
+
+def why_skipped(error: Exception) -> str:
+    return str(error) if isinstance(error, Skip) else "a stored value no longer fits its class"
 
 
 def skip(found: Backtest, reason: str, verdicts: int = 1) -> None:
@@ -106,7 +110,7 @@ class Scene:
 
         def supply(param: Param) -> Any:
             if param.kind is Kind.SERVICE:
-                return self.host.service(param.cls)
+                return self.host.world.service(param.cls)
             return context if param.kind is Kind.CONTEXT else given(param)
 
         bound = arguments(rule.body, entries, self.graph.classes, supply)

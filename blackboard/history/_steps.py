@@ -14,8 +14,6 @@ from ..runtime.journal import Span, State, rows, spans
 from ..store import run_of
 from ._exchanges import Exchanged, exchanges
 
-Outcome = Literal["done", "failed", "refused", "waiting", "unfinished"]
-
 
 @dataclass(frozen=True)
 class ModelCallInfo:
@@ -81,7 +79,7 @@ class StepInfo:
     """
 
     name: str
-    outcome: Outcome
+    outcome: Literal["done", "failed", "refused", "waiting", "unfinished"]
     inputs: Mapping[str, Any]
     outputs: Mapping[str, Any]
     started: datetime
@@ -114,7 +112,7 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
     waits = status is Status.WAITING and state.open is not None and state.open.row.node == span.node
     return StepInfo(
         name=span.step,
-        outcome=_OUTCOMES[type(end)] if end else "waiting" if waits else "unfinished",
+        outcome="waiting" if waits and not end else span.outcome,
         inputs={
             fact: _shown(entry, classes)
             for fact, entry in span.inputs.items()
@@ -145,9 +143,6 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
     )
 
 
-_OUTCOMES: dict[type, Outcome] = {rows.Done: "done", rows.Failed: "failed", rows.Refused: "refused"}
-
-
 def _error(span: Span, raised: Sequence[rows.Raised]) -> str | None:
     if isinstance(span.end, rows.Failed | rows.Refused):
         words = span.end.content
@@ -176,14 +171,8 @@ def _lacks(span: Span, calls: Sequence[Exchanged]) -> Iterator[str]:
         yield "Its content was erased or purged."
     elif any(one.sent is None for one in calls):
         yield "The words of some model calls were erased, or were not recorded."
-    if isinstance(span.end, rows.Failed) and not span.all(rows.Raised) and span.end.began is None:
-        yield "The release that ran it recorded no traceback, and no inputs for a step that failed."
-    if (
-        isinstance(span.end, rows.Done)
-        and span.end.began is None
-        and not (span.all(rows.Opened) or span.end.kept)
-    ):
-        yield "The release that ran it recorded no attempts, and its start is taken from the step before."
+    if not span.fully_recorded:
+        yield "The release that ran it recorded no attempts, start time or traceback, and no inputs for a failure."
 
 
 def _shown(entry: Entry, classes: Classes) -> Any:

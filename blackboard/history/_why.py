@@ -1,6 +1,6 @@
 """For each step of a run, the grants and memories behind it, as they stood then."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -9,11 +9,8 @@ from ..board import Authority, Record, moment, printable
 from ..gate import Reply, replies_to
 from ..memory._overview import as_they_stand
 from ..memory._reader import said_before
-from ..runtime.journal import State, read_state, rows
+from ..runtime.journal import Span, State, read_state, rows, spans
 from ..store import Tx, grants, requests, runs, with_children
-
-_Last = rows.Done | rows.Failed | rows.Refused | rows.Opened
-"""The last that a journal says of a step."""
 
 
 @dataclass(frozen=True)
@@ -148,87 +145,111 @@ def why(tx: Tx, run_id: str) -> Why:
     states = [read_state(tx, id) for id in with_children(tx, [run_id])]
     warnings = dict.fromkeys(text for state in states for text in state.ways_round)
     asked = sorted(requests.among(tx, requests.of_runs(tx, [run_id])), key=lambda one: one.created)
-    replies = sorted((reply for one in asked for reply in replies_to(tx, one)), key=lambda reply: reply.at)
+    replies = sorted((reply for one in asked for reply in replies_to(one)), key=lambda reply: reply.at)
     return Why(
-        run_id, run.agent, run.status, tuple(_steps(tx, states[0], "")), tuple(warnings), tuple(replies)
+        run_id, run.agent, run.status, tuple(_Reasons(tx, states[0], "")), tuple(warnings), tuple(replies)
     )
 
 
-def _steps(tx: Tx, state: State, prefix: str) -> Iterator[StepReason]:
-    stood: dict[str, Any] = {}
-    used: dict[str, GrantUse] = {}
-    judged: dict[str, tuple[Basis, str]] = {}
-    left_out: dict[str, tuple[Basis, str]] = {}
-    disputes: dict[str, Basis] = {}
+class _Reasons:
+    """Goes through one run's steps, and keeps each memory's standing as the run met it."""
 
-    def with_disputes(reason: StepReason) -> StepReason:
-        reason = replace(reason, disputes=tuple(disputes.values()))
-        disputes.clear()
+    def __init__(self, tx: Tx, state: State, prefix: str) -> None:
+        self._tx = tx
+        self._state = state
+        self._prefix = prefix
+        self._stood: dict[str, Any] = {}
+        self._used: dict[str, GrantUse] = {}
+        self._judged: dict[str, tuple[Basis, str]] = {}
+        """The memories that were turned down since the last step or call."""
+        self._left_out: dict[str, tuple[Basis, str]] = {}
+        """The memories that are now left out of some set."""
+        self._disputes: dict[str, Basis] = {}
+
+    def __iter__(self) -> Iterator[StepReason]:
+        for span in spans(self._state):
+            for row, at in span.timed:
+                self._stood |= getattr(row, "read", {})
+                if isinstance(row, rows.Judged | rows.Member):
+                    self._note_verdict(row, at)
+                elif isinstance(row, rows.CallAllowed | rows.CallRefused) and not _is_the_steps_own_no(row):
+                    yield self._call(row, at)
+            if span.child and runs.exists(self._tx, span.child) and not span.dropped:
+                yield from _Reasons(self._tx, read_state(self._tx, span.child), f"{self._prefix}{span.step}/")
+            if last := span.end or (None if span.dropped else next(iter(span.all(rows.Opened)), None)):
+                yield self._step(span, last)
+
+    def _note_verdict(self, row: rows.Judged | rows.Member, at: float) -> None:
+        if row.memory is None:
+            return
+        self._stood[row.memory] = row.stood
+        self._disputes |= {id: _basis(self._tx, id, None, at) for id in row.disputes}
+        self._judged.pop(row.memory, None)
+        self._left_out.pop(row.memory, None)
+        if row.verdict != "granted":
+            reason = f"{row.verdict}: {row.content or ''}".removesuffix(": ")
+            self._judged[row.memory] = (_basis(self._tx, row.memory, row.stood, at), reason)
+            if isinstance(row, rows.Member):
+                self._left_out[row.memory] = self._judged[row.memory]
+
+    def _step(self, span: Span, last: rows.Done | rows.Failed | rows.Refused | rows.Opened) -> StepReason:
+        at = span.timed[-1][1]
+        skips = last.skips if isinstance(last, rows.Promoted) else None
+        behind = () if isinstance(last, rows.Failed) else self._uses(last.grants, skips, at)
+        advice = tuple(_basis(self._tx, id, then, at) for id, then in getattr(last, "read", {}).items())
+        return self._reason(span.step, _outcome(span), at, behind, advice, self._judged)
+
+    def _call(self, row: rows.CallAllowed | rows.CallRefused, at: float) -> StepReason:
+        """A call's own grant names the advice behind it, which backs nothing. So that is shown as advice."""
+        own: list[GrantUse] = []
+        if isinstance(row, rows.CallAllowed):
+            own = [_grant(self._tx, id, self._stood, None, at) for id in row.grants]
+            outcome = "allowed"
+        else:
+            outcome = "denied" if row.denied else "refused"
+            outcome += f": {row.content['reason']}" if row.content else ""
+        advice = tuple({memory.id: memory for grant in own for memory in grant.memories}.values())
+        behind = (*(replace(grant, memories=()) for grant in own), *self._uses(row.seen, None, at))
+        name = row.step if row.tool == row.step else f"{row.step}/{row.tool}"
+        return self._reason(name, outcome, at, behind, advice, self._left_out)
+
+    def _uses(self, ids: Sequence[str], skips: Sequence[str] | None, at: float) -> tuple[GrantUse, ...]:
+        """Each grant is shown as it stood when the run first used it."""
+        for id in ids:
+            if id not in self._used:
+                self._used[id] = _grant(self._tx, id, self._stood, skips, at)
+        return tuple(self._used[id] for id in ids)
+
+    def _reason(
+        self,
+        name: str,
+        outcome: str,
+        at: float,
+        behind: tuple[GrantUse, ...],
+        advice: tuple[Basis, ...],
+        judged: Mapping[str, tuple[Basis, str]],
+    ) -> StepReason:
+        disputes = tuple(self._disputes.values())
+        reason = StepReason(
+            self._prefix + name, outcome, moment(at), behind, advice, tuple(judged.values()), disputes
+        )
+        self._judged = {}
+        self._disputes = {}
         return reason
 
-    def reasons(row: _Last, at: float) -> Iterator[StepReason]:
-        if (child := getattr(row, "child", None)) and runs.exists(tx, child):
-            yield from _steps(tx, read_state(tx, child), f"{prefix}{row.step}/")
-        ids = () if isinstance(row, rows.Failed) else row.grants
-        for id in ids:
-            used[id] = used.get(id) or _grant(tx, id, stood, getattr(row, "skips", None), at)
-        advice = tuple(_basis(tx, id, then, at) for id, then in getattr(row, "read", {}).items())
-        behind = tuple(used[id] for id in ids)
-        yield with_disputes(
-            StepReason(prefix + row.step, _outcome(row), moment(at), behind, advice, tuple(judged.values()))
-        )
-        judged.clear()
 
-    def call(row: rows.CallAllowed | rows.CallRefused, at: float) -> StepReason:
-        """A call's own grant names the advice behind it, which backs nothing. So that is shown as advice."""
-        own = (
-            [_grant(tx, id, stood, None, at) for id in row.grants]
-            if isinstance(row, rows.CallAllowed)
-            else []
-        )
-        for id in row.seen:
-            used[id] = used.get(id) or _grant(tx, id, stood, None, at)
-        advice = tuple({memory.id: memory for grant in own for memory in grant.memories}.values())
-        behind = (*(replace(grant, memories=()) for grant in own), *(used[id] for id in row.seen))
-        name = row.step if row.tool == row.step else f"{row.step}/{row.tool}"
-        return StepReason(
-            prefix + name, _call_outcome(row), moment(at), behind, advice, tuple(left_out.values())
-        )
-
-    for row, at in zip(state.rows, state.times, strict=True):
-        stood |= getattr(row, "read", {})
-        if isinstance(row, rows.Judged | rows.Member) and row.memory:
-            stood[row.memory] = row.stood
-            disputes |= {id: _basis(tx, id, None, at) for id in row.disputes}
-            judged.pop(row.memory, None)
-            left_out.pop(row.memory, None)
-            if row.verdict != "granted":
-                reason = row.verdict + (f": {row.content}" if row.content else "")
-                judged[row.memory] = (_basis(tx, row.memory, row.stood, at), reason)
-                if isinstance(row, rows.Member):
-                    left_out[row.memory] = judged[row.memory]
-        elif isinstance(row, rows.CallAllowed | rows.CallRefused):
-            yield with_disputes(call(row, at))
-            judged.clear()
-        elif isinstance(row, rows.Done | rows.Failed | rows.Refused):
-            yield from reasons(row, at)
-    if state.open:
-        yield from reasons(state.open.row, state.times[-1])
+def _is_the_steps_own_no(row: rows.CallAllowed | rows.CallRefused) -> bool:
+    """A person's no to an action ends that step, whose own line tells of it."""
+    return isinstance(row, rows.CallRefused) and row.denied and row.tool == row.step and not row.seen
 
 
-def _call_outcome(row: rows.CallAllowed | rows.CallRefused) -> str:
-    if isinstance(row, rows.CallAllowed):
-        return "allowed"
-    return ("denied" if row.denied else "refused") + (f": {row.content['reason']}" if row.content else "")
-
-
-def _outcome(row: _Last) -> str:
-    match row:
-        case rows.Done():
-            return "granted" if row.grant or row.members else "done"
-        case rows.Refused():
-            return "denied" if row.denied else "granted nothing"
-    return "failed" if isinstance(row, rows.Failed) else "unfinished"
+def _outcome(span: Span) -> str:
+    match span.end:
+        case rows.Promoted() | rows.Gathered(members=[_, *_]):
+            return "granted"
+        case rows.Refused(denied=denied):
+            return "denied" if denied else "granted nothing"
+    return span.outcome
 
 
 def grant_use(tx: Tx, id: str) -> GrantUse:

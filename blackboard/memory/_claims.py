@@ -39,6 +39,7 @@ from ._rows import (
     is_held,
     is_live,
     is_trait,
+    origin_columns,
     origin_of,
     record_of,
     require,
@@ -226,7 +227,7 @@ def _repeated(tx: Tx, row: StoredRecord, claim: Claim) -> StoredRecord:
     supports, notes = origin_of(row)
     if claim.step and claim.step not in notes.get("steps", ()):
         notes["steps"] = [*notes.get("steps", ()), claim.step]
-        records.update(tx, [row.id], origin=columns_from_supports(supports, notes)["origin"])
+        records.update(tx, [row.id], **origin_columns(supports, notes))
     return require(tx, row.id)
 
 

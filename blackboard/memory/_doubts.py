@@ -36,9 +36,8 @@ def outdate_earlier_claims(tx: Tx, new: StoredRecord, step: str, unadvised: int)
     """`new` would have replaced these, had its step's advice not taken its authority below `unadvised`."""
     rivals = Where(scopes=visible_from(new.scope), type=new.type, key=new.key, live_at=tx.now)
     for row in records.find(tx, rivals, {"min_authority": new.authority + 1, "max_authority": unadvised}):
-        # The first format did not say which step wrote a memory, so any may have.
         differs = row.value != new.value and not agree(row, new)
-        if differs and step in origin_of(row)[1].get("steps", [step] if row.run_id else []):
+        if differs and step in origin_of(row)[1].get("steps", ()):
             _raise_doubt(tx, row, Doubt("outdated", new.id, new.scope))
 
 

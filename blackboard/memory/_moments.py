@@ -16,10 +16,10 @@ _PAGE = 50
 
 @dataclass(frozen=True)
 class Moment:
-    """A clock can give two events one time. `horizon` and `seen` then tell which came first."""
+    """A clock can give two events one time. `newest_record` and `seen` then tell which came first."""
 
     at: float
-    horizon: int | None = None
+    newest_record: int | None = None
     """The number of the newest record then."""
     seen: Mapping[str, Sequence[float] | None] = field(default_factory=dict)
     """The records that the run is known to have met then, with their authority and confidence."""
@@ -28,15 +28,15 @@ class Moment:
 def as_it_was(tx: Tx, row: StoredRecord, then: Moment) -> StoredRecord | None:
     """None if it was not live then."""
     seen, (supports, notes) = row.id in then.seen, origin_of(row)
-    written = row.created < then.at if then.horizon is None else row.seq <= then.horizon
+    written = row.created < then.at if then.newest_record is None else row.seq <= then.newest_record
     ended = min(row.ended or math.inf, row.expires or math.inf) <= then.at
     if not seen and (ended or not written):
         return None
 
     def had_come(since: float, evidence: Sequence[str]) -> bool:
-        if then.horizon is None or since != then.at:
+        if then.newest_record is None or since != then.at:
             return since <= then.at
-        return all(one.seq <= then.horizon for one in records.briefs_among(tx, "id", evidence))
+        return all(one.seq <= then.newest_record for one in records.briefs_among(tx, "id", evidence))
 
     supports = [supports[0], *(one for one in supports[1:] if had_come(one.since, one.evidence))]
     if not seen and (is_held(supports, notes) or (row.state == "held" and not notes.get("was_held"))):
@@ -111,4 +111,4 @@ def candidate_then(
 
 def _visible(view: View, then: Moment) -> Where:
     sees = view.sees(then.at) | Where(live_at=None, seen_by_run=None, not_written_by=view.run_id)
-    return sees | Where(created_by=then.at, up_to=then.horizon, not_ended_before=then.at)
+    return sees | Where(created_by=then.at, up_to=then.newest_record, not_ended_before=then.at)

@@ -17,6 +17,7 @@ from ..board import (
     Principal,
     Record,
     Remembered,
+    optional_scope,
     principal,
     stored_name,
     validate_count,
@@ -31,7 +32,7 @@ from ._kinds import Preference
 from ._recall_tools import memory_tools
 from ._rivals import key_states, ranked_against_rivals, with_agreement
 from ._rows import View, as_of, is_live, matching, origin_of, record_of
-from ._threads import as_messages
+from ._threads import as_messages, request_states
 from .search import Search
 
 READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
@@ -179,7 +180,7 @@ def said_before(tx: Tx, id: str, at: float) -> list[Record]:
 def count_by_authority(tx: Tx, filters: Filters, scope: str | None) -> dict[Authority, int]:
     """The live records that the scope or one under it can see, strongest first."""
     counts = records.count_by_authority(
-        tx, matching(filters), {"live_at": tx.now, "related_to": scope or None}
+        tx, matching(filters), {"live_at": tx.now, "related_to": optional_scope(scope)}
     )
     return {Authority(authority): n for authority, n in sorted(counts.items(), reverse=True)}
 
@@ -223,14 +224,15 @@ def _still_there(
     return found + contested
 
 
-def _noted(tx: Tx, view: View, found: list[Record], how: str) -> list[Record]:
+def _noted(tx: Tx, view: View, found: list[Record], how: str, **facts: Any) -> list[Record]:
+    """Log the read, with any `facts` that a replay needs in order to give the same."""
     # The query is left out: it could repeat words that are later erased.
     ids = [record.id for record in found]
     audit.log(
         tx,
         "read",
         view.step or "",
-        {"as": how, "records": ids} | ({"item": view.item} if view.item else {}),
+        {"as": how, "records": ids, **facts} | ({"item": view.item} if view.item else {}),
         scope=view.scope,
     )
     if view.step:
@@ -328,11 +330,14 @@ class Reader(HasPool):
             rows = turns(tx, self._view, self._thread, 3 * checked_limit(limit) + 100)
             # Of what came after this turn, only notes of effects count. They may come from a run that waited.
             asked = next((row.seq for row in rows if row.id == self._turn), math.inf)
+            states = request_states(tx, rows)
             found = [
-                one for one in as_messages(tx, rows) if one[0].seq < asked or origin_of(one[0])[1].get("note")
+                one
+                for one in as_messages(tx, rows, states)
+                if one[0].seq < asked or origin_of(one[0])[1].get("note")
             ]
             found = found[max(len(found) - limit, 0) :]
-            self._note(tx, [record_of(row, tx.now) for row, _ in found], "thread")
+            self._note(tx, [record_of(row, tx.now) for row, _ in found], "thread", requests=states)
             return [message for _, message in found]
 
     amessages = twin(messages)
@@ -351,11 +356,11 @@ class Reader(HasPool):
             order: Order = "most authority" if how == "get" else "newest"
             return self._note(tx, _first(tx, self._view, seen, order, checked_limit(limit), when), how)
 
-    def _note(self, tx: Tx, found: list[Record], how: str) -> list[Record]:
+    def _note(self, tx: Tx, found: list[Record], how: str, **facts: Any) -> list[Record]:
         if self._view.step is None:
             way_round(READS_MEMORY)
         self._seen.update((record.id, record) for record in found)
-        return _noted(tx, self._view, found, how)
+        return _noted(tx, self._view, found, how, **facts)
 
 
 def turns(tx: Tx, view: View, thread: str, limit: int, *where: Where) -> list[StoredRecord]:
@@ -364,9 +369,8 @@ def turns(tx: Tx, view: View, thread: str, limit: int, *where: Where) -> list[St
 
 
 def own_turns(tx: Tx, view: View, thread: str, speaker: str) -> list[Record]:
-    rows = turns(tx, view, thread, _OWN_TURNS, {"speaker": speaker, "said_by_a_user": True})
-    found = [record for row in rows if (record := record_of(row, tx.now)).role == "user"]
-    return _noted(tx, view, found, "own turns")
+    rows = turns(tx, view, thread, _OWN_TURNS, {"speaker": speaker, "role": "user"})
+    return _noted(tx, view, [record_of(row, tx.now) for row in rows], "own turns")
 
 
 def _window(rows: list[StoredRecord], limit: int) -> list[StoredRecord]:

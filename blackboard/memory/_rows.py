@@ -26,7 +26,7 @@ from ..board import (
     visible_from,
     with_subclasses,
 )
-from ..store import Tx, Where, new_id, records
+from ..store import SEVERAL, Tx, Where, new_id, records
 from ..store.records import StoredRecord
 from ._kinds import Episode
 
@@ -105,7 +105,21 @@ def columns_from_supports(supports: Sequence[Support], notes: dict[str, Any]) ->
         "authority": strongest[0].authority,
         "confidence": min(_confidence(strongest), _confidence(_lasting(strongest, end))),
         "expires": end,
+        **origin_columns(supports, notes),
+    }
+
+
+def origin_columns(supports: Sequence[Support], notes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `origin` JSON, with the columns that repeat what queries need of it."""
+    part = notes.get("part", {})
+    places = list(part.get("files", {}).items()) or [(None, None)]
+    file, folder = places[0] if len(places) == 1 else (SEVERAL, SEVERAL)
+    return {
         "origin": to_json({"supports": [_stored(support) for support in supports], **notes}),
+        "role": notes.get("role"),
+        "file": file,
+        "folder": folder,
+        "barred": part.get("barred"),
     }
 
 

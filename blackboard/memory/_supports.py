@@ -4,12 +4,22 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..board import Record, to_json
+from ..board import Record
 from ..store import LATER, Edge, Tx, ancestors, audit, below, link, records, unlink_from
 from ..store.records import StoredRecord
-from ._rows import Support, columns_from_supports, is_held, origin_of, record_of, require, union
+from ._rows import (
+    Support,
+    columns_from_supports,
+    is_held,
+    origin_columns,
+    origin_of,
+    record_of,
+    require,
+    union,
+)
 
 _MAX_SUPPORTS = 50
+_PAGE = 2000
 
 
 def reinforce(tx: Tx, row: StoredRecord, support: Support) -> Record:
@@ -85,12 +95,21 @@ def weaken(tx: Tx, ended: Collection[str], advice_too: bool) -> None:
 
 
 def rename_speaker(tx: Tx, name: str, instead: str) -> None:
-    """After an erasure. A memory that holds none of someone's words may still name them as one who agreed."""
-    for row in records.find(tx, {"origin_holding": to_json(name)}):
-        supports, notes = origin_of(row)
-        renamed = [
-            replace(one, speakers=[instead if speaker == name else speaker for speaker in one.speakers])
-            for one in supports
-        ]
-        speaker = instead if row.speaker == name else row.speaker
-        records.update(tx, [row.id], origin=columns_from_supports(renamed, notes)["origin"], speaker=speaker)
+    """After an erasure. A memory that holds none of someone's words may still name them as one who agreed.
+
+    No link leads from a person to such a memory, so every memory is looked at.
+    """
+    after = 0
+    while page := records.find(tx, {"memories": True, "after": after}, limit=_PAGE):
+        after = int(page[-1].seq)
+        for row in page:
+            supports, notes = origin_of(row)
+            if row.speaker == name or any(name in support.speakers for support in supports):
+                renamed = [
+                    replace(
+                        one, speakers=[instead if speaker == name else speaker for speaker in one.speakers]
+                    )
+                    for one in supports
+                ]
+                speaker = instead if row.speaker == name else row.speaker
+                records.update(tx, [row.id], speaker=speaker, **origin_columns(renamed, notes))

@@ -9,7 +9,7 @@ from ..board import MAX_TEXT, Authority, EffectCall, Message, Principal, printab
 from ..store import UNFINISHED, Edge, Tx, Where, attachments, audit, link, records, requests, runs
 from ..store.records import StoredRecord
 from ._observations import Said, audit_entry, observation_of
-from ._rows import columns_from_supports, is_live, origin_of
+from ._rows import columns_from_supports, origin_of
 
 NO_ADVICE = int(Authority.OWNER) + 1
 """As the strength of what a turn was made from: it meets every floor."""
@@ -42,7 +42,7 @@ def add_reply(
     # Superseded advice counts as it was when the run read it, since the reply was made then.
     strength = min(
         (
-            min(read[id], NO_ADVICE) if (own := _own_strength(row, requester)) is None else own
+            min(read[id], NO_ADVICE) if (own := own_strength(row, requester)) is None else own
             for id, row in behind.items()
         ),
         default=NO_ADVICE,
@@ -88,7 +88,7 @@ def _storable(text: str) -> str:
     return printable(text)[:MAX_TEXT] if text.strip() else "(nothing)"
 
 
-def _own_strength(row: StoredRecord, requester: str | None) -> int | None:
+def own_strength(row: StoredRecord, requester: str | None) -> int | None:
     """For one of the requester's own turns, or a reply to them: the lowest authority of any other advice behind it."""
     if row.type is not None or requester is None or not row.source.startswith("thread:"):
         return None
@@ -97,25 +97,6 @@ def _own_strength(row: StoredRecord, requester: str | None) -> int | None:
         return NO_ADVICE
     strength: int | None = notes["made_from"] if notes.get("made_for") == requester else None
     return strength
-
-
-def under_floor(tx: Tx, ids: Collection[str], floor: Authority, requester: str | None) -> list[str]:
-    """The advice that does not meet a guard's floor. What has ended since it was read meets none."""
-    return [id for id, strength in _strengths(tx, ids, requester).items() if strength < floor]
-
-
-def weakest_advice(tx: Tx, ids: Collection[str], requester: str | None) -> int | None:
-    """The highest floor that all of it meets, as a number. It is negative if some has ended."""
-    return min(_strengths(tx, ids, requester).values(), default=None)
-
-
-def _strengths(tx: Tx, ids: Collection[str], requester: str | None) -> dict[str, int]:
-    strengths = dict.fromkeys(ids, -1)
-    for row in records.load(tx, ids).values():
-        own = _own_strength(row, requester)
-        if own == NO_ADVICE or is_live(row, tx.now):
-            strengths[row.id] = row.authority if own is None else own
-    return strengths
 
 
 def _notes(tx: Tx, rows: Iterable[StoredRecord]) -> dict[str, tuple[StoredRecord, dict[str, Any]]]:
@@ -139,39 +120,56 @@ def _request_state(tx: Tx, row: StoredRecord, note: Mapping[str, Any]) -> str:
 
 
 def effect_calls_in_thread(
-    tx: Tx, scopes: Sequence[str], thread: str, horizon: int | None = None, waiting: Collection[str] = ()
+    tx: Tx,
+    scopes: Sequence[str],
+    thread: str,
+    newest_record: int | None = None,
+    waiting: Collection[str] = (),
 ) -> dict[str, EffectCall]:
     """By idempotency key, the thread's effects that happened, may have, or wait. Revoking a note changes nothing.
 
     To look back, pass the number of the newest record then, and the keys of the calls that waited.
     """
-    notes = Where(scopes=scopes, source=source_of(thread), observations=True, origin_holding='"note":')
-    noted = records.find(tx, notes, {"up_to": horizon})
+    notes = Where(scopes=scopes, source=source_of(thread), observations=True, role="tool")
+    noted = records.find(tx, notes, {"up_to": newest_record})
     found = {}
     for key, (row, note) in _notes(tx, noted).items():
         state = note.get("state")
         if state in ("performed", "unknown") or (
             state == "waiting"
-            and (_request_state(tx, row, note) == "open" if horizon is None else key in waiting)
+            and (_request_state(tx, row, note) == "open" if newest_record is None else key in waiting)
         ):
             found[key] = EffectCall(note["name"], note["arguments"], note["state"], row.run_id or "")
     return found
 
 
-def as_messages(tx: Tx, rows: Sequence[StoredRecord]) -> list[tuple[StoredRecord, Message]]:
-    """A note is the assistant's, in square brackets. Only the latest about each thing is kept."""
-    latest, found = {row.id: note for row, note in _notes(tx, rows).values()}, []
+def request_states(tx: Tx, rows: Sequence[StoredRecord]) -> dict[str, str]:
+    """By id, what has by now become of each request that these turns tell of."""
+    noted = _notes(tx, rows).values()
+    return {note["request"]: _request_state(tx, row, note) for row, note in noted if "request" in note}
+
+
+def as_messages(
+    tx: Tx, rows: Sequence[StoredRecord], states: Mapping[str, str]
+) -> list[tuple[StoredRecord, Message]]:
+    """A note is the assistant's, in square brackets. Only the latest about each thing is kept.
+
+    `states` says how each request stands, as `request_states` gives it.
+    """
+    latest = {row.id: note for row, note in _notes(tx, rows).values()}
+    found = []
     for row in rows:
         notes = origin_of(row)[1]
-        if "note" in notes and row.id not in latest:
-            continue
+        role: Literal["user", "assistant"] = "user" if notes.get("role", "user") == "user" else "assistant"
         parts = json.loads(attachments.filled(tx, notes["parts"])) if "parts" in notes else [row.text]
         if row.id in latest:
-            state = _request_state(tx, row, latest[row.id]) if "request" in latest[row.id] else "open"
-            parts = [f"[{row.text}{'' if state == 'open' else f' That request has since been {state}.'}]"]
-        role: Literal["user", "assistant"] = "user" if notes.get("role", "user") == "user" else "assistant"
-        if role == "assistant":
+            state = states.get(latest[row.id].get("request", ""), "open")
+            since = "" if state == "open" else f" That request has since been {state}."
+            parts = [f"[{row.text}{since}]"]
+        elif "note" in notes:
+            continue
+        if role == "assistant" and not all(isinstance(part, str) for part in parts):
             # No provider takes an attachment from the assistant, so its name stands in for it.
-            parts = parts if all(isinstance(part, str) for part in parts) else [row.text]
+            parts = [row.text]
         found.append((row, Message(role=role, parts=parts)))
     return found

@@ -2,26 +2,39 @@
 
 from . import _anthropic, _chat_completions, _failures, _responses
 from ._bridges import background_loop, running_loop, submit, wait_for
-from ._dialogue import Answer, Dialogue, is_too_long, turns_of, without_format
+from ._dialogue import Dialogue, FinalAnswer, is_too_long, turns_of, without_format
 from ._failures import Unavailable
 from ._llm import ModelCaller
 from ._roles import Model, Models
 from ._schemas import as_object
-from ._tools import Tool, name_for_models, tool_definition, tool_failed, tool_returned, tools_by_name
+from ._tool_rounds import TooManyRounds, converse
+from ._tools import (
+    BadArguments,
+    Tool,
+    arguments_model,
+    as_json,
+    name_for_models,
+    tool_failed,
+    tool_returned,
+    tools_by_name,
+    undeclared_tool,
+)
 from ._turns import carry_out, carry_out_async
 from ._watch import Exchange, Watch
 from ._wire import OnToken, Prompt, Reply, ToolCall, Turn
 
 __all__ = [
-    "Answer",
+    "BadArguments",
     "Dialogue",
     "Exchange",
+    "FinalAnswer",
     "Model",
     "ModelCaller",
     "Models",
     "OnToken",
     "Prompt",
     "Reply",
+    "TooManyRounds",
     "Tool",
     "ToolCall",
     "Turn",
@@ -31,19 +44,22 @@ __all__ = [
     "_chat_completions",
     "_failures",
     "_responses",
+    "arguments_model",
+    "as_json",
     "as_object",
     "background_loop",
     "carry_out",
     "carry_out_async",
+    "converse",
     "is_too_long",
     "name_for_models",
     "running_loop",
     "submit",
-    "tool_definition",
     "tool_failed",
     "tool_returned",
     "tools_by_name",
     "turns_of",
+    "undeclared_tool",
     "wait_for",
     "without_format",
 ]

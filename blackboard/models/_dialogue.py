@@ -47,7 +47,7 @@ def is_too_long(error: Exception) -> bool:
 
 
 @dataclass(frozen=True)
-class Answer:
+class FinalAnswer:
     value: Any
 
 
@@ -148,7 +148,7 @@ class Dialogue:
             return False
         return True
 
-    def take(self, turn: Turn) -> Answer | None:
+    def take(self, turn: Turn) -> FinalAnswer | None:
         """None if the turn calls tools, whose results go to `add`; or if the model is to be asked again."""
         if turn.model != self._at:
             self._move_to(min(turn.model, len(self._chain) - 1))
@@ -159,9 +159,11 @@ class Dialogue:
             return None
         self._failed_tries += 1
         try:
-            return Answer(self._value(turn.text))
+            return FinalAnswer(self._value(turn.text))
         except ValueError as problem:
-            self.turns.append(Turn("user", f"That reply cannot be used: {problem}. {self._instruction}"))
+            self.turns.append(
+                Turn("user", f"That reply cannot be used: {problem}. {self._instruction}", repair=True)
+            )
             if self._output and self._failed_tries <= REPAIRS:
                 return None
             if self._at + 1 < len(self._chain):

@@ -2,17 +2,18 @@
 
 import asyncio
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar, Unpack
 
 from pydantic import create_model
 
-from ..board import CallOptions, InputError, ModelError, PromptLike, validate_count
+from ..board import BlackboardError, CallOptions, InputError, ModelError, PromptLike, validate_count
 from ._bridges import on_a_thread, wait_for
 from ._dialogue import Dialogue, turns_of
 from ._roles import Models
-from ._tools import Tool, tool_failed, tool_raised, tool_returned, tools_by_name
+from ._tool_rounds import TooManyRounds, converse
+from ._tools import BadArguments, Tool, tool_failed, tool_returned, tools_by_name, undeclared_tool
 from ._turns import Slow, Steps, carry_out, carry_out_async
 from ._watch import Watch
 from ._wire import ToolCall, Turn
@@ -60,47 +61,66 @@ class ModelCaller:
         return next(choice for choice in choices if choice == chosen.choice)
 
     def _call(self, wanted: Any, prompt: PromptLike, options: CallOptions) -> Steps[Any]:
-        tools = tools_by_name(options.get("tools", ()))
-        most, rounds = validate_count(options.get("max_rounds", TOOL_ROUNDS), "max_rounds="), 0
-        dialogue, offered = (
-            Dialogue(self._models, wanted, turns_of(prompt), options),
-            [t.definition for t in tools.values()],
-        )
-        dialogue.check(offered)
-        while True:
-            turn = yield from dialogue.ask(offered, self._watch)
-            if answer := dialogue.take(turn):
-                return answer.value
-            rounds += bool(turn.calls)
-            if rounds > most:
-                raise ModelError(
-                    f"The model still called tools after {most} rounds. Raise max_rounds=, or ask for less."
-                )
-            for call in turn.calls:
-                dialogue.add((yield from self._use(tools.get(call.name), call)))
+        tools = tools_by_name(map(undeclared_tool, options.get("tools", ())))
+        max_rounds = validate_count(options.get("max_rounds", TOOL_ROUNDS), "max_rounds=")
+        dialogue = Dialogue(self._models, wanted, turns_of(prompt), options)
+        partner = _DirectPartner(tools, self._watch, self._loop)
+        dialogue.check(partner.offered)
+        try:
+            return (yield from converse(dialogue, partner, max_rounds))
+        except TooManyRounds:
+            raise ModelError(
+                f"The model still called tools after {max_rounds} rounds. Raise max_rounds=, or ask for less."
+            ) from None
 
-    def _use(self, tool: Tool | None, call: ToolCall) -> Steps[Turn]:
-        name = tool.name if tool else call.name
-        self._watch.calling(name, call)
+
+class _DirectPartner:
+    """Asks the model and runs its read-only tools on the spot, inside the step that made the call."""
+
+    def __init__(
+        self, tools: Mapping[str, Tool], watch: Watch, loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        self.offered = [tool.definition for tool in tools.values()]
+        self._tools = tools
+        self._watch = watch
+        self._loop = loop
+
+    def reply(self, dialogue: Dialogue) -> Steps[Turn]:
+        return dialogue.ask(self.offered, self._watch)
+
+    def results(self, calls: Sequence[ToolCall]) -> Steps[list[Turn]]:
+        results = []
+        for call in calls:
+            tool = self._tools.get(call.name)
+            name = tool.name if tool else call.name
+            self._watch.calling(name, call)
+            result = yield from self._result(tool, call)
+            self._watch.returned(name, result)
+            results.append(result)
+        return results
+
+    def _result(self, tool: Tool | None, call: ToolCall) -> Steps[Turn]:
+        """A mistake is a result too, so that the model can correct it. The framework's own refusals are not."""
         if tool is None:
-            result = tool_failed(call, f"there is no tool {call.name!r}.")
-        else:
-            try:
-                value = yield Slow(partial(self._blocking, tool, call), partial(_awaited, tool, call))
-                result = tool_returned(call, value)
-            except Exception as error:
-                result = tool_raised(call, error)
-        self._watch.returned(name, result)
-        return result
+            return tool_failed(call, f"there is no tool {call.name!r}.")
+        try:
+            bound = partial(tool.function, **tool.arguments(call.arguments))
+            value = yield Slow(partial(self._blocking, bound), partial(_awaited, bound, tool.is_async))
+            return tool_returned(call, value)
+        except BadArguments as error:
+            return tool_failed(call, str(error))
+        except Exception as error:
+            if isinstance(error, BlackboardError) and not isinstance(error, InputError):
+                raise
+            return tool_failed(call, f"{type(error).__name__}: {error}")
 
-    def _blocking(self, tool: Tool, call: ToolCall) -> Any:
-        result = tool.function(**tool.arguments(call))
+    def _blocking(self, bound: Callable[[], Any]) -> Any:
+        result = bound()
         return wait_for(result, self._loop) if inspect.isawaitable(result) else result
 
 
-async def _awaited(tool: Tool, call: ToolCall) -> Any:
-    bound = partial(tool.function, **tool.arguments(call))
-    result = bound() if tool.is_async else await on_a_thread(bound)
+async def _awaited(bound: Callable[[], Any], is_async: bool) -> Any:
+    result = bound() if is_async else await on_a_thread(bound)
     return await result if inspect.isawaitable(result) else result
 
 

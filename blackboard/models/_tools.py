@@ -5,23 +5,15 @@ import json
 import re
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from ..board import (
-    AuthorityError,
-    BlackboardError,
-    File,
-    Image,
-    InputError,
-    Part,
-    digest,
-    explain_invalid,
-    is_governed,
-)
+from ..board import AuthorityError, File, Image, InputError, Part, digest, explain_invalid, is_governed
 from ._outputs import refuse_grants
 from ._schemas import as_object
 from ._wire import ToolCall, Turn
@@ -31,41 +23,89 @@ _LONGEST_NAME = 64
 
 
 class Tool:
-    """A function with an `input_schema` attribute checks its own arguments."""
+    """A function that a model may call, whether a `Loop` offers it or `ctx.llm` does.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        inner, fixed = function, set[str]()
+    Args:
+        function: What to call. If it has an `input_schema` attribute, it checks its own arguments.
+        name: What the model calls it, if not the function's name.
+        parameters: The class that checks what the model supplies. By default the model supplies every parameter.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], name: str | None = None, parameters: type[BaseModel] | None = None
+    ) -> None:
+        inner = function
+        # What a `partial` has fixed is hidden from the model, which therefore cannot replace it.
+        self._fixed: set[str] = set()
         while isinstance(inner, partial):
-            fixed |= inner.keywords.keys()
+            self._fixed |= inner.keywords.keys()
             inner = inner.func
-        self.name = str(
+        body = inner if inspect.isroutine(inner) else type(inner).__call__
+        self.function = function
+        self.name = name or str(
             getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
         )
-        self.function = function
-        if is_governed(function):
-            raise AuthorityError(
-                f"{self.name} is an effect, a promotion or needs confirming, so a model cannot call it "
-                "as a tool here. Leave an action to the planner. List an @agent.tool in its step's decorator, "
-                f"`@agent.action(tools=[{self.name}])`, and return a Loop."
-            )
-        body = inner if inspect.isroutine(inner) else type(inner).__call__
         self.is_async = inspect.iscoroutinefunction(body)
         schema = getattr(function, "input_schema", None) or _without(
-            fixed, getattr(inner, "input_schema", None)
+            self._fixed, getattr(inner, "input_schema", None)
         )
-        self._fixed = fixed
-        self._arguments = None if schema else _arguments(self.name, function, body, fixed)
-        parameters = self._arguments.model_json_schema() if self._arguments else schema
-        self.definition = tool_definition(self.name, inspect.getdoc(inner) or "", parameters or {})
+        if not (schema or parameters):
+            parameters = _every_parameter(self.name, function, body, self._fixed)
+        self.parameters = parameters
+        self.schema: dict[str, Any] = parameters.model_json_schema() if parameters else schema or {}
+        self.definition = {
+            "name": name_for_models(self.name),
+            "description": inspect.getdoc(inner) or "",
+            "parameters": as_object(self.schema),
+        }
 
-    def arguments(self, call: ToolCall) -> dict[str, Any]:
-        given = call.arguments or "{}"
-        if self._arguments:
-            return dict(self._arguments.model_validate_json(given))
-        arguments = dict(json.loads(given))
-        if replaced := sorted(self._fixed & arguments.keys()):
-            raise InputError(f"{self.name} takes no argument {replaced[0]}. Leave it out.")
-        return arguments
+    def arguments(self, written: str, on_record: Any = None) -> dict[str, Any]:
+        """From the JSON that a model wrote. Raises `BadArguments` with what the model should fix.
+
+        `on_record` is what they were, as JSON, before a wait or a crash. A default that differs each time, such as a
+        random id, then stays as it was.
+        """
+        try:
+            if self.parameters:
+                return _validated(self.parameters, written or "{}", on_record)
+            given = json.loads(written or "{}")
+        except ValidationError as error:
+            raise BadArguments(explain_invalid(error)) from error
+        except Exception as error:
+            raise BadArguments(f"the arguments could not be read: {type(error).__name__}: {error}") from error
+        if not isinstance(given, dict):
+            raise BadArguments("the arguments must be a JSON object")
+        if missing := [name for name in self.schema.get("required", ()) if name not in given]:
+            raise BadArguments(f"{missing[0]}: Field required")
+        if fixed := sorted(self._fixed & given.keys()):
+            raise BadArguments(f"{self.name} takes no argument {fixed[0]}. Leave it out.")
+        return given
+
+
+class BadArguments(ValueError):
+    """What a model wrote does not fit the tool's parameters."""
+
+
+def as_json(arguments: dict[str, Any]) -> Any:
+    return to_jsonable_python(arguments, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+
+
+def _validated(cls: type[BaseModel], written: str, on_record: Any) -> dict[str, Any]:
+    fresh = dict(cls.model_validate_json(written))
+    before = on_record and {name: value for name, value in on_record.items() if name in fresh}
+    if before and before != as_json(fresh):
+        with suppress(ValidationError):
+            pinned = dict(cls.model_validate_json(json.dumps(_filled(json.loads(written), before))))
+            return pinned if as_json(pinned) == before else fresh
+    return fresh
+
+
+def _filled(written: Any, before: Any) -> Any:
+    if isinstance(written, dict) and isinstance(before, dict):
+        return before | {key: _filled(value, before.get(key)) for key, value in written.items()}
+    if isinstance(written, list) and isinstance(before, list) and len(written) == len(before):
+        return [_filled(*pair) for pair in zip(written, before, strict=True)]
+    return written
 
 
 def _without(fixed: set[str], schema: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -78,15 +118,29 @@ def _without(fixed: set[str], schema: dict[str, Any] | None) -> dict[str, Any] |
     }
 
 
-def tools_by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
-    """Under the names by which a model calls them."""
-    tools: dict[str, Tool] = {}
-    for tool in map(Tool, functions):
-        if (twin := tools.setdefault(tool.definition["name"], tool)).function != tool.function:
+def undeclared_tool(function: Callable[..., Any]) -> Tool:
+    """A function that is passed as `tools=` to a model call. No gate stands before it, so it must only read."""
+    if is_governed(function):
+        name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+        raise AuthorityError(
+            f"{name} is an effect, a promotion or needs confirming, so a model cannot call it "
+            "as a tool here. Leave an action to the planner. List an @agent.tool in its step's decorator, "
+            f"`@agent.action(tools=[{name}])`, and return a Loop."
+        )
+    return Tool(function)
+
+
+def tools_by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    """Under the names by which a model calls them. Raises `InputError` if one would hide another."""
+    found: dict[str, Tool] = {}
+    for tool in tools:
+        name = tool.definition["name"]
+        twin = found.setdefault(str(name), tool)
+        if (twin.function, twin.name) != (tool.function, tool.name):
             raise InputError(
-                f"The tools {twin.name} and {tool.name} have one name. Give one another __name__."
+                f"The tools {twin.name} and {tool.name} have one name for a model, {name}. Rename one."
             )
-    return tools
+    return found
 
 
 def name_for_models(name: str) -> str:
@@ -97,27 +151,15 @@ def name_for_models(name: str) -> str:
     return f"{plain[: _LONGEST_NAME - 9]}_{digest(name)[:8]}"
 
 
-def tool_definition(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
-    return {"name": name_for_models(name), "description": description, "parameters": as_object(parameters)}
-
-
 def tool_returned(call: ToolCall, result: object) -> Turn:
     """A result as the model gets it. Images and files, alone or in a list with strings, stay what they are."""
+    if isinstance(result, Turn):
+        return replace(result, call_id=call.id)
     listed = list(result) if isinstance(result, list | tuple) else [result]
     if any(isinstance(one, Image | File) for one in listed):
         parts: list[Part] = [one if isinstance(one, Image | File) else _text(one) for one in listed]
         return Turn.of("tool", parts, call_id=call.id)
     return Turn("tool", _text(result), call_id=call.id)
-
-
-def tool_raised(call: ToolCall, error: Exception) -> Turn:
-    """A mistake is a result too, so that the model can correct it. The framework's own refusals are not."""
-    if isinstance(error, BlackboardError) and not isinstance(error, InputError):
-        raise error
-    return tool_failed(
-        call,
-        explain_invalid(error) if isinstance(error, ValidationError) else f"{type(error).__name__}: {error}",
-    )
 
 
 def tool_failed(call: ToolCall, why: str) -> Turn:
@@ -132,15 +174,12 @@ def _text(result: object) -> str:
 
 
 def arguments_model(name: str, fields: Mapping[str, Any]) -> type[BaseModel]:
-    model: type[BaseModel] = create_model(
-        name, __config__=ConfigDict(extra="forbid", protected_namespaces=()), **fields
-    )
-    refuse_grants(model, f"an argument of {name}")
+    config = ConfigDict(extra="forbid", protected_namespaces=())
+    model: type[BaseModel] = create_model(name, __config__=config, **fields)
     return model
 
 
-def _arguments(name: str, function: Callable[..., Any], body: Any, fixed: set[str]) -> type[BaseModel]:
-    """What a `partial` has fixed is hidden from the model, which therefore cannot replace it."""
+def _every_parameter(name: str, function: Callable[..., Any], body: Any, fixed: set[str]) -> type[BaseModel]:
     try:
         hints = typing.get_type_hints(body, include_extras=True)
         fields: dict[str, Any] = {
@@ -148,7 +187,10 @@ def _arguments(name: str, function: Callable[..., Any], body: Any, fixed: set[st
             for name, parameter in inspect.signature(function).parameters.items()
             if name not in fixed
         }
-        return arguments_model(name, fields)
+        model = arguments_model(name, fields)
+        refuse_grants(model, f"an argument of {name}")
+        model.model_json_schema()
+        return model
     except (KeyError, NameError, TypeError, AttributeError, PydanticUserError) as error:
         raise InputError(
             f"{function!r} cannot be a tool ({error!r}). Use a named function with typed parameters."

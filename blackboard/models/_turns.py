@@ -96,7 +96,17 @@ def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fall
     dollars, took = model.dollars(taken, made, reply.cached), time.monotonic() - began
     watch.received(
         Exchange(
-            provider.provider, provider.name, sent, said, taken, made, dollars, took, reply.turn, reply.stop
+            provider.provider,
+            provider.name,
+            sent,
+            said,
+            taken,
+            made,
+            dollars,
+            took,
+            reply.turn,
+            reply.stop,
+            prompt.asks_for_a_repair,
         )
     )
     return reply

@@ -21,6 +21,8 @@ class Exchange:
     seconds: float
     turn: Turn
     stop: Stop
+    repair: bool
+    """It asked the model to mend a reply that could not be used."""
 
 
 class Watch:

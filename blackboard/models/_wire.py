@@ -31,6 +31,8 @@ class Turn:
     """For a tool's result: it is an error or a refusal."""
     model: int = 0
     """For an assistant's turn: the place, among a model and its fallbacks, of the one that wrote it."""
+    repair: bool = False
+    """For a user's turn: the framework wrote it, to have the model mend a reply that could not be used."""
 
     @classmethod
     def of(cls, role: Literal["user", "assistant", "tool"], parts: list[Part], **more: Any) -> "Turn":
@@ -84,6 +86,10 @@ class Prompt:
     def text(self) -> str:
         """The system text and every turn, as one string."""
         return "\n\n".join(filter(None, [self.system, *(turn.text for turn in self.turns)]))
+
+    @property
+    def asks_for_a_repair(self) -> bool:
+        return self.turns[-1].repair
 
     @property
     def messages(self) -> list[Message]:

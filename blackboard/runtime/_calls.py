@@ -4,12 +4,13 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic
 
 from pydantic import BaseModel
+from typing_extensions import TypeVar
 
 from .. import gate
-from ..actions import Function, Kind, Output, Param, Spec
+from ..actions import Function, Kind, Output, Param, Spec, StepSpec
 from ..board import (
     AuthorityError,
     Board,
@@ -29,10 +30,16 @@ from ..board import (
 from ..gate import value_of
 from ..memory._reader import Relevant
 
+S_co = TypeVar("S_co", bound=Spec, covariant=True, default=Spec)
+S = TypeVar("S", bound=Spec)
+StepT = TypeVar("StepT", bound=StepSpec)
+
 
 @dataclass(eq=False)
-class Call:
-    spec: Spec
+class Call(Generic[S_co]):
+    """A step, a tool or a guard, bound to the entries of the board that it takes."""
+
+    spec: S_co
     node: str
     """Names this step on these entries, the same in every process."""
     entries: dict[str, Entry]
@@ -96,7 +103,7 @@ class Call:
             self.read.setdefault(record.id, [int(record.authority), record.confidence])
 
 
-def bind(run_id: str, spec: Spec, board: Board) -> Call | None:
+def bind(run_id: str, spec: StepT, board: Board) -> Call[StepT] | None:
     """The step on the newest live entries, if all that it requires is there."""
     entries = {fact: entry for fact in spec.inputs if (entry := board.newest(fact))}
     if any(fact not in entries for fact in spec.required):
@@ -118,8 +125,8 @@ def idempotency_key(node: str, item: int) -> str:
 
 
 def call_on(
-    spec: Spec, node: str, entries: dict[str, Entry], grants: int, watched: Sequence[Entry] = ()
-) -> Call:
+    spec: S, node: str, entries: dict[str, Entry], grants: int, watched: Sequence[Entry] = ()
+) -> Call[S]:
     advised = spec.takes_advice or any(entry.advised for entry in entries.values())
     memories = frozenset[str]().union(*(entry.memories for entry in entries.values()))
     return Call(
@@ -170,7 +177,7 @@ class Result:
     """For each value, what it makes true."""
 
 
-def accept(spec: Spec, returned: Any, advised: bool, classes: Registry) -> Result:
+def accept(spec: StepSpec, returned: Any, advised: bool, classes: Registry) -> Result:
     """Match a return value to a declared outcome, and encode it."""
     fits = [
         (n, parts)

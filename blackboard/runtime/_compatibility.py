@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..actions import Graph, all_params, violations, ways_round
+from ..actions import ActionSpec, Graph, all_params, violations, ways_round
 from ..board import MigrationError
 from ..gate import value_of
 from ._plans import Target
@@ -26,8 +26,7 @@ def _changes(graph: Graph, state: State) -> Iterator[str]:
     if current and (spec := graph.specs.get(current.row.step)):
         fits = {
             "promotion": spec.role == "promotion",
-            "confirm": bool(spec.confirm),
-            "value": bool(spec.waits),
+            "value": isinstance(spec, ActionSpec) and bool(spec.waits),
         }
         if (current.request and not fits[current.request.kind]) or current.row.signature != spec.signature:
             yield f"The step {spec.name} is under way, and its signature changed. Restore it, or cancel the run."

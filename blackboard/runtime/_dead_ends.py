@@ -52,7 +52,9 @@ def note_broken(rt: StepRuntime, broken: Broken) -> None:
         text = describe_error(broken.error)
         rt.journal.add(raised(node, broken.spec.name, broken.error))
         rt.journal.add(
-            rows.Failed(node=node, step=broken.spec.name, fatal=f"{broken.what} raised", content=text)
+            rows.Failed(
+                node=node, step=broken.spec.name, fatal=f"{broken.what} raised", began=tx.now, content=text
+            )
         )
 
     rt.note_error(broken.error)

@@ -118,7 +118,7 @@ def asked_in(host: Host, id: str, agent: Agent | None = None) -> tuple[StoredReq
     return (
         row,
         terms,
-        (graph.delegate_named(terms.agent or "") or graph.first_with(terms.expects)).classes,
+        (graph.delegate_named(terms.agent) or graph).classes,
     )
 
 

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..actions import Spec
+from ..actions import StepSpec
 from ._calls import bind
 from ._plans import Planner
 
@@ -26,7 +26,7 @@ def reachable(planner: Planner) -> set[Hashable]:
     return have
 
 
-def diagnose(planner: Planner, start: Spec | None = None) -> str:
+def diagnose(planner: Planner, start: StepSpec | None = None) -> str:
     specs = planner.graph.specs.values()
     ends = (
         [start] if start else [s for s in specs if any(planner.finishes(s, n) for n in range(len(s.results)))]
@@ -52,7 +52,7 @@ def _on_the_way_to(failed: Collection[str], found: list[_Obstacle]) -> list[_Obs
     return [one for one in found if one.step in failed or not closed.isdisjoint(one.makers)] or found
 
 
-def _obstacles(planner: Planner, todo: list[Spec]) -> Iterator[_Obstacle]:
+def _obstacles(planner: Planner, todo: list[StepSpec]) -> Iterator[_Obstacle]:
     import networkx
 
     graph, have, seen = planner.graph, reachable(planner), set(todo)
@@ -84,7 +84,7 @@ def _obstacles(planner: Planner, todo: list[Spec]) -> Iterator[_Obstacle]:
         yield _Obstacle(cycle[0], f"{' -> '.join([*cycle, cycle[0]])} is a loop that nothing starts.")
 
 
-def _blocked(planner: Planner, spec: Spec) -> str | None:
+def _blocked(planner: Planner, spec: StepSpec) -> str | None:
     state = planner.state
     call = bind(planner.run_id, spec, state.board)
     if spec.name in state.failed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import gate
-from ..actions import Graph, Spec
+from ..actions import Graph, StepSpec
 from ..board import Entry, MigrationError, same_value
 from ..store import Tx, grants, records, run_of
 from .journal import Span, State, rows
@@ -63,12 +63,12 @@ def undone(tx: Tx, state: State, span: Span) -> str | None:
     return None
 
 
-def outcome_for(spec: Spec, span: Span) -> int | None:
+def outcome_for(spec: StepSpec, span: Span) -> int | None:
     made = [entry.slot for entry in span.outputs]
     return next((n for n, outputs in enumerate(spec.results) if [out.slot for out in outputs] == made), None)
 
 
-def misfit(graph: Graph, spec: Spec, span: Span) -> str | None:
+def misfit(graph: Graph, spec: StepSpec, span: Span) -> str | None:
     """Why today's step could not have made its result."""
     if (outcome := outcome_for(spec, span)) is None or spec.role == "promotion":
         return "the step no longer makes that type"

@@ -49,7 +49,7 @@ def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any]) ->
             )
         packed = [pack(item) for item in items]
         used, content = not wanted.isdisjoint(holds), packed if many else packed[0]
-        found[slot] = rows.Input(slot=slot, facts=holds, used=used, from_thread=False, content=content)
+        found[slot] = rows.Input(slot=slot, facts=holds, used=used, content=content)
     return list(found.values())
 
 

@@ -1,6 +1,6 @@
 """Keep a run's board to the grants that are live, and that the running code would still give."""
 
-from ..actions import granted_params
+from ..actions import StepSpec, granted_params
 from ._calls import Call
 from ._outcomes import Ending, Halted, Status, Waiting
 from .journal import rows
@@ -29,7 +29,7 @@ class LiveGrants:
             )
         )
 
-    def before_giving(self, call: Call) -> Waiting[bool]:
+    def before_giving(self, call: Call[StepSpec]) -> Waiting[bool]:
         """A grant that an effect has used is history, unless a step is about to be given its value."""
         current = self._state.open
         if not self._unjudged or (
@@ -38,7 +38,7 @@ class LiveGrants:
             return False
         return (yield from self._judge(self.unjudged_in(call)))
 
-    def unjudged_in(self, call: Call) -> list[str]:
+    def unjudged_in(self, call: Call[StepSpec]) -> list[str]:
         for_tools = (
             self._state.board.newest(p.fact) for tool in call.spec.tools for p in granted_params(tool)
         )
@@ -62,7 +62,7 @@ class LiveGrants:
     def _judge(self, grants: list[str]) -> Waiting[bool]:
         self._unjudged = sorted(set(self._unjudged) - set(grants))
         yield from judge_again(self._rt, grants)
-        return bool(self._grants.among(grants, self._grants.disowned))
+        return bool(self._grants.among(grants, self._grants.overruled))
 
     def _sweep(self) -> None:
         """Take what stands on a dead grant off the board."""
@@ -81,14 +81,14 @@ class LiveGrants:
             raise Halted(Ending(Status.STOPPED, "a grant behind the step that started it has ended"))
         # After changed code the step gets its say. No other route may open because advice has ended. And a set is
         # gathered again without the member that it lost, as a claim is judged again without one that agreed.
-        again = [id for id in dead if grants.among([id], grants.disowned) or self._is_tried_again(id)]
+        again = [id for id in dead if grants.among([id], grants.overruled) or self._is_tried_again(id)]
         self._rt.journal.append(rows.Lapsed(grants=dead, again=again))
         if current and grants.among(dead, self._state.grants_behind(current.row)):
             self.drop_open_step()
 
     def _is_tried_again(self, grant: str) -> bool:
         granted = self._state.granted.get(grant)
-        if granted and (granted.done.members or granted.counted_others):
+        if granted and (isinstance(granted.done, rows.Gathered) or granted.counted_others):
             return True
-        inputs = granted.done.inputs.values() if granted and granted.done.grant else ()
+        inputs = granted.done.inputs.values() if granted and isinstance(granted.done, rows.Promoted) else ()
         return any(self._state.board.entries[id].advised for id in inputs)

@@ -1,12 +1,15 @@
 """The loop: plan, pick the next step, have its kind carry it out, and plan again."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
 from .. import gate
-from ..actions import Spec
-from ..board import StepError
+from ..actions import ActionSpec, DelegateSpec, Kind, PromotionSpec, SetSpec, StepSpec
+from ..board import Record, StepError, stored_name, with_subclasses
 from ..memory._reader import by_id
 from ..planner import GaveUp
+from ..store import Tx
 from ._calls import Call, call_on
 from ._dead_ends import no_plan, note_broken
 from ._earlier_steps import Keeping
@@ -16,17 +19,25 @@ from ._outcomes import Ending, NotStarted, Status, Waiting
 from ._plans import Broken, may_disappoint
 from .drivers import Skipped, Task
 from .journal import rows
-from .steps import Kept, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
+from .steps import Reuse, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
+
+_MOVES: dict[type[StepSpec], Callable[..., Waiting[Ending | None]]] = {
+    ActionSpec: act,
+    DelegateSpec: delegate,
+    PromotionSpec: promote,
+    SetSpec: gather_step,
+}
+"""Each makes one move on a step of its kind, and returns an `Ending` if the run must wait."""
 
 
 class RunLoop:
     def __init__(self, rt: StepRuntime) -> None:
         self._rt, self._state = rt, rt.state
         self._grants = LiveGrants(rt)
-        self._ahead: dict[str, tuple[Call, Task]] = {}
+        self._ahead: dict[str, tuple[Call[StepSpec], Task]] = {}
         self._announced: set[str] = set()
         keeps = rt.state.start.keeps
-        self._kept = Kept(rt, Keeping(**keeps)) if keeps else None
+        self._reuse = Reuse(rt, Keeping(**keeps)) if keeps else None
 
     def run(self, max_steps: int | None) -> Waiting[Ending]:
         """Until the run ends or waits, or has taken `max_steps` more steps. Raises `Halted` if it is stopped."""
@@ -49,13 +60,13 @@ class RunLoop:
             if ending and not (state.ending and state.ending.status is Status.FAILED):
                 return ending
             rt.meter.steps += state.steps > before
-        return Ending(Status.STOPPED, rt.meter.refused) if rt.meter.refused else ending
+        return rt.meter.refused or ending
 
     def _advance(self) -> Waiting[Ending | None]:
         rt, resumed = self._rt, self._state.open is not None
         if (yield from self._grants.before_choosing()):
             return None
-        if self._kept and (yield from self._kept.next_in_order()):
+        if self._reuse and (yield from self._reuse.next_in_order()):
             return None
         call = self._reopened() if self._state.open else (yield from self._choose())
         if not isinstance(call, Call):
@@ -67,26 +78,19 @@ class RunLoop:
         if not resumed:
             rt.meter.require("steps", before_more=True)
             rt.meter.require("tokens", "dollars")
-        if rt.tape:
-            rt.tape.enter(rt.graph, call)
-        if self._kept and (yield from self._kept.instead_of(call)):
+        rt.host.world.enter(rt.graph, call)
+        if self._reuse and (yield from self._reuse.instead_of(call)):
             return None
         self._announce(call)
         if call.node not in self._ahead and not self._may_start_now(call):
             yield from rt.tasks.wait(lambda: self._may_start_now(call))
-        if call.spec.gathers:
-            return (yield from gather_step(rt, call))
-        if call.spec.role == "promotion":
-            return (yield from promote(rt, call))
-        if call.spec.delegate:
-            return (yield from delegate(rt, call))
         if self._state.open or not call.spec.overlaps:
-            return (yield from act(rt, call))
+            return (yield from _MOVES[type(call.spec)](rt, call))
         started = self._ahead.pop(call.node, None) or (call, start(rt, call))
         self._look_ahead(call.spec)
-        return (yield from act(rt, *started))
+        return (yield from _MOVES[ActionSpec](rt, *started))
 
-    def _choose(self) -> Waiting[Call | Ending | None]:
+    def _choose(self) -> Waiting[Call[StepSpec] | Ending | None]:
         rt, state = self._rt, self._state
         if rt.graph.utility:
             return rt.planner.most_valuable() or no_plan(rt)
@@ -111,41 +115,40 @@ class RunLoop:
                 del self._ahead[node]
         return rt.planner.ready(rt.graph.specs[route.names[0]])
 
-    def _reopened(self) -> Call:
-        rt, current = self._rt, self._state.current
-        row, board = current.row, self._state.board
-        grants = self._state.grants_behind(row) | self._state.grants.bits(filter(None, [current.confirmed]))
-        entries = {fact: board.entries[id] for fact, id in row.inputs.items()}
-        call = call_on(
-            rt.graph.specs[row.step], row.node, entries, grants, [board.entries[id] for id in row.watched]
-        )
-        # The first format keyed advice by the class's own name.
-        read = {
-            p.key: row.advice.get(p.key) or row.advice.get(f"ADVICE:{p.cls.__name__}", [])
-            for p in call.spec.advice
-        }
+    def _reopened(self) -> Call[StepSpec]:
+        """The open step, with the entries and the advice that it was opened with."""
+        state = self._state
+        current = state.current
+        row = current.row
+        grants = state.grants_behind(row)
+        if current.confirmed and current.confirmed.grant:
+            grants |= state.grants.bits([current.confirmed.grant])
+        entries = {fact: state.board.entries[id] for fact, id in row.inputs.items()}
+        watched = [state.board.entries[id] for id in row.watched]
+        call = call_on(self._rt.graph.specs[row.step], row.node, entries, grants, watched)
         call.advice = (
-            rt.journal.read(lambda tx: {key: by_id(tx, ids) for key, ids in read.items()}) if read else {}
+            self._rt.journal.read(partial(_advice_as_read, call.spec, row)) if call.spec.advice else {}
         )
-        parts: list[rows.Item | rows.Round | rows.Asked | rows.Opened] = [
+        parts: list[rows.Item | rows.Round | rows.Asked | None] = [
             *current.items.values(),
             *current.rounds,
+            current.request,
         ]
-        parts += [current.request, row] if current.request else [row]
-        for part in parts:
+        for part in filter(None, parts):
             call.read |= part.read
+        call.read |= row.read
         call.read |= current.read
-        if current.confirmation:
-            apply_pins(call, current.confirmation.content or {})
-        call.begun, call.confirmed = True, bool(current.confirmed)
+        apply_pins(call, current.pins)
+        call.begun = True
+        call.confirmed = current.confirmed is not None
         return call
 
-    def _announce(self, call: Call) -> None:
+    def _announce(self, call: Call[StepSpec]) -> None:
         if call.node not in self._announced:
             self._announced.add(call.node)
             self._rt.emit(StepStarted(self._rt.run_id, call.spec.name))
 
-    def _may_start_now(self, call: Call) -> bool:
+    def _may_start_now(self, call: Call[StepSpec]) -> bool:
         """Advice must not be able to change another step's result by starving it."""
         tasks, graph = self._rt.tasks, self._rt.graph
         if not call.advised and not call.spec.overlaps:
@@ -157,13 +160,13 @@ class RunLoop:
                     return False
         return True
 
-    def _look_ahead(self, head: Spec) -> None:
+    def _look_ahead(self, head: StepSpec) -> None:
         """Start the independent steps that come next in the plan. Their results wait for their turn."""
         rt, plan = self._rt, self._state.plan
         if (
             len(plan) < 3
-            or rt.tape
-            or (self._kept and self._kept.has_more)
+            or rt.host.concurrency == 1
+            or (self._reuse and self._reuse.has_more)
             or not head.makes.isdisjoint(rt.graph.specs[plan[1][0]].needs)
         ):
             return
@@ -184,3 +187,14 @@ class RunLoop:
                 self._ahead[call.node] = call, start(rt, call)
             coming |= spec.makes
             unsure = unsure or may_disappoint(rt.graph, spec)
+
+
+def _advice_as_read(spec: StepSpec, opened: rows.Opened, tx: Tx) -> dict[str, list[Record]]:
+    """A parameter whose key has changed since, such as by gaining `Advice(...)`, gets what was read of its class."""
+    read = {key: by_id(tx, ids) for key, ids in opened.advice.items()}
+    every = {record.id: record for found in read.values() for record in found}
+    for param in spec.advice:
+        if param.kind is Kind.ADVICE and param.key not in read:
+            names = {stored_name(cls) for cls in with_subclasses(param.cls)}
+            read[param.key] = [record for record in every.values() if record.type in names]
+    return read

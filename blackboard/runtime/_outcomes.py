@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self, TypeAlias, TypeVar
 
-from ..board import InputError, is_amount, moment, seconds, validate_count
+from ..board import InputError, StepError, is_amount, moment, seconds, validate_count
 from ..store.runs import StoredRun
 
 T = TypeVar("T")
 Waiting: TypeAlias = Generator[None, None, T]
 """Work that yields when it has nothing to do until something wakes its driver."""
-
-OUT_OF_BUDGET = "it used up its budget"
 
 
 class Status(enum.StrEnum):
@@ -45,6 +43,11 @@ class Ending:
 
     status: Status
     reason: str = ""
+    out_of_budget: bool = False
+
+
+class ModelCallFailed(StepError):
+    """A loop's model call raised something other than a `ModelError`."""
 
 
 class Halted(Exception):
@@ -121,7 +124,7 @@ class Meter:
         self.limits = limits
         self.steps = 0
         self.usage = Usage()
-        self.refused: str | None = None
+        self.refused: Ending | None = None
         """Set once a model call was refused, so that a step cannot catch the error and carry on."""
         self._began = time.monotonic() - elapsed
         self._lock = threading.Lock()
@@ -139,11 +142,11 @@ class Meter:
             self.usage += usage
 
     def require(self, *kinds: str, before_more: bool = False) -> None:
-        if reason := self.spent(*kinds, before_more=before_more):
-            raise Halted(Ending(Status.STOPPED, reason))
+        if ending := self.spent(*kinds, before_more=before_more):
+            raise Halted(ending)
 
-    def spent(self, *kinds: str, before_more: bool = False) -> str | None:
-        """A reason to stop, if one of these limits is passed, or is met and more is wanted."""
+    def spent(self, *kinds: str, before_more: bool = False) -> Ending | None:
+        """How the run must end, if one of these limits is passed, or is met and more is wanted."""
         used = {
             "steps": self.steps,
             "seconds": self.elapsed,
@@ -153,8 +156,11 @@ class Meter:
         for kind in kinds:
             limit, amount = self.limits[kind], used[kind]
             if limit is not None and (amount is None or amount > limit or (before_more and amount == limit)):
-                return (
-                    f"{OUT_OF_BUDGET} of {limit:,g} {kind}; resume it with a larger budget=Budget({kind}=...)"
+                remedy = f"resume it with a larger budget=Budget({kind}=...)"
+                return Ending(
+                    Status.STOPPED,
+                    f"it used up its budget of {limit:,g} {kind}; {remedy}",
+                    out_of_budget=True,
                 )
         return self.refused
 

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
-from ..actions import Function, Graph, Spec, all_params, granted_params
+from ..actions import ActionSpec, Function, Graph, StepSpec, all_params, granted_params
 from ..board import DefinitionError, InputError, Report, StepError, fact, is_amount, is_model, watching
 from ..planner import GaveUp, Plan, Step, solve
 from ._calls import Call, arguments, bind
@@ -67,7 +67,7 @@ class Route:
 class Broken(Exception):
     """A condition or cost function raised, or gave no answer."""
 
-    def __init__(self, spec: Spec, what: str, error: Exception) -> None:
+    def __init__(self, spec: StepSpec, what: str, error: Exception) -> None:
         self.spec, self.what, self.error = spec, what, error
 
 
@@ -89,7 +89,7 @@ class Planner:
         self._goals_only = not target.fact or any(spec.role == "goal" for spec in makers)
         self._answers: dict[tuple[Any, ...], Any] = {}
 
-    def finishes(self, spec: Spec, outcome: int, facts: Collection[str] | None = None) -> bool:
+    def finishes(self, spec: StepSpec, outcome: int, facts: Collection[str] | None = None) -> bool:
         if self._goals_only and not (
             spec.name == self.target.name if self.target.name else spec.role == "goal"
         ):
@@ -98,23 +98,23 @@ class Planner:
             return self.target.fact in (spec.gives[outcome] if facts is None else facts)
         return bool(spec.results[outcome]) or len(spec.results) == 1
 
-    def set_aside(self, spec: Spec) -> bool:
+    def set_aside(self, spec: StepSpec) -> bool:
         return spec.name in self.state.failed or self.state.runs[spec.name] == spec.max_runs
 
-    def false_condition(self, spec: Spec) -> Function | None:
+    def false_condition(self, spec: StepSpec) -> Function | None:
         """The first that does not hold. One whose inputs do not exist yet is hoped for."""
         for condition in spec.when:
             if self._ask(spec, condition, "condition") is False:
                 return condition
         return None
 
-    def cost(self, spec: Spec) -> float:
+    def cost(self, spec: StepSpec) -> float:
         """A cost whose inputs do not exist yet is hoped to be nothing."""
         return (
             (self._ask(spec, spec.cost_function, "cost function") or 0) if spec.cost_function else spec.cost
         )
 
-    def ready(self, spec: Spec) -> Call | None:
+    def ready(self, spec: StepSpec) -> Call[StepSpec] | None:
         board = self.state.board
         if self.set_aside(spec) or not all(map(board.newest, spec.needs)) or self.false_condition(spec):
             return None
@@ -126,7 +126,7 @@ class Planner:
             call.queries[key] = self._query(spec, function, call)
         return call
 
-    def _query(self, spec: Spec, function: Function, call: Call) -> str:
+    def _query(self, spec: StepSpec, function: Function, call: Call[StepSpec]) -> str:
         try:
             with watching(self._watch and self._watch(spec.name)):
                 query = function.call(**arguments(function, call.entries, self.graph.classes))
@@ -136,7 +136,7 @@ class Planner:
             raise Broken(spec, f"the about= function {function.name} of {spec.name}", error) from error
         return query
 
-    def towards_tools(self, loop: Spec) -> Call | None:
+    def towards_tools(self, loop: StepSpec) -> Call[StepSpec] | None:
         """The next step towards a grant that one of a loop's tools lacks. No effect is performed for its sake."""
         for param in (param for tool in loop.tools for param in granted_params(tool)):
             if self.state.board.newest(param.fact):
@@ -191,14 +191,14 @@ class Planner:
             ]
         return plan if isinstance(plan, GaveUp) else None
 
-    def options(self, without: Collection[str] = (), using: str = "") -> Iterator[tuple[Step, Spec, int]]:
+    def options(self, without: Collection[str] = (), using: str = "") -> Iterator[tuple[Step, StepSpec, int]]:
         """A step for each outcome of each action.
 
         One that has run on its inputs, or whose condition is false, needs a token that only a maker of those
         inputs gives. That is how the planner knows which actions can change a condition.
         """
         tokens: dict[str, list[Hashable]] = defaultdict(list)
-        usable: list[tuple[Spec, list[Hashable]]] = []
+        usable: list[tuple[StepSpec, list[Hashable]]] = []
         for spec in self.graph.specs.values():
             if spec.name in without or self.set_aside(spec):
                 continue
@@ -227,14 +227,14 @@ class Planner:
                     gives = [*facts, *used, *(token for f in facts & tokens.keys() for token in tokens[f])]
                     yield Step(name, needs, gives, cost=cost), spec, outcome
 
-    def most_valuable(self) -> Call | None:
+    def most_valuable(self) -> Call[StepSpec] | None:
         """For utility mode. Promotions go first, since they only widen the choice."""
         available = [call for spec in self.graph.specs.values() if (call := self.ready(spec))]
         worth = {call: call.spec.value - self.cost(call.spec) for call in available}
         worthwhile = [call for call in available if worth[call] >= 0 or call.spec.role == "promotion"]
         return max(worthwhile, key=lambda call: (call.spec.role == "promotion", worth[call]), default=None)
 
-    def _ask(self, spec: Spec, function: Function, what: str) -> Any:
+    def _ask(self, spec: StepSpec, function: Function, what: str) -> Any:
         entries = {param.fact: self.state.board.newest(param.fact) for param in function.params}
         # In a preview, an input may be assumed and have no value.
         assumed = not self.run_id and any(entry and entry.value is None for entry in entries.values())
@@ -265,15 +265,17 @@ def _once(step: Step, name: str) -> Step:
     return Step(step.name, {*step.needs, ("once", name)}, step.gives, [("once", name)], step.cost)
 
 
-def may_disappoint(graph: Graph, spec: Spec) -> bool:
+def may_disappoint(graph: Graph, spec: StepSpec) -> bool:
+    """Whether its result could make the rest of the plan useless."""
+    waits = isinstance(spec, ActionSpec) and spec.waits
     return bool(
-        spec.gated or spec.waits or len(spec.results) > 1 or not graph.watchers.keys().isdisjoint(spec.makes)
+        spec.gated or waits or len(spec.results) > 1 or not graph.watchers.keys().isdisjoint(spec.makes)
     )
 
 
 def ordered(
-    graph: Graph, plan: list[tuple[Step, Spec, int]], have: set[Hashable]
-) -> list[tuple[Step, Spec, int]]:
+    graph: Graph, plan: list[tuple[Step, StepSpec, int]], have: set[Hashable]
+) -> list[tuple[Step, StepSpec, int]]:
     """What may disappoint goes early and effects go late, as far as dependencies allow."""
     later: list[set[int]] = [set() for _ in plan]
     makers: dict[Hashable, list[int]] = defaultdict(list)

@@ -6,7 +6,6 @@ from typing import Any
 
 from ..actions import Graph
 from ..board import AuthorityError, Report, RunResources, StoreError, watching, way_round
-from ..memory._reader import relevant
 from ..store import UNFINISHED, Tx, Unreachable
 from ._compatibility import check_fit
 from ._episodes import write_episode
@@ -44,7 +43,7 @@ def resume(
         yield
     try:
         check_fit(graph, journal.state)
-        host.check_ready(graph, journal.state.start.budget)
+        host.world.check_ready(graph, journal.state.start.budget)
     except BaseException:
         journal.release()
         raise
@@ -58,7 +57,7 @@ class Session:
         self.host, self.graph, self.journal, self.driver, self.parent = host, graph, journal, driver, parent
         self.error: Exception | None = None
         self._changed_elsewhere = False
-        journal.crowd = host.crowd(driver)
+        journal.shared_commits = host.shared_commits(driver)
         state, outer = journal.state, parent.rt if parent else None
         meter = outer.meter if outer else Meter(state.start.budget, state.elapsed)
         meter.steps += state.steps
@@ -66,12 +65,7 @@ class Session:
         root_id = outer.root_id if outer else journal.run_id
         guarded, begun_with = graph.has_guards or bool(outer and outer.guarded), state.start.content or {}
         in_a_chat = state.start.turn or guarded or (outer and outer.journal.to_thread)
-        if (
-            begun_with.get("thread")
-            and begun_with.get("by")
-            and (in_a_chat or graph.has_tools)
-            and not host.tape
-        ):
+        if begun_with.get("thread") and begun_with.get("by") and (in_a_chat or graph.has_tools):
             journal.to_thread = ThreadWriter(state, graph.name, journal.scope, root_id, is_root=not outer)
         self.rt: StepRuntime = StepRuntime(
             host=host,
@@ -85,8 +79,7 @@ class Session:
                 root_id,
                 meter,
                 host.writer,
-                partial(relevant, host.db, host.search),
-                host.tape,
+                host.world,
             ),
             tasks=Tasks(driver, self._check),
             meter=meter,
@@ -175,14 +168,16 @@ class Session:
             self._emit(StepEnded(journal.run_id, state.open.row.step, "waiting", ending.reason))
 
         def also(tx: Tx, final: Ending) -> None:
+            if final.out_of_budget:
+                journal.add(rows.OutOfBudget())
             if final.status not in UNFINISHED:
                 ask_about_unknown_outcomes(tx, journal.run_id, state)
             if state.start.episode and not journal.redacted:
                 write_episode(tx, journal.run_id, self.graph.name, journal.scope, final, state)
 
         paused = ending.status is Status.RUNNING and self.driver.stop is Stop.PAUSE
-        more = also if state.start.episode or (state.open and state.open.outcome_unknown) else None
-        return (yield from journal.finish(ending, more, paused=paused))
+        has_more = ending.out_of_budget or state.start.episode or (state.open and state.open.outcome_unknown)
+        return (yield from journal.finish(ending, also if has_more else None, paused=paused))
 
     def _on_change_elsewhere(self) -> None:
         self._changed_elsewhere = True
@@ -197,10 +192,8 @@ class Session:
         late = meter.spent("seconds")
         if not (stop or late or self.journal.stopped):
             return time.monotonic() + meter.seconds_left
-        reason = "it was cancelled" if stop is Stop.CANCEL else late
-        ending = self.journal.stopped or (
-            Ending(Status.STOPPED, reason) if reason else Ending(Status.RUNNING)
-        )
+        cancelled = Ending(Status.STOPPED, "it was cancelled") if stop is Stop.CANCEL else None
+        ending = self.journal.stopped or cancelled or late or Ending(Status.RUNNING)
         leaving = stop is Stop.LEAVE and ending.status is Status.RUNNING
         tasks.closing, tasks.unwanted = True, ending.status is Status.STOPPED
         if meter.seconds_left < -_GRACE_SECONDS or not any(

@@ -81,10 +81,12 @@ def start_once(
 def start_driven(
     host: Host, graph: Graph, inputs: Sequence[Any], options: Options, driver: Driver
 ) -> Waiting[Journal]:
-    new, crowd = _checked(host, graph, inputs, options), host.crowd(driver)
-    if crowd and crowd.is_there and new.thread is None and not new.said:
+    new, shared_commits = _checked(host, graph, inputs, options), host.shared_commits(driver)
+    if shared_commits and shared_commits.is_worthwhile and new.thread is None and not new.said:
         first, quotes = [new.started, *new.given], person(new.by.name) if new.by else None
-        if journal := (yield from Journal.create_in(crowd, host.db, new.id, first, quotes, new.columns)):
+        if journal := (
+            yield from Journal.create_in(shared_commits, host.db, new.id, first, quotes, new.columns)
+        ):
             return journal
     return _store(host, graph, new, held=True)
 
@@ -99,7 +101,7 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
     if options.thread is not None and (by is None or not validate_label(options.thread, "A thread")):
         raise InputError("thread= needs by=, to tell the requesting person's turns from the others.")
     limits = limits_of(graph, budget)
-    host.check_ready(graph, limits)
+    host.world.check_ready(graph, limits)
     _check_target(graph, target)
     run_id, given = new_id("run"), input_rows(graph, inputs, options.named or {})
     if carried := next(memory_in_inputs(graph, [*inputs, *(options.named or {}).values()]), None):
@@ -113,7 +115,11 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
         run_id,
         {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None},
         rows.Started(
-            goal=[target.name, target.fact], budget=limits, episode=options.episode, content=private
+            goal=[target.name, target.fact],
+            budget=limits,
+            episode=options.episode,
+            has_model=bool(host.world.models(None).roles),
+            content=private,
         ),
         given,
         by,

@@ -1,45 +1,84 @@
-"""Where steps turn to a recording instead of the world, when a run is replayed."""
+"""All that a run takes from outside its own code and journal. A replay puts a recording in its place."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from ..actions import Graph, Param
-from ..board import EffectCall, Record, Remembered
-from ..memory._reader import Reader
-from ..models import Models, Turn
-from ..store import Tx
+from ..board import Advice, EffectCall, InputError, Principal, Record, Remembered, visible_from
+from ..memory._reader import Reader, Relevant, advice, relevant
+from ..memory._rows import View
+from ..memory._threads import effect_calls_in_thread
+from ..memory.search import Search
+from ..models import Models
+from ..store import Database, Tx
 from ._calls import Call
 
 
-@dataclass(frozen=True)
-class Played:
-    """What a tool gave, in place of calling it."""
+class World:
+    """The real world. `history.Player` overrides these methods to answer from a recording."""
 
-    result: Turn
-    ran: bool
+    def __init__(self, db: Database, search: Search, models: Models, services: Mapping[type, object]) -> None:
+        self.db = db
+        self.search = search
+        self.services = services
+        self._models = models
 
+    def check_ready(self, graph: Graph, budget: Mapping[str, Any]) -> None:
+        """Refuse before the first step what would otherwise fail halfway."""
+        for cls, spec in graph.services.items():
+            try:
+                self.service(cls)
+            except InputError as error:
+                raise InputError(f"{spec.name} cannot run. {error}") from None
+        if budget["dollars"] is not None:
+            self._models.require_prices()
 
-class Tape(Protocol):
-    """A replay takes one step at a time, so each question is about the step that it last entered."""
+    def service(self, cls: type) -> object:
+        if cls in self.services:
+            return self.services[cls]
+        found = [service for kind, service in self.services.items() if cls in kind.__mro__]
+        if len(found) != 1:
+            raise InputError(
+                f"The runtime has {'several services' if found else 'no service'} for Injected[{cls.__name__}]. "
+                f"Pass Runtime(services={{{cls.__name__}: ...}})."
+            )
+        return found[0]
 
-    def enter(self, graph: Graph, call: Call) -> None: ...
+    def enter(self, graph: Graph, call: Call) -> None:
+        """Called before each move on a step."""
+
+    def stand_in(self, graph: Graph, call: Call, item: int) -> Callable[[], Any] | None:
+        """What to call in place of the user's function, if anything."""
+        return None
 
     def models(self, item: int | None) -> Models:
-        """Models that give the recorded replies. `item` is None for the step's own loop."""
+        """`item` is None for the step's own loop."""
+        return self._models
 
-    def instead_of(self, graph: Graph, call: Call, item: int) -> Callable[[], Any] | None:
-        """What to call in place of an effect's function."""
+    def now(self) -> float:
+        return self.db.now()
 
-    def advice(self, tx: Tx, param: Param) -> tuple[list[Record], bool]:
-        """What was pushed to the parameter, and whether a limit left any out."""
+    def relevant(self, view: View, param: Param, query: str) -> Relevant:
+        return relevant(self.db, self.search, view, param.cls, param.wanted or Advice(), query)
 
-    def reader(self, *arguments: Any) -> Reader: ...
+    def advice(self, tx: Tx, view: View, param: Param, ranked: Relevant) -> tuple[list[Record], bool]:
+        """The memories for an advice parameter, and whether its limit left any out."""
+        return advice(tx, view, param.cls, param.wanted or Advice(), ranked)
 
-    def now(self) -> float: ...
+    def reader(
+        self,
+        view: View,
+        thread: str | None,
+        seen: dict[str, Record],
+        turn: str | None,
+        asker: Principal | None,
+    ) -> Reader:
+        """A step's `Recall`. It adds each record that it reads to `seen`."""
+        return Reader(self.db, view, self.search, thread, seen, turn, asker)
 
-    def bring_candidates(self, cls: type[Remembered], key: str | None) -> None:
-        """Make the store hold those memories as they were."""
+    def before_reading_candidates(self, cls: type[Remembered], key: str | None) -> None:
+        """Called before a rule's candidates are read from the store."""
 
-    def calls_elsewhere(self) -> dict[str, EffectCall]:
-        """What `ctx.calls` held from other runs."""
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> dict[str, EffectCall]:
+        """What `ctx.calls` holds of the thread's other runs."""
+        return effect_calls_in_thread(tx, visible_from(scope), thread) if thread else {}

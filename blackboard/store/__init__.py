@@ -38,12 +38,13 @@ from ._lineage import (
 )
 from ._pools import UNBOUNDED, HasPool, Job, Pool, twin
 from ._retention import prune_runs, pruned_verdicts
-from ._where import Where
+from ._where import SEVERAL, Where
 from .runs import UNFINISHED, with_children
 
 __all__ = [
     "EVERYWHERE",
     "LATER",
+    "SEVERAL",
     "UNBOUNDED",
     "UNFINISHED",
     "Database",

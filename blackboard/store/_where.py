@@ -9,6 +9,7 @@ from ..board import visible_from
 from .tables import records, under
 
 R = records.c
+SEVERAL = "*"
 Condition = ColumnElement[bool]
 Shape = tuple[tuple[str, str], ...]
 """Each entry that narrows, with the name under which its value is bound."""
@@ -38,9 +39,12 @@ class Where(TypedDict, total=False):
     subject: str | None
     speaker: str | None
     source: str | None
-    said_by_a_user: bool
+    role: str | None
     holding_text: str | None
-    origin_holding: str | None
+    imported: bool
+    loaded_from: str | None
+    """Imported from that file or through that folder, or from several."""
+    is_barred: bool
     since: float | None
     until: float | None
     created_by: float | None
@@ -97,7 +101,11 @@ _CONDITIONS: dict[str, Callable[[str], Condition]] = {
     "unhidden": lambda _: ~R.hidden,
     "no_namesake_of_episode": lambda _: R.hidden | (R.type != "Episode"),
     "keyed": lambda _: R.key.is_not(None),
-    "said_by_a_user": lambda _: R.origin.contains('"role":"user"'),
+    "imported": lambda _: R.file.is_not(None),
+    "loaded_from": lambda name: (
+        (R.file == bindparam(name)) | (R.folder == bindparam(name)) | (R.file == SEVERAL)
+    ),
+    "is_barred": lambda _: R.barred.is_not(None),
     "since": lambda name: R.at >= bindparam(name),
     "until": lambda name: R.at <= bindparam(name),
     "created_by": lambda name: R.created <= bindparam(name),
@@ -143,9 +151,8 @@ def bound(wheres: Sequence[Where]) -> tuple[Shape, dict[str, Any]]:
 
 
 def _condition(entry: str, name: str, sqlite: bool) -> Condition:
-    if entry in ("holding_text", "origin_holding"):
-        column = R.text if entry == "holding_text" else R.origin
-        return (func.instr if sqlite else func.strpos)(column, bindparam(name, type_=Text)) > 0
+    if entry == "holding_text":
+        return (func.instr if sqlite else func.strpos)(R.text, bindparam(name, type_=Text)) > 0
     return _CONDITIONS[entry](name) if entry in _CONDITIONS else R[entry] == bindparam(name)
 
 

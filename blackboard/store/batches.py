@@ -1,4 +1,4 @@
-"""Commit the writes of many runs together, so that a crowd of runs shares each transaction and each disk sync."""
+"""Commit the writes of many runs together, so that they share each transaction and each disk sync."""
 
 import threading
 from collections import defaultdict
@@ -40,7 +40,7 @@ class Batches:
         self._lock = threading.Lock()
 
     @property
-    def crowded(self) -> bool:
+    def is_busy(self) -> bool:
         """Whether a write would have company. One that would not is quicker alone."""
         return bool(self._waiting) or self._db.pool.has_backlog
 

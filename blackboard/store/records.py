@@ -51,6 +51,13 @@ class StoredRecord:
     length: int
     doubts: str | None
     hidden: bool
+    role: str | None = None
+    """For a turn of a conversation: "user", "assistant" or "tool"."""
+    file: str | None = None
+    folder: str | None = None
+    """For an imported observation, digests of its file and of the path that was loaded; or `SEVERAL`."""
+    barred: int | None = None
+    """For imported words that were revoked, the authority up to which nobody may import them again."""
 
 
 class Brief(NamedTuple):

@@ -34,7 +34,7 @@ class Vote(TypedDict):
     reason: str
     approve: bool
     authority: int
-    at: NotRequired[float]
+    at: float
     once: NotRequired[bool]
     corrects: NotRequired[bool]
     own_value: NotRequired[bool]
@@ -107,6 +107,13 @@ def for_a_value(tx: Tx, run_id: str, id: str | None) -> str | None:
 
 def of_runs(tx: Tx, run_ids: Iterable[str]) -> list[str]:
     return [row.id for row in tx.among(_OF_RUNS, run_ids)]
+
+
+def behind_grant(tx: Tx, run_id: str, grant: str) -> str | None:
+    """The request of that run whose approval made the grant, unless the run has been pruned."""
+    return next(
+        (one.id for one in among(tx, of_runs(tx, [run_id])) if (one.answer or {}).get("grant") == grant), None
+    )
 
 
 def update(tx: Tx, id: str, **changes: Any) -> None:

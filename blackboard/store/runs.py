@@ -84,6 +84,13 @@ def find(tx: Tx, id: str) -> StoredRun:
     return StoredRun(**row._asdict())
 
 
+def root_of(tx: Tx, run: StoredRun) -> StoredRun:
+    """The run itself, or for a delegate's run the outermost one that it is a step of."""
+    while run.parent:
+        run = find(tx, run.parent)
+    return run
+
+
 def among(tx: Tx, ids: Collection[str]) -> list[StoredRun]:
     return [StoredRun(**row._asdict()) for row in tx.among(_BY_IDS, ids)]
 

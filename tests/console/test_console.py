@@ -5,7 +5,7 @@ from fastapi.testclient import TestClient
 
 from blackboard import Escalate, InputError, Runtime, Status
 from blackboard.console import create_app
-from blackboard.hosting import Config, hash_token
+from blackboard.hosting import Config, hash_token, load_config
 from tests.support import OWNER, A, Habit, Pass, eventually, gated, tell
 
 HOSTILE = "<script>alert(1)</script>"
@@ -123,3 +123,19 @@ def test_forms_are_guarded_sizes_are_limited_and_text_stays_text(site):
         page = site.get(shown)
         assert "&lt;script&gt;" in page.text and HOSTILE not in page.text
         assert "default-src 'none'" in page.headers["content-security-policy"]
+
+
+def test_an_empty_scope_is_refused_wherever_none_means_every_scope(tmp_path):
+    with Runtime() as rt:
+        for look in (rt.pending, rt.runs, rt.memory.pending, rt.memory.everything):
+            with pytest.raises(InputError, match="scope"):
+                look(scope="")
+        with pytest.raises(InputError, match="run_id"):
+            rt.pending(run_id="")
+        with pytest.raises(InputError, match="scope"):
+            rt.memory.export(tmp_path / "all.jsonl", scope="")
+
+
+def test_a_config_is_loaded_from_a_path_that_is_a_string(tmp_path):
+    (tmp_path / "blackboard.toml").write_text('database = "here.db"', encoding="utf-16")
+    assert load_config(str(tmp_path / "blackboard.toml")).database == str(tmp_path / "here.db")

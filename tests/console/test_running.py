@@ -116,7 +116,7 @@ def test_an_alert_that_is_sent_twice_makes_one_run(rt, serve):
         serve([incident.agent]).sign_in("lead"),
         json.loads(Path(incident.__file__).with_name("alert.json").read_text()),
     )
-    host_of(rt).services[incident.Service] = None
+    host_of(rt).world.services[incident.Service] = None
     path = "/api/agents/incident/runs?scope=acme&key_from=groupKey,alerts.status,alerts.startsAt"
     replies = at_once(*[lambda: console.post(path, json=alert)] * 3)
     assert sorted(reply.status_code for reply in replies) == [200, 200, 201] and len(rt.runs()) == 1

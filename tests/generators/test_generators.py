@@ -59,9 +59,9 @@ def test_no_model_gets_a_call_past_the_gate(histories):
 @pytest.mark.parametrize(
     ("removal", "fault"),
     [
-        ((gate, "guard_verdict", lambda returned: Allow()), "a prohibition|a call was made without"),
-        ((gate, "people_to_ask", lambda *call: []), "a call was made without its yes"),
-        ((_proposed_calls, "under_floor", lambda *advice: []), "a call was made without its yes"),
+        ((_proposed_calls, "_checked", lambda returned: Allow()), "a prohibition|a call was made without"),
+        ((_proposed_calls, "_ask_for", lambda *guard: None), "a call was made without its yes"),
+        ((gate.Source, "meets", lambda *floor: True), "a call was made without its yes"),
         ((gate, "dead_grants", lambda *grants: []), "a tool ran without its grant"),
     ],
     ids=["verdicts", "requests", "the floor", "dead grants"],

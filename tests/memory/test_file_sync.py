@@ -123,17 +123,6 @@ def test_a_memory_follows_its_file_through_edits_and_back(rt, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["We deploy on Tuesday.", guide().partition("---\n#")[2]], ids=["short", "long"]
-)
-def test_what_the_first_release_imported_is_adopted_and_then_synced(rt, tmp_path, text):
-    old = rt.memory.observe(text.strip(), by=MEMBER, source="file:a.md", at=datetime(2020, 1, 1, tzinfo=UTC))
-    for _ in range(2):
-        assert {one.id for one in rt.memory.load(write(tmp_path / "a.md", text), by=MEMBER)} == {old.id}
-    rt.memory.load(write(tmp_path / "a.md", text.replace("Tuesday", "Thursday")), by=MEMBER)
-    assert "Tuesday" not in str(live(rt)) and "Thursday" in str(live(rt))
-
-
-@pytest.mark.parametrize(
     ("name", "text"),
     [
         ("2026-03-04.md", "Hi"),

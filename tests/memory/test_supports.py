@@ -1,6 +1,5 @@
 """A memory that several things stand behind, and the doubts that weaker ones can raise."""
 
-import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -327,18 +326,6 @@ def test_a_released_memory_that_is_written_again_without_its_release_is_held_aga
     tell(rt, source="second")
     rt.revoke(source="first", by=OWNER)
     assert [one.source for one in rt.memory.pending()] == ["second"]
-
-
-@pytest.mark.parametrize(("by_a_run", "doubted"), [(True, True), (False, False)])
-def test_any_step_may_have_written_a_runs_memory_in_the_first_format(rt, by_a_run, doubted):
-    old = learn(rt, "old") if by_a_run else tell(rt, Habit(statement="old"), BOT, key="k")
-    with rt._db.write(EVERYWHERE) as tx:
-        [row] = tx.all(records.select().where(records.c.id == old.id))
-        origin = {name: note for name, note in json.loads(row.origin).items() if name != "steps"}
-        tx.run(records.update().where(records.c.id == old.id).values(origin=json.dumps(origin)))
-    tell(rt, Tip(statement="junk"), STRANGER)
-    learn(rt, "weakened")
-    assert bool(rt.memory.record(old.id).review) is doubted
 
 
 def test_a_memory_that_loses_its_confirmation_with_its_evidence_takes_only_what_is_no_stronger(rt):

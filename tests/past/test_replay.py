@@ -26,7 +26,7 @@ from blackboard.store import tables
 from blackboard.testing import ScriptedModel, assert_replays
 from tests.past.desk import Filed, Link, Page, Topic, World, newsletter
 from tests.past.test_rerun import editor, failed_at
-from tests.support import MEMBER, OWNER, A, B, Habit, Out, Pass, Tip, answer, gated, step, tell
+from tests.support import MEMBER, OWNER, STRANGER, A, B, Habit, Out, Pass, Tip, answer, gated, step, tell
 
 call = ScriptedModel.call
 
@@ -264,3 +264,24 @@ def test_a_promotion_that_no_longer_grants_is_named_when_nothing_else_can_run(rt
     tell(rt)
     replayed = rt.replay(build(Reject("too old")), rt.run(build(Promote(Pass())), A()).id)
     assert replayed.diverged_at == "rule" and "too old" in replayed.reason
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_a_chat_turn_replays_with_the_history_that_it_read(open_rt, approve):
+    agent = Agent("shop")
+
+    @agent.tool(effect=True, confirm="lead")
+    def refund(cents: int) -> str:
+        return "Refunded."
+
+    @agent.goal(tools=[refund])
+    def reply(message: Message, memory: Recall) -> Loop[Message]:
+        return Loop([*memory.messages(), message])
+
+    rt = open_rt(llm=ScriptedModel(ScriptedModel.call("refund", cents=5), "Not yet.", "Settled.", "Bye."))
+    turns = [
+        rt.run(agent, Message.user(text), by=STRANGER, thread="t") for text in ("Refund me", "Any news?")
+    ]
+    answer(rt, agent, turns[0], approve)
+    turns.append(rt.run(agent, Message.user("Thanks"), by=STRANGER, thread="t"))
+    assert [str(replayed) for turn in turns if not (replayed := rt.replay(agent, turn.id)).same] == []

@@ -179,7 +179,7 @@ def test_its_vectors_are_used_as_they_are(rt):
 
 def test_its_runs_replay_and_backtest_without_a_difference(rt):
     for info in rt.runs():
-        if info.parent is None and info.agent in AGENTS and info.scope not in ("chat", "action/items"):
+        if info.parent is None and info.agent in AGENTS:
             program.broken.clear()
             if info.status is Status.FAILED:
                 program.broken.add("file")

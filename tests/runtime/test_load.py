@@ -57,7 +57,7 @@ def test_a_crowd_of_runs_shares_commits_and_each_is_stored_whole(rt, monkeypatch
 
 @pytest.fixture
 def crowded(monkeypatch):
-    monkeypatch.setattr(batches.Batches, "crowded", True)
+    monkeypatch.setattr(batches.Batches, "is_busy", True)
 
 
 @pytest.mark.parametrize("committed", [False, True])

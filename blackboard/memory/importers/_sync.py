@@ -8,7 +8,7 @@ do not undo each other.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import lru_cache
 from typing import Any
 
 from ...board import Principal, Record, digest, moment, printable, to_json
@@ -19,7 +19,7 @@ from .._claims import Claim, remember, rewrite_on_remaining_supports
 from .._endings import cascade
 from .._observations import Said, audit_entry, observation_of
 from .._policies import Progress
-from .._rows import columns_from_supports, origin_of, record_of
+from .._rows import columns_from_supports, origin_columns, origin_of, record_of
 from ._files import log
 
 _BATCH = 500
@@ -35,7 +35,7 @@ class Part:
     stated: Sequence[object]
     """Whatever else its file says about it. A change to that is an edit."""
     whole: str | None = None
-
+    """For a section of a long file, all of that file's text."""
     dated: bool = False
     """Its file says when it was written."""
 
@@ -44,6 +44,16 @@ class Part:
         self.words = digest(self.said.text, self.said.subject, self.memory)[:24]
         labels = [self.shown.get(name) for name in ("heading", "title", "status")]
         self.content = digest(self.words, labels, list(map(str, self.stated)))[:24]
+        self.undivided = self.words
+        """The content of a record that holds its whole item, and says nothing of its place. That stands for it too."""
+        if self.whole:
+            self.undivided = _whole_words(self.whole, self.said.subject)
+
+
+@lru_cache(maxsize=1)
+def _whole_words(text: str, subject: str | None) -> str:
+    """Cached, since each section of a file asks for it."""
+    return digest(text, subject, None)[:24]
 
 
 def note_revocation(tx: Tx, revoked: Sequence[StoredRecord], by: Principal) -> None:
@@ -59,7 +69,7 @@ def note_revocation(tx: Tx, revoked: Sequence[StoredRecord], by: Principal) -> N
                 notes["part"] = part | {
                     "barred": int(max(by.authority, said.authority, part.get("barred", 0)))
                 }
-                records.update(tx, [said.id], origin=columns_from_supports(supports, notes)["origin"])
+                records.update(tx, [said.id], **origin_columns(supports, notes))
 
 
 def sync(
@@ -71,10 +81,10 @@ def sync(
     files = {root, *(part.file for part in parts)}
     # A file may have been loaded before through another folder, under another name.
     imported = records.find(
-        tx, mine, {"origin_holding": to_json(root) if len(files) == 1 else '"files":', "unended": True}
+        tx, mine, Where(imported=True, loaded_from=root if len(files) == 1 else None, unended=True)
     )
     related = [row for row in imported if not files.isdisjoint(_places(origin_of(row)[1].get("part", {})))]
-    barred = records.find(tx, mine, {"origin_holding": '"barred":'})
+    barred = records.find(tx, mine, {"is_barred": True})
     known = _Known(tx, {row.id: row for row in (*earlier, *related, *barred)}.values())
     left = known.left_by(parts, root, by)
     # Where only a date or a title has changed, the old memory must go first, or the new one would just repeat it.
@@ -104,11 +114,9 @@ class _Known:
         self._tx = tx
         self.rows = {row.id: row for row in rows}
         self.notes = {id: origin_of(row)[1].get("part", {}) for id, row in self.rows.items()}
-        self._by_text: dict[tuple[str, str], list[StoredRecord]] = defaultdict(list)
-        """Those of the first release, which kept no notes and kept a long file whole."""
         self._by_content: dict[tuple[str, str], list[StoredRecord]] = defaultdict(list)
         self._barred: dict[str, list[StoredRecord]] = defaultdict(list)
-        """By their words; and for sections, by their source too."""
+        """By their words, and by their source."""
         self.first_said: dict[tuple[str, str], float] = {}
         self._turns: dict[str, int] = defaultdict(int)
         self._changed: set[str] = set()
@@ -119,15 +127,12 @@ class _Known:
 
     def add(self, row: StoredRecord, note: dict[str, Any]) -> None:
         self.rows[row.id], self.notes[row.id] = row, note
-        if "words" not in note:
-            self._by_text[row.source, row.text].append(row)
-        else:
+        if "words" in note:
             for place in (row.source, *note["files"]):
                 self._by_content[place, note["content"]].append(row)
-            for key in (
-                [note["words"], *([row.source] if "heading" in note else [])] if "barred" in note else ()
-            ):
-                self._barred[key].append(row)
+            if "barred" in note:
+                self._barred[note["words"]].append(row)
+                self._barred[row.source].append(row)
             if row.ended is None:
                 self.first_said.setdefault((row.source, note["words"]), row.at)
         self._turns[row.source] = max(self._turns[row.source], row.turn or 0)
@@ -143,21 +148,15 @@ class _Known:
     def save_notes(self) -> None:
         for row in records.load(self._tx, self._changed).values():
             supports, notes = origin_of(row)
-            origin = columns_from_supports(supports, notes | {"part": self.notes[row.id]})["origin"]
-            records.update(self._tx, [row.id], origin=origin)
+            records.update(
+                self._tx, [row.id], **origin_columns(supports, notes | {"part": self.notes[row.id]})
+            )
 
     def left_by(self, parts: Sequence[Part], root: str, by: Principal) -> list[StoredRecord]:
         """Those that no file holds any more. One that is stronger than the importer is not theirs to end."""
-        held, files, left = (
-            {(part.file, part.content) for part in parts},
-            {root, *(part.file for part in parts)},
-            [],
-        )
-        held |= {
-            (part.file, digest(part.whole))
-            for part in {one.file: one for one in parts}.values()
-            if part.whole
-        }
+        held = {(part.file, content) for part in parts for content in (part.content, part.undivided)}
+        files = {root, *(part.file for part in parts)}
+        left = []
         for row in self.rows.values():
             note = self.notes[row.id]
             if row.ended is None and row.authority <= by.authority and note.get("files"):
@@ -174,39 +173,33 @@ class _Known:
     def revoked(self, part: Part) -> StoredRecord | None:
         """What was revoked of these same words, by someone whose word counts against this importer's."""
         said = part.said
-        within = [
-            row
-            for row in self._barred.get(said.source, ())
-            if row.text in said.text and row.text != said.text
-        ]
-        for row in (*self._barred.get(part.words, ()), *within):
-            if self.notes[row.id]["barred"] >= said.by.authority:
-                if row in within:
-                    log.warning(
-                        printable(
-                            f"Part of {said.source} is left out: it holds the revoked {row.id}. Remove those words."
-                        )
-                    )
+
+        def counts(row: StoredRecord) -> bool:
+            return bool(self.notes[row.id]["barred"] >= said.by.authority)
+
+        for row in filter(counts, (*self._barred.get(part.words, ()), *self._barred.get(part.undivided, ()))):
+            return self.memory_of(row, part) or row
+        for row in filter(counts, self._barred.get(said.source, ())):
+            if "heading" in self.notes[row.id] and row.text in said.text and row.text != said.text:
+                left_out = (
+                    f"Part of {said.source} is left out: it holds the revoked {row.id}. Remove those words."
+                )
+                log.warning(printable(left_out))
                 return self.memory_of(row, part) or row
-        old = self._of_the_first_release(part)
-        return next(
-            (row for row in old if row.state == "revoked" and row.authority >= said.by.authority), None
-        )
+        return None
 
     def unchanged(self, part: Part) -> StoredRecord | None:
+        """The live record that the same importer made of the same content."""
         said = part.said
-        noted = (
-            row
-            for place in (part.file, said.source)
-            for row in self._by_content.get((place, part.content), ())
-        )
-        old = (row for row in self._of_the_first_release(part) if row.subject == said.subject)
-        theirs = (
-            row
-            for row in chain(noted, old)
-            if (row.speaker, row.authority) == (said.by.name, said.by.authority)
-        )
-        return next((row for row in theirs if row.ended is None), None)
+        for content in (part.content, part.undivided):
+            for place in (part.file, said.source):
+                for row in self._by_content.get((place, content), ()):
+                    if row.ended is None and (row.speaker, row.authority) == (
+                        said.by.name,
+                        said.by.authority,
+                    ):
+                        return row
+        return None
 
     def memory_of(self, row: StoredRecord, part: Part) -> StoredRecord | None:
         if part.claim is None:
@@ -216,18 +209,6 @@ class _Known:
         return max(
             (one for one in made if (one.value, one.key) == wanted), key=lambda one: one.seq, default=None
         )
-
-    def _of_the_first_release(self, part: Part) -> Iterable[StoredRecord]:
-        """Such a record stands until its file changes."""
-        for text in (part.said.text, part.whole or ""):
-            for row in self._by_text.get((part.said.source, text), ()):
-                adopted_as_another = self.notes[row.id].get("content") not in (
-                    None,
-                    part.content,
-                    digest(part.whole),
-                )
-                if not adopted_as_another and (not part.claim or self.memory_of(row, part)):
-                    yield row
 
 
 def _store(tx: Tx, known: _Known, parts: Sequence[Part], root: str) -> list[Record]:
@@ -257,14 +238,12 @@ def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[Store
             # It stays a part of its folder, so that deleting it from there is noticed.
             note["files"] = {}
         if row.text == part.whole:
-            known.note(row, content=digest(part.whole), files=files | note["files"])
+            known.note(row, files=files | note["files"])
         elif part.file not in files or row.id not in known.placed:
             known.note(row, **note | {"files": files | note["files"]})
         known.placed.add(row.id)
         supports, notes = origin_of(row)
-        return replace(
-            row, origin=columns_from_supports(supports, notes | {"part": known.notes[row.id]})["origin"]
-        )
+        return replace(row, **origin_columns(supports, notes | {"part": known.notes[row.id]}))
     before = None if part.dated else known.first_said.get((part.said.source, part.words))
     row = observation_of(replace(part.said, at=moment(before)) if before else part.said, tx.now)
     searched = [*(str(part.shown.get(name, "")) for name in ("title", "heading")), row.text]

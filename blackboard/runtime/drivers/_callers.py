@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeVar
 from ...board import InputError
 from .._outcomes import Waiting
 from ._driver import Driver, Stop
-from ._event_loops import call_on
+from ._event_loops import call_soon
 
 T = TypeVar("T")
 OnCancel = Literal["stop", "pause", "detach"]
@@ -193,13 +193,13 @@ def _start(
         _see_out(driver, ended)
     driver.ended.add_done_callback(lambda _: _call_soon(loop, ended.set))
     # Thousands may be started at once, and each sets threads to work that compete with this loop.
-    call_on(loop, partial(driver.start, work))
+    call_soon(loop, partial(driver.start, work))
     return ended
 
 
 def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[..., Any], *arguments: Any) -> None:
     with suppress(RuntimeError):
-        call_on(loop, partial(callback, *arguments))
+        call_soon(loop, partial(callback, *arguments))
 
 
 def _see_out(driver: Driver, ended: asyncio.Event) -> None:

@@ -56,7 +56,7 @@ class _Mailbox:
 _mailboxes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox] = WeakKeyDictionary()
 
 
-def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+def call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
     """From any thread, in order. Raises `RuntimeError` if the loop is closed."""
     (_mailboxes.get(loop) or _mailboxes.setdefault(loop, _Mailbox())).post(loop, callback)
 

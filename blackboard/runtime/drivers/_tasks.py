@@ -20,7 +20,7 @@ from ...models import Unavailable
 from ...store import Job, Pool
 from .._outcomes import Halted, NotStarted, Waiting
 from ._driver import Driver, Stop
-from ._event_loops import StepTask, call_on, private_loop
+from ._event_loops import StepTask, call_soon, private_loop
 
 
 @dataclass(eq=False)
@@ -241,7 +241,7 @@ class Tasks:
         context = contextvars.copy_context()
         self._start_clock(task, attempt)
         try:
-            call_on(self._driver.loop or private_loop(context), begin)
+            call_soon(self._driver.loop or private_loop(context), begin)
         except RuntimeError:
             # The caller's loop has closed.
             self._driver.request(Stop.PAUSE)

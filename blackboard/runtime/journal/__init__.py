@@ -2,26 +2,35 @@
 
 from . import _journal, rows
 from ._holders import LEASE_SECONDS, is_held
-from ._journal import Crowd, Fenced, Journal, persistently, read_state
-from ._parts import Granted
+from ._journal import Fenced, Journal, SharedCommits, persistently, read_state
+from ._parts import Effect, Granted, OpenStep
 from ._recorder import Recorder
 from ._spans import Span, spans
 from ._state import State
 from ._thread import ThreadWriter, thread_node
 from ._tracebacks import describe_error, raised
-from ._unknown_outcomes import ask_about_unknown_outcomes, wind_up_stopped_runs
+from ._unknown_outcomes import (
+    OutcomeQuestion,
+    ask_about_outcome,
+    ask_about_unknown_outcomes,
+    wind_up_stopped_runs,
+)
 
 __all__ = [
     "LEASE_SECONDS",
-    "Crowd",
+    "Effect",
     "Fenced",
     "Granted",
     "Journal",
+    "OpenStep",
+    "OutcomeQuestion",
     "Recorder",
+    "SharedCommits",
     "Span",
     "State",
     "ThreadWriter",
     "_journal",
+    "ask_about_outcome",
     "ask_about_unknown_outcomes",
     "describe_error",
     "is_held",

@@ -9,15 +9,15 @@ NEAREST = 8
 class GrantBits:
     def __init__(self) -> None:
         self.held = 0
-        """Those that steps have stood on, and that are not known to have ended."""
+        """The grants that this run's steps have used, and that are still live as far as it knows."""
         self.acted = 0
-        """Those that effects stood on."""
+        """The grants that an effect relied on. If one of them ends, the run stops."""
         self.upon = 0
-        """Those behind the step that started this run."""
+        """For a delegate's run, the grants behind the step that started it."""
         self.own = 0
-        """Those made for this run alone. The store marks each as ended the moment that it does."""
-        self.disowned = 0
-        """Those that the running code would not give."""
+        """The grants that were made for this run alone. The store marks each the moment that it ends."""
+        self.overruled = 0
+        """The grants that were judged again after a resumption, and that today's code would not give."""
         self._ids: list[str] = []
         self._places: dict[str, int] = {}
 

@@ -57,15 +57,15 @@ def persistently(db: Database, attempt: Callable[[], T]) -> T:
 
 
 @dataclass(frozen=True)
-class Crowd:
-    """The other runs with which one can share a commit, and how to wake that one once the commit has ended."""
+class SharedCommits:
+    """Lets a run commit its rows together with those of other runs. `wake` is called when such a commit has ended."""
 
     batches: Batches
     wake: Callable[[], None]
 
     @property
-    def is_there(self) -> bool:
-        return self.batches.crowded
+    def is_worthwhile(self) -> bool:
+        return self.batches.is_busy
 
     def commit(self, write: RunWrite) -> Waiting[bool]:
         self.batches.add(write, self.wake)
@@ -84,7 +84,7 @@ class Journal:
         self.stopped: Ending | None = None
         self.redacted = False
         """Its values were erased or purged, so no more may be written."""
-        self.crowd: Crowd | None = None
+        self.shared_commits: SharedCommits | None = None
         self.to_thread: Callable[[Tx, Sequence[Row]], None] | None = None
         """Given the rows of each transaction, for a run that keeps its thread up to date."""
         self._pending: list[Row] = []
@@ -102,7 +102,7 @@ class Journal:
     @classmethod
     def create_in(
         cls,
-        crowd: Crowd,
+        shared_commits: SharedCommits,
         db: Database,
         run_id: str,
         first: Sequence[Row],
@@ -112,7 +112,9 @@ class Journal:
         """The same for a held run, in a shared commit. None if that failed."""
         now = db.now()
         stored = [encode(row, run_id, seq, now) for seq, row in enumerate(first)]
-        if not (yield from crowd.commit(RunWrite(run_id, 1, stored, lease(db) | dict(columns), quotes))):
+        if not (
+            yield from shared_commits.commit(RunWrite(run_id, 1, stored, lease(db) | dict(columns), quotes))
+        ):
 
             def was_written() -> bool:
                 with db.read() as tx:
@@ -207,10 +209,10 @@ class Journal:
 
     def commit(self, *rows: Row, even_if_stopped: bool = False) -> Waiting[None]:
         """Rows by themselves. Where many runs are busy, this waits for a commit that it shares with theirs."""
-        if self.crowd and self.crowd.is_there and not self.to_thread:
+        if self.shared_commits and self.shared_commits.is_worthwhile and not self.to_thread:
             now = self.db.now()
             stored = [encode(row, self.run_id, n, now) for n, row in enumerate(rows, len(self.state.rows))]
-            written = yield from self.crowd.commit(RunWrite(self.run_id, self.epoch, stored))
+            written = yield from self.shared_commits.commit(RunWrite(self.run_id, self.epoch, stored))
             self._settle(rows, now, written, even_if_stopped)
         elif len(rows) == 1:
             self.append(rows[0], even_if_stopped=even_if_stopped)
@@ -247,9 +249,9 @@ class Journal:
         self, ending: Ending, also: Callable[[Tx, Ending], None] | None = None, *, paused: bool = False
     ) -> Waiting[Ending]:
         """Give up the lease. A stop by someone else stands over any other ending."""
-        if self.crowd and self.crowd.is_there and not (also or paused):
+        if self.shared_commits and self.shared_commits.is_worthwhile and not (also or paused):
             write = RunWrite(self.run_id, self.epoch, ending=(ending.status.value, ending.reason))
-            if (yield from self.crowd.commit(write)):
+            if (yield from self.shared_commits.commit(write)):
                 return ending
 
         def change(tx: Tx) -> Ending:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from ...board import Entry
 from .._calls import idempotency_key
@@ -18,9 +19,7 @@ class OpenStep:
     """What it waits for, unless that is word of an effect's outcome."""
     code: str | None = None
     """The fingerprint of the code that asked it, or was last found to agree with it."""
-    confirmation: rows.Asked | None = None
-    confirmed: str | None = None
-    """The grant that a person's confirmation wrote."""
+    confirmed: rows.Confirmed | None = None
     verdicts: list[rows.Judged] = field(default_factory=list)
     outcome_unknown: set[int] = field(default_factory=set)
     """The items whose effect began and has no known outcome. A step that does not fan out is item 0."""
@@ -44,6 +43,12 @@ class OpenStep:
         return bool(self.performed or (self.calls_made and self.outcome_unknown))
 
     @property
+    def pins(self) -> dict[str, Any]:
+        """By fact or memory id, the inputs that a person was shown otherwise than they are stored."""
+        asked = (row.content for item in sorted(self.call_requests) for row in self.call_requests[item])
+        return {key: value for content in asked if content for key, value in content.get("pins", {}).items()}
+
+    @property
     def items_done(self) -> int:
         return sum(not row.skipped for row in self.items.values())
 
@@ -54,7 +59,7 @@ class OpenStep:
 
 @dataclass
 class Effect:
-    """One that began, and is not known to have done nothing."""
+    """An effect that began, and that has happened or may have."""
 
     began: rows.Began
     performed: bool = False
@@ -74,6 +79,8 @@ class Granted:
     code: str | None = None
     judged_at: float = 0
     counted_others: bool = False
+    confirmation: str | None = None
+    """For an action with `confirm=`, the request that a person approved."""
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ... import gate
-from ...actions import Graph, Kind, Param
-from ...board import Advice, Record
-from ...gate import Answer, Proposal, Terms
+from ...actions import Graph, Kind, Param, StepSpec
+from ...board import Advice, ModelError, Record
+from ...gate import Answer, GrantProposal, Terms
 from ...memory._claims import Claim
-from ...memory._reader import Relevant, advice
+from ...memory._reader import Relevant
 from ...memory._rows import View
 from ...memory._writer import Writer
 from ...store import EVERYWHERE, Edge, Tx, above, audit, batches, grants, link, person, requests
 from ...store.requests import RequestKind
 from .._calls import Call, Result
-from .._outcomes import Meter, NotStarted, Waiting
-from .._world import Tape
+from .._outcomes import Meter, ModelCallFailed, NotStarted, Waiting
+from .._world import World
 from . import rows
 from ._grant_bits import NEAREST
 from ._journal import Journal, persistently
@@ -34,8 +34,7 @@ class Recorder:
         root_id: str,
         meter: Meter,
         memory: Writer,
-        ranker: Callable[[View, Any, Advice, str], Relevant],
-        tape: Tape | None,
+        world: World,
     ) -> None:
         self.journal = journal
         self._state = journal.state
@@ -43,8 +42,7 @@ class Recorder:
         self._root_id = root_id
         self._meter = meter
         self._memory = memory
-        self._ranker = ranker
-        self._tape = tape
+        self._world = world
 
     def view(self, call: Call | None = None) -> View:
         return View(self.journal.scope, self._root_id, call.node if call else None)
@@ -78,7 +76,7 @@ class Recorder:
         """Those that this run may no longer stand on."""
         known = self._state.grants
         looked_at = {*known.ids(bits, NEAREST), *known.ids(bits & ~known.own)}
-        dead = {*gate.dead_grants(tx, looked_at, self.view()), *known.ids(bits & known.disowned)}
+        dead = {*gate.dead_grants(tx, looked_at, self.view()), *known.ids(bits & known.overruled)}
         if len(looked_at) < bits.bit_count():
             dead.update(known.among(grants.ended_in_run(tx, self._root_id), bits))
         return sorted(dead)
@@ -111,14 +109,9 @@ class Recorder:
         call.begun = True
 
     def _push(self, tx: Tx, call: Call, param: Param) -> list[Record]:
-        wanted, ranked = (
-            param.wanted or Advice(),
-            (call.ranked or {})[param.key] if param.key in call.queries else Relevant(),
-        )
-        if self._tape:
-            found, more = self._tape.advice(tx, param)
-        else:
-            found, more = advice(tx, self.view(call), param.cls, wanted, ranked)
+        wanted = param.wanted or Advice()
+        ranked = (call.ranked or {}).get(param.key, Relevant())
+        found, more = self._world.advice(tx, self.view(call), param, ranked)
         if more and (call.node, param.key) not in self._state.limited:
             about: dict[str, Any] = {"key": param.key, "parameter": param.name, "limit": wanted.limit}
             self.journal.add(rows.AdviceLimited(node=call.node, step=call.spec.name, **about))
@@ -129,7 +122,7 @@ class Recorder:
         if call.queries and call.ranked is None:
             params = {param.key: param for param in call.spec.advice}
             call.ranked = {
-                key: self._ranker(self.view(call), params[key].cls, params[key].wanted or Advice(), query)
+                key: self._world.relevant(self.view(call), params[key], query)
                 for key, query in call.queries.items()
             }
 
@@ -151,6 +144,7 @@ class Recorder:
 
     def _opened(self, call: Call, **more: Any) -> rows.Opened:
         spec = call.spec
+        assert isinstance(spec, StepSpec), "a tool's step is open before the tool is called"
         read = {key: [record.id for record in records] for key, records in (call.advice or {}).items()}
         more |= {"role": spec.confirm, "expects": spec.expects} if spec.effect else {}
         return rows.Opened(
@@ -192,12 +186,10 @@ class Recorder:
 
         self.transaction(call, change, audited=call.governed)
 
-    def start(self, call: Call, item: int, arguments: Callable[[], Any]) -> None:
+    def start(self, call: Call, item: int) -> None:
         """Before each attempt at a step's function. An effect's intent is on record before it is called."""
         if not call.start_recorded and (call.spec.effect or call.grants or (call.advised and not call.begun)):
-            self.transaction(
-                call, lambda tx: self.record_start(tx, call, item, arguments()), audited=call.governed
-            )
+            self.transaction(call, lambda tx: self.record_start(tx, call, item, None), audited=call.governed)
         call.start_recorded = False
 
     def remembering(
@@ -252,16 +244,17 @@ class Recorder:
         else:
             yield from self.journal.commit(row, even_if_stopped=even_if_stopped)
 
-    def done(self, call: Call, result: Result, final: bool, **more: Any) -> rows.Done:
+    def done(
+        self, call: Call[StepSpec], result: Result, final: bool, kind: type[rows.Done], **more: Any
+    ) -> rows.Done:
         spec = call.spec
         pairs = list(zip(spec.results[result.outcome], result.facts, strict=True))
-        return rows.Done(
+        return kind(
             outcome=result.outcome,
             elapsed=round(self._meter.elapsed, 3),
             out=[[out.slot, facts] for out, facts in pairs],
             advised=call.advised and not spec.gated,
             read=call.read,
-            promotion=spec.role == "promotion",
             effect=spec.acts,
             followed=spec.followed,
             surprise=any(facts != out.facts for out, facts in pairs),
@@ -270,11 +263,11 @@ class Recorder:
             attempts=call.attempts,
             clock=call.clock,
             # Items and rounds are in the journal already.
-            content=None if "items" in more or "round" in more else result.values,
+            content=None if kind in (rows.FannedOut, rows.Refined) else result.values,
             **self.on_entries(call) | more,
         )
 
-    def fail(self, call: Call, error: Exception, **more: Any) -> None:
+    def fail(self, call: Call[StepSpec], error: Exception, kind: type[rows.Failed], **more: Any) -> None:
         spec, current = call.spec, self._state.open
         fatal = gate.ends_run(spec, "failed", advised=call.advised, confirmed=call.confirmed)
         if spec.effect and current and (done := current.items_done):
@@ -290,12 +283,15 @@ class Recorder:
             "began": call.began or self.journal.db.now(),
             "attempts": call.attempts,
             "clock": call.clock,
+            "by_model": isinstance(error, ModelError | ModelCallFailed),
         } | more
-        failed = rows.Failed(node=call.node, step=spec.name, content=text, **facts)
+        failed = kind(node=call.node, step=spec.name, content=text, **facts)
         noted: list[rows.Row] = [failed] if spec.each else [raised(call.node, spec.name, error), failed]
         self.journal.write(lambda tx: list(map(self.journal.add, noted)))
 
-    def refuse(self, call: Call, reason: str, *, denied: bool, by: str | None, forced: bool) -> None:
+    def refuse(
+        self, call: Call[StepSpec], reason: str, *, denied: bool, by: str | None, forced: bool
+    ) -> None:
         """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
         what = "was denied" if denied else "was refused by a guard" if call.spec.guards else "granted nothing"
         fatal = gate.ends_run(call.spec, what, advised=call.advised, forced=forced)
@@ -326,10 +322,10 @@ class Recorder:
 
     def proposal(
         self, call: Call, memories: Sequence[str], skips: Sequence[str] = (), *, asking: bool = True
-    ) -> Proposal:
+    ) -> GrantProposal:
         """A request names every grant behind it, so that it is withdrawn the moment that one ends."""
         upon = self._state.grants.ids(call.grants) if asking else self.sources(call)[len(call.behind) :]
-        return Proposal(
+        return GrantProposal(
             self._root_id, call.node, call.spec.name, self.journal.scope, memories, sorted(upon), skips
         )
 
@@ -344,7 +340,9 @@ class Recorder:
         **more: Any,
     ) -> None:
         terms = replace(terms, agent=self._graph.name)
-        id = gate.ask(tx, kind, self._root_id, self.journal.scope, call.spec.name, terms, words, timeout)
+        id = gate.open_request(
+            tx, kind, self._root_id, self.journal.scope, call.spec.name, terms, words, timeout
+        )
         self.note_request(tx, call, id, kind, **more)
 
     def note_request(self, tx: Tx, call: Call, id: str, kind: RequestKind, **more: Any) -> None:
@@ -358,18 +356,26 @@ class Recorder:
     def answer_to(self, asked: rows.Asked) -> Answer:
         return self.journal.write(lambda tx: gate.answer_to(tx, asked.request), audited=True)
 
-    def withdraw(self, call: Call, asked: rows.Asked, **more: Any) -> None:
+    def withdraw(self, call: Call, asked: rows.Asked, again: Sequence[str | None] = ()) -> None:
         """The step no longer waits for this request, and makes no use of its answer."""
 
         def change(tx: Tx) -> None:
-            row = gate.latest(tx, asked.request)
-            gate.close(tx, row.id, "withdrawn")
-            grant, known = (row.answer or {}).get("grant"), self._state.grants
-            if grant and not known.among([grant], known.acted):
-                gate.end_grant(tx, grant)
-            self.journal.add(rows.Answered(node=call.node, **more))
+            self.take_back(tx, asked.request)
+            self.journal.add(rows.Answered(node=call.node, again=again))
 
         self.journal.write(change, audited=True)
+
+    def take_back(self, tx: Tx, request: str) -> None:
+        """Close the request, and end the grant of its yes unless an effect has relied on that."""
+        row = gate.latest(tx, request)
+        gate.close(tx, row.id, "withdrawn")
+        if grant := (row.answer or {}).get("grant"):
+            self.end_unless_acted_on(tx, grant)
+
+    def end_unless_acted_on(self, tx: Tx, grant: str) -> None:
+        known = self._state.grants
+        if not known.among([grant], known.acted):
+            gate.end_grant(tx, grant)
 
     def drop_open_step(self) -> None:
         def change(tx: Tx) -> None:

@@ -1,8 +1,8 @@
-"""A journal's rows, grouped by the step that they are about."""
+"""The one view of a step. `run.steps`, `why`, reruns, replays and backtests all read a journal through it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from ...board import Entry
 from . import rows
@@ -11,6 +11,7 @@ from ._state import State
 R = TypeVar("R")
 _ABOUT_THE_RUN = (
     rows.Started,
+    rows.OutOfBudget,
     rows.Rebudgeted,
     rows.Input,
     rows.Planned,
@@ -32,9 +33,34 @@ class Span:
     inputs: dict[str, Entry] = field(default_factory=dict)
     outputs: list[Entry] = field(default_factory=list)
     grants: int = 0
+    dropped: bool = False
+    """It was opened, and did not start after all."""
 
     def all(self, cls: type[R]) -> list[R]:
         return [row for row, _ in self.timed if isinstance(row, cls)]
+
+    @property
+    def outcome(self) -> Literal["done", "failed", "refused", "unfinished"]:
+        match self.end:
+            case rows.Done():
+                return "done"
+            case rows.Failed():
+                return "failed"
+            case rows.Refused():
+                return "refused"
+        return "unfinished"
+
+    @property
+    def verdicts(self) -> list[rows.Judged | rows.Member]:
+        """On the candidates of its own rule, or of the sets that it or its guards took."""
+        return [row for row, _ in self.timed if isinstance(row, rows.Judged | rows.Member)]
+
+    @property
+    def fully_recorded(self) -> bool:
+        """False if the journal lacks its attempts, its traceback and its model's tool calls."""
+        return (
+            not isinstance(self.end, rows.Ended) or self.end.began is not None or bool(self.all(rows.Raised))
+        )
 
     @property
     def child(self) -> str | None:
@@ -47,7 +73,7 @@ class Span:
     @property
     def origin(self) -> str:
         """The node of the step that made its result, which for a kept one is in an earlier run."""
-        return (isinstance(self.end, rows.Done) and self.end.kept) or self.node
+        return self.end.origin if isinstance(self.end, rows.Kept) else self.node
 
 
 def spans(state: State) -> list[Span]:
@@ -64,11 +90,12 @@ def _spans(state: State) -> Iterator[Span]:
     before = state.times[0]
     for row, at in zip(state.rows, state.times, strict=True):
         if isinstance(row, rows.Dropped) and opened:
+            opened.dropped = True
             yield going.pop(opened.node)
             opened = None
         if isinstance(row, (*_ABOUT_THE_RUN, rows.Dropped)):
             continue
-        of_a_rule = isinstance(row, rows.Judged | rows.Member) or (isinstance(row, rows.ModelCall) and row.of)
+        of_a_rule = isinstance(row, rows.OnCandidate) or (isinstance(row, rows.ModelCall) and row.of)
         if not (span := opened if of_a_rule else going.get(row.node)):
             if of_a_rule:
                 continue

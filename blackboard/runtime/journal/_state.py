@@ -46,6 +46,7 @@ class State:
         self.members: dict[tuple[str, str | None], rows.Member] = {}
         """By the rule's node and the memory."""
         self.ways_round: list[str] = []
+        self.out_of_budget = False
         self.steps = 0
         self.elapsed = 0.0
         self.usage = Usage()
@@ -76,6 +77,11 @@ class State:
                 self.grants.upon = self.grants.held = self.grants.bits(row.grants)
             case rows.Rebudgeted():
                 self.start = replace(self.start, budget=row.budget)
+                self.out_of_budget = False
+            case rows.OutOfBudget():
+                self.out_of_budget = True
+            case rows.Confirmed():
+                self.current.confirmed = row if row.grant else None
             case rows.Input():
                 self._input(row)
             case rows.Planned():
@@ -151,8 +157,6 @@ class State:
         return self._judged_at
 
     def _input(self, row: rows.Input) -> None:
-        # The first format did not mark the thread's entry.
-        threaded = row.slot == "Conversation" and bool((self.start.content or {}).get("thread"))
         entry = Entry(
             row.slot,
             row.facts,
@@ -162,7 +166,7 @@ class State:
             grants=self.grants.bits(row.grants),
             node=row.node,
             granted=row.granted,
-            from_thread=threaded if row.from_thread is None else row.from_thread,
+            from_thread=row.from_thread,
         )
         self.board.put([entry])
         self.authority_read |= row.authorities
@@ -177,13 +181,10 @@ class State:
             current.request, current.outcome_requests[row.item or 0] = None, row
         else:
             current.request, current.code = row, row.code
-        if row.kind == "confirm":
-            current.confirmation = row
 
     def _answered(self, row: rows.Answered) -> None:
         current = self.current
         current.request = None
-        current.confirmed = None if row.unconfirmed else row.grant or current.confirmed
         if row.again:
             current.verdicts = [one for one in current.verdicts if one.memory not in row.again]
         if row.item is not None:
@@ -212,7 +213,7 @@ class State:
         elif row.stands:
             self.granted[row.grant].code = row.code
         else:
-            self.grants.disowned |= self.grants.bits([row.grant])
+            self.grants.overruled |= self.grants.bits([row.grant])
 
     def _lapsed(self, row: rows.Lapsed) -> None:
         dead, again = self.grants.bits(row.grants), self.grants.bits(row.again)
@@ -240,8 +241,8 @@ class State:
                 memories,
                 grants,
                 row.node,
-                granted=row.grant is not None or row.members is not None,
-                grant=row.grant,
+                granted=isinstance(row, rows.FromTheGate),
+                grant=row.grant if isinstance(row, rows.Promoted) else None,
                 from_thread=from_thread,
             )
             for n, (slot, facts) in enumerate(row.out)
@@ -261,15 +262,14 @@ class State:
             self._settle(0, performed=True)
         if grants:
             self._note_grants(row, grants)
-        if row.kept:
+        if isinstance(row, rows.Kept):
             self.grants.acted |= self.grants.bits(row.acted)
             self.tool_runs.update(row.tool_runs)
         self._redo.discard(row.node)
         self.made[row.node], self.fresh = Made(row, made, grants), made
         self.runs[row.step] += 1
-        if not row.promotion:
-            usual = 1 if row.items is None else row.items
-            self.actions += [row.step] * (usual if row.repeats is None else row.repeats)
+        self.actions += [row.step] * row.times
+        if not isinstance(row, rows.FromTheGate):
             self.result = made or self.result
         if row.final and not self.ending:
             self.result, self.ending = made, Ending(Status.DONE)
@@ -277,27 +277,29 @@ class State:
         self._ended(row, as_planned=hoped_for and not replaced and not row.surprise)
 
     def values_of(self, row: rows.Done) -> Any:
-        if row.items is not None:
+        if isinstance(row, rows.FannedOut):
             parts = [self.current.items[n].content for n in range(row.items)]
             return None if None in parts else [[value for part in parts for value in part]]
-        return row.content if row.round is None else self.current.rounds[row.round].content
+        if isinstance(row, rows.Refined):
+            return self.current.rounds[row.round].content
+        return row.content
 
     def _note_grants(self, row: rows.Done, grants: int) -> None:
-        if row.child:
+        if isinstance(row, rows.Delegated):
             from_inside = grants & ~self.grants.held
             self.granted |= {id: Granted(row) for id in self.grants.ids(from_inside)}
-        elif row.members:
+        elif isinstance(row, rows.Gathered):
             self.granted |= {id: Granted(row) for id in row.members}
-            self.grants.disowned &= ~self.grants.bits(row.members)
-        elif row.grant:
+            self.grants.overruled &= ~self.grants.bits(row.members)
+        elif isinstance(row, rows.Promoted):
             memory, bit = self.current.verdicts[-1].memory, self.grants.bits([row.grant])
             asked, counted = self.current.request, self.current.counted_others(memory)
             self.granted[row.grant] = Granted(row, asked, memory, row.code, self._judged_at, counted)
-            self.grants.disowned &= ~bit
+            self.grants.overruled &= ~bit
             self.grants.own |= bit if row.own else 0
-        elif self.open and self.open.confirmed:
-            self.granted[self.open.confirmed] = Granted(row, self.open.confirmation)
-            self.grants.own |= self.grants.bits([self.open.confirmed])
+        elif self.open and (yes := self.open.confirmed) and yes.grant:
+            self.granted[yes.grant] = Granted(row, confirmation=yes.request)
+            self.grants.own |= self.grants.bits([yes.grant])
         self.grants.held |= grants
 
     def _failed(self, row: rows.Failed) -> None:
@@ -305,7 +307,7 @@ class State:
         for item in list(self.open.outcome_unknown) if self.open else ():
             # A step fails with one of these only once a person has said that it did not happen.
             self._settle(item, performed=False)
-        self.actions += [row.step] * (row.items or 0)
+        self.actions += [row.step] * row.items
         if row.fatal:
             self.ending = Ending(Status.FAILED, row.fatal)
         self._ended(row)
@@ -327,10 +329,11 @@ class State:
         self.elapsed = row.elapsed or self.elapsed
         for id, (authority, _) in row.read.items():
             self.authority_read[id] = min(int(authority), self.authority_read.get(id, int(authority)))
-        if row.child:
+        if isinstance(row, rows.OfChild):
             self.steps += row.inner_steps
-            self._spend(row.step, row.usage or ())
-            self.grants.acted |= self.grants.bits(row.acted) if isinstance(row, rows.Done) else 0
+            self._spend(row.step, row.usage)
+        if isinstance(row, rows.Delegated):
+            self.grants.acted |= self.grants.bits(row.acted)
         self._close(as_planned)
 
     def _spend(self, step: str, usage: Iterable[Any]) -> None:

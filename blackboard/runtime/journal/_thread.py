@@ -42,10 +42,21 @@ class ThreadWriter:
                 case rows.Failed():
                     for item in self._state.open.outcome_unknown if self._state.open else ():
                         self._about_result(tx, row, added, item, False, "")
+                case rows.CallAsked() if not row.effect or row.item == rows.WHOLE_LIST:
+                    # It is no effect call of its own, so `ctx.calls` must not count it.
+                    self._about_request(tx, row, added, row.request)
                 case rows.CallAsked():
                     waits = "waits for a person's approval."
                     self._about_effect(
-                        tx, row, added, row.item, row.tool, row.content, "waiting", waits, row.request
+                        tx,
+                        row,
+                        added,
+                        row.item,
+                        row.tool,
+                        row.content["arguments"],
+                        "waiting",
+                        waits,
+                        row.request,
                     )
                 case rows.CallRefused():
                     outcome = f"was not allowed: {row.content['reason']}"
@@ -93,8 +104,6 @@ class ThreadWriter:
             "arguments": arguments,
             "state": state,
         }
-        if isinstance(row, rows.CallAsked) and not row.effect:
-            note["state"] = "reading"
         text = f"{name}({_without_data(arguments)}) {outcome}"
         self._add(tx, row, added, text, note | ({"request": request} if request else {}))
 

@@ -17,6 +17,9 @@ Read: TypeAlias = Mapping[str, Sequence[float]]
 """By record, its authority and confidence when a step read it."""
 Verdict: TypeAlias = Literal["granted", "rejected", "escalated", "denied"]
 
+WHOLE_LIST = -1
+"""In place of an item's number, for the confirmation of a fan-out's whole list."""
+
 _CLASSES: dict[str, Any] = {}
 _KINDS: dict[type, str] = {}
 _DEFAULTS: dict[type, dict[str, Any]] = {}
@@ -60,6 +63,12 @@ class Started(_Base, stored_as="start"):
     """The record of the message that it was started with, in its thread."""
     keeps: Mapping[str, Any] | None = None
     """For a rerun, a `Keeping` as JSON."""
+    has_model: bool = False
+    """What `ctx.llm.available` gave."""
+
+
+class OutOfBudget(_Base, stored_as="out_of_budget"):
+    """Its budget stopped the run, so a new one lets it go on."""
 
 
 class Rebudgeted(_Base, stored_as="budget"):
@@ -77,7 +86,7 @@ class Input(_Base, stored_as="input"):
     authorities: Mapping[str, int] = _NONE
     grants: Sequence[str] = ()
     granted: bool = False
-    from_thread: bool | None = None
+    from_thread: bool = False
 
 
 class Planned(_Base, stored_as="plan"):
@@ -107,7 +116,7 @@ class Opened(_OnEntries, stored_as="open"):
     role: str | None = None
     expects: Sequence[Sequence[str]] = ()
     """With `role`, what it takes to ask about an effect's outcome where the agent is not loaded."""
-    horizon: int | None = None
+    newest_record: int | None = None
     """For a promotion, the number of the newest record. It tells what was written before, where clocks cannot."""
 
 
@@ -116,7 +125,7 @@ class Dropped(_Base, stored_as="dropped"):
 
 
 class Asked(_Base, stored_as="asked"):
-    """For a confirmation, its content holds any argument that the person saw otherwise than it is stored."""
+    """The open step waits for a promotion's decision, a value, or word of an effect's outcome."""
 
     step: str
     request: str
@@ -134,28 +143,40 @@ class Asked(_Base, stored_as="asked"):
 class Answered(_Base, stored_as="answered"):
     """The open step no longer waits. With `item`, that effect is known not to be under way."""
 
-    grant: str | None = None
     item: int | None = None
-    unconfirmed: bool = False
     again: Sequence[str | None] = ()
     """The memories that its rule is to judge afresh."""
 
 
-class Judged(_Base, stored_as="verdict"):
-    """Its content is the reason."""
+class Confirmed(_Base, stored_as="confirmed"):
+    """The open action stands on a person's yes to its arguments. With no grant, it no longer does."""
+
+    grant: str | None = None
+    request: str | None = None
+
+
+class OnCandidate(_Base):
+    """A verdict on one memory, with what it went by that cannot be worked out afterwards. Its content is the reason."""
 
     step: str
     memory: str | None
-    verdict: Verdict
     stood: Sequence[float] | None = None
-    denied: str | None = None
+    """The memory's authority and confidence."""
     agreeing: Sequence[str] = ()
     disputes: Sequence[str] = ()
     independent: int = 1
     roles: Sequence[str] | None = None
     """With `independent`, from the provenance that the rule saw."""
-    insisted: bool = False
+    needs_person: bool = False
     """A doubt, a revoked grant or advice that had ended called for a person, whatever the rule and its floor."""
+    standing: bool = False
+    """It was granted on an earlier yes that still stood."""
+
+
+class Judged(OnCandidate, stored_as="verdict"):
+    verdict: Verdict
+    denied: str | None = None
+    """The digest of the value, if a person denied it."""
 
 
 class Rejudged(_Base, stored_as="rejudged"):
@@ -233,48 +254,48 @@ class ToolResult(_AboutCall, stored_as="tool_result"):
     """It was performed in an earlier run, whose loop this one continues."""
 
 
-class _AtTheGate(_AboutCall):
+class AtTheGate(_AboutCall):
     """What its guards went by that cannot be worked out afterwards."""
 
     seen: Sequence[str] = ()
     """The grants of the values that they were given."""
     weakest: int | None = None
     """The highest floor that all the advice behind the call met."""
-    horizon: int | None = None
+    newest_record: int | None = None
     waiting: Sequence[str] = ()
-    """With `horizon`, what `ctx.calls` held of the thread: its newest record, and the keys of the calls that waited."""
+    """What `ctx.calls` held of the thread: its newest record, and the keys of the calls that waited."""
 
 
-class CallAsked(_AtTheGate, stored_as="call_asked"):
-    """Its content is the arguments."""
+class CallAsked(AtTheGate, stored_as="call_asked"):
+    """Its content has the arguments, and as `pins` any input that was shown otherwise than stored."""
 
     request: str
     mark: str
     effect: bool
     elapsed: float
     forced: bool = False
+    covers: Sequence[str] = ()
+    asks: Sequence[Sequence[Any]] = ()
+    """Everyone who had to agree, each as a `Who`. It is empty if only the first is known."""
 
 
-class CallAllowed(_AtTheGate, stored_as="call_allowed"):
+class CallAllowed(AtTheGate, stored_as="call_allowed"):
     grants: Sequence[str]
     """The guards' own, or those of the people who agreed."""
 
 
-class CallRefused(_AtTheGate, stored_as="call_refused"):
+class CallRefused(AtTheGate, stored_as="call_refused"):
     """Its content has the reason and the arguments."""
 
     denied: bool
 
 
-class Member(_Base, stored_as="member"):
-    """The latest verdict on one candidate for a set. Its content is the reason."""
+class Member(OnCandidate, stored_as="member"):
+    """The latest verdict on one candidate for a set."""
 
     of: str
     """The node of the rule on its inputs."""
-    step: str
-    memory: str | None
     verdict: Verdict | Literal["ineligible"]
-    stood: Sequence[float] | None = None
     grant: str | None = None
     request: str | None = None
     gap: bool = False
@@ -283,11 +304,6 @@ class Member(_Base, stored_as="member"):
     code: str | None = None
     offer: str = ""
     judged_at: float = 0
-    agreeing: Sequence[str] = ()
-    disputes: Sequence[str] = ()
-    independent: int = 1
-    roles: Sequence[str] | None = None
-    insisted: bool = False
 
 
 class Item(_Base, stored_as="item"):
@@ -344,59 +360,119 @@ class Unremembered(_Base, stored_as="unremembered"):
     reason: str
 
 
-class _Ended(_Base):
-    """`child` and what follows it sum up a delegate's run."""
-
+class Ended(_Base):
     step: str
     elapsed: float = 0
     read: Read = _NONE
-    items: int | None = None
-    child: str | None = None
-    inner_steps: int = 0
-    usage: Sequence[Any] | None = None
-    acted: Sequence[str] = ()
     began: float | None = None
+    """None if it was not recorded. Then neither were its attempts, its clock or its model's tool calls."""
     attempts: int = 1
     clock: Sequence[float] = ()
     """What `ctx.now` gave, the first few times."""
 
 
-class Done(_Ended, _OnEntries, stored_as="done"):
-    """Its content is the values, unless items or rounds hold them."""
+class OfChild(_Base):
+    """Sums up a delegate's run."""
+
+    child: str
+    inner_steps: int = 0
+    usage: Sequence[Any] = ()
+    acted: Sequence[str] = ()
+    """The grants that its effects stood on."""
+
+
+class Done(Ended, _OnEntries, stored_as="done"):
+    """An action's result. Its content is the values. Each other kind of step has a subclass."""
 
     outcome: int
     out: Sequence[Sequence[Any]]
     """For each value, its slot and the facts that it makes true."""
     advised: bool = False
-    promotion: bool = False
     effect: bool = False
     followed: bool = False
     surprise: bool = False
+    """A value is of a subclass that the plan did not count on."""
     final: bool = False
-    round: int | None = None
-    accepted: bool | None = None
-    grant: str | None = None
+
+    @property
+    def times(self) -> int:
+        """How often it counts in `run.actions`."""
+        return 1
+
+
+class FannedOut(Done, stored_as="fanned_out"):
+    """Its values are in the `Item` rows."""
+
+    items: int
+    repeats: int | None = None
+    """How many items were done, if some were skipped."""
+
+    @property
+    def times(self) -> int:
+        return self.items if self.repeats is None else self.repeats
+
+
+class Refined(Done, stored_as="refined"):
+    """Its value is in that `Round` row."""
+
+    round: int
+    accepted: bool
+
+
+class Delegated(Done, OfChild, stored_as="delegated"):
+    pass
+
+
+class Kept(Done, stored_as="kept"):
+    """A result that a rerun took from an earlier run."""
+
+    origin: str
+    """The node of the step that first made it."""
+    acted: Sequence[str] = ()
+    repeats: int | None = None
+    """For a fan-out, how many items were done."""
+    tool_runs: Mapping[str, int] = _NONE
+    """For a loop, how often it had called each tool."""
+
+    @property
+    def times(self) -> int:
+        return 1 if self.repeats is None else self.repeats
+
+
+class FromTheGate(Done):
+    """Its values are `Approved` ones."""
+
+    @property
+    def times(self) -> int:
+        return 0
+
+
+class Promoted(FromTheGate, stored_as="promoted"):
+    grant: str
     own: bool = False
-    """Its grant was made for this run alone."""
+    """The grant was made for this run alone."""
     skips: Sequence[str] | None = None
     code: str | None = None
-    members: Sequence[str] | None = None
-    """For a set, the grant of each of its values."""
-    kept: str | None = None
-    """For a result that a rerun kept, the node of the step that first made it."""
-    repeats: int | None = None
-    """How many times it counts in `run.actions`, if that is not once, or once for each of its `items`."""
-    tool_runs: Mapping[str, int] = _NONE
-    """For a kept loop, how often it had called each tool."""
 
 
-class Failed(_Ended, stored_as="failed"):
+class Gathered(FromTheGate, stored_as="gathered"):
+    members: Sequence[str]
+    """The grant of each value in the set."""
+
+
+class Failed(Ended, stored_as="failed"):
     """Its content is the error."""
 
-    fatal: str | None = None
-    after_an_effect: bool = False
-    """For a delegate: something in it had been performed."""
     inputs: Mapping[str, int] = _NONE
+    fatal: str | None = None
+    items: int = 0
+    """How many items of a fan-out it had performed before."""
+    by_model: bool = False
+    """A model call raised the error."""
+
+
+class DelegateFailed(Failed, OfChild, stored_as="delegate_failed"):
+    after_an_effect: bool = False
 
 
 class Refused(_OnEntries, stored_as="refused"):
@@ -411,6 +487,7 @@ class Refused(_OnEntries, stored_as="refused"):
 
 Row: TypeAlias = (
     Started
+    | OutOfBudget
     | Rebudgeted
     | Input
     | Planned
@@ -418,6 +495,7 @@ Row: TypeAlias = (
     | Dropped
     | Asked
     | Answered
+    | Confirmed
     | Judged
     | Rejudged
     | Began

@@ -1,55 +1,105 @@
-"""From the JSON that a model wrote to a tool's arguments."""
+"""A call's arguments, as its guards get them and as a person is shown them."""
 
-import json
-from contextlib import suppress
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel
 
-from ...actions import Spec
-from ...board import explain_invalid
-from ...models import Tool, ToolCall
-from ..journal import describe_error
+from ... import gate
+from ...actions import Kind, Param
+from ...board import (
+    Classes,
+    InputError,
+    Packed,
+    data_with_classes,
+    describe_value,
+    pack,
+    same_value,
+    stored_name,
+)
+from ...models import as_json
+from .._calls import Call, readable
 
 
-def arguments_of(tool: Spec, undeclared: Tool | None, asked: ToolCall, on_record: Any) -> dict[str, Any]:
-    """`on_record` is what they were before a wait or a crash. Raises `ValueError` with what the model should fix."""
+@dataclass
+class Arguments:
+    """What a call will get, as today's classes read it, defaults and all."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    """As its guards get them."""
+    data: dict[str, Any] = field(default_factory=dict)
+    """As JSON, for the journal and for requests."""
+    lines: list[str] = field(default_factory=list)
+    pins: dict[str, Any] = field(default_factory=dict)
+    """By fact or memory id, what differs from its stored form. The step gets these, so no default is made twice."""
+
+    @property
+    def shown(self) -> str:
+        return "\n".join(self.lines)
+
+
+def tool_arguments(call: Call, written: Mapping[str, Any], known: Classes) -> Arguments:
+    """What the model wrote, and the `Approved` values that the tool takes from the board."""
+    values = dict(written)
+    for param in call.spec.params:
+        if entry := call.entries.get(param.fact):
+            values[param.name] = gate.value_of(entry, param.cls, known)
+    lines = [
+        f"{name if name.isidentifier() else repr(name)} = {describe_value(value)}"
+        for name, value in values.items()
+    ]
+    return Arguments(dict(written), as_json(values), lines)
+
+
+def action_arguments(call: Call, known: Classes, item: int | None = None) -> Arguments:
+    """With no `item`, an `Each` parameter has its whole list."""
+    shown = Arguments()
+    for param in call.spec.params:
+        if param.kind is Kind.ADVICE:
+            records = (call.advice or {}).get(param.key, [])
+            read = [(one, value) for one in records if (value := readable(one, param)) is not None]
+            _add(shown, param, [value for _, value in read])
+            for record, value in read:
+                _pin(shown, record.id, record.packed, pack(value))
+        elif entry := call.entries.get(param.fact):
+            value = gate.value_of(entry, param.cls, known, item if param.kind is Kind.EACH else None)
+            shown.values[param.name] = value
+            _pin(shown, param.fact, entry.value, _add(shown, param, value))
+        elif param.fact:
+            _add(shown, param, param.default)
+    return shown
+
+
+def _add(shown: Arguments, param: Param, value: Any) -> Any:
+    """Returns the value as it would be stored."""
+    declared, many = stored_name(param.cls), isinstance(value, list)
     try:
-        if undeclared:
-            return undeclared.arguments(asked)
-        if tool.arguments:
-            return _validated(tool.arguments, asked.arguments or "{}", on_record)
-        given = json.loads(asked.arguments or "{}")
-    except ValidationError as error:
-        raise ValueError(explain_invalid(error)) from error
-    except Exception as error:
-        raise ValueError(f"the arguments could not be read: {describe_error(error)}") from error
-    if not isinstance(given, dict):
-        raise ValueError("the arguments must be a JSON object")
-    if missing := [name for name in (tool.schema or {}).get("required", ()) if name not in given]:
-        raise ValueError(f"{missing[0]}: Field required")
-    return given
+        packs = [_packed(one) for one in (value if many else [value])]
+        data = [one and data_with_classes(one, declared) for one in packs]
+    except InputError:
+        # Only a parameter's default can be something that the board would refuse.
+        packs, data, many = [None], [describe_value(value)], False
+    shown.data[param.name] = data if many else data[0]
+    shown.lines.append(f"{param.name} = {describe_value(value)}")
+    return packs if many else packs[0]
 
 
-def as_json(arguments: dict[str, Any]) -> Any:
-    return to_jsonable_python(arguments, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+def _packed(value: Any) -> Packed | None:
+    if not isinstance(value, BaseModel | None):
+        raise InputError("A default that is no model cannot be stored.")
+    return None if value is None else pack(value, granted=True)
 
 
-def _validated(cls: type[BaseModel], written: str, on_record: Any) -> dict[str, Any]:
-    """A default that differs each time, such as a random id, stays what it was when it went on record."""
-    fresh = dict(cls.model_validate_json(written))
-    before = on_record and {name: value for name, value in on_record.items() if name in fresh}
-    if before and before != as_json(fresh):
-        with suppress(ValidationError):
-            pinned = dict(cls.model_validate_json(json.dumps(_filled(json.loads(written), before))))
-            return pinned if as_json(pinned) == before else fresh
-    return fresh
+def _pin(shown: Arguments, key: str, stored: Any, read: Any) -> None:
+    if isinstance(stored, list) == isinstance(read, list) and read is not None:
+        pairs = zip(stored, read, strict=True) if isinstance(read, list) else [(stored, read)]
+        if not all(same_value(*pair) for pair in pairs):
+            shown.pins[key] = read
 
 
-def _filled(written: Any, before: Any) -> Any:
-    if isinstance(written, dict) and isinstance(before, dict):
-        return before | {key: _filled(value, before.get(key)) for key, value in written.items()}
-    if isinstance(written, list) and isinstance(before, list) and len(written) == len(before):
-        return [_filled(*pair) for pair in zip(written, before, strict=True)]
-    return written
+def apply_pins(call: Call, pins: Mapping[str, Any]) -> None:
+    for fact in call.entries.keys() & pins.keys():
+        call.entries[fact] = replace(call.entries[fact], value=pins[fact])
+    for found in (call.advice or {}).values():
+        found[:] = [replace(one, packed=pins.get(one.id, one.packed)) for one in found]

@@ -64,7 +64,7 @@ class StepContext:
         if self._as_of:
             return self._as_of
         rt, call = self._rt, self._call
-        now = rt.tape.now() if rt.tape else rt.host.db.now()
+        now = rt.host.world.now()
         if len(call.clock) < _READINGS_KEPT:
             call.clock.append(now)
         return moment(now)
@@ -84,7 +84,9 @@ class StepContext:
     @cached_property
     def llm(self) -> LLM:
         rt, call, item = self._rt, self._call, self._item
-        return ModelCaller(rt.models(item), StepWatch(rt, call, self._attempt, item), rt.tasks.loop)
+        return ModelCaller(
+            rt.host.world.models(item), StepWatch(rt, call, self._attempt, item), rt.tasks.loop
+        )
 
     def remember(
         self,
@@ -120,10 +122,9 @@ class StepContext:
 
 
 def recall_for(rt: StepRuntime, call: Call, attempt: Attempt, item: int) -> Reader:
-    host, thread = rt.host, (rt.state.start.content or {}).get("thread")
+    thread = (rt.state.start.content or {}).get("thread")
     view, turn = replace(rt.recorder.view(call), item=item), rt.state.start.turn
-    reader = rt.tape.reader if rt.tape else Reader
-    return reader(host.db, view, host.search, thread, attempt.recalled, turn, rt.principal)
+    return rt.host.world.reader(view, thread, attempt.recalled, turn, rt.principal)
 
 
 class StepWatch(Reporting):
@@ -157,9 +158,9 @@ class StepWatch(Reporting):
 
     def sending(self, provider: str, model: str, text: str) -> None:
         self._require_wanted()
-        if reason := self._rt.meter.spent("tokens", "dollars", before_more=True):
-            self._rt.meter.refused = reason
-            raise ModelError(f"The run made no more model calls: {reason}.")
+        if ending := self._rt.meter.spent("tokens", "dollars", before_more=True):
+            self._rt.meter.refused = ending
+            raise ModelError(f"The run made no more model calls: {ending.reason}.")
         super().sending(provider, model, text)
 
     def token(self, text: str) -> None:
@@ -178,6 +179,8 @@ class StepWatch(Reporting):
         if done.turn.calls or done.stop != "end":
             calls = [[one.name, one.arguments] for one in done.turn.calls]
             words |= {"text": done.turn.text, "calls": calls, "stop": done.stop}
+        if done.repair:
+            words["repair"] = True
         if self._results:
             words["results"], self._results = self._results, []
         row = rows.ModelCall(

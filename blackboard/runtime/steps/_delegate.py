@@ -4,56 +4,95 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...actions import DelegateSpec, StepSpec
 from ...board import StepError
 from ...store import Edge, Tx, link, new_id
 from .._calls import Call, Result
 from .._outcomes import Ending, Status, Waiting
-from ..journal import Journal, rows
+from .._snapshot import Snapshot
+from ..journal import Journal, State, rows
 from ._interface import StepRuntime
+from ._invocation import Completed, Errored, Invocation, Outcome, Parked
+from ._invoker import invoke
 
 
-def delegate(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
-    spec, [[output]] = call.spec, call.spec.outcomes
-    if rt.state.open is None:
-        rt.recorder.transaction(call, lambda tx: create_child(rt, tx, call))
-    child = yield from rt.run_child(rt.graph.children[spec.name], str(rt.state.current.row.child))
-    if child.ending.status is Status.STOPPED and not spec.acts:
-        rt.journal.read(lambda tx: rt.recorder.require_grants(tx, call))
-    if child.ending.status in (Status.WAITING, Status.STOPPED, Status.RUNNING):
-        return Ending(
-            child.ending.status, f"in {spec.name}, {child.ending.reason}" if child.ending.reason else ""
-        )
+def delegate(rt: StepRuntime, call: Call[DelegateSpec]) -> Waiting[Ending | None]:
+    match (yield from invoke(rt, _ChildRun(rt, call))):
+        case Parked(ending):
+            return ending
+        case Errored(error):
+            raise error
+        case Completed(child):
+            yield from _take_result(rt, call, child)
+    return None
+
+
+class _ChildRun(Invocation):
+    """Its intent is the child's first rows. The child asks for itself about any effect whose outcome is unknown."""
+
+    call: Call[DelegateSpec]
+
+    def record_intent(self) -> Waiting[None]:
+        if self.rt.state.open is None:
+            self.rt.recorder.transaction(self.call, lambda tx: create_child(self.rt, tx, self.call))
+        yield from ()
+
+    def perform(self) -> Waiting[Outcome]:
+        rt = self.rt
+        spec = self.call.spec
+        child = yield from rt.run_child(rt.graph.children[spec.name], str(rt.state.current.row.child))
+        status = child.ending.status
+        if status is Status.STOPPED and not spec.acts:
+            rt.journal.read(lambda tx: rt.recorder.require_grants(tx, self.call))
+        if status not in (Status.WAITING, Status.STOPPED, Status.RUNNING):
+            return Completed(child)
+        reason = child.ending.reason and f"in {spec.name}, {child.ending.reason}"
+        return Parked(Ending(status, reason, child.state.out_of_budget))
+
+
+def _take_result(rt: StepRuntime, call: Call[DelegateSpec], child: Snapshot) -> Waiting[None]:
+    spec = call.spec
+    [[output]] = spec.outcomes
     inner = child.state
-    result = next((entry for entry in inner.result if output.slot in entry.facts), None)
-    behind, acted = inner.grants.ids(result.grants if result else 0), inner.grants.ids(inner.grants.acted)
+    result = next((entry for entry in child.result if output.slot in entry.facts), None)
+    behind = inner.grants.ids(result.grants if result else 0)
+    acted = inner.grants.ids(inner.grants.acted)
     for row in inner.rows:
         call.read |= getattr(row, "read", {})
 
     def inherit(tx: Tx) -> None:
-        for ids, kind in ((call.read, Edge.ADVISED), (behind, Edge.ENABLED), (acted, Edge.ACTED)):
-            link(tx, ids, call.node, kind)
+        link(tx, call.read, call.node, Edge.ADVISED)
+        link(tx, behind, call.node, Edge.ENABLED)
+        link(tx, acted, call.node, Edge.ACTED)
 
     rt.journal.write(inherit, audited=True)
     usage = list(vars(inner.usage).values())
     summary: dict[str, Any] = {"child": child.id, "inner_steps": inner.steps, "usage": usage, "acted": acted}
-    if child.ending.status is Status.DONE and result:
+    if result:
         grants = sorted({*rt.recorder.nearest_grants(call), *behind})
-        yield from rt.commit(call, Result(0, [result.value], [output.facts]), grants=grants, **summary)
-        return None
-    deeper = any(row.after_an_effect for row in inner.failed.values())
-    carried = bool(inner.start.keeps and inner.start.keeps["has_acted"])
-    if inner.effects or deeper or carried or any(made.row.effect for made in inner.made.values()):
+        yield from rt.commit(
+            call, Result(0, [result.value], [output.facts]), kind=rows.Delegated, grants=grants, **summary
+        )
+        return
+    if _has_acted(inner):
         summary["after_an_effect"] = True
         summary["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
-    rt.fail(
-        call,
-        StepError(f"{spec.name} is {child.ending.status} ({child.id}): {child.ending.reason}"),
-        **summary,
+    error = StepError(f"{spec.name} is {child.ending.status} ({child.id}): {child.ending.reason}")
+    rt.fail(call, error, rows.DelegateFailed, **summary)
+
+
+def _has_acted(child: State) -> bool:
+    """In the child itself, in a delegate of its own, or in the run that it went on from."""
+    deeper = any(
+        isinstance(row, rows.DelegateFailed) and row.after_an_effect for row in child.failed.values()
     )
-    return None
+    carried = bool(child.start.keeps and child.start.keeps["has_acted"])
+    return bool(child.effects) or deeper or carried or any(made.row.effect for made in child.made.values())
 
 
-def create_child(rt: StepRuntime, tx: Tx, call: Call, keeps: Mapping[str, Any] | None = None) -> None:
+def create_child(
+    rt: StepRuntime, tx: Tx, call: Call[StepSpec], keeps: Mapping[str, Any] | None = None
+) -> None:
     spec, [[output]], child_id = call.spec, call.spec.outcomes, new_id("run")
     graph, grants, read = (
         rt.graph.children[spec.name],

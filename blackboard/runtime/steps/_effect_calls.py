@@ -3,14 +3,13 @@
 from typing import Any
 
 from ...actions import Graph
-from ...board import EffectCall, MigrationError, visible_from
-from ...memory._threads import effect_calls_in_thread
+from ...board import EffectCall, MigrationError
 from ...store import Tx, runs, with_children
 from .._calls import call_on, idempotency_key
 from .._host import Host
 from ..journal import State, read_state, rows
+from ._arguments import action_arguments
 from ._interface import StepRuntime
-from ._shown import arguments_shown
 
 
 def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> dict[str, EffectCall]:
@@ -19,10 +18,7 @@ def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> dict[str, Eff
     A run's delegates count as part of it, and so do the runs that it is a rerun of.
     """
     thread = (rt.state.start.content or {}).get("thread")
-    if rt.tape:
-        found = rt.tape.calls_elsewhere()
-    else:
-        found = effect_calls_in_thread(tx, visible_from(rt.journal.scope), thread) if thread else {}
+    found = rt.host.world.calls_in_thread(tx, rt.journal.scope, thread)
     alone = rt.root_id == rt.run_id and not (rt.graph.children or rt.state.start.keeps)
     for root in [rt.root_id] if alone else runs.family(tx, rt.root_id):
         for id in [root] if alone else with_children(tx, [root]):
@@ -35,10 +31,8 @@ def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> dict[str, Eff
 
 
 def graph_for(tx: Tx, host: Host, run_id: str) -> Graph | None:
-    run = root = runs.find(tx, run_id)
-    while root.parent:
-        root = runs.find(tx, root.parent)
-    graph = host.graphs.get(root.agent)
+    run = runs.find(tx, run_id)
+    graph = host.graphs.get(runs.root_of(tx, run).agent)
     return graph.delegate_named(run.agent) if graph and run.parent else graph
 
 
@@ -63,7 +57,7 @@ def _arguments(state: State, began: rows.Began, graph: Graph | None) -> Any:
     )
     entries = {fact: state.board.entries[id] for fact, id in opened.inputs.items()}
     try:
-        return arguments_shown(
+        return action_arguments(
             call_on(graph.specs[began.step], began.node, entries, 0), graph.classes, began.item
         ).data
     except MigrationError:

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from ...actions import Graph
+from ...actions import Graph, PromotionSpec, StepSpec
 from ...board import Authority, Principal, Report
 from ...gate import Floor
 from ...memory._claims import Claim
-from ...models import Models
 from .._calls import Call, Result
 from .._events import Event, StepEnded
 from .._host import Host
 from .._outcomes import Ending, Meter, Status, Waiting
 from .._plans import Planner
 from .._snapshot import Snapshot
-from .._world import Tape
 from ..drivers import OnCaller, Tasks
 from ..journal import Journal, Recorder, State, describe_error, rows
 
@@ -48,13 +46,6 @@ class StepRuntime:
     """The members of sets that the running code has judged, or has found to stand."""
 
     @property
-    def tape(self) -> Tape | None:
-        return self.host.tape
-
-    def models(self, item: int | None) -> Models:
-        return self.tape.models(item) if self.tape else self.host.models
-
-    @property
     def run_id(self) -> str:
         return self.journal.run_id
 
@@ -63,36 +54,42 @@ class StepRuntime:
         who = (self.state.start.content or {}).get("by")
         return Principal(who[0], Authority(who[1]), who[2]) if who else None
 
-    def floor(self, call: Call) -> Floor:
+    def floor(self, call: Call[PromotionSpec]) -> Floor:
         return self.graph.floor(call.spec, self.feeds_effect)
 
-    def done(self, call: Call, result: Result, **more: Any) -> rows.Done:
+    def done(
+        self, call: Call[StepSpec], result: Result, kind: type[rows.Done] = rows.Done, **more: Any
+    ) -> rows.Done:
         final = self.planner.finishes(
             call.spec, result.outcome, [fact for facts in result.facts for fact in facts]
         )
-        return self.recorder.done(call, result, final, **more)
+        return self.recorder.done(call, result, final, kind, **more)
 
-    def commit(self, call: Call, result: Result, claims: Sequence[Claim] = (), **more: Any) -> Waiting[None]:
+    def commit(
+        self, call: Call[StepSpec], result: Result, claims: Sequence[Claim] = (), **more: Any
+    ) -> Waiting[None]:
         """An effect's result is kept even if the run was stopped meanwhile, since it happened."""
         yield from self.recorder.keep(
             call, self.done(call, result, **more), claims, even_if_stopped=call.spec.acts
         )
         self.emit(StepEnded(self.run_id, call.spec.name, "done"))
 
-    def fail(self, call: Call, error: Exception, **more: Any) -> None:
+    def fail(
+        self, call: Call[StepSpec], error: Exception, kind: type[rows.Failed] = rows.Failed, **more: Any
+    ) -> None:
         self.meter.require("tokens", "dollars", "seconds")
-        self.recorder.fail(call, error, **more)
+        self.recorder.fail(call, error, kind, **more)
         self.note_error(error)
         self.emit(StepEnded(self.run_id, call.spec.name, "failed", describe_error(error)))
 
     def refuse(
-        self, call: Call, reason: str, *, denied: bool, by: str | None = None, forced: bool = False
+        self, call: Call[StepSpec], reason: str, *, denied: bool, by: str | None = None, forced: bool = False
     ) -> None:
         self.recorder.refuse(call, reason, denied=denied, by=by, forced=forced)
         self.emit(StepEnded(self.run_id, call.spec.name, "refused", reason))
 
-    def parked(self, request: str | None = None) -> Ending:
-        current = self.state.current
-        asked = current.request or next(iter(current.outcome_requests.values()))
-        what = {"outcome": "word of its outcome", "value": "a value"}.get(asked.kind, "a decision")
-        return Ending(Status.WAITING, f"{asked.step} waits for {what}: {request or asked.request}")
+
+def waiting_for(
+    name: str, what: Literal["a decision", "a value", "word of its outcome"], request: str
+) -> Ending:
+    return Ending(Status.WAITING, f"{name} waits for {what}: {request}")

@@ -1,24 +1,25 @@
 """A promotion: try each candidate until one passes."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from functools import partial
 
 from ... import gate
-from ...board import Escalate, Packed, Record, Reject, pack, unpack
-from ...gate import Answer, Ruling
+from ...actions import PromotionSpec
+from ...board import Packed, Record, unpack
+from ...gate import Answer
 from ...memory._reader import Candidates
-from ...store import Edge, Tx, audit, grants, index, link, person, records
+from ...store import Edge, Tx, grants, index, link
 from .._calls import Call, Result
 from .._events import Judged, StepEnded
 from .._outcomes import Ending, NotStarted, Waiting
 from .._plans import Route
 from ..journal import describe_error, rows
-from ._interface import StepRuntime
+from ._interface import StepRuntime, waiting_for
+from ._judgement import Judgement, judge, key_for, note_verdict, offer_digest, version_of_rule
 from ._review import request_stands
-from ._rule import circumstances, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 
-def promote(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
+def promote(rt: StepRuntime, call: Call[PromotionSpec]) -> Waiting[Ending | None]:
     state = rt.state
     if state.open and state.open.request:
         return (yield from _take_decision(rt, call, state.open.request))
@@ -34,7 +35,7 @@ def promote(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
             if state.open is None:
                 return None
             if state.open.request:
-                return rt.parked()
+                return waiting_for(call.step, "a decision", state.open.request.request)
     verdicts = state.current.verdicts
     # The verdicts hold the reasons, where erasing a memory reaches them.
     reason = "no memory was approved" if verdicts else _sought(rt, call, key)
@@ -42,17 +43,17 @@ def promote(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     return None
 
 
-def _candidates(rt: StepRuntime, call: Call, key: str | None) -> Iterator[Record | None]:
+def _candidates(rt: StepRuntime, call: Call[PromotionSpec], key: str | None) -> Iterator[Record | None]:
     """They are read a few at a time, since the first usually passes. A rule that takes no memory is tried once."""
     param = call.spec.candidate
     found = Candidates(rt.recorder.view(call), param.cls, rt.floor(call), key) if param else None
 
-    if rt.tape and param:
-        rt.tape.bring_candidates(param.cls, key)
+    if param:
+        rt.host.world.before_reading_candidates(param.cls, key)
 
     def open_and_read(tx: Tx) -> Candidates | None:
         rt.recorder.begin(tx, call)
-        rt.recorder.hold_open(call, horizon=index.newest(tx) if found else None)
+        rt.recorder.hold_open(call, newest_record=index.newest(tx) if found else None)
         return found and found.next_page(tx)
 
     page = rt.recorder.transaction(call, open_and_read)
@@ -67,7 +68,7 @@ def _candidates(rt: StepRuntime, call: Call, key: str | None) -> Iterator[Record
         yield from page.records
 
 
-def _sought(rt: StepRuntime, call: Call, key: str | None) -> str:
+def _sought(rt: StepRuntime, call: Call[PromotionSpec], key: str | None) -> str:
     assert call.spec.candidate
     authority, confidence = rt.floor(call)
     keyed = "" if key is None else f" with the key {key!r}"
@@ -78,49 +79,29 @@ def _sought(rt: StepRuntime, call: Call, key: str | None) -> str:
     )
 
 
-def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
-    verdict = verdict_from(rt, call, (yield from run_rule(rt, call, record)))
-    mark = offer_digest(call, pack(verdict.value, granted=True)) if isinstance(verdict, Escalate) else ""
-    if mark and any(row.denied == mark for row in rt.state.current.verdicts):
-        verdict = Reject("a person has just denied the same value")
-    skips, adds = ([], []) if isinstance(verdict, Reject) else _difference(rt, call)
-    id = record.id if record else None
-
-    def rule_on(tx: Tx) -> tuple[rows.Verdict, str]:
-        rt.recorder.require_grants(tx, call)
-        offer, ruling = None, Ruling(verdict.reason)
-        if not isinstance(verdict, Reject):
-            offer = offer_for(rt, tx, call, verdict, record, skips)
-            ruling = gate.rule_on(tx, offer, adds) if offer else Ruling("its memory ended while the rule ran")
-        outcome: rows.Verdict = "granted" if ruling.grant else "escalated" if ruling.request else "rejected"
-        _note_verdict(rt, tx, call, id, outcome, ruling.reason, **circumstances(rt, tx, record, offer))
-        if offer and ruling.request:
-            facts = {
-                "memory": id,
-                "offer": offer_digest(call, offer.value),
-                "skips": skips,
-                "forced": offer.forced,
-            }
+def _judge(rt: StepRuntime, call: Call[PromotionSpec], record: Record | None) -> Waiting[None]:
+    def keep(tx: Tx, judged: Judgement) -> None:
+        offer = judged.offer
+        acted = judged.acted
+        note_verdict(rt, tx, call, rows.Judged, judged.memory, judged.verdict, acted.reason, **judged.facts)
+        code = version_of_rule(rt, call, offer)
+        if offer and acted.grant:
+            _admit(rt, tx, call, acted.grant, offer.value, judged.skips, code, own=not acted.standing)
+        elif offer and offer.ask and acted.request:
+            facts = {"memory": judged.memory, "skips": judged.skips, "forced": offer.ask.forced, "code": code}
             rt.recorder.note_request(
-                tx, call, ruling.request, "promotion", code=version_of_rule(rt, call, offer), **facts
+                tx, call, acted.request, "promotion", offer=offer_digest(call, offer.value), **facts
             )
-        elif offer and ruling.grant:
-            _admit(
-                rt,
-                tx,
-                call,
-                ruling.grant,
-                offer.value,
-                skips,
-                version_of_rule(rt, call, offer),
-                offer.terms is None,
-            )
-        return outcome, ruling.reason
 
-    _report(rt, call, id, *rt.recorder.transaction(call, rule_on))
+    denied = [row.denied for row in rt.state.current.verdicts]
+    judged = yield from judge(
+        rt, call, record, keep, denied=denied, change_of_plan=partial(_difference, rt, call)
+    )
+    if judged.verdict == "granted":
+        rt.emit(StepEnded(rt.run_id, call.spec.name, "done"))
 
 
-def _difference(rt: StepRuntime, call: Call) -> tuple[list[str], list[str]]:
+def _difference(rt: StepRuntime, call: Call[PromotionSpec]) -> tuple[list[str], list[str]]:
     """The actions that a grant would take out of the plan, and those that it would put in."""
     if rt.graph.utility:
         return [], []
@@ -134,31 +115,10 @@ def _difference(rt: StepRuntime, call: Call) -> tuple[list[str], list[str]]:
     ]
 
 
-def _note_verdict(
-    rt: StepRuntime,
-    tx: Tx,
-    call: Call,
-    memory: str | None,
-    verdict: rows.Verdict,
-    reason: str,
-    by: str | None = None,
-    denied: str | None = None,
-    **more: Any,
-) -> None:
-    node, facts = f"{call.node}/{memory}", dict[str, Any](step=call.spec.name, memory=memory, verdict=verdict)
-    if memory:
-        row = records.load(tx, [memory]).get(memory)
-        reason = reason if row else "its memory was erased"
-        facts["stood"] = row and [row.authority, row.confidence]
-    link(tx, [*rt.recorder.sources(call), *filter(None, [memory, by and person(by)])], node, Edge.QUOTED)
-    audit.log(tx, "verdict", node, facts)
-    rt.journal.add(rows.Judged(node=node, denied=denied, content=reason, **facts, **more))
-
-
 def _admit(
     rt: StepRuntime,
     tx: Tx,
-    call: Call,
+    call: Call[PromotionSpec],
     grant: str,
     value: Packed,
     skips: Sequence[str],
@@ -172,10 +132,12 @@ def _admit(
     link(tx, [grant], call.node, Edge.ENABLED)
     result = Result(0, [value], [gate.facts_made(output, cls, call.advised, classes)])
     behind = sorted({*rt.recorder.nearest_grants(call), grant})
-    rt.journal.add(rt.done(call, result, grant=grant, grants=behind, own=own, skips=skips, code=code))
+    rt.journal.add(
+        rt.done(call, result, rows.Promoted, grant=grant, grants=behind, own=own, skips=skips, code=code)
+    )
 
 
-def _take_decision(rt: StepRuntime, call: Call, asked: rows.Asked) -> Waiting[Ending | None]:
+def _take_decision(rt: StepRuntime, call: Call[PromotionSpec], asked: rows.Asked) -> Waiting[Ending | None]:
     answer = rt.recorder.answer_to(asked)
     if answer.state in ("open", "approved") and not (yield from request_stands(rt, call, asked, answer)):
         rt.recorder.withdraw(call, asked, again=[asked.memory])
@@ -183,40 +145,44 @@ def _take_decision(rt: StepRuntime, call: Call, asked: rows.Asked) -> Waiting[En
             raise NotStarted
         return None
     if answer.state == "open":
-        return rt.parked(answer.request)
+        return waiting_for(call.step, "a decision", answer.request)
     denied = answer.state in ("denied", "expired")
-    if denied and asked.memory is None:
-        rt.emit(Judged(rt.run_id, call.spec.name, None, "denied", answer.reason))
-    else:
-        _report(
-            rt,
-            call,
-            asked.memory,
-            *rt.recorder.transaction(call, lambda tx: _take(rt, tx, call, asked, answer)),
-        )
+    verdict: rows.Verdict = "denied"
+    reason = answer.reason
+    if asked.memory or not denied:
+        verdict, reason = rt.recorder.transaction(call, lambda tx: _take(rt, tx, call, asked, answer))
+    rt.emit(Judged(rt.run_id, call.spec.name, asked.memory, verdict, reason))
+    if verdict == "granted":
+        rt.emit(StepEnded(rt.run_id, call.spec.name, "done"))
     if denied and (asked.forced or asked.memory is None):
         rt.refuse(call, answer.reason, denied=True, by=answer.by, forced=asked.forced)
     return None
 
 
-def _take(rt: StepRuntime, tx: Tx, call: Call, asked: rows.Asked, answer: Answer) -> tuple[rows.Verdict, str]:
+def _take(
+    rt: StepRuntime, tx: Tx, call: Call[PromotionSpec], asked: rows.Asked, answer: Answer
+) -> tuple[rows.Verdict, str]:
     id, denied = answer.given.get("grant"), answer.state in ("denied", "expired")
     grant = grants.find(tx, id) if id and not gate.dead_grants(tx, [id], rt.recorder.view()) else None
     if id and grant and grant.value:
-        _note_verdict(rt, tx, call, asked.memory, "granted", answer.reason, answer.by)
+        note_verdict(rt, tx, call, rows.Judged, asked.memory, "granted", answer.reason, answer.by)
         _admit(rt, tx, call, id, grant.value, asked.skips, rt.state.current.code, not grant.standing)
         return "granted", answer.reason
     verdict: rows.Verdict = "denied" if denied else "rejected"
     reason = answer.reason if denied else "its grant or its request ended while the run waited"
-    _note_verdict(rt, tx, call, asked.memory, verdict, reason, answer.by, asked.offer if denied else None)
+    note_verdict(
+        rt,
+        tx,
+        call,
+        rows.Judged,
+        asked.memory,
+        verdict,
+        reason,
+        answer.by,
+        denied=asked.offer if denied else None,
+    )
     if not (denied and asked.forced):
         # Superseded advice, or a claim that agreed, takes a request with it. The run goes on by judging again.
         again = not denied and (call.advised or rt.state.current.counted_others(asked.memory))
         rt.journal.add(rows.Answered(node=call.node, again=[asked.memory] if again else []))
     return verdict, reason
-
-
-def _report(rt: StepRuntime, call: Call, memory: str | None, verdict: rows.Verdict, reason: str) -> None:
-    rt.emit(Judged(rt.run_id, call.spec.name, memory, verdict, reason))
-    if verdict == "granted":
-        rt.emit(StepEnded(rt.run_id, call.spec.name, "done"))

@@ -7,9 +7,10 @@ own with the same value. Only an effect is kept without that, since it has happe
 from collections import Counter, deque
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from ... import gate
+from ...actions import ActionSpec, DelegateSpec, StepSpec
 from ...store import Edge, Tx, link, requests
 from .._calls import Call, Result, bind, call_on
 from .._earlier_steps import (
@@ -30,7 +31,7 @@ from ._interface import StepRuntime
 from ._wait import asks_role
 
 
-class Kept:
+class Reuse:
     def __init__(self, rt: StepRuntime, keeps: Keeping) -> None:
         self._rt, self._keeps = rt, keeps
         self._states = {
@@ -43,7 +44,7 @@ class Kept:
             for span in spans(state)
             if isinstance(span.end, rows.Done) or span.node == keeps.unfinished
         }
-        self._taken = {row.kept for row in rt.state.rows if isinstance(row, rows.Done)}
+        self._taken = {row.origin for row in rt.state.rows if isinstance(row, rows.Kept)}
         self._ahead = deque(keeps.results)
         self._carried = any(isinstance(row, rows.Carried) for row in rt.state.rows)
 
@@ -67,7 +68,7 @@ class Kept:
                 return True
         return False
 
-    def instead_of(self, call: Call) -> Waiting[bool]:
+    def instead_of(self, call: Call[StepSpec]) -> Waiting[bool]:
         """True if the step that the planner chose need not be started."""
         if self._rt.state.open:
             return False
@@ -87,24 +88,23 @@ class Kept:
             raise _cannot_keep(span, f"{call.spec.name} would start without them")
         return False
 
-    def _keep_result(self, call: Call, span: Span) -> Waiting[bool]:
+    def _keep_result(self, call: Call[StepSpec], span: Span) -> Waiting[bool]:
         rt, spec, state = self._rt, call.spec, self._earlier[span.node][1]
-        if (
-            spec.gated
-            or spec.gathers
-            or not same_inputs(span.inputs, call.entries)
-            or misfit(rt.graph, spec, span)
-        ):
+        if spec.gated or not same_inputs(span.inputs, call.entries) or misfit(rt.graph, spec, span):
             return False
         if not isinstance(span.end, rows.Done) or _had_grants_of_its_own(state, span):
             return False
         if spec.effect or rt.journal.read(lambda tx: undone(tx, state, span)):
             return False
-        if spec.waits and not (yield from self._was_rightly_answered(call, span)):
+        if (
+            isinstance(spec, ActionSpec)
+            and spec.waits
+            and not (yield from self._was_rightly_answered(cast(Call[ActionSpec], call), span))
+        ):
             return False
         return rt.recorder.transaction(call, partial(self._commit, call, span, effect=False))
 
-    def _was_rightly_answered(self, call: Call, span: Span) -> Waiting[bool]:
+    def _was_rightly_answered(self, call: Call[ActionSpec], span: Span) -> Waiting[bool]:
         """A person's value is kept if today's code would ask the same role for it."""
         if not (asked := [row for row in span.all(rows.Asked) if row.kind == "value"]):
             return False
@@ -129,7 +129,7 @@ class Kept:
         if not rt.recorder.transaction(call, partial(self._commit, call, span, effect=True)):
             raise _cannot_keep(span, "something that it stood on was revoked or erased")
 
-    def _commit(self, call: Call, span: Span, tx: Tx, *, effect: bool) -> bool:
+    def _commit(self, call: Call[StepSpec], span: Span, tx: Tx, *, effect: bool) -> bool:
         rt, state, old = self._rt, self._earlier[span.node][1], span.end
         assert isinstance(old, rows.Done)
         if undone(tx, state, span):
@@ -141,14 +141,19 @@ class Kept:
         declared = [out.facts for out in call.spec.results[outcome]]
         facts = declared if call.advised else [tuple(entry.facts) for entry in span.outputs]
         ran = Counter(row.tool for row in span.all(rows.ToolResult) if row.ran)
-        more: dict[str, Any] = {"kept": span.origin, "acted": acted, "tool_runs": old.tool_runs or dict(ran)}
-        more["repeats"] = old.items if old.repeats is None else old.repeats
-        done = rt.done(call, Result(outcome, [entry.value for entry in span.outputs], facts), **more)
+        more: dict[str, Any] = {"origin": span.origin, "acted": acted, "tool_runs": dict(ran)}
+        if isinstance(old, rows.Kept):
+            more |= {"tool_runs": old.tool_runs, "repeats": old.repeats}
+        elif isinstance(old, rows.FannedOut):
+            more["repeats"] = old.times
+        done = rt.done(
+            call, Result(outcome, [entry.value for entry in span.outputs], facts), rows.Kept, **more
+        )
         rt.journal.add(replace(done, effect=effect))
         self._taken.add(span.origin)
         return True
 
-    def _link(self, tx: Tx, call: Call, span: Span, *, acted: bool) -> list[str]:
+    def _link(self, tx: Tx, call: Call[StepSpec], span: Span, *, acted: bool) -> list[str]:
         """So that revoking or erasing what the earlier step stood on reaches this one. Returns its grants."""
         state, advice = self._earlier[span.node][1], memories_of(span)
         # Only its authority then is known of advice that an earlier step read.
@@ -163,29 +168,25 @@ class Kept:
         link(tx, behind, call.node, Edge.ACTED)
         return behind
 
-    def _can_go_on(self, call: Call, span: Span) -> bool:
+    def _can_go_on(self, call: Call[StepSpec], span: Span) -> bool:
         spec, state = call.spec, self._earlier[span.node][1]
-        if not (spec.each or spec.loop or spec.critic or spec.delegate) or not same_inputs(
-            span.inputs, call.entries
-        ):
+        loops = isinstance(spec, ActionSpec) and bool(spec.loop)
+        in_parts = isinstance(spec, ActionSpec) and bool(spec.each or spec.loop or spec.refine)
+        if not (in_parts or isinstance(spec, DelegateSpec)) or not same_inputs(span.inputs, call.entries):
             return False
         if not span.all(rows.Opened) or span.all(rows.Opened)[0].signature != spec.signature:
             return False
         if span.read and not call.advised:
             return False
-        if spec.delegate:
+        if isinstance(spec, DelegateSpec):
             return self._keeps.inside is not None
-        if not self._keeps.has_acted and (
-            (spec.acts and not spec.loop) or _had_grants_of_its_own(state, span)
-        ):
+        if not self._keeps.has_acted and ((spec.acts and not loops) or _had_grants_of_its_own(state, span)):
             return False
-        return bool(_progress(span, spec.tool_rounds)) and not self._rt.journal.read(
-            lambda tx: undone(tx, state, span)
-        )
+        return bool(_progress(span, spec)) and not self._rt.journal.read(lambda tx: undone(tx, state, span))
 
-    def _carry(self, call: Call, span: Span, tx: Tx) -> None:
+    def _carry(self, call: Call[StepSpec], span: Span, tx: Tx) -> None:
         rt, spec = self._rt, call.spec
-        if spec.delegate:
+        if isinstance(spec, DelegateSpec):
             create_child(rt, tx, call, self._keeps.inside)
         elif reason := undone(tx, self._earlier[span.node][1], span):
             raise _cannot_keep(span, reason)
@@ -194,7 +195,7 @@ class Kept:
             self._link(tx, call, span, acted=self._keeps.has_acted)
             rt.recorder.hold_open(call)
         rt.journal.add(rows.Carried(node=call.node, step=spec.name, origin=span.node))
-        for row in () if spec.delegate else _progress(span, spec.tool_rounds):
+        for row in () if isinstance(spec, DelegateSpec) else _progress(span, spec):
             rt.journal.add(replace(row, node=call.node))
 
 
@@ -210,7 +211,7 @@ def _had_grants_of_its_own(state: State, span: Span) -> bool:
     return bool(set(grants_of(state, span)) - set(state.grants.ids(given)) - calls)
 
 
-def _progress(span: Span, rounds: int | None) -> list[rows.Row]:
+def _progress(span: Span, spec: StepSpec) -> list[rows.Row]:
     """The rows to copy. A loop gets its rounds afresh, and loses any last replies that were no valid answer."""
     began = {row.item for row in span.all(rows.Began)}
     found: list[rows.Row] = []
@@ -227,6 +228,7 @@ def _progress(span: Span, rounds: int | None) -> list[rows.Row]:
         found.pop()
     starts = [n for n, row in enumerate(found) if isinstance(row, rows.LoopStarted)]
     if starts and isinstance(first := found[starts[-1]], rows.LoopStarted):
+        rounds = spec.loop.max_rounds if isinstance(spec, ActionSpec) and spec.loop else None
         used = sum(isinstance(row, rows.Replied) for row in found[starts[-1] :])
         found[starts[-1]] = replace(first, rounds=used + (rounds or first.rounds))
     return found

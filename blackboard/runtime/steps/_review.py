@@ -6,18 +6,19 @@ from functools import partial
 from typing import Any
 
 from ... import gate
+from ...actions import PromotionSpec
 from ...board import Packed, Record, Reject, moment, pack
-from ...gate import Answer
+from ...gate import Answer, Proposing
 from ...memory._doubts import doubt_about
 from ...memory._reader import Candidates
 from ...memory._rivals import disputes
-from ...store import Tx, records
+from ...store import Tx, records, requests
 from .._calls import Call, bind, call_on
 from .._outcomes import Waiting
 from .._plans import Planner, Target
 from ..journal import Granted, read_state, rows
 from ._interface import StepRuntime
-from ._rule import Yes, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
+from ._judgement import key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class _Earlier:
     """An effect has stood on its grant."""
 
 
-def request_stands(rt: StepRuntime, call: Call, asked: rows.Asked, answer: Answer) -> Waiting[bool]:
+def request_stands(
+    rt: StepRuntime, call: Call[PromotionSpec], asked: rows.Asked, answer: Answer
+) -> Waiting[bool]:
     earlier = _Earlier(
         asked.memory, rt.state.current.code, rt.state.judged_at, asked, answer.given.get("grant")
     )
@@ -43,7 +46,7 @@ def request_stands(rt: StepRuntime, call: Call, asked: rows.Asked, answer: Answe
     return stands
 
 
-def member_stands(rt: StepRuntime, call: Call, member: rows.Member) -> Waiting[bool]:
+def member_stands(rt: StepRuntime, call: Call[PromotionSpec], member: rows.Member) -> Waiting[bool]:
     """Whether a verdict on a candidate for a set still holds. A person's no always does."""
     if member.verdict == "denied":
         return True
@@ -61,12 +64,12 @@ def member_stands(rt: StepRuntime, call: Call, member: rows.Member) -> Waiting[b
 def _grant_in_a_set_stands(rt: StepRuntime, grant: str) -> Waiting[bool]:
     member = next((one for one in rt.state.members.values() if one.grant == grant), None)
     rule = member and rt.graph.specs.get(member.step)
-    call = bind(rt.run_id, rule, rt.state.board) if rule and rule.role == "promotion" else None
+    call = bind(rt.run_id, rule, rt.state.board) if isinstance(rule, PromotionSpec) else None
     return bool(member and call and call.node == member.of and (yield from member_stands(rt, call, member)))
 
 
 def judge_again(rt: StepRuntime, grants: Iterable[str]) -> Waiting[None]:
-    """Disown each of these grants that the running code would not give."""
+    """Overrule each of these grants that the running code would not give."""
     for grant in grants:
         granted, known = rt.state.granted[grant], rt.state.grants
         stands, code = yield from _grant_stands(
@@ -91,21 +94,21 @@ def _grant_stands(
     done, spec = granted.done, rt.graph.specs.get(granted.done.step)
     if spec is None:
         return False, None
-    if done.members:
+    if isinstance(done, rows.Gathered):
         return (yield from _grant_in_a_set_stands(rt, grant)), granted.code
-    if done.child:
+    if isinstance(done, rows.Delegated):
         if not (inner := _inside(rt, done.step, done.child)) or grant not in inner.state.granted:
             return False, None
         within = inner.state.granted[grant]
         return (
             yield from _grant_stands(inner, grant, replace(within, code=granted.code or within.code), used)
         )
-    if done.grant is None:
+    if granted.confirmation:
         # A confirmed step has run, on the arguments that were shown. Only who had to agree can still differ.
-        assert granted.asked
-        return spec.confirm in (None, rt.recorder.answer_to(granted.asked).role), None
+        asked = rt.journal.read(partial(requests.find, id=granted.confirmation))
+        return spec.confirm in (None, gate.terms_of(asked).role), None
     entries = {fact: rt.state.board.entries[id] for fact, id in done.inputs.items()}
-    if spec.role != "promotion" or not entries.keys() >= set(spec.required):
+    if not isinstance(spec, PromotionSpec) or not entries.keys() >= set(spec.required):
         return False, None
     earlier = _Earlier(granted.memory, granted.code, granted.judged_at, granted.asked, grant, used)
     return (yield from _stands(rt, call_on(spec, done.node, entries, 0), earlier))
@@ -121,7 +124,7 @@ def _inside(rt: StepRuntime, step: str, child_id: str) -> StepRuntime | None:
     return replace(rt, graph=graph, state=state, planner=planner, feeds_effect=feeds_effect, judged_now=set())
 
 
-def _stands(rt: StepRuntime, call: Call, earlier: _Earlier) -> Waiting[tuple[bool, str]]:
+def _stands(rt: StepRuntime, call: Call[PromotionSpec], earlier: _Earlier) -> Waiting[tuple[bool, str]]:
     def version(tx: Tx) -> str:
         behind = records.load(tx, sorted({*call.behind, *filter(None, [earlier.memory])}))
         found = doubt_about(tx, behind.values(), rt.journal.scope)
@@ -147,7 +150,9 @@ def _stands(rt: StepRuntime, call: Call, earlier: _Earlier) -> Waiting[tuple[boo
     return (yield from _would_be_given(rt, probe, earlier, changed)), code
 
 
-def _would_be_given(rt: StepRuntime, call: Call, earlier: _Earlier, changed: bool) -> Waiting[bool]:
+def _would_be_given(
+    rt: StepRuntime, call: Call[PromotionSpec], earlier: _Earlier, changed: bool
+) -> Waiting[bool]:
     spec, record = call.spec, None
     if (spec.candidate is None) != (earlier.memory is None) or (changed and rt.planner.false_condition(spec)):
         return False
@@ -182,8 +187,8 @@ def _is_live(rt: StepRuntime, grant: str | None, tx: Tx) -> bool:
 
 def _matches(
     rt: StepRuntime,
-    call: Call,
-    verdict: Yes,
+    call: Call[PromotionSpec],
+    verdict: Proposing,
     record: Record | None,
     earlier: _Earlier,
     other_try: Packed | None,
@@ -193,6 +198,5 @@ def _matches(
         return False
     if earlier.asked is None:
         return earlier.grant is not None and gate.grant_stands(tx, earlier.grant, offer, other_try)
-    if earlier.asked.code is None and offer_digest(call, offer.value) == earlier.asked.offer:
-        return gate.old_request_stands(tx, earlier.asked.request, offer)
-    return gate.request_stands(tx, earlier.asked.request, offer, other_try)
+    same_offer = offer_digest(call, offer.value) == earlier.asked.offer
+    return gate.request_stands(tx, earlier.asked.request, offer, other_try, same_offer=same_offer)

@@ -6,23 +6,23 @@ from functools import partial
 from typing import Any
 
 from ... import gate
-from ...actions import Param, Spec, rules_for
-from ...board import Authority, Entry, Packed, Record, Reject
+from ...actions import Param, PromotionSpec, SetSpec, rules_for
+from ...board import Authority, Entry, Packed, Record
 from ...memory._reader import Candidates
-from ...store import Edge, Tx, audit, grants, link, person, records
+from ...store import Edge, Tx, grants, link
 from .._calls import Call, Result, bind
 from .._events import Judged
 from .._outcomes import Ending, Status, Waiting
 from ..journal import rows
 from ._interface import StepRuntime
+from ._judgement import Judgement, judge, key_for, note_verdict, offer_digest, version_of_rule
 from ._review import member_stands
-from ._rule import circumstances, key_for, offer_digest, offer_for, run_rule, verdict_from, version_of_rule
 
 _NAMED = 20
 
 
 @dataclass
-class Gathered:
+class CurrentSet:
     values: dict[str, Packed] = field(default_factory=dict)
     """By grant."""
     gaps: dict[str, str] = field(default_factory=dict)
@@ -47,11 +47,11 @@ class Gathered:
         return Entry(param.fact, [param.fact], list(self.values.values()), grants=bits, granted=True)
 
 
-def gather_step(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
+def gather_step(rt: StepRuntime, call: Call[SetSpec]) -> Waiting[Ending | None]:
     """The step that puts a set on the board."""
     if rt.state.open is None:
         rt.recorder.open(call)
-    found = yield from gather(rt, call.spec.rules)
+    found = yield from _gather(rt, call.spec.rules)
     if found.parked:
         return found.parked
     members = (rt.state.members.get((node, id)) for node in _nodes(rt, call.spec.rules) for id in found.gaps)
@@ -61,21 +61,20 @@ def gather_step(rt: StepRuntime, call: Call) -> Waiting[Ending | None]:
     rt.journal.write(lambda tx: link(tx, found.values, call.node, Edge.ENABLED), audited=True)
     behind = sorted({*rt.recorder.nearest_grants(call), *found.values})
     result = Result(0, [list(found.values.values())], [call.spec.outcomes[0][0].facts])
-    yield from rt.commit(call, result, grants=behind, members=list(found.values))
+    yield from rt.commit(call, result, kind=rows.Gathered, grants=behind, members=list(found.values))
     return None
 
 
-def _nodes(rt: StepRuntime, rules: tuple[Spec, ...]) -> list[str]:
+def _nodes(rt: StepRuntime, rules: tuple[PromotionSpec, ...]) -> list[str]:
     return [call.node for rule in rules if (call := bind(rt.run_id, rule, rt.state.board))]
 
 
-def gather_for(rt: StepRuntime, param: Param) -> Waiting[Gathered]:
-    promotions = [spec for spec in rt.graph.specs.values() if spec.role == "promotion" and not spec.gathers]
-    return (yield from gather(rt, rules_for(param, promotions)))
+def gather_for(rt: StepRuntime, param: Param) -> Waiting[CurrentSet]:
+    return (yield from _gather(rt, rules_for(param, rt.graph.promotions)))
 
 
-def gather(rt: StepRuntime, rules: tuple[Spec, ...]) -> Waiting[Gathered]:
-    found = Gathered()
+def _gather(rt: StepRuntime, rules: tuple[PromotionSpec, ...]) -> Waiting[CurrentSet]:
+    found = CurrentSet()
     for rule in rules:
         call = bind(rt.run_id, rule, rt.state.board)
         if call is None:
@@ -88,14 +87,14 @@ def gather(rt: StepRuntime, rules: tuple[Spec, ...]) -> Waiting[Gathered]:
     return found
 
 
-def _gather_from(rt: StepRuntime, call: Call, found: Gathered) -> Waiting[None]:
+def _gather_from(rt: StepRuntime, call: Call[PromotionSpec], found: CurrentSet) -> Waiting[None]:
     try:
         key = key_for(rt, call)
     except Exception as error:
         found.gaps[call.spec.name] = f"its key function raised {type(error).__name__}"
         return
-    if rt.tape and call.spec.candidate:
-        rt.tape.bring_candidates(call.spec.candidate.cls, key)
+    if call.spec.candidate:
+        rt.host.world.before_reading_candidates(call.spec.candidate.cls, key)
     read = partial(_candidates, rt, call, key)
     pool = rt.journal.write(read, audited=True)
     found.checks.append(lambda tx: read(tx).deciding == pool.deciding)
@@ -130,7 +129,7 @@ class _Pool:
         return [[one.id for one in part if one] for part in (self.candidates, self.missed)]
 
 
-def _candidates(rt: StepRuntime, call: Call, key: str | None, tx: Tx) -> _Pool:
+def _candidates(rt: StepRuntime, call: Call[PromotionSpec], key: str | None, tx: Tx) -> _Pool:
     rule, floor, pool = call.spec, rt.floor(call), _Pool()
     if rule.candidate is None:
         return _Pool([None])
@@ -149,7 +148,7 @@ def _candidates(rt: StepRuntime, call: Call, key: str | None, tx: Tx) -> _Pool:
     return pool
 
 
-def _live_values(rt: StepRuntime, call: Call, only: str | None = None) -> dict[str, Packed]:
+def _live_values(rt: StepRuntime, call: Call[PromotionSpec], only: str | None = None) -> dict[str, Packed]:
     ids = (
         [only]
         if only
@@ -164,7 +163,7 @@ def _live_values(rt: StepRuntime, call: Call, only: str | None = None) -> dict[s
 
 
 def _member(
-    rt: StepRuntime, call: Call, record: Record | None, live: dict[str, Packed]
+    rt: StepRuntime, call: Call[PromotionSpec], record: Record | None, live: dict[str, Packed]
 ) -> Waiting[rows.Member]:
     """Its verdict from before if that still holds, and otherwise a new one."""
     place = call.node, record.id if record else None
@@ -184,7 +183,7 @@ def _member(
     return rt.state.members[place]
 
 
-def _take_answer(rt: StepRuntime, call: Call, asked: rows.Member) -> rows.Member | None:
+def _take_answer(rt: StepRuntime, call: Call[PromotionSpec], asked: rows.Member) -> rows.Member | None:
     """None if the request was withdrawn, so that the memory is judged afresh."""
     answer = rt.journal.write(partial(gate.answer_to, id=str(asked.request)), audited=True)
     if answer.state == "open":
@@ -203,7 +202,7 @@ def _take_answer(rt: StepRuntime, call: Call, asked: rows.Member) -> rows.Member
     return rt.state.members[call.node, asked.memory]
 
 
-def _if_revoked(rt: StepRuntime, call: Call, member: rows.Member) -> rows.Member | None:
+def _if_revoked(rt: StepRuntime, call: Call[PromotionSpec], member: rows.Member) -> rows.Member | None:
     """A person who revoked its grant has decided that it is out. If the grant only ran out, it is judged afresh."""
     if rt.journal.read(lambda tx: grants.find(tx, str(member.grant)).state) != "revoked":
         return None
@@ -213,91 +212,25 @@ def _if_revoked(rt: StepRuntime, call: Call, member: rows.Member) -> rows.Member
 
 def _let_go(rt: StepRuntime, member: rows.Member, tx: Tx) -> None:
     if member.request:
-        gate.close(tx, gate.latest(tx, member.request).id, "withdrawn")
-    if member.grant and not rt.state.grants.among([member.grant], rt.state.grants.acted):
-        gate.end_grant(tx, member.grant)
+        rt.recorder.take_back(tx, member.request)
+    if member.grant:
+        rt.recorder.end_unless_acted_on(tx, member.grant)
 
 
-def _judge(rt: StepRuntime, call: Call, record: Record | None) -> Waiting[None]:
-    returned = yield from run_rule(rt, call, record)
-    verdict, id = verdict_from(rt, call, returned), record.id if record else None
+def _judge(rt: StepRuntime, call: Call[PromotionSpec], record: Record | None) -> Waiting[None]:
+    def keep(tx: Tx, judged: Judgement) -> None:
+        offer = judged.offer
+        acted = judged.acted
+        facts = {"code": version_of_rule(rt, call, offer), "gap": not judged.deliberate, **judged.facts}
+        if offer:
+            facts |= {"grant": acted.grant, "offer": offer_digest(call, offer.value), "judged_at": tx.now}
+        if offer and offer.ask and acted.request:
+            facts |= {"request": acted.request, "forced": offer.ask.forced}
+            link(tx, rt.recorder.sources(call), acted.request, Edge.QUOTED)
+        note_verdict(rt, tx, call, rows.Member, judged.memory, judged.verdict, acted.reason, **facts)
 
-    def rule_on(tx: Tx) -> None:
-        rt.recorder.require_grants(tx, call)
-        offer = None if isinstance(verdict, Reject) else offer_for(rt, tx, call, verdict, record)
-        code = version_of_rule(rt, call, offer)
-        if offer is None:
-            # Only the rule's own Reject is a verdict. An error, or a result of another kind, leaves a gap.
-            _note(
-                rt,
-                call,
-                id,
-                "rejected",
-                verdict.reason,
-                tx=tx,
-                gap=not isinstance(returned, Reject),
-                code=code,
-                **circumstances(rt, tx, record, None),
-            )
-            return
-        ruling = gate.rule_on(tx, offer, [])
-        if ruling.request:
-            link(tx, rt.recorder.sources(call), ruling.request, Edge.QUOTED)
-        facts: dict[str, Any] = {
-            "grant": ruling.grant,
-            "request": ruling.request,
-            "forced": offer.forced and not ruling.grant,
-            **circumstances(rt, tx, record, offer),
-        }
-        outcome: rows.Verdict = "granted" if ruling.grant else "escalated"
-        _note(
-            rt,
-            call,
-            id,
-            outcome,
-            ruling.reason,
-            tx=tx,
-            code=code,
-            offer=offer_digest(call, offer.value),
-            judged_at=tx.now,
-            **facts,
-        )
-
-    rt.recorder.transaction(call, rule_on)
-    member = rt.state.members[call.node, id]
-    assert member.verdict != "ineligible"
-    rt.emit(Judged(rt.run_id, call.spec.name, id, member.verdict, member.content or ""))
+    yield from judge(rt, call, record, keep)
 
 
-def _record(rt: StepRuntime, call: Call, *verdict: Any, **facts: Any) -> None:
-    rt.journal.write(lambda tx: _note(rt, call, *verdict, tx=tx, **facts), audited=True)
-
-
-def _note(
-    rt: StepRuntime,
-    call: Call,
-    memory: str | None,
-    verdict: Any,
-    reason: str,
-    by: str | None = None,
-    *,
-    tx: Tx,
-    **facts: Any,
-) -> None:
-    node, row = f"{call.node}/{memory}", records.load(tx, [memory or ""]).get(memory or "")
-    reason = reason if row or not memory else "its memory was erased"
-    link(tx, [*rt.recorder.sources(call), *filter(None, [memory, by and person(by)])], node, Edge.QUOTED)
-    audit.log(tx, "verdict", node, {"step": call.spec.name, "memory": memory, "verdict": verdict})
-    stood = [row.authority, row.confidence] if row else None
-    rt.journal.add(
-        rows.Member(
-            node=node,
-            of=call.node,
-            step=call.spec.name,
-            memory=memory,
-            verdict=verdict,
-            stood=stood,
-            content=reason,
-            **facts,
-        )
-    )
+def _record(rt: StepRuntime, call: Call[PromotionSpec], *verdict: Any, **facts: Any) -> None:
+    rt.journal.write(lambda tx: note_verdict(rt, tx, call, rows.Member, *verdict, **facts), audited=True)

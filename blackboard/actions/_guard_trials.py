@@ -6,8 +6,10 @@ from typing import Any
 from pydantic import ValidationError, create_model
 
 from ..board import InputError, Message, explain_invalid
+from ..models import Tool
 from ._graph import Graph
-from ._spec import Function, Kind, Output, Param, Spec, all_params
+from ._parameters import Function, Kind, Output, Param
+from ._spec import ActionSpec, LoopSpec, Spec, StepSpec, ToolSpec, all_params
 from ._tool_specs import joined, set_steps
 
 STAND_IN = "stand_in"
@@ -26,15 +28,18 @@ def around_guard(
     target, spec = found
     fixed: dict[str, Any] = {name: (Any, value) for name, value in _checked(target, spec, arguments).items()}
     nothing = Function(lambda **arguments: "", STAND_IN, ())
-    given = create_model(STAND_IN, **fixed)
-    tool = Spec(
-        STAND_IN, "tool", spec.where, nothing, (), effect=True, guards=(spec,), arguments=given, schema={}
+    tool = Tool(nothing.call, STAND_IN, create_model(STAND_IN, **fixed))
+    stand_in = ToolSpec(name=STAND_IN, where=spec.where, body=nothing, tool=tool, effect=True, guards=(spec,))
+    step = ActionSpec(
+        name="try the guard",
+        role="goal",
+        where=spec.where,
+        body=Function(ask, "ask", (Param("memory", Kind.RECALL, Any),)),
+        outcomes=((Output(Message),),),
+        loop=LoopSpec(Message, (stand_in,)),
     )
-    body = Function(ask, "ask", (Param("memory", Kind.RECALL, Any),))
-    promotions = [one for one in whole.specs.values() if one.role == "promotion" and not one.gathers]
-    step = Spec("try the guard", "goal", spec.where, body, ((Output(Message),),), loop=Message, tools=(tool,))
-    steps = [*promotions, joined(step, promotions)]
-    steps += [made for one in steps for made in set_steps(one, promotions)]
+    steps: list[StepSpec] = [*whole.promotions, joined(step, whole.promotions)]
+    steps += [made for one in steps for made in set_steps(one, whole.promotions)]
     graph = Graph(whole.name, {one.name: one for one in steps}, {}, utility=False)
     for cls in (p.cls for one in steps for p in all_params(one) if p.fact):
         graph.classes.add(cls)
@@ -42,9 +47,9 @@ def around_guard(
 
 
 def _checked(target: Spec, guard: Spec, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    if target.arguments:
+    if isinstance(target, ToolSpec) and target.tool.parameters:
         try:
-            return dict(target.arguments(**arguments))
+            return dict(target.tool.parameters(**arguments))
         except ValidationError as error:
             raise InputError(f"arguments= does not fit {target.name}: {explain_invalid(error)}.") from error
     for param in guard.params:

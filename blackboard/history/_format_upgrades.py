@@ -1,0 +1,33 @@
+"""Bring a run that an earlier release exported to today's format, as it is read."""
+
+from contextlib import suppress
+from typing import Any
+
+_MODEL_ERRORS = ("ModelError:", "Unavailable:", "Rejected:", "ModelRefused:")
+
+
+def upgraded(data: Any) -> Any:
+    """Anything that is not a well-formed export is left as it is, for validation to refuse."""
+    with suppress(LookupError, TypeError, AttributeError):
+        if data["format"] == 1:
+            _from_format_1(data)
+    return data
+
+
+def _from_format_1(data: dict[str, Any]) -> None:
+    """It had only in its messages what are now fields."""
+    data["format"] = 2
+    for step in data["steps"]:
+        error = step.get("error") or ""
+        step["newest_record"] = step.pop("horizon", None)
+        step["model_failed"] = error.startswith(_MODEL_ERRORS) or "model call raised" in error
+        if step.get("replies") or (error and "No model is" not in error):
+            data["has_model"] = True
+        for reply in step.get("replies", ()):
+            prompt = reply["prompt"]
+            reply["repair"] = prompt == [""] or bool(
+                prompt and prompt[0].startswith("That reply cannot be used")
+            )
+    for answer in data.get("answers", ()):
+        if answer.pop("maybe_rewritten", False) and answer["state"] == "open":
+            answer["about"] = None

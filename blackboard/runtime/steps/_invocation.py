@@ -1,0 +1,165 @@
+"""One call of an action, a fan-out's item, a tool or a child run, and the ways in which it can turn out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from ...actions import ActionSpec
+from ...board import BlackboardError, NotPerformed, Wait
+from ...gate import SaidNo
+from ...memory._claims import Claim
+from .._calls import Call, Result, accept
+from .._outcomes import Ending, NotStarted, Waiting
+from ..drivers import Skipped, Task
+from ..journal import describe_error, raised, rows
+from ._arguments import Arguments, action_arguments
+from ._functions import gather, start
+from ._interface import StepRuntime
+
+
+@dataclass(frozen=True)
+class Completed:
+    value: Any
+    claims: Sequence[Claim] = ()
+    """What it asked to remember."""
+
+
+@dataclass(frozen=True)
+class Errored:
+    """It raised, or never started. An effect is then known to have done nothing."""
+
+    error: Exception
+
+
+@dataclass(frozen=True)
+class Barred:
+    """It was not allowed to start. `no` is set if a person refused it."""
+
+    reason: str
+    no: SaidNo | None = None
+
+
+@dataclass(frozen=True)
+class Parked:
+    """The run must wait, or end."""
+
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """An effect began, and may or may not have happened."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
+class Happened:
+    """A person says that the effect happened. `answer` has any result that they gave."""
+
+    answer: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class GivenUp:
+    """A person says that the effect did not happen, and is not to be tried again."""
+
+
+Outcome: TypeAlias = Completed | Errored | Barred | Parked | Unknown | Happened | GivenUp
+
+
+class Invocation:
+    """As it stands, this calls an action or one item of it. Tool calls and child runs override what differs."""
+
+    def __init__(self, rt: StepRuntime, call: Call, item: int = 0) -> None:
+        self.rt = rt
+        self.call = call
+        self.item = item
+
+    @property
+    def may_have_happened(self) -> bool:
+        """Whether an earlier attempt at this effect began, and its outcome is not known."""
+        return self.rt.state.open is not None and self.item in self.rt.state.open.outcome_unknown
+
+    def prepare(self) -> Barred | None:
+        """The checks that come before the gate."""
+        return None
+
+    def arguments(self) -> Arguments:
+        item = None if self.item == rows.WHOLE_LIST else self.item
+        return action_arguments(self.call, self.rt.graph.classes, item)
+
+    def record_intent(self) -> Waiting[None]:
+        """For a call that needs no gate. The gate records the intent of any other when it allows it."""
+        rt = self.rt
+        if self.call.spec.effect:
+            # They are journalled only where a guard or a thread may come to need them.
+            needed = self.call.within or rt.guarded or rt.state.start.turn
+            yield from rt.recorder.intend(self.call, self.item, self.arguments().data if needed else None)
+
+    def start(self) -> Task:
+        return start(self.rt, self.call, item=self.item)
+
+    def accept(self, returned: object) -> Any:
+        """Raises a `BlackboardError` if the function returned something that it must not."""
+        spec = self.call.spec
+        assert isinstance(spec, ActionSpec)
+        if spec.waits and isinstance(returned, Wait):
+            return returned
+        return accept(spec, returned, self.call.advised and not spec.gated, self.rt.graph.classes)
+
+    def perform(self) -> Waiting[Outcome]:
+        task = yield from self.rt.tasks.wait_for(self.start())
+        return self.outcome_of(task)
+
+    def outcome_of(self, task: Task) -> Outcome:
+        claims = gather(self.call, task)
+        if task.error:
+            return self._after_an_error(task, task.error)
+        try:
+            return Completed(self.accept(task.value), claims)
+        except BlackboardError as error:
+            return self._after_an_error(task, error)
+
+    def _after_an_error(self, task: Task, error: Exception) -> Outcome:
+        """Only an effect that never started, or said every time that it did nothing, is known not to have happened."""
+        rt = self.rt
+        call = self.call
+        if not call.spec.effect:
+            return Errored(error)
+        if isinstance(error, NotPerformed | NotStarted | Skipped) and not task.outcome_unknown:
+            if self.may_have_happened:
+                rt.journal.append(rows.Answered(node=call.node, item=self.item), even_if_stopped=True)
+            return Errored(error)
+        if isinstance(error, Skipped):
+            # The run is stopping. Whoever takes it up, or winds it up, asks about the earlier attempt.
+            return Errored(error)
+        if isinstance(error, NotStarted):
+            return GRANT_ENDED
+        rt.note_error(error)
+        fans_out = isinstance(call.spec, ActionSpec) and call.spec.each
+        rt.journal.append(
+            raised(call.node, call.step, error, self.item if fans_out else None), even_if_stopped=True
+        )
+        return Unknown(describe_error(error))
+
+
+GRANT_ENDED = Unknown("a grant behind it ended before it could be retried")
+
+
+def reported_result(spec: ActionSpec, answer: Mapping[str, Any]) -> Result:
+    """The result that a person gave when they said that the action had happened."""
+    outcome = answer["outcome"]
+    return Result(outcome, answer["values"], [out.facts for out in spec.outcomes[outcome]])
+
+
+def given_up(spec: ActionSpec) -> NotPerformed:
+    return NotPerformed(f"A person said that {spec.name} did not happen.")
+
+
+def refuse(rt: StepRuntime, call: Call[ActionSpec], barred: Barred) -> None:
+    """End an action that the gate has refused. A person's no is kept in their own words."""
+    if no := barred.no:
+        rt.refuse(call, no.text, denied=True, by=no.by, forced=no.forced)
+    else:
+        rt.refuse(call, barred.reason, denied=False)
