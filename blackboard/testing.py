@@ -139,8 +139,8 @@ def _scripted_turn(reply: object, prompt: Prompt) -> Turn:
     if isinstance(reply, Message) and prompt.as_reply is None:
         reply = reply.text
     elif isinstance(reply, str):
-        is_choice = '"choice"' in json.dumps(prompt.schema) or '"title": "Choice", "type"' in prompt.system
-        reply = {"choice": reply} if is_choice and not reply.startswith("{") else reply
+        if "choice" in prompt.answer_fields and not reply.startswith("{"):
+            reply = {"choice": reply}
     elif prompt.as_reply:
         reply = prompt.as_reply(reply)
     return Turn("assistant", reply if isinstance(reply, str) else json.dumps(to_jsonable_python(reply)))

@@ -10,14 +10,14 @@ import typer
 
 from .._runtime import Runtime
 from ..actions import Agent, graph_of
-from ..board import DEFAULT_SCOPE, AlreadyDecided, AuthorityError, InputError, Message, printable
+from ..board import DEFAULT_SCOPE, InputError, Message, printable
 from ..gate import Request
 from ..history import Run, state_of
-from ..hosting import load_agent
+from ..hosting._agents import load_agent
 from ..runtime._events import Event, ModelInput, ModelRetrying, RunEnded, Token, ToolCalled, ToolReturned
 from ..runtime._outcomes import Status
 from ..store import new_id
-from ._decision_commands import describe_request, how_to_answer
+from ._decision_commands import answer_on_the_spot, describe_request, how_to_answer
 from ._run_commands import describe_result
 from ._shell import AgentArgument, Scope, Shell, command, note
 
@@ -150,13 +150,4 @@ class _Conversation:
             said, _, reason = ("later" if line is None else line).strip().partition(" ")
             if (word := said.lower().rstrip(",.")) in ("l", "later"):
                 return False
-        try:
-            by = self._shell.who(request.holds_in, claiming=filter(None, [request.to]))
-            if request.kind == "outcome":
-                self._rt.resolve(request.id, by=by, happened=word[0] == "y", reason=reason)
-            else:
-                self._rt.decide(request.id, by=by, approve=word[0] == "y", reason=reason)
-        except (AuthorityError, InputError, AlreadyDecided) as error:
-            note(str(error))
-            return isinstance(error, AlreadyDecided)
-        return True
+        return answer_on_the_spot(self._shell, self._rt, request, word[0] == "y", reason)

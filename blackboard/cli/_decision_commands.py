@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from .._runtime import host_of
-from ..board import parse_json
+from .._runtime import Runtime, host_of
+from ..board import AlreadyDecided, AuthorityError, InputError, parse_json
 from ..gate import Request, scope_of
+from ..hosting import inbox, run_desk
 from ..store import Reach
-from ._shell import AnyScope, DryRun, Reason, Shell, command, duration
+from ._shell import AnyScope, DryRun, Reason, Shell, command, duration, note
 
 app = typer.Typer()
 _LATEST_TURNS = 4
@@ -96,24 +97,24 @@ def approve(
     shell: Shell,
     id: RequestId,
     reason: Reason = "",
-    value: Annotated[str | None, typer.Option(help="A corrected value, as JSON.")] = None,
+    value: Annotated[
+        str | None, typer.Option(help="The fields to correct, as JSON. The others stay.")
+    ] = None,
     agent: AgentOption = None,
     once: Annotated[
         bool, typer.Option("--once", help="For this run alone, where a yes would stand.")
     ] = False,
 ) -> None:
     """Say yes to a request."""
-    rt = shell.open(shell.agents([agent]) if value else [])
-    corrected, asked = parse_json(value, "--value") if value else None, rt.request(id)
-    by = shell.who(asked.scope if once or corrected is not None else asked.holds_in)
-    _answered(shell, rt.decide(id, by=by, approve=True, reason=reason, value=corrected, once=once))
+    desk = shell.desk(shell.open(shell.agents([agent]) if value else []))
+    corrected = parse_json(value, "--value") if value else None
+    _answered(shell, inbox.decide(desk, id, True, reason, corrected, once))
 
 
 @command(app, acts=True)
 def deny(shell: Shell, id: RequestId, reason: Reason = "") -> None:
     """Say no to a request."""
-    rt = shell.open()
-    _answered(shell, rt.decide(id, by=shell.who(rt.request(id).scope), approve=False, reason=reason))
+    _answered(shell, inbox.decide(shell.desk(shell.open()), id, False, reason))
 
 
 @command(app, acts=True)
@@ -129,9 +130,9 @@ def resolve(
     agent: AgentOption = None,
 ) -> None:
     """Say what became of an effect whose outcome is unknown."""
-    rt = shell.open(shell.agents([agent]) if result else [])
-    given, by = parse_json(result, "--result") if result else None, shell.who(rt.request(id).scope)
-    _answered(shell, rt.resolve(id, by=by, happened=happened, result=given, retry=retry, reason=reason))
+    desk = shell.desk(shell.open(shell.agents([agent]) if result else []))
+    given = parse_json(result, "--result") if result else None
+    _answered(shell, inbox.say_what_happened(desk, id, happened, given, retry, reason))
 
 
 @command(app, acts=True)
@@ -145,18 +146,16 @@ def send(
     ] = None,
 ) -> None:
     """Deliver the value that a run waits for."""
-    rt = shell.open(shell.agents([agent]))
-    _answered(
-        shell,
-        rt.send(id, parse_json(value, "The value"), by=shell.who(rt.get_run(id).scope), request=request),
-    )
+    desk = shell.desk(shell.open(shell.agents([agent])))
+    _answered(shell, inbox.send(desk, id, parse_json(value, "The value"), request))
 
 
 @command(app, acts=True)
 def cancel(shell: Shell, id: RunId, reason: Reason = "") -> None:
     """Stop a run for good."""
     rt = shell.open()
-    run = rt.cancel(id, by=shell.who(rt.get_run(id).scope), reason=reason)
+    run_desk.cancel(shell.desk(rt), id, reason)
+    run = rt.get_run(id)
     shell.show(run, run.explain())
 
 
@@ -206,3 +205,17 @@ def prune(shell: Shell, older_than: Annotated[str, typer.Option(help="Such as 90
     """Delete the journals of runs that ended long ago."""
     ids = shell.open().prune(duration(older_than), by=shell.who(None))
     shell.show(ids, f"Pruned {len(ids)} runs.")
+
+
+def answer_on_the_spot(shell: Shell, rt: Runtime, request: Request, yes: bool, reason: str = "") -> bool:
+    """For a question that was put in the terminal, in the role that it needs. False if the request is still open."""
+    desk = shell.desk(rt, claiming=filter(None, [request.to]))
+    try:
+        if request.kind == "outcome":
+            inbox.say_what_happened(desk, request.id, yes, None, True, reason)
+        else:
+            inbox.decide(desk, request.id, yes, reason)
+    except (AuthorityError, InputError, AlreadyDecided) as error:
+        note(str(error))
+        return isinstance(error, AlreadyDecided)
+    return True

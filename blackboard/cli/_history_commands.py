@@ -9,7 +9,8 @@ import typer
 
 from ..board import InputError
 from ..history import Change
-from ..hosting import load_agent
+from ..hosting import run_desk
+from ..hosting._agents import load_agent
 from ._decision_commands import RunId
 from ._run_commands import AgentAndRun, conclude, narrate
 from ._shell import AgentArgument, AnyScope, Shell, agent_named, command, duration, note, progress
@@ -32,8 +33,8 @@ def rerun(
     *references, run_id = names
     loaded = shell.agents(references)
     rt = shell.open(loaded, listeners=[] if shell.as_json else [narrate])
-    earlier = rt.get_run(run_id)
-    agent, by = agent_named(loaded, earlier.agent), shell.who(earlier.scope)
+    earlier, by = run_desk.in_charge_of(shell.desk(rt), run_id, "rerun")
+    agent = agent_named(loaded, earlier.agent)
     run = rt.rerun(agent, run_id, from_step=from_step, repeat_effects=repeat_effects, by=by)
     conclude(shell, rt, agent, " ".join(references[:1]), run)
 

@@ -22,7 +22,8 @@ from ..board import (
     resolve,
     validated,
 )
-from ..hosting import plain
+from ..hosting import memory_desk
+from ..hosting._data import plain
 from ..memory._claims import Claim
 from ..memory._inheritance import Receipt
 from ._decision_commands import AgentOption
@@ -190,8 +191,8 @@ def pending(shell: Shell, scope: AnyScope = None) -> None:
 @command(app, acts=True)
 def confirm(shell: Shell, id: str) -> None:
     """Vouch for a memory, release one that is held, or settle its review."""
-    memory = shell.open().memory
-    _records(shell, [memory.confirm(id, by=shell.who(memory.record(id).scope))])
+    confirmed, _ = memory_desk.confirm(shell.desk(shell.open()), id)
+    _records(shell, [confirmed])
 
 
 @command(app, model=True)

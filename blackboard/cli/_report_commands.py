@@ -8,7 +8,8 @@ import typer
 from .._runtime import Runtime, host_of
 from ..actions import dot, graph_of, mermaid
 from ..history import Preview, inventory, state_of
-from ..hosting import load_agent, plain
+from ..hosting._agents import load_agent
+from ..hosting._data import plain
 from ..runtime._outcomes import Status
 from ..runtime._plans import Route
 from ..store import audit

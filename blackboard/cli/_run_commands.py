@@ -12,21 +12,13 @@ import typer
 
 from .._runtime import Runtime
 from ..actions import Agent, graph_of
-from ..board import (
-    DEFAULT_SCOPE,
-    AuthorityError,
-    InputError,
-    MigrationError,
-    decode_text,
-    parse_json,
-    printable,
-    read_text,
-)
+from ..board import DEFAULT_SCOPE, InputError, MigrationError, decode_text, parse_json, printable, read_text
 from ..history import Run, state_of
-from ..hosting import inputs_from, load_agent, plain
+from ..hosting._agents import load_agent
+from ..hosting._data import inputs_from, plain
 from ..runtime._events import Event, Judged, Planned, RunStarted, StepEnded
 from ..runtime._outcomes import Budget, Status
-from ._decision_commands import describe_request, how_to_answer
+from ._decision_commands import answer_on_the_spot, describe_request, how_to_answer
 from ._shell import AgentArgument, Scope, Shell, agent_named, command, in_flags, note, pairs
 
 app = typer.Typer()
@@ -185,10 +177,4 @@ def _decided_here(shell: Shell, rt: Runtime, run: Run) -> bool:
     answer = typer.prompt(question, default="l", err=True).strip().lower()
     if answer not in ("y", "yes", "n", "no"):
         return False
-    try:
-        by = shell.who(request.holds_in, claiming=filter(None, [request.to]))
-        rt.decide(request.id, by=by, approve=answer.startswith("y"))
-    except AuthorityError as error:
-        note(str(error))
-        return False
-    return True
+    return answer_on_the_spot(shell, rt, request, answer.startswith("y"))

@@ -11,7 +11,9 @@ import typer
 
 from .._runtime import host_of
 from ..board import DEFAULT_SCOPE, InputError, system_clock
-from ..hosting import Loaded, Notices, hash_token, load_agent
+from ..hosting._agents import Loaded, load_agent
+from ..hosting._config import hash_token
+from ..hosting._notices import Notices
 from ..store import Database, copy_database
 from ._shell import AgentArgument, Scope, Shell, command, note
 

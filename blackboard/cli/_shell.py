@@ -22,8 +22,12 @@ from rich.text import Text
 
 from .._runtime import Runtime, host_of
 from ..actions import Agent
-from ..board import Authority, InputError, Principal, printable
-from ..hosting import Config, Loaded, load_agent, load_config, plain
+from ..board import InputError, Principal, printable
+from ..hosting import Config, load_config
+from ..hosting._agents import Loaded, load_agent
+from ..hosting._config import EVERY_SCOPE, Person, Standing
+from ..hosting._data import plain
+from ..hosting._desk import Desk
 from ..memory._policies import Progress, Retrieval
 
 AgentArgument = Annotated[
@@ -145,18 +149,24 @@ class Shell:
         """Those named, or else those in the config."""
         return [load_agent(reference) for reference in [one for one in given if one] or self.config.agents]
 
-    def who(self, scope: str | None, *, claiming: Iterable[str] = ()) -> Principal:
+    def person(self, claiming: Iterable[str] = ()) -> Person:
         """With no principals configured, whoever can open the database says who they are."""
         name = self.name or _login()
         if not self.config.principals:
-            return Principal(
-                name, Authority[(self.authority or "owner").upper()], [*(self.role or ()), *claiming]
-            )
+            standing = Standing(authority=self.authority or "owner", roles=[*(self.role or ()), *claiming])
+            return Person(name, [(EVERY_SCOPE, standing)])
         if self.authority or self.role:
             raise InputError(
                 "blackboard.toml says who holds what, so --authority and --role do not apply. Use --as."
             )
-        return self.config.principal(name, scope)
+        return self.config.person(name)
+
+    def who(self, scope: str | None) -> Principal:
+        return self.person().acting_in(scope)
+
+    def desk(self, rt: Runtime, *, claiming: Iterable[str] = ()) -> Desk:
+        """It carries no run on by itself: a command that drives one does so in the foreground."""
+        return Desk(rt, self.config, {}, self.person(claiming), reads_everything=True)
 
     def show(self, value: Any, text: str) -> None:
         print(json.dumps(plain(value), indent=2) if self.as_json else printable(text), file=self.out)

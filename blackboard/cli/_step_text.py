@@ -5,7 +5,7 @@ import json
 from .._runtime import Runtime
 from ..board import NotFound
 from ..history import StepInfo
-from ..hosting import plain
+from ..hosting._data import plain
 
 
 def steps_named(rt: Runtime, run_id: str, name: str) -> list[StepInfo]:

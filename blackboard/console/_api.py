@@ -8,10 +8,9 @@ from pydantic import BaseModel, ConfigDict
 from ..actions import graph_of
 from ..board import DEFAULT_SCOPE, InputError, parse_json
 from ..gate import Request as Asked
-from ..hosting import plain
-from . import _inbox, _memory, _runs
-from ._desk import Desk
-from ._forms import schema_of
+from ..hosting import inbox, memory_desk, run_desk
+from ..hosting._data import plain, schema_of
+from ..hosting._desk import Desk
 from ._html import Offset, next_page
 from ._sessions import Caller
 
@@ -74,7 +73,7 @@ def _link(request: Request, response: Response, **changes: Any) -> None:
 
 
 def _with_schema(desk: Desk, asked: Asked) -> Any:
-    return plain(asked) | {"schema": _inbox.schema_for(desk, asked)}
+    return plain(asked) | {"schema": inbox.schema_for(desk, asked)}
 
 
 @router.get("/requests")
@@ -86,10 +85,10 @@ def pending(
     limit: Annotated[int | None, Query(ge=1)] = None,
 ) -> Any:
     """The open requests in your scopes, oldest first: all of them, unless you give a limit."""
-    found = _inbox.pending(desk)
+    found = inbox.pending(desk)
     if after:
-        last = _inbox.place_of(_inbox.find(desk, after))
-        found = [one for one in found if _inbox.place_of(one) > last]
+        last = inbox.place_of(inbox.find(desk, after))
+        found = [one for one in found if inbox.place_of(one) > last]
     if limit and found[limit:]:
         _link(request, response, after=found[limit - 1].id)
     return [_with_schema(desk, one) for one in found[:limit]]
@@ -98,27 +97,27 @@ def pending(
 @router.get("/requests/{id}")
 def show_request(desk: Caller, id: str) -> Any:
     """One request, open or not. `schema` is the JSON schema of the value that an answer gives, or null."""
-    return _with_schema(desk, _inbox.find(desk, id))
+    return _with_schema(desk, inbox.find(desk, id))
 
 
 @router.post("/requests/{id}/decision")
 def decide(desk: Caller, id: str, body: Decision, exact: Exact) -> Any:
     """Approve or deny, and resume the run. `value` corrects the fields that it names."""
-    return plain(_inbox.decide(desk, id, body.approve, body.reason, exact.get("value"), body.once))
+    return plain(inbox.decide(desk, id, body.approve, body.reason, exact.get("value"), body.once))
 
 
 @router.post("/requests/{id}/outcome")
 def resolve(desk: Caller, id: str, body: Outcome, exact: Exact) -> Any:
     """Say what became of an effect, and resume the run."""
     return plain(
-        _inbox.say_what_happened(desk, id, body.happened, exact.get("result"), body.retry, body.reason)
+        inbox.say_what_happened(desk, id, body.happened, exact.get("result"), body.retry, body.reason)
     )
 
 
 @router.post("/requests/{id}/value")
 def answer(desk: Caller, id: str, value: Annotated[dict[str, Any], Body()], exact: Exact) -> Any:
     """Answer this question with a value, and resume the run. The status is 409 if the question is closed."""
-    return plain(_inbox.answer(desk, id, exact))
+    return plain(inbox.answer(desk, id, exact))
 
 
 @router.get("/agents")
@@ -149,13 +148,13 @@ def start(
     ] = "",
 ) -> Any:
     """Start a run, with the body as its input. If its key has been used, the status is 200 and the run is that one."""
-    key = idempotency_key or (_runs.key_from(inputs, key_from) if key_from else None)
-    return _started(response, desk, *_runs.start(desk, name, scope, exact, key, goal))
+    key = idempotency_key or (run_desk.key_from(inputs, key_from) if key_from else None)
+    return _started(response, desk, *run_desk.start(desk, name, scope, exact, key, goal))
 
 
 def _started(response: Response, desk: Desk, id: str, is_new: bool) -> Any:
     response.status_code, response.headers["location"] = 201 if is_new else 200, f"/api/runs/{id}"
-    return plain(_runs.find(desk, id))
+    return plain(run_desk.find(desk, id))
 
 
 @router.get("/runs")
@@ -163,12 +162,12 @@ def runs(
     request: Request,
     response: Response,
     desk: Caller,
-    filters: Annotated[_runs.Filters, Depends()],
+    filters: Annotated[run_desk.Filters, Depends()],
     after: str = "",
     limit: Limit = 100,
 ) -> Any:
     """The newest runs in your scopes. If there are more, the Link header has the next page."""
-    found = _runs.page(desk, filters, after, limit + 1)
+    found = run_desk.page(desk, filters, after, limit + 1)
     if found[limit:]:
         _link(request, response, after=found[limit - 1].id)
     return plain(found[:limit])
@@ -177,7 +176,7 @@ def runs(
 @router.get("/runs/{id}")
 def run(desk: Caller, id: str) -> Any:
     """A run's status and result."""
-    return plain(_runs.find(desk, id))
+    return plain(run_desk.find(desk, id))
 
 
 @router.get("/runs/{id}/steps")
@@ -185,7 +184,7 @@ def steps(
     request: Request, response: Response, desk: Caller, id: str, offset: Offset = 0, limit: Limit = 100
 ) -> Any:
     """Each step with its values, errors, and model and tool calls."""
-    found = _runs.find(desk, id).steps
+    found = run_desk.find(desk, id).steps
     if found[offset + limit :]:
         _link(request, response, offset=offset + limit)
     return plain(found[offset : offset + limit])
@@ -194,27 +193,27 @@ def steps(
 @router.get("/runs/{id}/why")
 def why(desk: Caller, id: str) -> Any:
     """The grants and memories behind each step, and people's answers."""
-    return plain(_runs.why(desk, id))
+    return plain(run_desk.why(desk, id))
 
 
 @router.post("/runs/{id}/value")
 def send(desk: Caller, id: str, value: Annotated[dict[str, Any], Body()], exact: Exact) -> Any:
     """Deliver a value to whatever the run asks now, and resume it. For a person's answer, post to the request."""
-    return plain(_inbox.send(desk, id, exact))
+    return plain(inbox.send(desk, id, exact))
 
 
 @router.post("/runs/{id}/cancellation")
 def cancel(desk: Caller, id: str, body: _Body | None = None) -> Any:
     """Stop a run for good. One that has ended is left as it is."""
-    _runs.cancel(desk, id, body.reason if body else "")
-    return plain(_runs.find(desk, id))
+    run_desk.cancel(desk, id, body.reason if body else "")
+    return plain(run_desk.find(desk, id))
 
 
 @router.post("/runs/{id}/resumption")
 def resume(desk: Caller, id: str) -> Any:
     """Carry on a run that was paused."""
-    _runs.resume(desk, id)
-    return plain(_runs.find(desk, id))
+    run_desk.resume(desk, id)
+    return plain(run_desk.find(desk, id))
 
 
 @router.post("/runs/{id}/reruns", status_code=201)
@@ -224,7 +223,7 @@ def rerun(
     """Make a new run that keeps this one's earlier results."""
     body = body or Rerun()
     return _started(
-        response, desk, *_runs.rerun(desk, id, body.from_step, body.repeat_effects, idempotency_key)
+        response, desk, *run_desk.rerun(desk, id, body.from_step, body.repeat_effects, idempotency_key)
     )
 
 
@@ -240,7 +239,7 @@ def search(
     limit: Limit = 50,
 ) -> Any:
     """What the scope sees and what lies under it. A query finds at most the best 1,000."""
-    found = _memory.search(desk, scope, query, ended, offset, limit + 1)
+    found = memory_desk.search(desk, scope, query, ended, offset, limit + 1)
     if found[limit:]:
         _link(request, response, offset=offset + limit)
     return plain(found[:limit])
@@ -249,7 +248,7 @@ def search(
 @router.post("/memory", status_code=201)
 def add(response: Response, desk: Caller, body: NewMemory, exact: Exact) -> Any:
     """Record your own words, and with `type` remember them too. The status is 200 if you had done so already."""
-    added, is_new = _memory.add(desk, body.scope, body.text, body.type, exact.get("fields", {}), body.key)
+    added, is_new = memory_desk.add(desk, body.scope, body.text, body.type, exact.get("fields", {}), body.key)
     response.status_code = 201 if is_new else 200
     return plain(added)
 
@@ -257,22 +256,22 @@ def add(response: Response, desk: Caller, body: NewMemory, exact: Exact) -> Any:
 @router.get("/memory/{id}")
 def record(request: Request, response: Response, desk: Caller, id: str, offset: Offset = 0) -> Any:
     """A record, with its versions, its lineage and how it ended."""
-    story = _memory.story(desk, id, offset)
+    story = memory_desk.story(desk, id, offset)
     if story.has_more:
-        _link(request, response, offset=offset + _memory.PAGE)
+        _link(request, response, offset=offset + memory_desk.PAGE)
     return plain(story)
 
 
 @router.get("/grants/{id}")
 def grant(desk: Caller, id: str) -> Any:
     """A grant, with who gave it and the runs that used it."""
-    return plain(_memory.grant_story(desk, id))
+    return plain(memory_desk.grant_story(desk, id))
 
 
 @router.post("/memory/{id}/confirmation")
 def confirm(desk: Caller, id: str) -> Any:
     """Vouch for a memory, release one that is held, or settle its review."""
-    return plain(_memory.confirm(desk, id)[0])
+    return plain(memory_desk.confirm(desk, id)[0])
 
 
 @router.post("/memory/{id}/revocation")
@@ -280,4 +279,4 @@ def revoke(desk: Caller, id: str, body: Revocation) -> dict[str, int]:
     """Revoke an observation, memory or grant. Returns how much it reaches, which is nothing the second time."""
     if body.reason and not any(map(str.isalnum, body.reason)):
         raise InputError("That reason says nothing. Say why, in words.")
-    return _memory.revoke(desk, id, body.reason, dry_run=body.dry_run).counts
+    return memory_desk.revoke(desk, id, body.reason, dry_run=body.dry_run).counts

@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException
 from .._runtime import Runtime, host_of
 from ..actions import Agent
 from ..board import AlreadyDecided, AuthorityError, BlackboardError, InputError, NotFound, printable
-from ..hosting import Config, Notices
+from ..hosting import Config
+from ..hosting._notices import Notices
 from . import _api, _inbox_pages, _memory_pages, _run_pages, _sign_in
 from ._html import FOLDER, page
 from ._limits import Limits

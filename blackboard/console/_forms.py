@@ -11,7 +11,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
-from pydantic import BaseModel, PydanticUserError, ValidationError
+from pydantic import ValidationError
 
 from ..board import InputError, parse_json, printable
 
@@ -29,13 +29,6 @@ _BOUNDS = {
     "exclusiveMaximum": "under",
 }
 Kind = Literal["text", "integer", "number", "choice", "lines", "json", "group"]
-
-
-def schema_of(cls: type[BaseModel]) -> dict[str, Any] | None:
-    try:
-        return cls.model_json_schema(by_alias=False)
-    except PydanticUserError:
-        return None
 
 
 @dataclass

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from starlette.datastructures import FormData
 
 from ..board import DATA_URL, printable
-from ..hosting import plain
+from ..hosting._data import plain
 from ._sessions import COOKIE, form_token
 
 Field = Annotated[str, Form()]

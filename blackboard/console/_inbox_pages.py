@@ -7,8 +7,8 @@ from fastapi.responses import Response
 
 from .. import gate
 from ..board import AlreadyDecided, Authority, InputError, parse_json
-from . import _inbox
-from ._desk import Desk
+from ..hosting import inbox
+from ..hosting._desk import Desk
 from ._forms import Input, form_for
 from ._html import Field, Offset, Sent, next_page, page, to
 from ._sessions import Visitor
@@ -18,7 +18,7 @@ Choice = Literal["approve", "once", "deny", "happened", "retry", "fail", "send"]
 _CARDS = 20
 
 
-def _form(card: _inbox.Card) -> Input | None:
+def _form(card: inbox.Card) -> Input | None:
     if card.schema is None:
         return None
     return (
@@ -29,16 +29,16 @@ def _form(card: _inbox.Card) -> Input | None:
 
 
 @router.get("/")
-def inbox(request: Request, desk: Visitor, offset: Offset = 0) -> Response:
+def show_inbox(request: Request, desk: Visitor, offset: Offset = 0) -> Response:
     """What this person can answer comes first."""
-    asked = [(not _inbox.why_barred(desk, one), one) for one in _inbox.pending(desk)]
+    asked = [(not inbox.why_barred(desk, one), one) for one in inbox.pending(desk)]
     held = [
         (desk.may(one.scope, max(one.authority, Authority.MEMBER)), one)
-        for one in _inbox.waiting_memories(desk)
+        for one in inbox.waiting_memories(desk)
     ]
     waiting: list[tuple[bool, Any]] = sorted([*asked, *held], key=lambda item: not item[0])
     items = [
-        (mine, card := _inbox.card(desk, one), _form(card))
+        (mine, card := inbox.card(desk, one), _form(card))
         if isinstance(one, gate.Request)
         else (mine, one, None)
         for mine, one in waiting[offset : offset + _CARDS]
@@ -51,7 +51,7 @@ def inbox(request: Request, desk: Visitor, offset: Offset = 0) -> Response:
 
 @router.get("/requests/{id}")
 def show_request(request: Request, desk: Visitor, id: str) -> Response:
-    card = _inbox.card(desk, _inbox.find(desk, id))
+    card = inbox.card(desk, inbox.find(desk, id))
     return page(request, "request", card=card, form=_form(card), typed={})
 
 
@@ -66,13 +66,13 @@ def answer(
     value: Field = "",
 ) -> Response:
     """`value` is JSON, for a type that has no form."""
-    card = _inbox.card(desk, _inbox.find(desk, id))
+    card = inbox.card(desk, inbox.find(desk, id))
     if form := _form(card):
         form.fill(sent)
     try:
         answered = _answer(desk, card.request, choice, reason, _given(card.request, form, choice, value))
     except AlreadyDecided:
-        card = _inbox.card(desk, _inbox.find(desk, id))
+        card = inbox.card(desk, inbox.find(desk, id))
         notice = "This had been answered or closed already, so nothing was changed."
         return page(request, "request", 409, card=card, form=None, typed={}, notice=notice)
     except InputError as error:
@@ -105,7 +105,7 @@ def _answer(desk: Desk, asked: gate.Request, choice: Choice, reason: str, given:
         desk.acting(asked.scope)
         raise AlreadyDecided(f"{asked.id} is {asked.state}.")
     if choice == "send":
-        return _inbox.answer(desk, asked.id, given)
+        return inbox.answer(desk, asked.id, given)
     if choice in ("approve", "once", "deny"):
-        return _inbox.decide(desk, asked.id, choice != "deny", reason, given, once=choice == "once")
-    return _inbox.say_what_happened(desk, asked.id, choice == "happened", given, choice == "retry", reason)
+        return inbox.decide(desk, asked.id, choice != "deny", reason, given, once=choice == "once")
+    return inbox.say_what_happened(desk, asked.id, choice == "happened", given, choice == "retry", reason)

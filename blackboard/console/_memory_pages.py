@@ -6,9 +6,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError
-from . import _memory
-from ._desk import Desk
-from ._forms import Input, form_for, schema_of
+from ..hosting import memory_desk
+from ..hosting._data import schema_of
+from ..hosting._desk import Desk
+from ._forms import Input, form_for
 from ._html import PAGE, Field, Offset, Sent, next_page, page, page_of, to
 from ._sessions import Visitor
 
@@ -25,7 +26,7 @@ def search(
 ) -> Response:
     if address := page_of(query):
         return to(address)
-    found = _memory.search(desk, scope := _scope(desk, scope), query, ended, offset, PAGE + 1)
+    found = memory_desk.search(desk, scope := _scope(desk, scope), query, ended, offset, PAGE + 1)
     more = next_page(request, offset=offset + PAGE) if found[PAGE:] else None
     return page(
         request,
@@ -41,14 +42,14 @@ def search(
 
 @router.get("/memory/{id}")
 def record(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Response:
-    story = _memory.story(desk, id, offset)
-    more = next_page(request, offset=offset + _memory.PAGE) if story.has_more else None
+    story = memory_desk.story(desk, id, offset)
+    more = next_page(request, offset=offset + memory_desk.PAGE) if story.has_more else None
     return page(request, "record", story=story, record=story.record, more=more)
 
 
 @router.get("/grants/{id}")
 def grant(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Response:
-    story = _memory.grant_story(desk, id)
+    story = memory_desk.grant_story(desk, id)
     more = next_page(request, offset=offset + PAGE) if story.runs[offset + PAGE :] else None
     return page(
         request, "grant", story=story, grant=story.grant, runs=story.runs[offset : offset + PAGE], more=more
@@ -57,13 +58,13 @@ def grant(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Respo
 
 @router.post("/memory/{id}/confirmation")
 def confirm(desk: Visitor, id: str) -> Response:
-    confirmed, changed = _memory.confirm(desk, id)
+    confirmed, changed = memory_desk.confirm(desk, id)
     return to(f"/memory/{confirmed.id}", "confirmed" if changed else "confirmed-already")
 
 
 def _fields(desk: Desk, kind: str) -> Input | None:
     """The statement has a box of its own."""
-    cls = _memory.memory_classes(desk).get(kind)
+    cls = memory_desk.memory_classes(desk).get(kind)
     if not (schema := cls and schema_of(cls)):
         return None
     return form_for(
@@ -72,7 +73,7 @@ def _fields(desk: Desk, kind: str) -> Input | None:
 
 
 def _add_page(request: Request, desk: Desk, status: int, form: Input | None, **shown: Any) -> Response:
-    return page(request, "add", status, kinds=list(_memory.memory_classes(desk)), form=form, **shown)
+    return page(request, "add", status, kinds=list(memory_desk.memory_classes(desk)), form=form, **shown)
 
 
 @router.get("/add")
@@ -96,7 +97,7 @@ def add(
         form.fill(sent)
     try:
         fields = form.value() if form else {}
-        added, is_new = _memory.add(
+        added, is_new = memory_desk.add(
             desk, scope.strip(), text.replace("\r\n", "\n"), kind or None, fields, key.strip() or None
         )
     except (InputError, AuthorityError) as error:
@@ -112,13 +113,13 @@ def add(
 @router.get("/revoke/{id}")
 def preview(request: Request, desk: Visitor, id: str) -> Response:
     return page(
-        request, "revoke", id=id, reach=_memory.revoke(desk, id, "", dry_run=True), done=False, also=()
+        request, "revoke", id=id, reach=memory_desk.revoke(desk, id, "", dry_run=True), done=False, also=()
     )
 
 
 @router.post("/revoke/{id}")
 def revoke(request: Request, desk: Visitor, id: str, sent: Sent, reason: Field = "") -> Response:
-    also, reach = list(map(str, sent.getlist("also"))), _memory.revoke(desk, id, "", dry_run=True)
+    also, reach = list(map(str, sent.getlist("also"))), memory_desk.revoke(desk, id, "", dry_run=True)
     if not reach.already and not any(map(str.isalnum, reason)):
         error = "Say why, in words. The reason is kept in the audit for whoever looks at this later."
         return page(request, "revoke", 400, id=id, reach=reach, done=False, also=also, error=error)
@@ -126,7 +127,7 @@ def revoke(request: Request, desk: Visitor, id: str, sent: Sent, reason: Field =
         request,
         "revoke",
         id=id,
-        reach=_memory.revoke(desk, id, reason, dry_run=False, also=also),
+        reach=memory_desk.revoke(desk, id, reason, dry_run=False, also=also),
         done=True,
         also=(),
     )

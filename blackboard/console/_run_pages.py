@@ -8,12 +8,12 @@ from fastapi.responses import Response
 from ..actions import graph_of
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError
 from ..history import state_of
-from ..hosting import plain
+from ..hosting import inbox, run_desk
+from ..hosting._data import BadInput, plain, schema_of
+from ..hosting._desk import Desk
 from ..runtime._outcomes import Status
-from . import _inbox, _runs
-from ._desk import Desk
 from ._diagram import diagram
-from ._forms import Input, form_for, schema_of
+from ._forms import Input, form_for
 from ._html import PAGE, Field, Offset, Sent, next_page, page, page_of, to
 from ._sessions import Visitor
 
@@ -22,13 +22,13 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/runs")
 def list_runs(
-    request: Request, desk: Visitor, filters: Annotated[_runs.Filters, Depends()], after: str = ""
+    request: Request, desk: Visitor, filters: Annotated[run_desk.Filters, Depends()], after: str = ""
 ) -> Response:
     if not filters.id.strip().startswith("run_") and (address := page_of(filters.id)):
         return to(address)
     shown: dict[str, Any] = {"filters": filters, "statuses": list(Status)}
     try:
-        found = _runs.page(desk, filters, after, PAGE + 1)
+        found = run_desk.page(desk, filters, after, PAGE + 1)
     except InputError as error:
         return page(request, "runs", 400, runs=[], more=None, error=str(error), **shown)
     more = next_page(request, after=found[PAGE - 1].id) if found[PAGE:] else None
@@ -41,7 +41,7 @@ def show_run(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Re
 
 
 def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 200, **more: Any) -> Response:
-    run, setting, why = _runs.find(desk, id), _runs.setting(desk, id), _runs.why(desk, id)
+    run, setting, why = run_desk.find(desk, id), run_desk.setting(desk, id), run_desk.why(desk, id)
     steps = run.steps
     failed = {step.name for step in steps if step.outcome == "failed"}
     return page(
@@ -56,7 +56,7 @@ def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 
         more=f"/runs/{id}?offset={offset + PAGE}" if steps[offset + PAGE :] else None,
         step_names=list(dict.fromkeys(step.name for step in steps)),
         cause=next((step for step in reversed(steps) if step.outcome == "failed"), None),
-        asked=[_inbox.find(desk, one.id) for one in desk.rt.pending(run_id=setting.root)],
+        asked=[inbox.find(desk, one.id) for one in desk.rt.pending(run_id=setting.root)],
         result=plain(run)["result"],
         diagram=setting.graph and diagram(setting.graph, list(state_of(run).runs), failed),
         **{"typed": {}} | more,
@@ -65,12 +65,12 @@ def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 
 
 @router.post("/runs/{id}/cancellation")
 def cancel(desk: Visitor, id: str, reason: Field = "") -> Response:
-    return to(f"/runs/{id}", "cancelled" if _runs.cancel(desk, id, reason) else "ended-already")
+    return to(f"/runs/{id}", "cancelled" if run_desk.cancel(desk, id, reason) else "ended-already")
 
 
 @router.post("/runs/{id}/resumption")
 def resume(desk: Visitor, id: str) -> Response:
-    _runs.resume(desk, id)
+    run_desk.resume(desk, id)
     return to(f"/runs/{id}")
 
 
@@ -84,7 +84,7 @@ def rerun(
     key: Field = "",
 ) -> Response:
     try:
-        new, is_new = _runs.rerun(desk, id, from_step or None, bool(repeat_effects), key or None)
+        new, is_new = run_desk.rerun(desk, id, from_step or None, bool(repeat_effects), key or None)
     except InputError as error:
         return _run_page(request, desk, id, 0, 400, error=str(error), typed={"from_step": from_step})
     return to(f"/runs/{new}", "started" if is_new else "started-already")
@@ -93,7 +93,7 @@ def rerun(
 def _forms(desk: Desk, name: str) -> dict[str, Input]:
     """One for each of the agent's inputs. A list, or a class that has no schema, is typed as JSON."""
     forms = {}
-    for n, param in enumerate(graph_of(_runs.agent_named(desk, name)).inputs):
+    for n, param in enumerate(graph_of(run_desk.agent_named(desk, name)).inputs):
         schema = schema_of(param.cls) or {}
         if param.many:
             schema = {"type": "array", "items": schema, "$defs": schema.get("$defs", {})}
@@ -107,7 +107,7 @@ def start_form(request: Request, desk: Visitor, name: str) -> Response:
     return page(
         request,
         "start",
-        agent=_runs.agent_named(desk, name),
+        agent=run_desk.agent_named(desk, name),
         forms=_forms(desk, name),
         scope=scope,
         left_out=(),
@@ -124,11 +124,10 @@ def start(
         form.fill(sent)
     try:
         data = {fact: form.value() for fact, form in given.items()}
-        id, is_new = _runs.start(desk, name, scope.strip(), data, key or None)
+        id, is_new = run_desk.start(desk, name, scope.strip(), data, key or None)
     except (InputError, AuthorityError) as error:
-        for fact, form in given.items():
-            if len(given) == 1 or f"a valid {fact}" in str(error):
-                form.mark(error)
+        if isinstance(error, BadInput):
+            given[error.fact].mark(error)
         shown = {"agent": desk.agents[name], "forms": forms, "scope": scope, "left_out": left_out}
         return page(
             request, "start", 403 if isinstance(error, AuthorityError) else 400, error=str(error), **shown

@@ -14,9 +14,10 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from .._runtime import host_of
-from ..hosting import Config, Person, hash_token
+from ..hosting import Config
+from ..hosting._config import Person, hash_token
+from ..hosting._desk import Desk
 from ..store import sessions
-from ._desk import Desk
 
 COOKIE = "blackboard_session"
 _WINDOW_SECONDS = 60

@@ -10,7 +10,8 @@ from fastapi import APIRouter, Form, HTTPException, Query, Request
 from fastapi.responses import RedirectResponse, Response
 from starlette.concurrency import run_in_threadpool
 
-from ..hosting import Config, from_environment
+from ..hosting import Config
+from ..hosting._config import from_environment
 from . import _sessions
 from ._html import Field, page
 from ._sessions import Visitor

@@ -1,21 +1,6 @@
-"""What the command line, the console and the servers share: configuration, loading agents, and JSON."""
+"""What the command line and the console share: the config, loading agents, and what an operator may see and do."""
 
 from ..board import parse_json
-from ._agents import Loaded, load_agent
-from ._config import Config, Person, from_environment, hash_token, load_config
-from ._data import inputs_from, plain
-from ._notices import Notices
+from ._config import Config, load_config
 
-__all__ = [
-    "Config",
-    "Loaded",
-    "Notices",
-    "Person",
-    "from_environment",
-    "hash_token",
-    "inputs_from",
-    "load_agent",
-    "load_config",
-    "parse_json",
-    "plain",
-]
+__all__ = ["Config", "load_config", "parse_json"]

@@ -6,12 +6,20 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticUserError
 
 from ..actions import Graph, Param
 from ..board import InputError, Message, Record, parse_json, validated, with_binary_as_text
 from ..history import Run, state_of
 from ..runtime._outcomes import Status
+
+
+class BadInput(InputError):
+    """One of a run's inputs does not fit its class. `fact` says which."""
+
+    def __init__(self, message: str, fact: str) -> None:
+        super().__init__(message)
+        self.fact = fact
 
 
 def plain(value: Any) -> Any:
@@ -41,10 +49,7 @@ def plain(value: Any) -> Any:
 
 def _run(run: Run) -> dict[str, Any]:
     stored = [entry.value for entry in state_of(run).result] if run.status is Status.DONE else []
-    made = [
-        [one["data"] for one in value] if isinstance(value, list) else value and value["data"]
-        for value in stored
-    ]
+    made = list(map(stored_data, stored))
     return {
         "id": run.id,
         "agent": run.agent,
@@ -120,5 +125,21 @@ def _setting(param: Param, path: list[str], text: str) -> Any:
 def _value(param: Param, given: Any, from_text: bool) -> Any:
     if param.many != isinstance(given, list):
         raise InputError(f"{param.fact} must be a JSON {'list' if param.many else 'object'}.")
-    models = [validated(param.cls, item, from_text=from_text) for item in (given if param.many else [given])]
-    return models if param.many else models[0]
+    try:
+        if param.many:
+            return [validated(param.cls, item, from_text=from_text) for item in given]
+        return validated(param.cls, given, from_text=from_text)
+    except InputError as error:
+        raise BadInput(str(error), param.fact) from error
+
+
+def schema_of(cls: type[BaseModel]) -> dict[str, Any] | None:
+    try:
+        return cls.model_json_schema(by_alias=False)
+    except PydanticUserError:
+        return None
+
+
+def stored_data(value: Any) -> Any:
+    """A stored value, or a list of them, as JSON data."""
+    return [one["data"] for one in value] if isinstance(value, list) else value and value["data"]

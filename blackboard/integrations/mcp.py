@@ -22,7 +22,7 @@ from ..board import (
     validated,
 )
 from ..history import Run, state_of
-from ..hosting import inputs_from, plain
+from ..hosting._data import inputs_from, plain
 from ..models import as_object
 from ..runtime._outcomes import Status
 

@@ -322,5 +322,5 @@ def _stands(support: Support, found: Mapping[str, StoredRecord], now: float) -> 
 def lock_for(tx: Tx, claim: Claim) -> str:
     """Superseding can cascade through a fork into another tenant, and must then hold that one's lock too."""
     assert claim.scope
-    forked = claim.key and not tx.sqlite and forks.any_out_of(tx, claim.scope.partition("/")[0])
+    forked = claim.key and not tx.dialect.one_writer and forks.any_out_of(tx, claim.scope.partition("/")[0])
     return EVERYWHERE if forked else claim.scope

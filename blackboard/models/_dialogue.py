@@ -239,7 +239,8 @@ class Dialogue:
         )
         limit = self._limit or (None if (at, "limit") in self._refused else usual)
         as_reply = self._output.as_reply if self._output else None
-        return Prompt(system, tuple(turns), limit, schema, tuple(tools), settings, as_reply)
+        fields = tuple(self._output.schema.get("properties", ())) if self._output else ()
+        return Prompt(system, tuple(turns), limit, schema, tuple(tools), settings, as_reply, fields)
 
     def _enforced(self, model: Endpoint) -> dict[str, Any] | None:
         schema = strict(self._output.schema) if self._output and model.native else None

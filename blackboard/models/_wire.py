@@ -81,6 +81,8 @@ class Prompt:
     settings: Settings = field(default_factory=Settings)
     as_reply: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
     """Turns a value of the wanted type into the JSON data that a model would give for it."""
+    answer_fields: tuple[str, ...] = ()
+    """The keys of the JSON object that is asked for, if one is."""
 
     @property
     def text(self) -> str:

@@ -38,7 +38,7 @@ def diagnose(planner: Planner, start: StepSpec | None = None) -> str:
     if planner.state.failed and start is None:
         found = _on_the_way_to(planner.state.failed, found)
     # Root causes come first, and then the way from them to the goal.
-    lines = sorted(dict.fromkeys(one.text for one in found), key=lambda line: "could come from" in line)
+    lines = list(dict.fromkeys(one.text for one in sorted(found, key=lambda one: bool(one.makers))))
     lines = lines or ["the goal needs two outcomes of one branch at once."]
     more = [f"and {len(lines) - _MAX_LINES} more."] * (len(lines) > _MAX_LINES)
     return "\n".join(lines[:_MAX_LINES] + more)

@@ -22,6 +22,7 @@ from . import (
 from ._cascade import Reach, end_reached, promoted_from, reach_of, run_of, stop_runs, with_prefix
 from ._copies import copy_database
 from ._database import EVERYWHERE, Database, Tx, Unreachable
+from ._dialects import POSTGRES
 from ._lineage import (
     LATER,
     Edge,
@@ -44,6 +45,7 @@ from .runs import UNFINISHED, with_children
 __all__ = [
     "EVERYWHERE",
     "LATER",
+    "POSTGRES",
     "SEVERAL",
     "UNBOUNDED",
     "UNFINISHED",

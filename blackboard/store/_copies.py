@@ -1,6 +1,6 @@
 """Move a deployment from one database to another."""
 
-from sqlalchemy import func, select, text
+from sqlalchemy import func, select
 
 from ..board import InputError
 from . import audit, index
@@ -22,8 +22,6 @@ def copy_database(source: Database, target: Database) -> str:
             for rows in reading.connection.execute(select(table)).mappings().partitions(2000):
                 writing.many(table.insert(), [dict(row) for row in rows])
         index.add_since(writing, 0)
-        if not writing.sqlite:
-            writing.run(
-                text("SELECT setval(pg_get_serial_sequence('records', 'seq'), max(seq)) FROM records")
-            )
+        if writing.dialect.renumber is not None:
+            writing.run(writing.dialect.renumber)
     return audit.verify(target, head)

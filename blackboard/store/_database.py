@@ -28,6 +28,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ..board import Clock, StoreError, timestamp, to_json
 from . import _postgres, _sqlite
+from ._dialects import POSTGRES, SQLITE
 from ._pools import Pool
 from ._schema import is_current, prepare, refuse_foreign_file
 from ._urls import shown, url_of
@@ -80,7 +81,7 @@ class Tx:
         self.connection = connection
         self.lane = lane
         self.now = now
-        self.sqlite = driver is not None
+        self.dialect = POSTGRES if driver is None else SQLITE
         self.head: tuple[int, str] | None = None
         self.new_records: list[Any] = []
 
@@ -98,7 +99,7 @@ class Tx:
 
     def insert_all(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Each row gives every column. PostgreSQL gets them as one value, since its driver is slow with many."""
-        if self.sqlite:
+        if self._driver:
             self.many(_insert(table), rows)
         elif rows:
             self.run(_insert_from_json(table), rows=to_json(rows))
@@ -121,7 +122,7 @@ class Tx:
         whole, rows = list(ids), list[AnyRow]()
         for start in range(0, len(whole), _BATCH):
             given = {"ids": whole[start : start + _BATCH], **values}
-            if self.sqlite or len(whole) < _LONG_LIST:
+            if self._driver or len(whole) < _LONG_LIST:
                 result = self.run(statement, **given)
             else:
                 result = _postgres.run_with_arrays(self.connection, statement, given)
@@ -146,12 +147,13 @@ class Database:
     def __init__(self, where: str | os.PathLike[str] | None, clock: Clock, max_connections: int = 8) -> None:
         self.clock = clock
         url = url_of(where)
-        self.sqlite = url.get_backend_name() == "sqlite"
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        self.dialect = SQLITE if self._is_sqlite else POSTGRES
         self.name = shown(url)
-        self.on_disk = url.database not in (None, "", ":memory:") or not self.sqlite
-        self._url, self._engine = url, None if self.sqlite else _postgres.engine(url, max_connections)
+        self.on_disk = url.database not in (None, "", ":memory:") or not self._is_sqlite
+        self._url, self._engine = url, None if self._is_sqlite else _postgres.engine(url, max_connections)
         # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
-        self.pool = Pool(_SQLITE_THREADS if self.sqlite else max(max_connections - 1, 1))
+        self.pool = Pool(_SQLITE_THREADS if self._is_sqlite else max(max_connections - 1, 1))
         self.outage = Outage()
         self.after_new_records: Callable[[list[Any]], None] | None = None
         """Called with the records that a transaction added, once it has committed and holds no lock."""
@@ -182,7 +184,7 @@ class Database:
 
     def write_one(self, statement: Insert, values: Mapping[str, Any]) -> int:
         """One prebuilt statement as a transaction of its own. Returns the rows written."""
-        if self.sqlite and (compiled := _sqlite.compiled(statement, values)):
+        if self._is_sqlite and (compiled := _sqlite.compiled(statement, values)):
             with self._connection() as connection:
                 return compiled.run(_sqlite.driver_of(connection), values).rowcount
         with self.write(None) as tx:
@@ -191,7 +193,7 @@ class Database:
     def scrub(self) -> None:
         """Leave no copy of deleted rows in the database's files."""
         with self._connection() as connection:
-            if not self.sqlite:
+            if not self._is_sqlite:
                 connection.execution_options(isolation_level="AUTOCOMMIT")
                 tables = ", ".join([*metadata.tables, *connection.scalars(_postgres.VECTOR_TABLES)])
                 connection.exec_driver_sql(f"VACUUM {tables}")
@@ -210,7 +212,7 @@ class Database:
     def _transaction(self, begin: str, scope: str | None) -> Iterator[Tx]:
         with self._connection() as connection:
             lane = None if scope is None else 0
-            if self.sqlite:
+            if self._is_sqlite:
                 driver = _sqlite.driver_of(connection)
                 driver.execute(begin)
                 try:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sqlalchemy import func, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from ..board import digest
 from ._database import IDS, Tx
+from ._dialects import DIALECTS
 from .tables import edges, records
 
 
@@ -43,10 +43,7 @@ class StoredEdge(NamedTuple):
 
 
 _RUN_ID_LENGTH = len("run_") + 16
-_INSERT = {
-    True: sqlite.insert(edges).on_conflict_do_nothing(),
-    False: postgresql.insert(edges).on_conflict_do_nothing(),
-}
+_INSERT = {dialect: dialect.insert(edges).on_conflict_do_nothing() for dialect in DIALECTS}
 _DOWN = select(edges).where(edges.c.parent.in_(IDS))
 _UP = select(edges).where(edges.c.child.in_(IDS))
 LATER = (Edge.SUPPORTS, Edge.SECONDS)
@@ -84,7 +81,7 @@ def link(tx: Tx, parents: Iterable[str], child: str, kind: Edge) -> None:
 
 
 def link_each(tx: Tx, pairs: Iterable[tuple[str, str]], kind: Edge) -> None:
-    tx.many(_INSERT[tx.sqlite], [{"parent": p, "child": c, "kind": kind.value} for p, c in pairs])
+    tx.many(_INSERT[tx.dialect], [{"parent": p, "child": c, "kind": kind.value} for p, c in pairs])
 
 
 def unlink(tx: Tx, ids: Collection[str]) -> None:

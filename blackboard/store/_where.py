@@ -1,11 +1,12 @@
 """Which records a statement is about."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from sqlalchemy import BigInteger, ColumnElement, Double, Integer, Text, and_, bindparam, func, or_, tuple_
 
 from ..board import visible_from
+from ._dialects import Dialect
 from .tables import records, under
 
 R = records.c
@@ -150,11 +151,11 @@ def bound(wheres: Sequence[Where]) -> tuple[Shape, dict[str, Any]]:
     return tuple(shape), values
 
 
-def _condition(entry: str, name: str, sqlite: bool) -> Condition:
+def _condition(entry: str, name: str, dialect: Dialect) -> Condition:
     if entry == "holding_text":
-        return (func.instr if sqlite else func.strpos)(R.text, bindparam(name, type_=Text)) > 0
+        return cast(Condition, dialect.position(R.text, bindparam(name, type_=Text)) > 0)
     return _CONDITIONS[entry](name) if entry in _CONDITIONS else R[entry] == bindparam(name)
 
 
-def conditions(shape: Shape, sqlite: bool) -> list[Condition]:
-    return [_condition(entry, name, sqlite) for entry, name in shape]
+def conditions(shape: Shape, dialect: Dialect) -> list[Condition]:
+    return [_condition(entry, name, dialect) for entry, name in shape]

@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Collection
 
 from sqlalchemy import bindparam, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from ..board import DATA_URL, StoreError
 from ._database import IDS, Tx
+from ._dialects import DIALECTS
 from .tables import attachment_uses, attachments
 
 A, U = attachments.c, attachment_uses.c
@@ -22,10 +22,10 @@ A, U = attachments.c, attachment_uses.c
 _REFERENCE = re.compile(r'"\\/([\w/+.-]+):([0-9a-f]{64})"')
 # Counting in the row itself makes a delete wait for, and then see, a use that is being added.
 _ADD = {
-    is_sqlite: dialect.insert(attachments).on_conflict_do_update(
+    dialect: dialect.insert(attachments).on_conflict_do_update(
         index_elements=[A.digest], set_={"uses": A.uses + 1}
     )
-    for is_sqlite, dialect in ((True, sqlite), (False, postgresql))
+    for dialect in DIALECTS
 }
 _USE = attachment_uses.insert()
 _DATA = select(A.digest, A.data).where(A.digest.in_(IDS))
@@ -53,7 +53,7 @@ def put(tx: Tx, owner: str, text: str, place: str = "") -> str:
 
     short = DATA_URL.sub(reference, text) if any_in(text) else text
     for digest in sorted(found):
-        tx.run(_ADD[tx.sqlite], digest=digest, data=found[digest], uses=1)
+        tx.run(_ADD[tx.dialect], digest=digest, data=found[digest], uses=1)
         tx.run(_USE, owner=owner, place=place, digest=digest)
     return short
 

@@ -64,7 +64,7 @@ class Batches:
 
     def _lock_for(self, write: RunWrite) -> str | None:
         """An erasure must not miss a run that begins with its person's words. SQLite has one writer in any case."""
-        if write.new and write.quotes and not self._db.sqlite:
+        if write.new and write.quotes and not self._db.dialect.one_writer:
             return str(write.new["scope"]).partition("/")[0]
         return None
 

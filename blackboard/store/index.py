@@ -7,28 +7,14 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import bindparam, func, select
 
-from ..board import to_json
 from ._database import IDS, Tx
+from ._dialects import Dialect
 from ._where import R, Shape, Where, bound, conditions
 from .tables import records
 
-_OCCURRENCES = {
-    "sqlite": text(
-        "SELECT term, group_concat(doc) AS seqs FROM term_occurrences "
-        "WHERE term IN (SELECT value FROM json_each(:terms)) GROUP BY term"
-    ),
-    "postgresql": text(
-        "SELECT term, string_agg(CAST(seq AS text), ',') AS seqs "
-        "FROM records, unnest(string_to_array(terms, ' ')) term "
-        "WHERE string_to_array(terms, ' ') && CAST(:terms AS text[]) AND term = ANY(CAST(:terms AS text[])) "
-        "GROUP BY term"
-    ),
-}
 _NEWEST = select(func.max(R.seq))
-# A trigger would make FTS5 write a segment for each row.
-_ADD_SINCE = text("INSERT INTO record_terms(rowid, terms) SELECT seq, terms FROM records WHERE seq > :seq")
 _TURNS = (
     select(R.seq)
     .where(R.source == bindparam("source"), R.scope == bindparam("scope"), R.turn.is_not(None))
@@ -71,33 +57,30 @@ def newest(tx: Tx) -> int:
 
 def add_since(tx: Tx, seq: int) -> None:
     """Index the records after that one. PostgreSQL does so by itself."""
-    if tx.sqlite:
-        tx.run(_ADD_SINCE, seq=seq)
+    if tx.dialect.index_new_records is not None:
+        tx.run(tx.dialect.index_new_records, seq=seq)
 
 
 def occurrences(tx: Tx, terms: Sequence[str]) -> dict[str, str]:
     """For each term that occurs, the numbers of its records with commas between: one for each time that it does."""
-    if tx.sqlite:
-        rows = tx.all(_OCCURRENCES["sqlite"], terms=to_json(terms))
-    else:
-        rows = tx.all(_OCCURRENCES["postgresql"], terms=list(terms))
+    rows = tx.all(tx.dialect.term_occurrences, terms=tx.dialect.as_list(terms))
     return {row.term: row.seqs for row in rows}
 
 
 def hits(tx: Tx, seqs: Collection[int], where: Sequence[Where]) -> list[Any]:
     """Those of the records that meet every `Where`, with the fields of a `Hit`."""
     shape, values = bound(where)
-    return tx.among(_among(shape, tx.sqlite, Hit._fields), seqs, **values)
+    return tx.among(_among(shape, tx.dialect, Hit._fields), seqs, **values)
 
 
 def passing(tx: Tx, seqs: Collection[int], where: Sequence[Where]) -> list[int]:
     shape, values = bound(where)
-    return [row[0] for row in tx.among(_among(shape, tx.sqlite, ("seq",)), seqs, **values)]
+    return [row[0] for row in tx.among(_among(shape, tx.dialect, ("seq",)), seqs, **values)]
 
 
 @lru_cache(maxsize=256)
-def _among(shape: Shape, sqlite: bool, columns: tuple[str, ...]) -> Any:
-    return select(*(R[name] for name in columns)).where(R.seq.in_(IDS), *conditions(shape, sqlite))
+def _among(shape: Shape, dialect: Dialect, columns: tuple[str, ...]) -> Any:
+    return select(*(R[name] for name in columns)).where(R.seq.in_(IDS), *conditions(shape, dialect))
 
 
 def turns(tx: Tx, source: str, scope: str, least: int) -> list[int]:

@@ -3,16 +3,13 @@
 from collections.abc import Collection
 
 from sqlalchemy import select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from ._database import IDS, Tx
+from ._dialects import DIALECTS
 from .tables import outbox
 
 _ROW = outbox.c
-_ADD = {
-    True: sqlite.insert(outbox).on_conflict_do_nothing(),
-    False: postgresql.insert(outbox).on_conflict_do_nothing(),
-}
+_ADD = {dialect: dialect.insert(outbox).on_conflict_do_nothing() for dialect in DIALECTS}
 
 
 def subjects(tx: Tx) -> dict[str, float | None]:
@@ -21,7 +18,7 @@ def subjects(tx: Tx) -> dict[str, float | None]:
 
 
 def add(tx: Tx, new: Collection[str]) -> None:
-    tx.many(_ADD[tx.sqlite], [{"subject": subject, "attempts": 0, "due": tx.now} for subject in sorted(new)])
+    tx.many(_ADD[tx.dialect], [{"subject": subject, "attempts": 0, "due": tx.now} for subject in sorted(new)])
 
 
 def drop(tx: Tx, gone: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ..board import digest
 from ._database import Tx
+from ._dialects import POSTGRES
 from ._where import R, Shape, Where, bound, conditions
 from .tables import records
 
@@ -109,7 +110,7 @@ def _nearest(name: str, shape: Shape, exact: bool) -> Any:
     return (
         select(R.seq, distance.label("distance"))
         .select_from(copies.join(records, R.seq == copies.c.seq))
-        .where(*conditions(shape, sqlite=False))
+        .where(*conditions(shape, POSTGRES))
         .order_by(*order)
         .limit(bindparam("most"))
     )

@@ -14,6 +14,7 @@ from sqlalchemy import (
 
 from . import attachments, index, totals
 from ._database import IDS, Tx
+from ._dialects import Dialect
 from ._where import R, Shape, bound, conditions, unexpired
 from ._where import Where as Where
 from .tables import records, vectors
@@ -93,10 +94,12 @@ _LAST_TURN = select(func.max(R.turn)).where(R.source == bindparam("source"), R.s
 
 
 @lru_cache(maxsize=512)
-def _query(shape: Shape, sqlite: bool, brief: bool, by: str | None, order: Order | None, paged: bool) -> Any:
+def _query(
+    shape: Shape, dialect: Dialect, brief: bool, by: str | None, order: Order | None, paged: bool
+) -> Any:
     """Built once for each shape, since that costs more than running it."""
     query = select(*(R[name] for name in Brief._fields)) if brief else select(records)
-    query = query.where(*conditions(shape, sqlite))
+    query = query.where(*conditions(shape, dialect))
     if by:
         query = query.where(R[by].in_(IDS))
     if order:
@@ -111,7 +114,7 @@ def find(
     shape, values = bound(where)
     if limit is not None:
         values |= {"most": limit, "skipped": offset}
-    query = _query(shape, tx.sqlite, False, None, order, limit is not None)
+    query = _query(shape, tx.dialect, False, None, order, limit is not None)
     return [StoredRecord(*row) for row in tx.all(query, **values)]
 
 
@@ -120,13 +123,13 @@ def among(
 ) -> list[StoredRecord]:
     """The same, for any number of values of one column. Oldest first."""
     shape, values = bound(where)
-    rows = tx.among(_query(shape, tx.sqlite, False, by, None, False), wanted, **values)
+    rows = tx.among(_query(shape, tx.dialect, False, by, None, False), wanted, **values)
     return sorted((StoredRecord(*row) for row in rows), key=lambda record: record.seq)
 
 
 def briefs(tx: Tx, *where: Where) -> list[Brief]:
     shape, values = bound(where)
-    return [Brief(*row) for row in tx.all(_query(shape, tx.sqlite, True, None, None, False), **values)]
+    return [Brief(*row) for row in tx.all(_query(shape, tx.dialect, True, None, None, False), **values)]
 
 
 def briefs_among(
@@ -134,7 +137,7 @@ def briefs_among(
 ) -> list[Brief]:
     shape, values = bound(where)
     return [
-        Brief(*row) for row in tx.among(_query(shape, tx.sqlite, True, by, None, False), wanted, **values)
+        Brief(*row) for row in tx.among(_query(shape, tx.dialect, True, by, None, False), wanted, **values)
     ]
 
 
@@ -144,7 +147,7 @@ def load(tx: Tx, ids: Iterable[str]) -> dict[str, StoredRecord]:
 
 def count_by_authority(tx: Tx, *where: Where) -> dict[int, int]:
     shape, values = bound(where)
-    query = select(R.authority, func.count()).where(*conditions(shape, tx.sqlite)).group_by(R.authority)
+    query = select(R.authority, func.count()).where(*conditions(shape, tx.dialect)).group_by(R.authority)
     return {row[0]: row[1] for row in tx.all(query, **values)}
 
 
@@ -155,7 +158,7 @@ def last_turn(tx: Tx, source: str, scope: str) -> int:
 def insert(tx: Tx, new: Sequence[StoredRecord]) -> None:
     if not new:
         return
-    before = index.newest(tx) if tx.sqlite else 0
+    before = index.newest(tx) if tx.dialect.index_new_records is not None else 0
     tx.insert_rows(records, _WRITTEN, list(map(_written, new)))
     index.add_since(tx, before)
     totals.add(tx, new)

@@ -1,6 +1,6 @@
 from blackboard import Agent
 from blackboard.cli._shell import _shared_script
-from blackboard.hosting import Loaded
+from blackboard.hosting._agents import Loaded
 from blackboard.testing import ScriptedModel
 
 

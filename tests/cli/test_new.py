@@ -7,7 +7,7 @@ import pytest
 
 from blackboard import InputError
 from blackboard.cli._new import new
-from blackboard.hosting import load_agent
+from blackboard.hosting._agents import load_agent
 
 
 def python(folder, *arguments):

@@ -4,7 +4,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from blackboard.console import create_app
-from blackboard.hosting import Config, hash_token
+from blackboard.hosting import Config
+from blackboard.hosting._config import hash_token
 from tests.console import shop
 
 STANDINGS = {

@@ -167,7 +167,7 @@ def test_a_whole_id_in_a_search_box_opens_its_page_within_ones_scopes(rt, serve)
 
 def test_a_card_says_that_a_value_needs_its_agent(rt, serve, monkeypatch):
     asked = asking_where(rt)
-    monkeypatch.setattr("blackboard.console._inbox.schema_for", lambda *_: None)
+    monkeypatch.setattr("blackboard.hosting.inbox.schema_for", lambda *_: None)
     assert (
         "cannot be checked without it" in serve(agents=()).sign_in("lead").get(f"/requests/{asked.id}").text
     )

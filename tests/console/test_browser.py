@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from blackboard import Runtime
-from blackboard.hosting import hash_token
+from blackboard.hosting._config import hash_token
 from examples.code_review.console import prepare
 from tests.console import shop
 from tests.support import eventually, free_port, missing, server

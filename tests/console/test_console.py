@@ -5,7 +5,8 @@ from fastapi.testclient import TestClient
 
 from blackboard import Escalate, InputError, Runtime, Status
 from blackboard.console import create_app
-from blackboard.hosting import Config, hash_token, load_config
+from blackboard.hosting import Config, load_config
+from blackboard.hosting._config import hash_token
 from tests.support import OWNER, A, Habit, Pass, eventually, gated, tell
 
 HOSTILE = "<script>alert(1)</script>"

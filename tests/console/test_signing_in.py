@@ -14,7 +14,7 @@ from joserfc import jwt
 from joserfc.jwk import ECKey
 
 from blackboard import InputError
-from blackboard.hosting import hash_token
+from blackboard.hosting._config import hash_token
 from tests.console.conftest import PEOPLE
 from tests.support import OWNER
 

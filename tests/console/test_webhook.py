@@ -7,7 +7,8 @@ import json
 import pytest
 
 from blackboard import Escalate
-from blackboard.hosting import Config, Notices
+from blackboard.hosting import Config
+from blackboard.hosting._notices import Notices
 from tests.console.test_signing_in import listening
 from tests.support import OWNER, A, Habit, Pass, at_once, eventually, gated, tell
 

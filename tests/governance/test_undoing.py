@@ -114,7 +114,7 @@ def test_why_tells_how_things_stood_then(rt):
 def everything_stored(rt):
     with rt._db.read() as tx:
         rows = repr([tx.all(table.select()) for table in tables.metadata.sorted_tables]).encode()
-    files = Path(rt._db.name).parent.iterdir() if rt._db.sqlite else ()
+    files = Path(rt._db.name).parent.iterdir() if "://" not in rt._db.name else ()
     return rows + b"".join(file.read_bytes() for file in files)
 
 

@@ -23,7 +23,7 @@ from blackboard import (
     Wait,
 )
 from blackboard.actions import graph_of
-from blackboard.hosting import inputs_from
+from blackboard.hosting._data import inputs_from
 from blackboard.memory import Memory
 from blackboard.testing import ScriptedModel, assert_memory_independent
 from tests.support import MEMBER, OWNER, STRANGER, A, B, C, Habit, Out, Pass, Tip, answer, step, tell

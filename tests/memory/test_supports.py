@@ -6,7 +6,7 @@ import pytest
 
 from blackboard import Agent, Authority, Context, InputError, Principal, Promote, Remembered, Status, Verdict
 from blackboard.memory import Policies, Screening, _claims
-from blackboard.store import EVERYWHERE, audit, below
+from blackboard.store import EVERYWHERE, POSTGRES, audit, below
 from blackboard.store.tables import records
 from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Habit, Out, Pass, Tip, gated, step, tell
 
@@ -221,7 +221,7 @@ def test_only_a_keyed_write_in_a_forked_tenant_locks_every_tenant(rt):
     def lock(scope, key):
         with rt._db.read() as tx:
             # SQLite has one lock in any case, so this asks what a server would do.
-            tx.sqlite = False
+            tx.dialect = POSTGRES
             return _claims.lock_for(tx, _claims.Claim(Tip(statement="t"), scope=scope, key=key))
 
     tell(rt, scope="abc/one")

@@ -40,7 +40,7 @@ class Embeddings:
         self._known: dict[str, _Known] = {}
         self._lock = threading.Lock()
         self._size: int | None = None
-        self._pgvector: bool | None = False if db.sqlite else None
+        self._pgvector: bool | None = None if db.dialect.has_extensions else False
 
     def add_new(self, new: Sequence[StoredRecord], progress: Progress | None = None) -> None:
         """For records that have just been committed. They are safe, so a failure here must not fail their write."""

@@ -26,7 +26,7 @@ from ..store import (
     runs,
     with_prefix,
 )
-from . import _inbox, _runs
+from . import inbox, run_desk
 from ._desk import Desk, hidden, require
 
 PAGE = 50
@@ -118,9 +118,9 @@ def grant_story(desk: Desk, id: str) -> GrantStory:
     made_by = next(
         (one for one in asked if (one.answer or {}).get("grant") == id and desk.holds(one.scope)), None
     )
-    request = _inbox.find(desk, made_by.id) if made_by else None
+    request = inbox.find(desk, made_by.id) if made_by else None
     return GrantStory(
-        _runs.shown_grant(desk, use),
+        run_desk.shown_grant(desk, use),
         scope,
         bool(stored.standing),
         _told(desk, end),

@@ -13,6 +13,7 @@ from ..board import (
     Authority,
     InputError,
     NotFound,
+    Principal,
     checked_scope,
     digest,
     moment,
@@ -21,11 +22,11 @@ from ..board import (
     within,
 )
 from ..history import GrantUse, Run, Why, start_rerun
-from ..hosting import inputs_from
 from ..runtime._outcomes import RunInfo, Status
 from ..runtime._start import Options, keyed_id, start_once
 from ..runtime.journal import is_held
 from ..store import audit, runs
+from ._data import inputs_from
 from ._desk import Desk, hidden, require
 
 
@@ -86,11 +87,6 @@ def find(desk: Desk, id: str) -> Run[Any]:
     return desk.rt.get_run(stored(desk, id).id)
 
 
-def data_of(value: Any) -> Any:
-    """A stored value, or a list of them, as JSON data."""
-    return [one["data"] for one in value] if isinstance(value, list) else value and value["data"]
-
-
 @dataclass(frozen=True)
 class Setting:
     """What lies round a run: its relatives, who has stopped it, and whether anything will carry it on."""
@@ -105,10 +101,9 @@ class Setting:
 
 
 def setting(desk: Desk, id: str) -> Setting:
-    root = run = stored(desk, id)
+    run = stored(desk, id)
     with desk.db.read() as tx:
-        while root.parent:
-            root = runs.find(tx, root.parent)
+        root = runs.root_of(tx, run)
         family = runs.family(tx, root.id)
         cancel = next((event for event in audit.about(tx, [root.id]) if event.kind == "cancel"), None)
     graph = graph_of(desk.agents[root.agent]) if root.agent in desk.agents else None
@@ -187,7 +182,8 @@ def key_from(data: Any, paths: str) -> str:
     return digest([pick(data, path.strip().split("."), path) for path in paths.split(",")])
 
 
-def _own(desk: Desk, id: str, to: str) -> tuple[runs.StoredRun, Any]:
+def in_charge_of(desk: Desk, id: str, to: str) -> tuple[runs.StoredRun, Principal]:
+    """The run, and this person as one who may cancel, resume or rerun it."""
     run = stored(desk, id)
     by = desk.acting(run.scope, Authority.MEMBER, f"{to} a run")
     if run.parent:
@@ -197,13 +193,13 @@ def _own(desk: Desk, id: str, to: str) -> tuple[runs.StoredRun, Any]:
 
 def cancel(desk: Desk, id: str, reason: str) -> bool:
     """False if it had ended already."""
-    run, by = _own(desk, id, "cancel")
+    run, by = in_charge_of(desk, id, "cancel")
     desk.rt.cancel(id, by=by, reason=reason)
     return run.status in runs.UNFINISHED
 
 
 def resume(desk: Desk, id: str) -> None:
-    run, _ = _own(desk, id, "resume")
+    run, _ = in_charge_of(desk, id, "resume")
     agent_named(desk, run.agent)
     # No worker takes a paused run by itself.
     desk.carry_on(run.agent, id, even_with_workers=not run.kept)
@@ -213,7 +209,7 @@ def rerun(
     desk: Desk, id: str, from_step: str | None, repeat_effects: bool, key: str | None
 ) -> tuple[str, bool]:
     """The new run's id, and whether this call made it."""
-    run, by = _own(desk, id, "rerun")
+    run, by = in_charge_of(desk, id, "rerun")
     graph, new = graph_of(agent_named(desk, run.agent)), keyed_id("rerun", id, key or secrets.token_hex(16))
     try:
         start_rerun(host_of(desk.rt), graph, id, from_step, repeat_effects, by, None, held=False, id=new)

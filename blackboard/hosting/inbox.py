@@ -10,9 +10,9 @@ from ..history import GrantUse, grant_use, state_of
 from ..runtime._decisions import asked_in
 from ..runtime.journal import rows
 from ..store import requests
-from . import _runs
+from . import run_desk
+from ._data import schema_of, stored_data
 from ._desk import Desk, hidden, require
-from ._forms import schema_of
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,7 @@ def why_barred(desk: Desk, request: Request) -> str:
 
 def card(desk: Desk, request: Request) -> Card:
     run, (_, terms, _) = desk.rt.get_run(request.run_id), asked_in(host_of(desk.rt), request.id)
-    inputs = {
-        one.slot: _runs.data_of(one.content) for one in state_of(run).rows if isinstance(one, rows.Input)
-    }
+    inputs = {one.slot: stored_data(one.content) for one in state_of(run).rows if isinstance(one, rows.Input)}
     granted, once = _granted(desk, request)
     barred = why_barred(desk, request)
     if not barred and terms.not_speaker and any(desk.name in one.speakers for one in request.memories):
@@ -112,7 +110,7 @@ def _granted(desk: Desk, request: Request) -> tuple[GrantUse | None, bool]:
     with desk.db.read() as tx:
         row = requests.find(tx, request.id)
         grant = (row.answer or {}).get("grant")
-        use = _runs.shown_grant(desk, grant_use(tx, grant)) if grant else None
+        use = run_desk.shown_grant(desk, grant_use(tx, grant)) if grant else None
     return use, any(vote.get("once") for vote in row.votes)
 
 
@@ -131,7 +129,7 @@ def say_what_happened(desk: Desk, id: str, happened: bool, result: Any, retry: b
 
 
 def send(desk: Desk, run_id: str, value: Any, request: str | None = None) -> Request:
-    by = desk.acting(_runs.find(desk, run_id).scope)
+    by = desk.acting(run_desk.find(desk, run_id).scope)
     return _resumed(desk, desk.rt.send(run_id, value, by=by, request=request))
 
 

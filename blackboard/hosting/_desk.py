@@ -1,4 +1,4 @@
-"""One signed-in person: which scopes they read, and where they may act. Pages and the API both go through here."""
+"""One operator: which scopes they read, and where they may act. Pages, the API and commands all go through here."""
 
 import logging
 import threading
@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from .._runtime import Runtime, host_of
 from ..actions import Agent
 from ..board import Authority, AuthorityError, NotFound, Principal, Record, principal, within
-from ..hosting import Config, Person
 from ..store import Database
+from ._config import Config, Person
 
 _log = logging.getLogger("blackboard.console")
 _SHORT_RUN_SECONDS = 3
@@ -21,7 +21,10 @@ class Desk:
     rt: Runtime
     config: Config
     agents: Mapping[str, Agent]
+    """Those whose runs are carried on in this process once they are answered."""
     person: Person
+    reads_everything: bool = False
+    """True on the command line, since whoever can open the database can read all of it anyway."""
 
     @property
     def name(self) -> str:
@@ -33,7 +36,7 @@ class Desk:
 
     @property
     def scopes(self) -> list[str | None]:
-        return self.person.scopes
+        return [None] if self.reads_everything else self.person.scopes
 
     def holds(self, scope: str) -> bool:
         return any(own is None or within(scope, own) for own in self.scopes)
