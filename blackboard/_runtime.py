@@ -140,8 +140,10 @@ class Runtime(HasPool):
         retrieval: Retrieval | None = None,
         max_connections: int = 8,
     ) -> None:
-        models, concurrency = Models(llm), validate_count(concurrency, "concurrency=")
-        policies, retrieval = policies or Policies(), retrieval or Retrieval()
+        models = Models(llm)
+        concurrency = validate_count(concurrency, "concurrency=")
+        policies = policies or Policies()
+        retrieval = retrieval or Retrieval()
         self._db = Database(database, clock, validate_count(max_connections, "max_connections="))
         self._pool = self._db.pool
         self._outside = OutsideRuns(self._db, models, listeners)
@@ -265,7 +267,8 @@ class Runtime(HasPool):
         Returns:
             The id of the new run, or of the one that already had the key. Errors are as for `run`.
         """
-        graph, given = self._host.graph(agent), _options(goal, options)
+        graph = self._host.graph(agent)
+        given = _options(goal, options)
         if idempotency_key is None:
             return start(self._host, graph, inputs, given, held=False).run_id
         return start_once(self._host, graph, inputs, given, idempotency_key)[0]

@@ -33,7 +33,8 @@ def isolated(
         name: value for name, value in declaration.options.items() if name not in ("after", "when", "cost")
     }
     alone = replace(declaration, options=kept | {"min_authority": authority, "min_confidence": confidence})
-    graph, [[output]] = checked_graph(agent.name, [alone], utility=False), spec.outcomes
+    graph = checked_graph(agent.name, [alone], utility=False)
+    [[output]] = spec.outcomes
     journal = start(host_of(rt), graph, [], Options(goal=output.slot), held=True)
     for value in values:
         slots = (p.slot for p in spec.params if p.fact and isinstance(value, p.cls))
@@ -62,7 +63,8 @@ def guarded_once(
         memory.browse(source=ADVICE_SOURCE)
         return Loop("Make the call.", role=role)
 
-    graph, driver = around_guard(graph_of(agent), guard, arguments, ask), Driver()
+    graph = around_guard(graph_of(agent), guard, arguments, ask)
+    driver = Driver()
     journal = start(host_of(rt), graph, values, Options(), held=True)
     run = Run(blocking(driver, Session(host_of(rt), graph, journal, driver).drive()))
     for row in journal.state.rows:
@@ -83,7 +85,8 @@ def guarded_once(
 
 def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
     """Each effect that began, with its arguments apart from those that advice may shape."""
-    state, found = state_of(run), []
+    state = state_of(run)
+    found = []
     began = {row.node for row in state.rows if isinstance(row, rows.Began)}
     # Advice may choose among the calls that a gate allows.
     gated = {
@@ -103,7 +106,7 @@ def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
 
 
 def steps_of(agent: Agent, run: Run[Any]) -> list[str]:
-    """Its actions without the items of advised fan-outs, whose number advice may decide."""
+    """The run's actions, without the items of advised fan-outs, since advice may decide how many those are."""
     graph = graph_of(agent)
     advised = {name for name in graph.advised if graph.specs[name].each}
     return [name for name in run.actions if name not in advised]

@@ -22,7 +22,9 @@ def said_by(memory: Remembered, role: str) -> Reject | None:
     Returns:
         None if so, and otherwise a `Reject`. Write `return said_by(memory, "finance") or Promote(...)`.
     """
-    return None if role in memory.provenance.roles else Reject(f"it was not said by a {role}")
+    if role in memory.provenance.roles:
+        return None
+    return Reject(f"it was not said by a {role}")
 
 
 def own_preference(memory: Remembered, ctx: Context) -> Reject | None:
@@ -50,12 +52,11 @@ def independent_sources(memory: Remembered, at_least: int) -> Reject | None:
     Returns:
         None if so, and otherwise a `Reject`.
     """
-    found, at_least = memory.provenance.independent, validate_count(at_least, "at_least", least=0)
-    return (
-        None
-        if found >= at_least
-        else Reject(f"it has {found} independent source{'s' * (found != 1)}, and needs {at_least}")
-    )
+    found = memory.provenance.independent
+    at_least = validate_count(at_least, "at_least", least=0)
+    if found >= at_least:
+        return None
+    return Reject(f"it has {found} independent source{'s' * (found != 1)}, and needs {at_least}")
 
 
 def newer_than(memory: Remembered, age: timedelta, ctx: Context) -> Reject | None:
@@ -70,7 +71,9 @@ def newer_than(memory: Remembered, age: timedelta, ctx: Context) -> Reject | Non
         None if so, and otherwise a `Reject`.
     """
     said = memory.provenance.at
-    return None if said and ctx.now - said <= age else Reject(f"it is older than {age}")
+    if said and ctx.now - said <= age:
+        return None
+    return Reject(f"it is older than {age}")
 
 
 def matches(remembered: object, live: object, what: str = "the remembered value") -> Reject | None:
@@ -84,4 +87,6 @@ def matches(remembered: object, live: object, what: str = "the remembered value"
     Returns:
         None if they are equal, and otherwise a `Reject`.
     """
-    return None if remembered == live else Reject(f"{what} is {remembered!r}, but it is now {live!r}")
+    if remembered == live:
+        return None
+    return Reject(f"{what} is {remembered!r}, but it is now {live!r}")

@@ -86,7 +86,9 @@ class ScriptedModel:
         requests: The same requests in full, each with `.messages`, `.system`, `.settings`, `.tools` and `.max_tokens`.
     """
 
-    provider, name, price = "scripted", "scripted", (0.0, 0.0)
+    provider = "scripted"
+    name = "scripted"
+    price = (0.0, 0.0)
 
     def __init__(self, *replies: object, respond: Callable[[str], object] | None = None) -> None:
         self.prompts: list[str] = []
@@ -229,7 +231,8 @@ def try_promotion(
         raise InputError(
             f"Pass each memory and input by itself, not in a {type(wrong[0]).__name__}: `*claims`."
         )
-    memories, judged = [value for value in values if isinstance(value, Remembered)], list[Event]()
+    memories = [value for value in values if isinstance(value, Remembered)]
+    judged = list[Event]()
     if by is None:
         by = [Principal(f"speaker {n + 1}" if n else "speaker", authority) for n in range(len(memories))]
     speakers = [by] * len(memories) if isinstance(by, Principal) else list(by)
@@ -379,7 +382,8 @@ def _trace(
     options: dict[str, Any],
 ) -> tuple[Run, list[Any], bool]:
     with runtime() as rt:
-        speaker, scope = Principal("speaker", authority), options.get("scope", DEFAULT_SCOPE)
+        speaker = Principal("speaker", authority)
+        scope = options.get("scope", DEFAULT_SCOPE)
         for memory in memories:
             rt.memory.remember(
                 memory, evidence=[rt.memory.observe(memory.statement, by=speaker, source="test", scope=scope)]

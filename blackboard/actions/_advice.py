@@ -62,7 +62,9 @@ def violations(
 
 def _source(spec: StepSpec) -> str:
     advice = [*spec.advice, *(param for tool in spec.tools for param in tool.advice)]
-    return f"{advice[0].name}: {advice[0].cls.__name__}" if advice else f"advice inside {spec.name}"
+    if advice:
+        return f"{advice[0].name}: {advice[0].cls.__name__}"
+    return f"advice inside {spec.name}"
 
 
 def _ways_to_clear(param: Param | None, maker: StepSpec | None) -> Iterator[str]:

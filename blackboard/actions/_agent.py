@@ -271,9 +271,9 @@ class Agent:
             if isinstance(value, list | tuple):
                 return [bound(item) for item in value]
             is_method = any(value is method for method in methods)
-            return (
-                MethodType(getattr(type(instance), value.__name__, value), instance) if is_method else value
-            )
+            if is_method:
+                return MethodType(getattr(type(instance), value.__name__, value), instance)
+            return value
 
         copy = Agent(self.name, description=self.description, mode=self._mode, strict=self._strict)
         for one in self._declarations:

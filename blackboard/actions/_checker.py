@@ -41,7 +41,8 @@ def _read(
     first: dict[str, Declaration] = {}
     read: list[tuple[Declaration, StepSpec | ToolSpec]] = []
     for declaration in sorted(declarations, key=lambda one: one.role == "guard"):
-        name, mistakes = declared_name(declaration), list[str]()
+        name = declared_name(declaration)
+        mistakes = list[str]()
         guarded = declaration.options.get("guards")
         target = declared_as(guarded, read) if declaration.role == "guard" else None
         if (earlier := first.setdefault(name, declaration)) is not declaration:
@@ -68,7 +69,8 @@ def _read(
 def _steps(read: list[tuple[Declaration, StepSpec | ToolSpec]], problems: list[str]) -> dict[str, StepSpec]:
     """The steps that the planner chooses among. A mistake that may only follow from an earlier one is left out."""
     specs: dict[str, StepSpec] = {}
-    promotions, complete = [spec for _, spec in read if isinstance(spec, PromotionSpec)], not problems
+    promotions = [spec for _, spec in read if isinstance(spec, PromotionSpec)]
+    complete = not problems
 
     def noting(spec: StepSpec, build: Callable[[], list[StepSpec]]) -> list[StepSpec]:
         try:

@@ -63,9 +63,11 @@ P = ParamSpec("P")
 
 
 def declared_name(declaration: Declaration) -> str:
-    """One function may guard several things, so a guard's says which."""
+    """A guard's name says what it guards, since one function may guard several things."""
     name = str(declaration.options.get("name") or name_of(declaration.function))
-    return f"{name} on {name_of(declaration.options['guards'])}" if declaration.role == "guard" else name
+    if declaration.role == "guard":
+        return f"{name} on {name_of(declaration.options['guards'])}"
+    return name
 
 
 class _Attempts:
@@ -188,7 +190,8 @@ def _rule(spec: PromotionSpec, declaration: Declaration, mistakes: list[str]) ->
 
 
 def _delegation(spec: DelegateSpec, declaration: Declaration, children: dict[str, Graph]) -> None:
-    takes, makes = listed(declaration.options["takes"]), declaration.options["makes"]
+    takes = listed(declaration.options["takes"])
+    makes = declaration.options["makes"]
     for cls in (*takes, makes):
         if not is_model(cls, BaseModel) or issubclass(cls, Remembered):
             raise Mistake(f"{cls!r} cannot pass between agents. Name ordinary pydantic models.")
@@ -203,11 +206,14 @@ def _delegation(spec: DelegateSpec, declaration: Declaration, children: dict[str
     if fact(makes) not in child.producers:
         raise Mistake(f"no action of {child.name} makes {makes.__name__}. Name a type that it makes.")
     params = tuple(Param(f"input{n}", Kind.REQUIRED, cls, fact(cls)) for n, cls in enumerate(takes))
-    spec.body, spec.outcomes = Function(str, spec.name, params), ((Output(makes),),)
+    spec.body = Function(str, spec.name, params)
+    spec.outcomes = ((Output(makes),),)
 
 
 def listed(given: Any) -> Sequence[Any]:
-    return () if given is None else given if isinstance(given, list | tuple) else (given,)
+    if given is None:
+        return ()
+    return given if isinstance(given, list | tuple) else (given,)
 
 
 def _pure(function: Any, what: str, declaration: Declaration, mistakes: list[str]) -> Function:
@@ -275,7 +281,8 @@ def _value(spec: StepSpec, options: Mapping[str, Any]) -> None:
 
 
 def _effect(spec: Guardable, options: Mapping[str, Any]) -> None:
-    spec.effect, spec.idempotent = options.get("effect", False), options.get("idempotent", False)
+    spec.effect = options.get("effect", False)
+    spec.idempotent = options.get("idempotent", False)
     if not isinstance(spec.effect, bool) or not isinstance(spec.idempotent, bool):
         raise Mistake("effect= and idempotent= take True or False.")
     if spec.idempotent and not spec.effect:
@@ -352,7 +359,8 @@ def _refinement(spec: ActionSpec, declaration: Declaration, mistakes: list[str])
         return
     max_drafts = validate_count(options.get("max_rounds", 3), "max_rounds=")
     reader = Reader(options["refine"], declaration.namespace, mistakes)
-    critic, (verdicts, waits) = reader.read(), reader.outcomes()
+    critic = reader.read()
+    (verdicts, waits) = reader.outcomes()
     simple = [outs[0] for outs in spec.outcomes if len(outs) == 1 and not outs[0].many]
     fans_out = any(p.kind is Kind.EACH for p in spec.body.params + critic.params)
     if spec.effect or spec.confirm or spec.waits or spec.branches or fans_out or not simple:

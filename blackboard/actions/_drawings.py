@@ -42,11 +42,10 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
                 memory = node(f"\0{param.cls.__name__}", param.cls.__name__, "memory")
                 edges.append((memory, here, "candidate" if param.kind is Kind.CANDIDATE else "advice", True))
             elif param.fact:
-                wanted = (
-                    fact(param.cls, param.slot)
-                    if is_set(param) and param.fact not in graph.producers
-                    else param.fact
-                )
+                if is_set(param) and param.fact not in graph.producers:
+                    wanted = fact(param.cls, param.slot)
+                else:
+                    wanted = param.fact
                 makers = graph.producers.get(wanted) or [
                     s for s in graph.specs.values() if wanted in s.denials
                 ]
@@ -72,7 +71,12 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
         notes += ["loop"] * bool(isinstance(spec, ActionSpec) and spec.loop) + ["advised"] * (
             name in graph.advised
         )
-        style = "effect" if spec.acts else "gate" if spec.gated else spec.role
+        if spec.acts:
+            style = "effect"
+        elif spec.gated:
+            style = "gate"
+        else:
+            style = spec.role
         node(name, f"{name} ({', '.join(notes)})" if notes else name, style, name in ran)
     for name, spec in graph.specs.items():
         here = nodes[name].id

@@ -47,10 +47,11 @@ _INCIDENTAL = re.compile(r" at 0x[0-9a-fA-F]+|(?:\w+\.|<locals>\.)+")
 
 
 def fingerprint(functions: Iterable[Any], *more: object) -> str:
-    """The same in every process that runs the same program. `more` is anything else that it should cover."""
+    """A digest of the functions, equal in every process that runs the same program. It also covers `more`."""
     roots = list(functions)
     packages = {_package(getattr(root, "func", root)) for root in roots} - {"blackboard"}
-    hashed, seen = hashlib.sha256(), dict[int, Any]()
+    hashed = hashlib.sha256()
+    seen = dict[int, Any]()
     todo: deque[Any] = deque([*roots, *more])
     while todo and len(seen) < MAX_OBJECTS:
         item = todo.popleft()

@@ -17,7 +17,7 @@ def before_effects(specs: Sequence[StepSpec], producers: Mapping[str, Sequence[S
             by_slot[slot].append(spec)
 
     def makers(spec: StepSpec, only_deciding: bool = False) -> Iterable[StepSpec]:
-        """Those that it may get a value from, allowing for a result that is a subclass."""
+        """The steps that `spec` may get a value from, allowing for a result that is a subclass."""
         if not only_deciding:
             yield from spec.rules
             yield from (one for name in spec.after for one in producers.get(marker(name), ()))

@@ -94,11 +94,10 @@ class Reader:
 
     def classes_in(self, name: str) -> list[Any]:
         """The members of a parameter's type, or of the return type, with each list's item in place of the list."""
-        annotation = (
-            self.signature.return_annotation
-            if name == "return"
-            else self.signature.parameters[name].annotation
-        )
+        if name == "return":
+            annotation = self.signature.return_annotation
+        else:
+            annotation = self.signature.parameters[name].annotation
         hints = (
             [] if annotation is _MISSING else [hint for hint, _ in _members(self._resolve(annotation), [])]
         )
@@ -112,7 +111,9 @@ class Reader:
 
     def _members_of(self, name: str) -> list[tuple[Any, list[Any]]]:
         annotation = self.signature.parameters[name].annotation
-        return [] if annotation is _MISSING else list(_members(self._resolve(annotation), []))
+        if annotation is _MISSING:
+            return []
+        return list(_members(self._resolve(annotation), []))
 
     def _argument(self, parameter: inspect.Parameter) -> Param:
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -218,7 +219,8 @@ class Reader:
         present = [member for member in members if member[0] is not _NONE]
         if len(present) != 1:
             raise Mistake("is a union. Give its members a common base class, or write an action for each.")
-        (hint, marks), optional = present[0], len(members) > 1
+        (hint, marks) = present[0]
+        optional = len(members) > 1
         allowed = Mark.ALLOW_ADVICE in marks
         is_advice = get_origin(hint) is list and is_model(_bare(get_args(hint)[0])[0], Remembered)
         if Advice in marks or (not is_advice and any(isinstance(mark, Advice) for mark in marks)):
@@ -232,7 +234,8 @@ class Reader:
         kind = Kind.OPTIONAL if optional else Kind.REQUIRED
         if get_origin(hint) is list:
             hint, inner = _bare(get_args(hint)[0])
-            marks, allowed = marks + inner, allowed or Mark.ALLOW_ADVICE in inner
+            marks = marks + inner
+            allowed = allowed or Mark.ALLOW_ADVICE in inner
             if is_model(hint, Remembered) and Mark.ALL not in marks:
                 wanted = next((mark for mark in marks if isinstance(mark, Advice)), None)
                 return Param(name, Kind.ADVICE, _remembered(hint), allow_advice=allowed, wanted=wanted)

@@ -132,7 +132,9 @@ class StepSpec(_Declared):
     @cached_property
     def deciders(self) -> tuple[Function, ...]:
         """The functions that bear on whether the planner picks it."""
-        return (*self.when, self.cost_function) if self.cost_function else self.when
+        if self.cost_function:
+            return (*self.when, self.cost_function)
+        return self.when
 
     @cached_property
     def needs(self) -> tuple[str, ...]:
@@ -202,7 +204,7 @@ class StepSpec(_Declared):
 
     @property
     def gated(self) -> bool:
-        """Its output stands on a grant of its own, and so is not advised."""
+        """Whether the step's output has a grant of its own. Such an output is not advised."""
         return self.role == "promotion" or self.confirm is not None
 
     @property

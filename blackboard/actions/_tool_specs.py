@@ -119,7 +119,8 @@ def _check_types(guard: Spec, reader: Reader, target: Spec) -> None:
         )
     given = {param.name: param.cls for param in target.params}
     for param in (param for param in guard.params if param.kind is Kind.ARGUMENT):
-        own, theirs = param.cls, given[param.name]
+        own = param.cls
+        theirs = given[param.name]
         if (
             own is not theirs
             and str in (own, theirs)
@@ -193,7 +194,8 @@ def set_steps(step: StepSpec, promotions: Sequence[PromotionSpec]) -> Iterator[S
     """A step that the planner can use, for each set that this one takes from the board."""
     deciding = (param for function in step.deciders for param in function.params)
     for param in filter(is_set, (*step.params, *step.for_gate, *deciding)):
-        rules, output = rules_for(param, promotions), Output(param.cls, param.slot, many=True)
+        rules = rules_for(param, promotions)
+        output = Output(param.cls, param.slot, many=True)
         name = f"all {fact(param.cls, param.slot)}"
         yield SetSpec(
             name=name,

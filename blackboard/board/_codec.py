@@ -172,7 +172,9 @@ def _check_size(text: str) -> None:
 def _cause(error: Exception) -> str:
     if isinstance(error, ValidationError):
         return explain_invalid(error)
-    return str(error) if isinstance(error, ValueError) else f"reading it back raised {error!r}"
+    if isinstance(error, ValueError):
+        return str(error)
+    return f"reading it back raised {error!r}"
 
 
 def _encode(value: BaseModel) -> tuple[Packed, _Found]:

@@ -69,7 +69,9 @@ def rebuild_in(data: Any, parts: Iterable[tuple[Sequence[str | int], Callable[[A
 
 def zone_of(value: datetime | time) -> tuple[str | None, str | None, int] | None:
     """The zone's key, a fixed offset's name, and the fold; or None if the ISO text says it all."""
-    zone, key, name = value.tzinfo, None, None
+    zone = value.tzinfo
+    key = None
+    name = None
     if isinstance(zone, ZoneInfo) and zone.key:
         key = zone.key
     elif isinstance(value, datetime) and _changes_offset(value):

@@ -22,7 +22,8 @@ _SCALARS: dict[str, Fits] = {
 
 def flat_fields(cls: type[BaseModel]) -> Mapping[str, Fits] | None:
     """For each field, a check that a value has exactly its type. None if the class is not flat."""
-    schema, known = cls.__pydantic_core_schema__, vars(cls).get("__flat__")
+    schema = cls.__pydantic_core_schema__
+    known = vars(cls).get("__flat__")
     if known is None or known[0] is not schema:
         known = cls.__flat__ = schema, _of_model(cls, schema)  # type: ignore[attr-defined]
     fields: Mapping[str, Fits] | None = known[1]
@@ -31,7 +32,8 @@ def flat_fields(cls: type[BaseModel]) -> Mapping[str, Fits] | None:
 
 def flat_data(value: BaseModel) -> dict[str, Any] | None:
     """The value as JSON data, if its class is flat and each field holds exactly what it declares."""
-    fields, given = flat_fields(type(value)), value.__dict__
+    fields = flat_fields(type(value))
+    given = value.__dict__
     if (
         fields is None
         or list(fields) != list(given)
@@ -68,7 +70,9 @@ def _of_field(schema: Any) -> Fits | None:
 
 
 def _of_scalar(schema: Any) -> Fits | None:
-    return _SCALARS.get(schema["type"]) if _only(schema, schema["type"]) else None
+    if _only(schema, schema["type"]):
+        return _SCALARS.get(schema["type"])
+    return None
 
 
 def _only(schema: Any, kind: str, *allowed: str) -> bool:

@@ -99,7 +99,8 @@ class Attachment(BaseModel):
         return f"data:{self.media_type};base64,{self.encoded}"
 
     def __repr__(self) -> str:
-        name, mark = f"{self.name!r}, " if self.name else "", hashlib.sha256(self.data).hexdigest()[:16]
+        name = f"{self.name!r}, " if self.name else ""
+        mark = hashlib.sha256(self.data).hexdigest()[:16]
         return f"{type(self).__name__}({name}{self.media_type}, {len(self.data):,} bytes, sha256 {mark})"
 
     __str__ = __repr__
@@ -153,12 +154,16 @@ class File(Attachment):
         if not readable:
             raise ValueError("it is neither a PDF nor UTF-8 text; convert it, or pass a picture as an Image")
         plain = stated.partition(";")[0].strip()
-        return plain if plain.startswith("text/") and plain[5:].replace("-", "").isalnum() else "text/plain"
+        if plain.startswith("text/") and plain[5:].replace("-", "").isalnum():
+            return plain
+        return "text/plain"
 
     @property
     def text(self) -> str | None:
         """Its text, or None for a PDF."""
-        return None if self.media_type == PDF else decode_text(self.data, "The file")
+        if self.media_type == PDF:
+            return None
+        return decode_text(self.data, "The file")
 
 
 Part: TypeAlias = str | Image | File
@@ -193,11 +198,9 @@ class Message(BaseModel):
     @field_validator("parts", mode="before")
     @classmethod
     def _typed(cls, parts: Any) -> Any:
-        return (
-            [attachment(**part) if isinstance(part, dict) else part for part in parts]
-            if type(parts) is list
-            else parts
-        )
+        if type(parts) is list:
+            return [attachment(**part) if isinstance(part, dict) else part for part in parts]
+        return parts
 
     @classmethod
     def user(cls, *parts: Part) -> Self:
@@ -239,11 +242,10 @@ def attachment(**fields: Any) -> Image | File:
 def _checked(parts: Sequence[object]) -> list[Any]:
     for part in parts:
         if not isinstance(part, str | Image | File):
-            remedy = (
-                "Wrap it as Image(data) or File(data)"
-                if isinstance(part, bytes | Path)
-                else "Pass each by itself"
-            )
+            if isinstance(part, bytes | Path):
+                remedy = "Wrap it as Image(data) or File(data)"
+            else:
+                remedy = "Pass each by itself"
             raise InputError(
                 f"A message holds strings, Image and File, not a {type(part).__name__}. {remedy}."
             )

@@ -144,12 +144,17 @@ def _parts(given: dict[Any, Any], made: Any, where: str) -> Mapping[Any, Any]:
     """What became of each of the payload's keys."""
     if isinstance(made, Mapping):
         in_order = len(given) == len(made) and given.keys() != made.keys()
-        return dict(zip(given, made.values(), strict=True)) if in_order else made
+        if in_order:
+            return dict(zip(given, made.values(), strict=True))
+        return made
     if isinstance(made, BaseModel):
-        keys, filled = spellings(type(made)), made.model_fields_set
+        keys = spellings(type(made))
+        filled = made.model_fields_set
         unknown = {key: None for key in given if key not in (made.model_extra or ())}
     elif dataclasses.is_dataclass(made):
-        keys, filled, unknown = {f.name: f.name for f in dataclasses.fields(made)}, set(), given
+        keys = {f.name: f.name for f in dataclasses.fields(made)}
+        filled = set()
+        unknown = given
     else:
         return {}
     _refuse_misspelling(unknown, keys, filled, where)

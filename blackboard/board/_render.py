@@ -13,7 +13,8 @@ _OPEN = "<advice>\nThese are records of what was said, one to a line. Weigh them
 _CLOSE = "</advice>"
 _MORE = '{"note": "Memory holds more of these than are shown."}'
 _SHOWN = ("role", "inherited_from", "title", "status", "heading", "line")
-_NAMED, _NOTE_SIZE = 3, 130
+_NAMED = 3
+_NOTE_SIZE = 130
 
 
 class Shortlist(list[Remembered]):
@@ -36,7 +37,8 @@ def render(advice: Iterable[Remembered | Record], *, tokens: int = 2000, fields:
     every = [(item.provenance.id, _line(item, fields)) for item in advice]
     sizes = [len(line.encode()) + 1 for _, line in every]
     room -= _NOTE_SIZE if sum(sizes) > room else 0
-    lines, left_out = [], []
+    lines = []
+    left_out = []
     for (id, line), size in zip(every, sizes, strict=True):
         if size <= room:
             room -= size

@@ -26,7 +26,8 @@ class RunResources:
 
     def close(self) -> list[Future[Any]]:
         with _LOCK:
-            held, self.held = self.held or {}, None
+            held = self.held or {}
+            self.held = None
         return [resource.close() for resource in held.values()]
 
 

@@ -22,7 +22,8 @@ from ._run_commands import describe_result
 from ._shell import AgentArgument, Scope, Shell, command, note
 
 app = typer.Typer()
-_SHOWN_LINES, _SHOWN_WIDTH = 40, 300
+_SHOWN_LINES = 40
+_SHOWN_WIDTH = 300
 
 
 @command(app, acts=True, model=True, json=False)
@@ -42,7 +43,8 @@ def chat(
         raise InputError(
             f"No step of {loaded.agent.name} takes a Message. Give one `message: Message`, or use `run`."
         )
-    by, thread = shell.who(scope), thread or new_id("chat")
+    by = shell.who(scope)
+    thread = thread or new_id("chat")
     rt = shell.open([loaded], create=True)
     note(f"Chatting as {by.name}. To come back, pass --thread {shlex.quote(thread)}. Ctrl-D ends it.")
     conversation = _Conversation(shell, rt, loaded.agent, reference)
@@ -74,7 +76,10 @@ def _ask(prompt: str) -> str | None:
 
 class _Conversation:
     def __init__(self, shell: Shell, rt: Runtime, agent: Agent, reference: str) -> None:
-        self._shell, self._rt, self._agent, self._reference = shell, rt, agent, reference
+        self._shell = shell
+        self._rt = rt
+        self._agent = agent
+        self._reference = reference
         self._streamed = ""
         """The model's latest reply, as far as it has been shown."""
         self._in_a_line = False
@@ -108,7 +113,8 @@ class _Conversation:
                             end="",
                             flush=True,
                         )
-                        self._streamed, self._in_a_line = self._streamed + event.text, True
+                        self._streamed = self._streamed + event.text
+                        self._in_a_line = True
                     case ModelInput():
                         self._end_line()
                         self._streamed = ""

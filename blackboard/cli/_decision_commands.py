@@ -34,7 +34,8 @@ def describe_request(request: Request) -> str:
     turns = [one for one in request.memories if one.role and request.kind == "confirm"]
     earlier = {one.id for one in sorted(turns, key=lambda turn: turn.at)[:-_LATEST_TURNS]}
     shown = [one for one in request.memories if one.id not in earlier]
-    lines += [f"  {len(earlier)} earlier turns, which `pending --json` lists"] if earlier else []
+    if earlier:
+        lines += [f"  {len(earlier)} earlier turns, which `pending --json` lists"]
     lines += [f"  memory {m.id} ({m.authority.name}): {m.text!r}" for m in shown if m.type]
     said = {
         one.id: one for one in (*request.evidence, *(m for m in shown if not m.type)) if one.id not in earlier
@@ -50,11 +51,10 @@ def describe_request(request: Request) -> str:
         if names
     ]
     if changes:
-        lasting = (
-            f"in {request.holds_in} for {str(timedelta(seconds=request.holds_for)).removesuffix(', 0:00:00')}"
-            if request.holds_for
-            else "for this run"
-        )
+        if request.holds_for:
+            lasting = f"in {request.holds_in} for {str(timedelta(seconds=request.holds_for)).removesuffix(', 0:00:00')}"
+        else:
+            lasting = "for this run"
         lines.append(f"  a yes {' and '.join(changes)}, and holds {lasting}")
     if request.quorum > 1:
         lines.append(f"  {len(request.approvals)} of {request.quorum} approvals so far")

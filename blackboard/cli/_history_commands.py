@@ -111,7 +111,9 @@ def _since(text: str | None) -> datetime | timedelta | None:
     if text is None:
         return None
     try:
-        return duration(text) if text[-1:].isalpha() and text[-1] != "Z" else datetime.fromisoformat(text)
+        if text[-1:].isalpha() and text[-1] != "Z":
+            return duration(text)
+        return datetime.fromisoformat(text)
     except ValueError as error:
         raise InputError(f"--since {text!r} is no date or age. Write it like 2030-01-31 or 30d.") from error
 

@@ -152,9 +152,10 @@ def search(
     found = shell.open().memory.search(
         query, scope=scope, limit=limit, asker=Principal(asker) if asker else None, **filters
     )
-    shell.show(found, render(found, tokens=tokens)) if tokens else _records(
-        shell, found, f"No {kind or 'record'} matches."
-    )
+    if tokens:
+        shell.show(found, render(found, tokens=tokens))
+    else:
+        (_records(shell, found, f"No {kind or 'record'} matches."))
 
 
 @command(app)

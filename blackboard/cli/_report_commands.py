@@ -59,10 +59,14 @@ def plan(
     if why_not:
         shell.show({"why_not": (answer := preview.why_not(why_not))}, answer)
         return
-    best, unaided = preview.assuming(assume) if assume else preview.hopeful(), preview.assuming()
-    title = (
-        f"With {', '.join(assume)}" if assume else "Plan" if best == unaided else "If every promotion passes"
-    )
+    best = preview.assuming(assume) if assume else preview.hopeful()
+    unaided = preview.assuming()
+    if assume:
+        title = f"With {', '.join(assume)}"
+    elif best == unaided:
+        title = "Plan"
+    else:
+        title = "If every promotion passes"
     lines = [_route(title, best)] + [_route("With no approval", unaided)] * (best != unaided)
     report: dict[str, Any] = {"plan": best and best.names, "cost": best and best.cost}
     report["without_approval"] = unaided and unaided.names
@@ -81,7 +85,9 @@ def plan(
 
 
 def _route(title: str, route: Route | None) -> str:
-    return f"{title} (cost {route.cost:g}): {' > '.join(route.names)}" if route else f"{title}: none."
+    if route:
+        return f"{title} (cost {route.cost:g}): {' > '.join(route.names)}"
+    return f"{title}: none."
 
 
 @command(app, json=False)

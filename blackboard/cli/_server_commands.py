@@ -53,14 +53,13 @@ def worker(
     loaded: list[Loaded] = shell.agents(references or ())
     if not loaded:
         raise InputError("A worker needs an agent. Name one, or list it under agents in blackboard.toml.")
-    rt, agents, address = (
-        shell.open(loaded, create=True),
-        [one.agent for one in loaded],
-        shell.config.temporal,
-    )
+    rt = shell.open(loaded, create=True)
+    agents = [one.agent for one in loaded]
+    address = shell.config.temporal
 
     async def main() -> None:
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             before = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
             shell.closing.callback(signal.signal, number, before)
@@ -104,7 +103,8 @@ def copy(
     shell: Shell, target: Annotated[str, typer.Argument(help="An empty database, such as a PostgreSQL URL.")]
 ) -> None:
     """Copy the database to another, audit chain intact. Stop whatever writes to it first."""
-    source, copied = host_of(shell.open()).db, Database(target, system_clock)
+    source = host_of(shell.open()).db
+    copied = Database(target, system_clock)
     shell.closing.callback(copied.close)
     head = copy_database(source, copied)
     shell.show({"head": head}, f"Copied to {copied.name}. The audit chain is intact. Head: {head}")

@@ -101,7 +101,9 @@ class Shell:
     @property
     def db_option(self) -> str:
         """For a command that is suggested. A URL is left out, since it may hold a password."""
-        return f" --db {shlex.quote(self.db)}" if self.db and "://" not in self.db else ""
+        if self.db and "://" not in self.db:
+            return f" --db {shlex.quote(self.db)}"
+        return ""
 
     @property
     def has_database(self) -> bool:
@@ -135,7 +137,8 @@ class Shell:
         return self.closing.enter_context(rt)
 
     def _retrieval(self) -> Retrieval | None:
-        embedder, reranker = self.config.embedder, self.config.reranker
+        embedder = self.config.embedder
+        reranker = self.config.reranker
         if not embedder and not reranker:
             return None
         from ..integrations.embeddings import local_models, openai_embeddings
@@ -143,7 +146,9 @@ class Shell:
         if not (embedder and embedder.startswith("openai:")):
             return local_models(embedder, reranker)
         hosted = openai_embeddings(embedder.removeprefix("openai:"))
-        return replace(hosted, rerank=local_models(None, reranker).rerank) if reranker else hosted
+        if reranker:
+            return replace(hosted, rerank=local_models(None, reranker).rerank)
+        return hosted
 
     def agents(self, given: Iterable[str | None] = ()) -> list[Loaded]:
         """Those named, or else those in the config."""

@@ -153,7 +153,8 @@ def start(
 
 
 def _started(response: Response, desk: Desk, id: str, is_new: bool) -> Any:
-    response.status_code, response.headers["location"] = 201 if is_new else 200, f"/api/runs/{id}"
+    response.status_code = 201 if is_new else 200
+    response.headers["location"] = f"/api/runs/{id}"
     return plain(run_desk.find(desk, id))
 
 

@@ -71,11 +71,13 @@ def create_app(
         openapi_url=None,
         lifespan=in_the_background,
     )
-    app.state.rt, app.state.config = rt, config
+    app.state.rt = rt
+    app.state.config = config
     app.state.agents = {host_of(rt).graph(agent).name: agent for agent in agents}
     app.add_middleware(Limits)
     app.state.provider = _sign_in.provider_for(config)
-    app.state.sign_in_failures, app.state.api_failures = Failures(10), Failures(100)
+    app.state.sign_in_failures = Failures(10)
+    app.state.api_failures = Failures(100)
     for router in ROUTERS:
         app.include_router(router)
 
@@ -99,13 +101,13 @@ def _refusal(request: Request, error: Exception) -> Response:
             422, printable("; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
         )
     if isinstance(error, HTTPException):
-        code, message, headers = error.status_code, error.detail, error.headers
+        code = error.status_code
+        message = error.detail
+        headers = error.headers
     else:
-        code, message, headers = (
-            next(code for kind, code in _CODES if isinstance(error, kind)),
-            str(error),
-            None,
-        )
+        code = next(code for kind, code in _CODES if isinstance(error, kind))
+        message = str(error)
+        headers = None
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": message}, code, headers)
     if code == 401:

@@ -8,7 +8,9 @@ import networkx
 from ..actions import Graph, layout
 
 _MAX_STEPS = 150
-_ROW, _HEIGHT, _GAP = 78, 32, 24
+_ROW = 78
+_HEIGHT = 32
+_GAP = 24
 
 
 def diagram(graph: Graph, ran: Sequence[str], failed: Collection[str]) -> dict[str, Any] | None:

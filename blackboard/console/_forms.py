@@ -116,9 +116,9 @@ class Input:
             self.error = f"Write {self.hint.partition(';')[0]}."
             return _ABSENT
         if self.kind in ("text", "lines"):
-            return (
-                self.text if self.kind == "text" else [line for line in self.text.split("\n") if line.strip()]
-            )
+            if self.kind == "text":
+                return self.text
+            return [line for line in self.text.split("\n") if line.strip()]
         try:
             return parse_json(self.text, "This")
         except InputError as error:
@@ -226,7 +226,9 @@ def _kind(schema: dict[str, Any], start: Any, depth: int) -> Kind:
 def _type_in_words(kind: Kind, schema: dict[str, Any], defs: dict[str, Any]) -> str:
     if kind == "text":
         form = schema.get("format", "")
-        return "a number" if form == "decimal" else _FORMATS.get(form, form or "text")
+        if form == "decimal":
+            return "a number"
+        return _FORMATS.get(form, form or "text")
     if kind == "json":
         return f"JSON like {json.dumps(_example(schema, defs, 0))}"
     return {"integer": "a whole number", "number": "a number", "lines": "one on each line"}.get(kind, "")

@@ -21,11 +21,9 @@ _CARDS = 20
 def _form(card: inbox.Card) -> Input | None:
     if card.schema is None:
         return None
-    return (
-        form_for(card.schema, card.request.value)
-        if card.request.kind == "promotion"
-        else form_for(card.schema)
-    )
+    if card.request.kind == "promotion":
+        return form_for(card.schema, card.request.value)
+    return form_for(card.schema)
 
 
 @router.get("/")
@@ -92,7 +90,9 @@ def _given(asked: gate.Request, form: Input | None, choice: Choice, value: str) 
     if value.strip():
         given = parse_json(value, "The value")
         # The box starts with the proposed value, and to leave that as it is corrects nothing.
-        return None if asked.kind == "promotion" and given == asked.value else given
+        if asked.kind == "promotion" and given == asked.value:
+            return None
+        return given
     if form is None or (asked.kind == "promotion" and not form.changed):
         return None
     # An effect of a run that was stopped needs no result.

@@ -28,7 +28,9 @@ class Limits:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        headers, body, more = Headers(scope=scope), b"", True
+        headers = Headers(scope=scope)
+        body = b""
+        more = True
         if (
             scope["method"] != "GET"
             and "origin" in headers
@@ -37,7 +39,8 @@ class Limits:
             return await PlainTextResponse("This form came from another site.", 403)(scope, receive, secured)
         while more:
             message = await receive()
-            body, more = body + message.get("body", b""), message.get("more_body", False)
+            body = body + message.get("body", b"")
+            more = message.get("more_body", False)
             if len(body) > MAX_BODY:
                 return await PlainTextResponse(f"A request may hold {MAX_BODY:,} bytes.", 413)(
                     scope, receive, secured

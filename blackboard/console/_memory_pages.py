@@ -119,7 +119,8 @@ def preview(request: Request, desk: Visitor, id: str) -> Response:
 
 @router.post("/revoke/{id}")
 def revoke(request: Request, desk: Visitor, id: str, sent: Sent, reason: Field = "") -> Response:
-    also, reach = list(map(str, sent.getlist("also"))), memory_desk.revoke(desk, id, "", dry_run=True)
+    also = list(map(str, sent.getlist("also")))
+    reach = memory_desk.revoke(desk, id, "", dry_run=True)
     if not reach.already and not any(map(str.isalnum, reason)):
         error = "Say why, in words. The reason is kept in the audit for whoever looks at this later."
         return page(request, "revoke", 400, id=id, reach=reach, done=False, also=also, error=error)

@@ -41,7 +41,9 @@ def show_run(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Re
 
 
 def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 200, **more: Any) -> Response:
-    run, setting, why = run_desk.find(desk, id), run_desk.setting(desk, id), run_desk.why(desk, id)
+    run = run_desk.find(desk, id)
+    setting = run_desk.setting(desk, id)
+    why = run_desk.why(desk, id)
     steps = run.steps
     failed = {step.name for step in steps if step.outcome == "failed"}
     return page(
@@ -118,7 +120,8 @@ def start_form(request: Request, desk: Visitor, name: str) -> Response:
 def start(
     request: Request, desk: Visitor, name: str, sent: Sent, scope: Field = "", key: Field = ""
 ) -> Response:
-    forms, left_out = _forms(desk, name), sent.getlist("leave_out")
+    forms = _forms(desk, name)
+    left_out = sent.getlist("leave_out")
     given = {fact: form for fact, form in forms.items() if fact not in left_out}
     for form in forms.values():
         form.fill(sent)

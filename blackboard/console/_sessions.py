@@ -34,7 +34,8 @@ class Failures:
         self._lock = threading.Lock()
 
     def name_for(self, request: Request, token: str) -> str | None:
-        address, now = request.client.host if request.client else "", time.monotonic()
+        address = request.client.host if request.client else ""
+        now = time.monotonic()
         with self._lock:
             times = self._times.get(address, deque(maxlen=self._most))
             if len(times) == self._most and (wait := int(times[0] + _WINDOW_SECONDS - now) + 1) > 0:
@@ -56,7 +57,9 @@ def form_token(cookie: str) -> str:
 def local_path(given: str) -> str:
     """Where to go after signing in. Anything but a path of this site is taken for the inbox."""
     plain = given.isascii() and given.isprintable() and "\\" not in given
-    return given if plain and given.startswith("/") and not given.startswith("//") else "/"
+    if plain and given.startswith("/") and not given.startswith("//"):
+        return given
+    return "/"
 
 
 def set_cookie(request: Request, response: Response, name: str, value: str, seconds: float) -> None:
@@ -66,7 +69,8 @@ def set_cookie(request: Request, response: Response, name: str, value: str, seco
 
 
 def begin(request: Request, name: str, token: str | None, groups: list[str] | None, then: str) -> Response:
-    cookie, seconds = secrets.token_urlsafe(32), 3600 * request.app.state.config.session_hours
+    cookie = secrets.token_urlsafe(32)
+    seconds = 3600 * request.app.state.config.session_hours
     with host_of(request.app.state.rt).db.write(None) as tx:
         sessions.end(tx, hash_token(request.cookies.get(COOKIE, "")))
         begun_by = hash_token(hash_token(token)) if token else None
@@ -101,8 +105,12 @@ def _signed_in(request: Request, cookie: str) -> Person | None:
         return None
     if session.groups is None:
         token = getattr(config.principals.get(session.name), "token_sha256", None)
-        return config.person(session.name) if token and hash_token(token.lower()) == session.token else None
-    return config.person(session.name, session.groups) if config.groups.keys() & set(session.groups) else None
+        if token and hash_token(token.lower()) == session.token:
+            return config.person(session.name)
+        return None
+    if config.groups.keys() & set(session.groups):
+        return config.person(session.name, session.groups)
+    return None
 
 
 def _from_header(

@@ -80,7 +80,8 @@ async def to_provider(request: Request, then: Annotated[str, Query(alias="next")
 
 @router.get("/sign-in/callback")
 async def from_provider(request: Request, code: str = "", state: str = "", error: str = "") -> Response:
-    (provider, callback), config = _provider(request), request.app.state.config
+    (provider, callback) = _provider(request)
+    config = request.app.state.config
     flow = _flow_begun_here(request, state)
     if error:
         raise HTTPException(401, f"The identity provider refused: {error[:100]}. Try again.")
@@ -110,7 +111,8 @@ def _flow_begun_here(request: Request, state: str) -> dict[str, str]:
 
 def _identity(config: Config, claims: dict[str, Any]) -> tuple[str, list[str]]:
     assert config.oidc
-    name, given = claims.get(config.oidc.name_claim), claims.get(config.oidc.groups_claim)
+    name = claims.get(config.oidc.name_claim)
+    given = claims.get(config.oidc.groups_claim)
     if not isinstance(name, str) or not name:
         raise HTTPException(
             403, f"The provider gave no {config.oidc.name_claim!r} claim. Have it add one, or set name_claim."

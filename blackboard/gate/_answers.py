@@ -28,7 +28,8 @@ from ._rulings import SaidNo
 
 
 def admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> Terms:
-    terms, votes = terms_of(row), row.votes
+    terms = terms_of(row)
+    votes = row.votes
     if row.kind not in kinds:
         verb = {"outcome": "resolve", "value": "send"}.get(row.kind, "decide, approve or deny")
         raise InputError(
@@ -72,7 +73,8 @@ def decide(
     row = requests.find(tx, id)
     terms = admit(tx, row, by, ("promotion", "confirm"))
     assert terms.proposal
-    proposal, value = GrantProposal(**terms.proposal), row.content.get("value")
+    proposal = GrantProposal(**terms.proposal)
+    value = row.content.get("value")
     if approve and terms.not_speaker and any(by.name in one.speakers for one in by_id(tx, proposal.memories)):
         raise AuthorityError(
             f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
@@ -84,7 +86,8 @@ def decide(
                 "it, have someone with the memory's authority say or confirm the new one."
             )
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)
-        proposed, value = value, pack(correction, granted=True)
+        proposed = value
+        value = pack(correction, granted=True)
         if terms.quorum > 1 and not (proposed and same_value(value, proposed)):
             return _reopen(tx, row, by, reason, correction)
     # A value that an approver gives holds for this run alone, since no rule will propose it again.
@@ -96,7 +99,8 @@ def decide(
     elif len(votes) >= terms.quorum:
         if any(vote.get("once") for vote in votes):
             proposal = _for_one_run(proposal, row)
-        names, authority = [vote["by"] for vote in votes], Authority(min(vote["authority"] for vote in votes))
+        names = [vote["by"] for vote in votes]
+        authority = Authority(min(vote["authority"] for vote in votes))
         grant = write_grant(tx, proposal, value, reason, names, authority)
         link(tx, map(person, names), grant, Edge.DERIVED)
         requests.update(tx, id, state="approved", answer={"grant": grant})
@@ -109,7 +113,8 @@ def _for_one_run(proposal: GrantProposal, row: StoredRequest) -> GrantProposal:
 
 def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: BaseModel) -> str:
     """Close a request, and ask about the corrected value. The corrector's is the only approval that carries over."""
-    terms, asked = terms_of(row), row.content
+    terms = terms_of(row)
+    asked = row.content
     assert terms.proposal
     first_question = asked.get("first_question", asked["question"])
     content = {

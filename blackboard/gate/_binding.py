@@ -27,7 +27,9 @@ def value_of(
     read = partial(unpack, base=cls, known=known, granted=entry.granted)
     if not isinstance(entry.value, list):
         return read(entry.value)
-    return [read(one) for one in entry.value] if item is None else read(entry.value[item])
+    if item is None:
+        return [read(one) for one in entry.value]
+    return read(entry.value[item])
 
 
 def rule_version(spec: PromotionSpec, floor: Floor, doubt: str | None, disputes: Sequence[str] = ()) -> str:

@@ -60,7 +60,7 @@ def checked_verdict(verdict: object, granted: type[BaseModel], classes: Registry
 
 
 def rule_on_candidate(rule: str, verdict: Proposing | Reject, given: Circumstances) -> Ruling:
-    """As if nobody had answered yet. `offer_for` adds what earlier answers change."""
+    """Rule as if nobody had answered yet. `offer_for` then adds what a standing yes changes."""
     said = RuleSaid(rule, verdict.reason)
     if isinstance(verdict, Reject):
         return Ruling("rejected", verdict.reason, [said])

@@ -66,7 +66,8 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
             by=Authority.OWNER,
         )
         ending = Cascade(list(dict.fromkeys([*gone, *unsupported.nodes])), {}, revoked=True)
-        reach, whole = ending.reach(tx), [node for node in with_prefix("run_", gone) if "/" not in node]
+        reach = ending.reach(tx)
+        whole = [node for node in with_prefix("run_", gone) if "/" not in node]
         affected = [*reach.stopped, *reach.replanned, *whole]
         states = runs.among(tx, {*affected, *reach.finished})
         reach = replace(
@@ -92,12 +93,13 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
 
 
 def _erasable(tx: Tx, roots: list[str]) -> list[str]:
-    """All that could hold the roots' words. A whole run takes its requests, grants, memories and children."""
+    """The ids of all that could hold the roots' words. A run takes its requests, grants, memories and children."""
     found: list[str] = []
     kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, *LATER)]
     while roots:
         found = descendants(tx, [*found, *roots], kinds)
-        whole, known = [node for node in with_prefix("run_", found) if "/" not in node], set(found)
+        whole = [node for node in with_prefix("run_", found) if "/" not in node]
+        known = set(found)
         written = [row.id for row in records.briefs_among(tx, "run_id", whole)]
         parts = [
             *written,

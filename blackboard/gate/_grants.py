@@ -81,7 +81,7 @@ def write_grant(
 
 
 def dead_grants(tx: Tx, ids: Collection[str], view: View) -> list[str]:
-    """Those that are revoked, expired or erased, or whose memory the run with this view could not promote now."""
+    """The grants among `ids` that are revoked, expired or erased, or whose memory this run could not promote now."""
     live = grants.still_live(tx, ids)
     keyed = {memory for memory in live.values() if memory}
     promotable = in_force(tx, view, keyed) if keyed else set()

@@ -56,7 +56,7 @@ class Acted:
 def offer_for(
     tx: Tx, verdict: Proposing, proposal: GrantProposal, agent: str, floor: Floor, on_dispute: str | None
 ) -> Offer | None:
-    """None if a memory behind it has ended."""
+    """Rule on a verdict with what the database says now. Returns None if a memory behind it has ended."""
     view = View(proposal.scope, proposal.run_id)
     behind = list(records.load(tx, proposal.memories).values())
     if len(behind) < len(proposal.memories):

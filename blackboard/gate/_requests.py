@@ -155,7 +155,8 @@ def open_request(
     content: Mapping[str, Any],
     timeout: float | None = None,
 ) -> str:
-    id, deadline = new_id("req"), timeout and tx.now + timeout
+    id = new_id("req")
+    deadline = timeout and tx.now + timeout
     requests.create(
         tx,
         StoredRequest(
@@ -188,7 +189,8 @@ def terms_of(row: StoredRequest) -> Terms:
 
 
 def describe(tx: Tx, row: StoredRequest) -> Request:
-    terms, content = terms_of(row), row.content
+    terms = terms_of(row)
+    content = row.content
     proposal = terms.proposal or {}
     cited = proposal.get("memories", [])
     value = data_with_classes(content["value"]) if "value" in content else content.get("arguments")
@@ -235,14 +237,18 @@ def replies_to(row: StoredRequest) -> tuple[Reply, ...]:
 
 def proposed_value(row: StoredRequest) -> Packed | None:
     """What a promotion's rule proposed. None if that was erased, or if the request holds a person's value instead."""
-    return None if "corrected_by" in row.content else row.content.get("value")
+    if "corrected_by" in row.content:
+        return None
+    return row.content.get("value")
 
 
 def _in_words(row: StoredRequest, vote: Vote) -> str:
     if row.kind == "value":
         return "sent a value"
     if row.kind == "outcome":
-        return "said that it happened" if vote["approve"] else "said that it did not happen"
+        if vote["approve"]:
+            return "said that it happened"
+        return "said that it did not happen"
     if vote.get("corrects"):
         return "corrected the value"
     if vote.get("own_value"):
@@ -273,7 +279,8 @@ def close(tx: Tx, id: str, state: RequestState) -> None:
 
 def answer_to(tx: Tx, id: str) -> Answer:
     row = latest(tx, id)
-    state, role = row.state_at(tx.now), terms_of(row).role
+    state = row.state_at(tx.now)
+    role = terms_of(row).role
     if state == "expired":
         close(tx, row.id, "expired")
         return Answer(row.id, state, role, {}, None, "nobody answered in time")

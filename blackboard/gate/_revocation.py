@@ -67,7 +67,7 @@ def _roots(
 
 
 def _with_twins(tx: Tx, found: list[StoredGrant]) -> list[StoredGrant]:
-    """The same standing yes may have been given twice, to runs that waited together."""
+    """Add the copies of each standing yes. Runs that waited together may each have been given one."""
     twins = (twin for one in found if one.standing for twin in grants.standing(tx, one.standing))
     return [*found, *(twin for twin in twins if twin not in found)]
 

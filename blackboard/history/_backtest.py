@@ -67,7 +67,12 @@ def _was_carried(span: Span, row: rows.Row) -> bool:
 def _promotions_in(scene: Scene, span: Span, judged: set[tuple[str, str | int | None]]) -> None:
     spec = scene.graph.specs.get(span.step)
     single = bool(span.all(rows.Judged)) or isinstance(spec, PromotionSpec)
-    names = [span.step] if single else [rule.name for rule in spec.rules] if spec else []
+    if single:
+        names = [span.step]
+    elif spec:
+        names = [rule.name for rule in spec.rules]
+    else:
+        names = []
     recorded: dict[str, dict[str | None, tuple[rows.Judged | rows.Member, float]]] = {
         name: {} for name in names
     }

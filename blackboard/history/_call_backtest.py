@@ -174,11 +174,10 @@ def _entry(scene: Scene, span: Span, param: Param, row: Proposed) -> Entry | Non
         raise Skip("its guard now takes a set that the run did not gather")
     ids = [member.grant for member in members if member.verdict == "granted" and member.grant]
     # A guard that refused the call may have come before the one that took this set.
-    ids = (
-        [id for id in ids if id in row.seen]
-        if isinstance(row, rows.CallAllowed | rows.CallAsked) and row.seen
-        else ids
-    )
+    if isinstance(row, rows.CallAllowed | rows.CallAsked) and row.seen:
+        ids = [id for id in ids if id in row.seen]
+    else:
+        ids = ids
     with scene.host.db.read() as tx:
         found = {grant.id: grant.value for grant in grants.among(tx, ids)}
     if len(values := [value for id in ids if (value := found.get(id))]) < len(ids):

@@ -31,13 +31,17 @@ class _Today:
 def judge_again(
     scene: Scene, span: Span, name: str, recorded: Recorded, *, of_a_set: bool, select: bool
 ) -> None:
-    """With `select`, the candidates that the run did not judge are tried too, as far as today's code would."""
+    """Judge the recorded candidates again.
+
+    With `select`, also those that today's code would try and the run did not.
+    """
     try:
         rule = _Rule(scene, span, name, recorded)
     except (Skip, MigrationError) as reason:
         skip(scene.found, why_skipped(reason), len(recorded))
         return
-    left, passed = dict(recorded), False
+    left = dict(recorded)
+    passed = False
     passed_then = not of_a_set and any(
         row.verdict in ("granted", "escalated") for row, _ in recorded.values()
     )
@@ -64,7 +68,9 @@ def _asks_others(row: rows.Judged | rows.Member, asked: Terms, today: Who) -> bo
 
 class _Rule:
     def __init__(self, scene: Scene, span: Span, name: str, recorded: Recorded) -> None:
-        self._scene, self._span, self._name = scene, span, name
+        self._scene = scene
+        self._span = span
+        self._name = name
         self._view = View(scene.scope, scene.root_id)
         seen = {id: None for row, _ in recorded.values() for id in (*row.agreeing, *row.disputes)}
         stood = {id: row.stood for id, (row, _) in recorded.items() if id}
@@ -97,7 +103,8 @@ class _Rule:
     def candidates(self) -> Iterator[tuple[str | None, tuple[Record | None, bool]]]:
         if self._call is None:
             return
-        scene, spec = self._scene, self._call.spec
+        scene = self._scene
+        spec = self._call.spec
         if spec.candidate is None:
             yield None, (None, False)
             return
@@ -118,8 +125,10 @@ class _Rule:
         *,
         quietly: bool,
     ) -> Backtested | None:
-        """With `quietly`, a memory that nothing reached then, and that is rejected now, is no change."""
-        scene, row, at = self._scene, before and before[0], before[1] if before else self._span.began
+        """Note any change for one memory. With `quietly`, a rejection of one that the run never judged is not noted."""
+        scene = self._scene
+        row = before and before[0]
+        at = before[1] if before else self._span.began
         with scene.host.db.read() as tx:
             stored = records.load(tx, [id]).get(id) if id else None
         try:
@@ -162,13 +171,16 @@ class _Rule:
         self, record: Record | None, disputed: bool, row: rows.Judged | rows.Member | None, at: float
     ) -> _Today:
         assert self._call
-        scene, call, spec = self._scene, self._call, self._call.spec
+        scene = self._scene
+        call = self._call
+        spec = self._call.spec
         memory = record.value(spec.candidate.cls) if record and spec.candidate else None
         if record and memory and row and row.roles is not None:
             # Some of what supported it may have been taken back since.
             independent = record.provenance.independent if memory.__identity__ else row.independent
             provenance = replace(record.provenance, roles=frozenset(row.roles), independent=independent)
-            memory, disputed = replace(record, provenance=provenance).value(type(memory)), bool(row.disputes)
+            memory = replace(record, provenance=provenance).value(type(memory))
+            disputed = bool(row.disputes)
         returned = scene.call(spec, call.entries, lambda _: memory, self._span, at)
         verdict = gate.checked_verdict(returned, spec.output.cls, scene.graph.classes)
         given = Circumstances(
@@ -211,7 +223,9 @@ class _Rule:
         # A value that differs each time, such as one with a new id in it, has not been altered.
         again = self._today(*candidate, row, at).verdict
         steady = again and same_value(now, pack(again.value, granted=True))
-        return f"it would give {now['data']}, not {value['data']}" if steady else ""
+        if steady:
+            return f"it would give {now['data']}, not {value['data']}"
+        return ""
 
     def _offered(self, row: rows.Judged | rows.Member) -> tuple[Packed | None, gate.Terms | None]:
         asked = (one.request for one in self._span.all(rows.Asked) if one.memory == row.memory)

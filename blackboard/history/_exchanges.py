@@ -67,7 +67,8 @@ def _own(row: rows.ModelCall, at: float) -> Exchanged:
     if not (words := row.content):
         return Exchanged(row, at)
     calls = words.get("calls", [])
-    text, stop = words.get("text", words["reply"]), words.get("stop", "end")
+    text = words.get("text", words["reply"])
+    stop = words.get("stop", "end")
     return Exchanged(
         row, at, words["sent"], text, calls, [None] * len(calls), stop, repair=words.get("repair", False)
     )

@@ -33,13 +33,15 @@ def _line(state: State, row: rows.Row) -> str | None:
         case rows.Refused():
             return _refusal(state, row)
         case rows.Asked():
-            return None if row.kind == "promotion" else f"{row.step} asked a person: {row.request}"
+            if row.kind == "promotion":
+                return None
+            return f"{row.step} asked a person: {row.request}"
         case rows.Unremembered():
             return f"{row.step} could not write a memory: {row.reason}"
         case rows.Rejudged():
-            return (
-                None if row.stands else f"{row.step} was judged again, and would no longer give {row.grant}"
-            )
+            if row.stands:
+                return None
+            return f"{row.step} was judged again, and would no longer give {row.grant}"
         case rows.ToolResult():
             if not row.ran:
                 why = row.content["text"] if row.content else words
@@ -61,10 +63,10 @@ def _line(state: State, row: rows.Row) -> str | None:
         case rows.Member():
             return f"{row.step} {row.verdict} {row.memory or 'its value'} for a set{f': {words}' if words else ''}"
         case rows.Raised():
+            if row.item is None:
+                return None
             return (
-                None
-                if row.item is None
-                else f"{row.step} failed on {_item(state, row)}: {row.content['error'] if row.content else words}"
+                f"{row.step} failed on {_item(state, row)}: {row.content['error'] if row.content else words}"
             )
         case rows.Carried():
             return f"{row.step} went on from where it had got to in {run_of(row.origin)}"
@@ -105,7 +107,7 @@ def cause(state: State) -> str | None:
 
 
 def _item(state: State, row: rows.Raised) -> str:
-    """With the start of its value, if the step took only one list."""
+    """Name an item by its number, and by the start of its value if the step took only one list."""
     opened = next(one for one in state.rows if isinstance(one, rows.Opened) and one.node == row.node)
     lists = [
         value for id in opened.inputs.values() if isinstance(value := state.board.entries[id].value, list)
@@ -130,7 +132,12 @@ def _refusal(state: State, row: rows.Refused) -> str:
 def _made(state: State, row: rows.Done) -> str:
     made = state.made[row.node].entries
     users = dict.fromkeys(child.made_by for entry in made for child in entry.children)
-    purpose = ", the goal" if row.final else f" for {', '.join(users)}" if users else ""
+    if row.final:
+        purpose = ", the goal"
+    elif users:
+        purpose = f" for {', '.join(users)}"
+    else:
+        purpose = ""
     notes = []
     if isinstance(row, rows.FannedOut):
         notes.append(f"{row.items} items")

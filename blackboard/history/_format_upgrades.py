@@ -15,7 +15,7 @@ def upgraded(data: Any) -> Any:
 
 
 def _from_format_1(data: dict[str, Any]) -> None:
-    """It had only in its messages what are now fields."""
+    """Fill in the fields whose facts format 1 had only in the text of its errors and prompts."""
     data["format"] = 2
     for step in data["steps"]:
         error = step.get("error") or ""

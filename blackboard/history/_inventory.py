@@ -29,19 +29,16 @@ class Use:
 def inventory(tx: Tx, graph: Graph, scope: str | None) -> list[Use]:
     found = [use for spec in graph.specs.values() for use in _of_step(tx, graph, spec, scope)]
     if n := vectors.count(tx):
-        stored, lineage = f"vectors ({n})", "computed from each record's text"
-        review, ends = (
-            "probe: search for what should and should not rank",
-            "erasing the record, or another embedder",
-        )
+        stored = f"vectors ({n})"
+        lineage = "computed from each record's text"
+        review = "probe: search for what should and should not rank"
+        ends = "erasing the record, or another embedder"
         found.append(Use(stored, "parametric", lineage, "search", "ranking", "advice", review, ends))
     if exports := [json.loads(event.facts)["weakest"] for event in audit.about(tx, ["export"])]:
         weak = any(least is not None and least < Authority.MEMBER for least in exports)
         flag = "it holds words that no member stands behind" if weak else None
-        stored, lineage = (
-            f"files outside the database ({len(exports)} exports)",
-            "copies of the records live at the time",
-        )
+        stored = f"files outside the database ({len(exports)} exports)"
+        lineage = "copies of the records live at the time"
         ends = "nothing: revocation and erasure do not reach a copy"
         found.append(
             Use(
@@ -66,7 +63,8 @@ def _of_step(tx: Tx, graph: Graph, spec: StepSpec, scope: str | None) -> Iterato
         elif param.kind is Kind.CANDIDATE and isinstance(spec, PromotionSpec):
             yield from _promotion(tx, graph, spec, param, scope)
         elif param.cls is Conversation:
-            lineage, ends = "the requesting person's own turns", "revoking or erasing a turn"
+            lineage = "the requesting person's own turns"
+            ends = "revoking or erasing a turn"
             yield Use(
                 "records: thread turns",
                 "natural language",
@@ -94,11 +92,10 @@ def _guard(guard: GuardSpec, guarded: Spec, step: StepSpec) -> Use:
         if floor < Authority.AGENT
         else None
     )
-    lineage, channel = (
-        f"advice of {floor.name} authority or more",
-        f"chooses the calls that {guard.name} allows",
-    )
-    stored, review = f"advice behind {step.name}", "test: try_guard"
+    lineage = f"advice of {floor.name} authority or more"
+    channel = f"chooses the calls that {guard.name} allows"
+    stored = f"advice behind {step.name}"
+    review = "test: try_guard"
     return Use(stored, "natural language", lineage, guarded.name, channel, "advice", review, _ENDS, flag)
 
 
@@ -111,7 +108,8 @@ def _advice(tx: Tx, graph: Graph, spec: StepSpec, param: Param, scope: str | Non
     pushed = param.kind is Kind.ADVICE
     held, counts = _held(tx, {"type": param.cls} if pushed else {}, scope)
     weak = sum(n for authority, n in counts.items() if authority < Authority.MEMBER)
-    force, flag = "instruction" if is_model(param.cls, Skill) else "advice", None
+    force = "instruction" if is_model(param.cls, Skill) else "advice"
+    flag = None
     if weak and force == "instruction":
         flag = f"{weak} skills that no member stands behind are read as instructions"
     elif weak and (effects := _worded_effects(graph, spec)):
@@ -133,11 +131,13 @@ def _worded_effects(graph: Graph, start: StepSpec) -> list[str]:
 
 def _promotion(tx: Tx, graph: Graph, spec: PromotionSpec, param: Param, scope: str | None) -> Iterator[Use]:
     held, _ = _held(tx, {"type": param.cls}, scope)
-    floor, usual = graph.floor(spec), EFFECT_FLOOR if spec.name in graph.before_effects else PLAN_FLOOR
+    floor = graph.floor(spec)
+    usual = EFFECT_FLOOR if spec.name in graph.before_effects else PLAN_FLOOR
     flag = None
     if floor[0] < usual[0] or floor[1] < usual[1]:
         flag = f"its floor, {floor[0].name} and {floor[1]:g}, is under the usual {usual[0].name} and {usual[1]:g}"
-    granted, review = spec.outcomes[0][0].slot, "test: try_promotion"
+    granted = spec.outcomes[0][0].slot
+    review = "test: try_promotion"
     yield Use(
         f"records: {param.cls.__name__}",
         "symbolic",

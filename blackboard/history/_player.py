@@ -67,7 +67,9 @@ class Player(World):
         """The first step for which the recording had no answer."""
         self.outermost = ""
         """The step of the run itself that was entered last."""
-        self._recording, self._without, self._source = recording, without, source
+        self._recording = recording
+        self._without = without
+        self._source = source
         self._time = recording.steps[0].at if recording.steps else 0.0
         db = Database(None, self._clock)
         super().__init__(db, Search(db, Policies(write_filter=None), Retrieval()), Models(None), services)
@@ -108,9 +110,9 @@ class Player(World):
         self._current = self._entered[call.node]
 
     def models(self, item: int | None) -> Models:
-        return (
-            self._current.replies.models(item) if self._recording.has_model or item is None else Models(None)
-        )
+        if self._recording.has_model or item is None:
+            return self._current.replies.models(item)
+        return Models(None)
 
     def now(self) -> float:
         return self._current.clock.pop(0) if self._current.clock else self._time
@@ -119,7 +121,8 @@ class Player(World):
         return dict(self._recording.calls_elsewhere)
 
     def stand_in(self, graph: Graph, call: Call, item: int) -> Callable[[], Any] | None:
-        spec, step = call.spec, self._current.recorded
+        spec = call.spec
+        step = self._current.recorded
         tool = step.tools.get(item) if step and spec.role == "tool" else None
         if tool and tool.name == spec.name:
             # Once an effect has been passed over, the world is not as a tool that reads it found it.
@@ -143,7 +146,8 @@ class Player(World):
         if step is None or not isinstance(spec, ActionSpec) or (made is None and not failed):
             self._not_performed(NoAnswer(f"it would call {spec.name}, and the run has no result for that"))
         for param in (param for param in spec.params if param.fact in call.entries and not is_set(param)):
-            before, now = step.inputs.get(param.fact), call.entries[param.fact]
+            before = step.inputs.get(param.fact)
+            now = call.entries[param.fact]
             if not same_entry(Entry(now.slot, (), before), now):
                 self._not_performed(
                     NoAnswer(
@@ -156,7 +160,9 @@ class Player(World):
         if isinstance(made, list):
             output = next((out for outputs in spec.outcomes for out in outputs), None)
             values = [read(one, output.cls) for one in made] if output else []
-            return values if output and output.many else values[0] if values else None
+            if output and output.many:
+                return values
+            return values[0] if values else None
         outputs = next((outs for outs in spec.outcomes if [out.slot for out in outs] == list(made)), None)
         if outputs is None:
             self._not_performed(NoAnswer("it no longer returns the type that it did"))
@@ -171,7 +177,8 @@ class Player(World):
         raise NotPerformed(missing.reason)
 
     def advice(self, tx: Tx, view: View, param: Param, ranked: Relevant) -> tuple[list[Record], bool]:
-        kinds, known = _kinds(param.cls), self._recording.memories
+        kinds = _kinds(param.cls)
+        known = self._recording.memories
         fitting = (one for one in self._current.reads if one.how == "advice")
         read = next((one for one in fitting if all(known[id].type in kinds for id in one.ids)), None)
         step = self._current.recorded
@@ -211,7 +218,9 @@ class Player(World):
 
     def before_reading_candidates(self, cls: type[Remembered], key: str | None) -> None:
         """Make the store hold those memories as they were."""
-        step, kinds, recording = self._current.recorded, _kinds(cls), self._recording
+        step = self._current.recorded
+        kinds = _kinds(cls)
+        recording = self._recording
         seen = step.memory if step else {}
         found = {id: self._as_seen(id) for id in seen if recording.memories[id].type in kinds}
         if self._source:
@@ -234,7 +243,8 @@ class Player(World):
             records.end(tx, [row.id for row in held if row.id not in found], "superseded")
 
     def _as_seen(self, id: str) -> StoredRecord:
-        row, step = self._recording.memories[id], self._current.recorded
+        row = self._recording.memories[id]
+        step = self._current.recorded
         if step and (stood := step.memory.get(id)):
             row = replace(row, authority=stood[0], confidence=stood[1])
         if step and id in step.needed_a_person:
@@ -286,6 +296,8 @@ def shown(value: Any) -> str:
     """Stored values, as lines for a diff."""
 
     def data(one: Any) -> Any:
-        return [data(part) for part in one] if isinstance(one, list) else one and {one["type"]: one["data"]}
+        if isinstance(one, list):
+            return [data(part) for part in one]
+        return one and {one["type"]: one["data"]}
 
     return json.dumps(data(value), indent=1, ensure_ascii=False)

@@ -21,7 +21,8 @@ class Preview:
         named: Mapping[str, Any] | None = None,
         goal: object = None,
     ) -> None:
-        self._graph, state = graph, State()
+        self._graph = graph
+        state = State()
         for row in input_rows(graph, inputs, named or {}):
             state.apply(row, 0)
         for param in () if state.rows else graph.inputs:
@@ -51,7 +52,8 @@ class Preview:
             raise InputError(
                 f"{self._graph.name} has no step {name!r}. Choose from: {', '.join(self._graph.specs)}."
             )
-        spec, best = self._graph.specs[name], self.hopeful()
+        spec = self._graph.specs[name]
+        best = self.hopeful()
         if best and name in best.names:
             return f"{name} is in the plan."
         if spec not in self._relevant():
@@ -65,9 +67,11 @@ class Preview:
 
     def approvals(self) -> list[dict[str, Any]]:
         """For each promotion: its floor, the steps that its type unlocks, and the actions that it skips."""
-        plain, found = self.assuming(), []
+        plain = self.assuming()
+        found = []
         for spec in self._promotions:
-            output, (authority, confidence) = spec.outcomes[0][0], self._graph.floor(spec)
+            output = spec.outcomes[0][0]
+            (authority, confidence) = self._graph.floor(spec)
             granted = self.assuming([output.slot])
             skips = [name for name in plain.names if name not in granted.names] if plain and granted else []
             found.append(
@@ -85,7 +89,8 @@ class Preview:
 
     def _unlocked(self, promotion: StepSpec) -> list[str]:
         """The steps that take its type, and those that only they can feed."""
-        graph, found = self._graph, [promotion]
+        graph = self._graph
+        found = [promotion]
         for spec in found:
             only = [f for f in spec.makes if spec is promotion or all(m in found for m in graph.producers[f])]
             takers = (

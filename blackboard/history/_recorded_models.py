@@ -28,7 +28,7 @@ def diff(before: str, after: str) -> str:
 
 
 class Replies:
-    """Those of one step. Each is given once."""
+    """The model replies that one step recorded. Each is given out once."""
 
     def __init__(
         self,
@@ -37,7 +37,10 @@ class Replies:
         model_error: str | None = None,
         complete: bool = True,
     ) -> None:
-        self._left, self._stop, self._error, self._complete = list(recorded), stop, model_error, complete
+        self._left = list(recorded)
+        self._stop = stop
+        self._error = model_error
+        self._complete = complete
         self._chain = max(len({one.model for one in recorded if one.model}), 1)
 
     def models(self, item: int | None) -> Models:
@@ -46,7 +49,8 @@ class Replies:
     def reply_to(self, prompt: Prompt, item: int | None) -> Reply:
         played = [n for n, turn in enumerate(prompt.turns) if turn.native == _PLAYED]
         added = "\n\n".join(turn.text for turn in prompt.turns[played[-1] + 1 :]) if played else prompt.text
-        sent, mine = without_format(added), [one for one in self._left if one.item == item]
+        sent = without_format(added)
+        mine = [one for one in self._left if one.item == item]
         if prompt.tools and not self._complete:
             self._stop(
                 NoAnswer("the release that ran it did not record the model's tool calls", unrecorded=True)
@@ -76,14 +80,19 @@ class Replies:
 
 
 def _text(reply: RecordedReply) -> str | None:
-    return None if reply.prompt is None else without_format("\n".join(reply.prompt))
+    if reply.prompt is None:
+        return None
+    return without_format("\n".join(reply.prompt))
 
 
 class _RecordedModel:
-    provider, name, price = "replay", "replay", (0.0, 0.0)
+    provider = "replay"
+    name = "replay"
+    price = (0.0, 0.0)
 
     def __init__(self, replies: Replies, item: int | None) -> None:
-        self._replies, self._item = replies, item
+        self._replies = replies
+        self._item = item
 
     def complete(self, prompt: Prompt, timeout: float, on_token: OnToken) -> Reply:
         return self._replies.reply_to(prompt, self._item)

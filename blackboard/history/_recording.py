@@ -27,7 +27,7 @@ class Erased(Exception):
 
 
 def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
-    """None if any of its content was erased or purged."""
+    """What a replay needs of the run, or None if any of its content was erased or purged."""
     state = read_state(tx, run.id)
     inputs = [row for row in state.rows if isinstance(row, rows.Input)]
     if state.start.content is None or any(row.content is None for row in inputs):
@@ -104,7 +104,8 @@ def _as_first_made(tx: Tx, state: State) -> Iterator[Span]:
 
 
 def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
-    end, began = span.end, {row.item for row in span.all(rows.Began)}
+    end = span.end
+    began = {row.item for row in span.all(rows.Began)}
     wordy = (rows.Failed, rows.Item, rows.ToolResult, rows.Replied, rows.LoopStarted)
     if any(row.content is None for row, _ in span.timed if isinstance(row, wordy)):
         raise Erased
@@ -183,8 +184,10 @@ def _add_memories(tx: Tx, made: Recording, step: RecordedStep, span: Span) -> No
         seen = dict.fromkeys([*row.agreeing, *row.disputes]) | seen
         if row.memory:
             seen[row.memory] = seen.get(row.memory) or row.stood
-            step.needed_a_person += [row.memory] if row.needs_person else []
-    found, then = records.load(tx, seen), Moment(step.at, step.newest_record, seen)
+            if row.needs_person:
+                step.needed_a_person += [row.memory]
+    found = records.load(tx, seen)
+    then = Moment(step.at, step.newest_record, seen)
     if len(found) < len(seen):
         raise Erased
     step.memory = {id: stood and (int(stood[0]), stood[1]) for id, stood in seen.items()}
@@ -236,7 +239,8 @@ def calls_elsewhere(
 
 def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
     for first in asked:
-        terms, last = gate.terms_of(first), gate.latest(tx, first.id)
+        terms = gate.terms_of(first)
+        last = gate.latest(tx, first.id)
         state: Any = last.state_at(tx.now)
         if first.kind == "outcome" or terms.replaces or state == "withdrawn" or not first.content:
             continue
@@ -249,7 +253,8 @@ def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
             given = (
                 data_with_classes(granted) if granted and about and not same_value(granted, about) else None
             )
-        people, memory = [vote["by"] for vote in last.votes], (terms.proposal or {}).get("candidate")
+        people = [vote["by"] for vote in last.votes]
+        memory = (terms.proposal or {}).get("candidate")
         reason = last.votes[-1]["reason"] if last.votes else ""
         yield RecordedAnswer(
             first.kind, first.step, state, about, list(terms.who), memory, people, reason, given

@@ -61,7 +61,9 @@ class _People:
     """Give the recorded answers, through the same checks as any others."""
 
     def __init__(self, host: Host, answers: list[RecordedAnswer]) -> None:
-        self._db, self._host, self._left = host.db, host, list(answers)
+        self._db = host.db
+        self._host = host
+        self._left = list(answers)
 
     def answer(self, id: str) -> NoAnswer | None:
         with self._db.read() as tx:
@@ -207,7 +209,8 @@ def _compared(graph: Graph, recording: Recording, run: Run[Any], player: Player)
     after: list[tuple[str, str]] = [
         (step.name, step.outcome) for step in run.steps if is_action(step.name) and step.ended
     ]
-    actions, stop = list(run.actions), player.stopped
+    actions = list(run.actions)
+    stop = player.stopped
     if stop:
         after = after[:-1] if after and after[-1][0] == player.outermost and not state_of(run).open else after
         actions += [] if actions[-1:] == [player.outermost] else [player.outermost]

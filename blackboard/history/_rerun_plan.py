@@ -29,7 +29,9 @@ class Earlier:
         self.steps = spans(self.state)
 
     def child(self, span: Span) -> "Earlier | None":
-        return Earlier(self.tx, span.child, self.root_id, self.scope) if span.child else None
+        if span.child:
+            return Earlier(self.tx, span.child, self.root_id, self.scope)
+        return None
 
     def has_acted(self, span: Span) -> bool:
         if isinstance(span.end, rows.Kept):
@@ -51,7 +53,9 @@ class Earlier:
 
     def ancestors(self, span: Span) -> list[Span]:
         """The steps that it was made from, itself last."""
-        nodes, todo, seen = {span.node}, list(span.inputs.values()), set[Entry]()
+        nodes = {span.node}
+        todo = list(span.inputs.values())
+        seen = set[Entry]()
         for entry in todo:
             nodes.add(entry.node)
             todo += set(entry.parents) - seen
@@ -122,11 +126,10 @@ def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repe
             else:
                 reason = _unkeepable(graph, run, span, whole)
             if reason and not repeat_effects:
-                other = (
-                    "Rerun from a later step, if there is one"
-                    if remade or span is start
-                    else "Finish the work in another way"
-                )
+                if remade or span is start:
+                    other = "Rerun from a later step, if there is one"
+                else:
+                    other = "Finish the work in another way"
                 raise InputError(
                     f"{span.step} performed an effect in {run.id}, and a rerun cannot keep it: {reason}. {other}, "
                     "or pass repeat_effects=True to let the effect happen again."
@@ -136,7 +139,8 @@ def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repe
             else:
                 made_from = run.ancestors(span)[: None if whole else -1]
                 results |= {one.origin: one for one in made_from if one.origin not in results}
-                effects |= {span.origin: span} if whole else {}
+                if whole:
+                    effects |= {span.origin: span}
                 progress += [] if whole else [(run, span)]
     finished = {span.step for span in effects.values() if span.origin not in {one.origin for one in before}}
     progress = [
@@ -157,7 +161,9 @@ def _starting_point(source: Earlier, name: str | None) -> Span | None:
         unfinished = [span for span in source.steps if not isinstance(span.end, rows.Done)]
         if failed := [span for span in unfinished if isinstance(span.end, rows.Failed)]:
             return failed[-1]
-        return unfinished[-1] if unfinished and unfinished[-1] is source.steps[-1] else None
+        if unfinished and unfinished[-1] is source.steps[-1]:
+            return unfinished[-1]
+        return None
     if not (named := [span for span in source.steps if span.step == name]):
         ran = ", ".join(dict.fromkeys(span.step for span in source.steps)) or "none"
         raise InputError(f"{source.id} has no step {name!r}. Its steps were: {ran}.")

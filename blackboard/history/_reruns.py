@@ -37,12 +37,13 @@ def start_rerun(
     held: bool,
     id: str | None = None,
 ) -> Journal:
-    """It is checked and stored in one transaction, so that two reruns of a run cannot be under way at once."""
+    """Check and store a rerun in one transaction, so that two reruns of a run cannot be under way at once."""
     if not isinstance(repeat_effects, bool):
         raise InputError(f"repeat_effects= takes True or False, not {repeat_effects!r}.")
     wind_up_stopped_runs(host.db)
     with host.db.write(EVERYWHERE) as tx:
-        stored, family = own_run(tx, graph, run_id, "Rerun"), runs.family(tx, run_id)
+        stored = own_run(tx, graph, run_id, "Rerun")
+        family = runs.family(tx, run_id)
         if id in family:
             raise AlreadyDecided(f"That rerun has been made already, as {id}.")
         for relative in runs.among(tx, family):

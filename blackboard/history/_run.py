@@ -76,7 +76,9 @@ class Run(Generic[T_co]):
         failures = [row for row in self._state.rows if isinstance(row, rows.Failed)]
         if self.status is not Status.FAILED:
             unknown = self._state.open and self._state.open.outcome_unknown
-            return self._error if self.status is Status.WAITING and unknown else None
+            if self.status is Status.WAITING and unknown:
+                return self._error
+            return None
         return self._error or StepError((failures and failures[-1].content) or self.reason)
 
     @property
@@ -133,9 +135,9 @@ class Run(Generic[T_co]):
 
     def _repr_markdown_(self) -> str:
         story = "\n".join(f"    {line}" for line in self.explain().splitlines())
-        return (
-            f"{notebook(mermaid(self._graph, list(self._state.runs)))}\n\n{story}" if self._graph else story
-        )
+        if self._graph:
+            return f"{notebook(mermaid(self._graph, list(self._state.runs)))}\n\n{story}"
+        return story
 
 
 def state_of(run: Run[Any]) -> State:

@@ -71,7 +71,9 @@ class Skip(Exception):
 
 
 def why_skipped(error: Exception) -> str:
-    return str(error) if isinstance(error, Skip) else "a stored value no longer fits its class"
+    if isinstance(error, Skip):
+        return str(error)
+    return "a stored value no longer fits its class"
 
 
 def skip(found: Backtest, reason: str, verdicts: int = 1) -> None:
@@ -133,7 +135,9 @@ class Scene:
 
 def data_of(entry: Entry) -> Any:
     value = entry.value
-    return [one["data"] for one in value] if isinstance(value, list) else value and value["data"]
+    if isinstance(value, list):
+        return [one["data"] for one in value]
+    return value and value["data"]
 
 
 class _Context:
@@ -142,10 +146,13 @@ class _Context:
     def __init__(self, scene: Scene, span: Span, now: datetime, calls: Sequence[EffectCall] | None) -> None:
         who = scene.state.start.content["by"]
         self.principal = Principal(who[0], Authority(who[1]), who[2]) if who else None
-        self.run_id, self.scope, self.now = scene.run_id, scene.scope, now
+        self.run_id = scene.run_id
+        self.scope = scene.scope
+        self.now = now
         self.idempotency_key = idempotency_key(span.node, 0)
         self.missing = False
-        self._span, self._calls = span, calls
+        self._span = span
+        self._calls = calls
 
     @property
     def calls(self) -> Sequence[EffectCall]:

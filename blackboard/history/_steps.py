@@ -102,7 +102,9 @@ def steps_in(state: State, status: Status, classes: Classes) -> list[StepInfo]:
 
 
 def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInfo:
-    end, calls, raised = span.end, exchanges(span), span.all(rows.Raised)
+    end = span.end
+    calls = exchanges(span)
+    raised = span.all(rows.Raised)
     # An item that failed may have been tried again after a person's word.
     finished = {row.item for row in span.all(rows.Item) if not row.skipped}
     raised = [row for row in raised if row.item not in finished]
@@ -146,8 +148,12 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
 def _error(span: Span, raised: Sequence[rows.Raised]) -> str | None:
     if isinstance(span.end, rows.Failed | rows.Refused):
         words = span.end.content
-        return str(words["reason"] if isinstance(words, dict) else words) if words else None
-    return raised[-1].content["error"] if raised and raised[-1].content and not span.end else None
+        if words:
+            return str(words["reason"] if isinstance(words, dict) else words)
+        return None
+    if raised and raised[-1].content and not span.end:
+        return str(raised[-1].content["error"])
+    return None
 
 
 def _tool_calls(one: Exchanged) -> Iterator[ToolCallInfo]:
@@ -180,7 +186,9 @@ def _shown(entry: Entry, classes: Classes) -> Any:
         return typed(entry, classes)
     except MigrationError:
         value: Any = entry.value
-        return [one["data"] for one in value] if isinstance(value, list) else value["data"]
+        if isinstance(value, list):
+            return [one["data"] for one in value]
+        return value["data"]
 
 
 def typed(entry: Entry, classes: Classes) -> Any:

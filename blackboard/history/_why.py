@@ -67,13 +67,12 @@ class GrantUse:
     """When it was given, which for a standing yes was before this run."""
 
     def lines(self) -> Iterator[str]:
-        who = (
-            f"approved by {', '.join(self.approvers)}{f' on {self.at:%Y-%m-%d}' if self.at else ''}"
-            if self.approvers
-            else "by rule"
-            if self.now != "erased"
-            else ""
-        )
+        if self.approvers:
+            who = f"approved by {', '.join(self.approvers)}{f' on {self.at:%Y-%m-%d}' if self.at else ''}"
+        elif self.now != "erased":
+            who = "by rule"
+        else:
+            who = ""
         notes = [who, self.reason and repr(self.reason), "" if self.now == "live" else f"now {self.now}"]
         yield f"grant {self.id} from {self.rule}: {'; '.join(filter(None, notes))}"
         if self.removed:
@@ -118,7 +117,8 @@ class Why:
         return tuple({grant.id: grant for step in self.steps for grant in step.grants}.values())
 
     def __str__(self) -> str:
-        lines, told = [f"{self.agent} run {self.run_id} is {self.status.upper()}."], set[object]()
+        lines = [f"{self.agent} run {self.run_id} is {self.status.upper()}."]
+        told = set[object]()
         for n, step in enumerate(self.steps, 1):
             lines.append(f"{n}. {step.step}: {step.outcome}")
             fresh = [memory for memory in step.advice if memory not in told]
@@ -133,7 +133,8 @@ class Why:
                 told.add(grant.id)
             details += [line for memory in step.disputes for line in memory.lines("disputed by")]
             lines += [f"     {line}" for line in details]
-        lines += ["People's answers:", *(f"     {reply}" for reply in self.replies)] if self.replies else []
+        if self.replies:
+            lines += ["People's answers:", *(f"     {reply}" for reply in self.replies)]
         lines += [f"It went round the gate: {text}" for text in self.warnings]
         if not self.warnings and not any(step.grants for step in self.steps):
             lines.append("No grant was used, so memory did not change which way this run went.")
@@ -207,7 +208,8 @@ class _Reasons:
             outcome = "allowed"
         else:
             outcome = "denied" if row.denied else "refused"
-            outcome += f": {row.content['reason']}" if row.content else ""
+            if row.content:
+                outcome += f": {row.content['reason']}"
         advice = tuple({memory.id: memory for grant in own for memory in grant.memories}.values())
         behind = (*(replace(grant, memories=()) for grant in own), *self._uses(row.seen, None, at))
         name = row.step if row.tool == row.step else f"{row.step}/{row.tool}"

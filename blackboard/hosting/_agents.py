@@ -73,7 +73,8 @@ def _import(place: str) -> ModuleType:
 
 
 def _import_file(file: Path) -> ModuleType:
-    root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
+    root = file.parent
+    parts = [] if file.stem == "__init__" else [file.stem]
     while (root / "__init__.py").is_file():
         root, parts = root.parent, [root.name, *parts]
     _search_first(root)

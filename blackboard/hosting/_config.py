@@ -100,7 +100,7 @@ class Person:
         return any(standing.authority != "read-only" for _, standing in self.standings)
 
     def acting_in(self, scope: str | None) -> Principal:
-        """With None, their standing must hold in every scope."""
+        """This person with their authority and roles in the scope. For None, they need a standing in every scope."""
         held = [one for at, one in self.standings if at == EVERY_SCOPE or (scope and within(scope, at))]
         if not (acting := [one for one in held if one.authority != "read-only"]):
             where = f"the scope {scope!r}" if scope else 'every scope ("*")'
@@ -160,9 +160,9 @@ class Config(_Table):
             if isinstance(given, dict):
                 return {role: built(chain) for role, chain in given.items()}
             settings: Any = self.model_settings
-            return (
-                [built(one) for one in given] if isinstance(given, list) else Model(given, settings=settings)
-            )
+            if isinstance(given, list):
+                return [built(one) for one in given]
+            return Model(given, settings=settings)
 
         named = instead or self.model
         return None if named is None else built(named)

@@ -115,11 +115,9 @@ def _setting(param: Param, path: list[str], text: str) -> Any:
             f"{param.fact} has no field {path[0]!r}. It has: {', '.join(param.cls.model_fields)}."
         )
     textual = len(path) == 1 and (field is None or field.annotation in (str, str | None))
-    return (
-        parse_json(text, ".".join(path) or param.fact)
-        if text.startswith(("[", "{")) and not textual
-        else text
-    )
+    if text.startswith(("[", "{")) and not textual:
+        return parse_json(text, ".".join(path) or param.fact)
+    return text
 
 
 def _value(param: Param, given: Any, from_text: bool) -> Any:
@@ -142,4 +140,6 @@ def schema_of(cls: type[BaseModel]) -> dict[str, Any] | None:
 
 def stored_data(value: Any) -> Any:
     """A stored value, or a list of them, as JSON data."""
-    return [one["data"] for one in value] if isinstance(value, list) else value and value["data"]
+    if isinstance(value, list):
+        return [one["data"] for one in value]
+    return value and value["data"]

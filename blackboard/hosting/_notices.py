@@ -34,7 +34,9 @@ class Notices:
 
     def __init__(self, rt: Runtime, config: Config) -> None:
         assert config.webhook and config.console_url
-        hook, self._db, self._console = config.webhook, host_of(rt).db, config.console_url.rstrip("/")
+        hook = config.webhook
+        self._db = host_of(rt).db
+        self._console = config.console_url.rstrip("/")
         self._url = hook.url or from_environment(str(hook.url_env), "the webhook's address")
         self._secret = hook.secret or from_environment(
             str(hook.secret_env), "the secret that signs the webhook"
@@ -53,10 +55,11 @@ class Notices:
                 await asyncio.wait_for(until.wait(), _LOOK_SECONDS)
 
     def send_due(self) -> None:
-        """It stops at a failure, since the rest would only wait for the same timeout."""
+        """Send the notices that are due. Stop at a failure, since the rest would only wait for the same timeout."""
         with self._db.read() as tx:
             # Read first, so that another process's new row is not taken for one whose request has closed.
-            known, now = outbox.subjects(tx), tx.now
+            known = outbox.subjects(tx)
+            now = tx.now
             waiting = {one.id: self._about_request(one) for one in requests.still_open(tx)}
             held = records.find(tx, {"waiting": True, "unexpired_at": now})
             waiting |= {one.id: self._about_memory(one) for one in held}
@@ -93,7 +96,8 @@ class Notices:
 
     def _post(self, id: str, body: bytes) -> None:
         """Signed as the Standard Webhooks specification says."""
-        at, key = str(int(time.time())), self._secret.encode()
+        at = str(int(time.time()))
+        key = self._secret.encode()
         if self._secret.startswith("whsec_"):
             key = base64.b64decode(self._secret.removeprefix("whsec_"))
         signature = base64.b64encode(hmac.digest(key, f"{id}.{at}.".encode() + body, "sha256")).decode()
@@ -104,7 +108,8 @@ class Notices:
     def _about_request(self, asked: requests.StoredRequest) -> dict[str, Any]:
         role = asked.terms["role"]
         line = f"{asked.step} in {asked.scope} waits for {_WANTS.get(asked.kind, 'a decision')}"
-        line += f" from the role {role}" if role else ""
+        if role:
+            line += f" from the role {role}"
         facts = {"id": asked.id, "kind": asked.kind, "run_id": asked.run_id, "scope": asked.scope, "to": role}
         return self._notice(line, f"/requests/{asked.id}", asked.content.get("question", "")) | facts
 

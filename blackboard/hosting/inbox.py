@@ -82,7 +82,8 @@ def why_barred(desk: Desk, request: Request) -> str:
 
 
 def card(desk: Desk, request: Request) -> Card:
-    run, (_, terms, _) = desk.rt.get_run(request.run_id), asked_in(host_of(desk.rt), request.id)
+    run = desk.rt.get_run(request.run_id)
+    (_, terms, _) = asked_in(host_of(desk.rt), request.id)
     inputs = {one.slot: stored_data(one.content) for one in state_of(run).rows if isinstance(one, rows.Input)}
     granted, once = _granted(desk, request)
     barred = why_barred(desk, request)

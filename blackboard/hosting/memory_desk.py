@@ -71,7 +71,8 @@ def story(desk: Desk, id: str, offset: int = 0) -> Story:
     with hidden(id):
         record = desk.shown(desk.rt.memory.record(id))
     with desk.db.read() as tx:
-        row, cut = records.load(tx, [id])[id], slice(offset, offset + PAGE + 1)
+        row = records.load(tx, [id])[id]
+        cut = slice(offset, offset + PAGE + 1)
         made = descendants(tx, [id], [Edge.DERIVED, Edge.INFORMED])[1:]
         given = [one.id for one in grants.among(tx, with_prefix("grt_", made)) if desk.reads(one.scope)][cut]
         lists = [
@@ -80,7 +81,8 @@ def story(desk: Desk, id: str, offset: int = 0) -> Story:
             as_they_stand(tx, with_prefix(("obs_", "mem_"), made)[cut]),
         ]
         ended = row.ended or (row.expires if record.state == "expired" else None)
-        end, holder = ended and end_of(tx, id, ended), holder_of(tx, row)
+        end = ended and end_of(tx, id, ended)
+        holder = holder_of(tx, row)
     versions, above, under = (_readable(desk, found[:PAGE]) for found in lists)
     more = max(len(given), *map(len, lists)) > PAGE
     return Story(record, _told(desk, end or None), holder, versions, above, under, given[:PAGE], more)
@@ -92,7 +94,9 @@ def _told(desk: Desk, end: End | None) -> End | None:
         return end
     with desk.db.read() as tx:
         found: list[Any] = [*records.load(tx, [end.through]).values(), *grants.among(tx, [end.through])]
-    return end if found and desk.reads(found[0].scope) else replace(end, by=None, reason="", through="")
+    if found and desk.reads(found[0].scope):
+        return end
+    return replace(end, by=None, reason="", through="")
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,8 @@ def grant_story(desk: Desk, id: str) -> GrantStory:
         require(id.startswith("grt_"))
     scope = _scope(desk, id)
     with desk.db.read() as tx:
-        stored, use = grants.find(tx, id), grant_use(tx, id)
+        stored = grants.find(tx, id)
+        use = grant_use(tx, id)
         end = end_of(tx, id) if use.now != "live" else None
         used_by = {stored.run_id, *map(run_of, with_prefix("run_", (edge.child for edge in below(tx, [id]))))}
         asked = requests.among(tx, requests.of_runs(tx, [stored.run_id]))
@@ -194,24 +199,26 @@ def _reached(desk: Desk, id: str, reaches: Sequence[Reach]) -> Revocation:
 
 
 def confirm(desk: Desk, id: str) -> tuple[Record, bool]:
-    """With whether that changed anything. It does not if this person has confirmed it already."""
-    by, record = desk.acting(_scope(desk, id)), desk.rt.memory.record(id)
+    """Returns the memory, and whether anything changed. Nothing does if this person has confirmed it already."""
+    by = desk.acting(_scope(desk, id))
+    record = desk.rt.memory.record(id)
     with desk.db.read() as tx:
         newest = records.find(
             tx, {"source": f"confirmation:{id}", "live_at": tx.now}, order="newest", limit=1
         )
-        later = (
-            records.find(tx, {"type": record.type, "key": record.key, "after": int(newest[0].seq)}, limit=1)
-            if newest and record.key
-            else []
-        )
+        if newest and record.key:
+            later = records.find(
+                tx, {"type": record.type, "key": record.key, "after": int(newest[0].seq)}, limit=1
+            )
+        else:
+            later = []
     if newest and newest[0].speaker == by.name and not (later or record.review or record.state == "held"):
         return desk.shown(record), False
     return desk.shown(desk.rt.memory.confirm(id, by=by)), True
 
 
 def memory_classes(desk: Desk) -> dict[str, type[Remembered]]:
-    """Those that the loaded agents read."""
+    """The `Remembered` classes that the loaded agents read, by name."""
     known: list[Any] = [cls for agent in desk.agents.values() for cls in graph_of(agent).classes.values()]
     found = {stored_name(cls): cls for cls in (Preference, *known) if issubclass(cls, Remembered)}
     return dict(sorted(found.items()))
@@ -221,7 +228,9 @@ def add(
     desk: Desk, scope: str, text: str, kind: str | None, fields: dict[str, Any], key: str | None
 ) -> tuple[Record, bool]:
     """Note what this person says, and with `kind` remember it too. False if they have said just that already."""
-    by, memory, value = desk.acting(checked_scope(scope)), desk.rt.memory, None
+    by = desk.acting(checked_scope(scope))
+    memory = desk.rt.memory
+    value = None
     if kind:
         if (cls := memory_classes(desk).get(kind)) is None:
             raise InputError(

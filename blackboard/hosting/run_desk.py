@@ -32,7 +32,7 @@ from ._desk import Desk, hidden, require
 
 @dataclass(frozen=True)
 class Filters:
-    """As they come in an address. An empty one leaves that thing open."""
+    """Which runs to list, as the text in a URL. An empty filter matches every run."""
 
     status: str = ""
     agent: str = ""
@@ -44,16 +44,16 @@ class Filters:
 
 def page(desk: Desk, filters: Filters, after: str, limit: int) -> list[RunInfo]:
     """Newest first, from the one after the run `after`."""
-    status, scope = filters.status.strip().lower(), filters.scope.strip()
+    status = filters.status.strip().lower()
+    scope = filters.scope.strip()
     if status and status not in list(Status):
         raise InputError(f"There is no status {filters.status!r}. Choose from {', '.join(Status)}.")
     scopes = desk.scopes
     if scope:
-        scopes = (
-            [scope]
-            if desk.holds(checked_scope(scope))
-            else [own for own in scopes if own and within(own, scope)]
-        )
+        if desk.holds(checked_scope(scope)):
+            scopes = [scope]
+        else:
+            scopes = [own for own in scopes if own and within(own, scope)]
     agent, id = (
         validate_label(text.strip(), "A filter") if text.strip() else None
         for text in (filters.agent, filters.id)
@@ -69,7 +69,9 @@ def page(desk: Desk, filters: Filters, after: str, limit: int) -> list[RunInfo]:
 
 def _time(text: str, name: str) -> float | None:
     try:
-        return timestamp(datetime.fromisoformat(text.strip()), name) if text.strip() else None
+        if text.strip():
+            return timestamp(datetime.fromisoformat(text.strip()), name)
+        return None
     except ValueError as error:
         raise InputError(
             f"{name}={text!r} is no time. Write it like 2030-01-31 or 2030-01-31T09:30, in UTC."
@@ -157,10 +159,8 @@ def start(
     desk: Desk, name: str, scope: str, data: Any, key: str | None, goal: str | None = None
 ) -> tuple[str, bool]:
     """The run's id, and whether it is new."""
-    graph, by = (
-        graph_of(agent_named(desk, name)),
-        desk.acting(checked_scope(scope), Authority.AGENT, "start a run"),
-    )
+    graph = graph_of(agent_named(desk, name))
+    by = desk.acting(checked_scope(scope), Authority.AGENT, "start a run")
     inputs, named = inputs_from(graph, data, {})
     options = Options(scope=scope, goal=goal, by=by, named=named)
     id, is_new = start_once(host_of(desk.rt), graph, inputs, options, key or secrets.token_hex(16))
@@ -210,7 +210,8 @@ def rerun(
 ) -> tuple[str, bool]:
     """The new run's id, and whether this call made it."""
     run, by = in_charge_of(desk, id, "rerun")
-    graph, new = graph_of(agent_named(desk, run.agent)), keyed_id("rerun", id, key or secrets.token_hex(16))
+    graph = graph_of(agent_named(desk, run.agent))
+    new = keyed_id("rerun", id, key or secrets.token_hex(16))
     try:
         start_rerun(host_of(desk.rt), graph, id, from_step, repeat_effects, by, None, held=False, id=new)
     except AlreadyDecided:

@@ -30,7 +30,8 @@ class _Graph:
     """Each method adds nodes, and returns the name of what they compute."""
 
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
-        self._config, self._weights = config, weights
+        self._config = config
+        self._weights = weights
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
 
@@ -40,7 +41,8 @@ class _Graph:
         return name
 
     def constant(self, array: Any) -> str:
-        name, kind = f"constant{len(self._constants)}", "int64" if array.dtype.kind == "i" else "float32"
+        name = f"constant{len(self._constants)}"
+        kind = "int64" if array.dtype.kind == "i" else "float32"
         self._constants.append(onnx.numpy_helper.from_array(array.astype(kind), name))
         return name
 
@@ -66,7 +68,8 @@ class _Graph:
         return self._normalized(f"{name}.output", self.linear(f"{name}.output.dense", wide), x)
 
     def serialized(self, output: str) -> bytes:
-        described, kinds = onnx.helper.make_tensor_value_info, onnx.TensorProto
+        described = onnx.helper.make_tensor_value_info
+        kinds = onnx.TensorProto
         names = ("input_ids", "token_type_ids", "position_ids")
         inputs = [described(name, kinds.INT64, [1, "tokens"]) for name in names]
         graph = onnx.helper.make_graph(

@@ -33,7 +33,8 @@ class Connection:
 
     async def _use(self, work: Callable[[Client], Awaitable[T]]) -> T:
         if self._client is None or self._holder is None or self._holder.done() or self._closing.is_set():
-            self._client, self._closing = asyncio.get_running_loop().create_future(), asyncio.Event()
+            self._client = asyncio.get_running_loop().create_future()
+            self._closing = asyncio.Event()
             self._holder = asyncio.create_task(self._hold(self._client, self._closing))
         closing = self._closing
         client = await asyncio.shield(self._client)

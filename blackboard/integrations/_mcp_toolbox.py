@@ -54,7 +54,8 @@ class Toolbox:
         async def step(arguments: BaseModel) -> BaseModel:
             return _value(makes, await self._call(tool, _without_unset(arguments)))
 
-        step.__name__, step.__annotations__ = tool, {"arguments": takes, "return": makes}
+        step.__name__ = tool
+        step.__annotations__ = {"arguments": takes, "return": makes}
         return agent.action(step, effect=tool not in self._read_only, **options)
 
     def declare(self, agent: Agent, **options: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
@@ -105,7 +106,8 @@ class Toolbox:
                     raise
                 raise RuntimeError(str(error)) from error
 
-        call.__name__, call.__doc__ = tool.name, tool.description
+        call.__name__ = tool.name
+        call.__doc__ = tool.description
         vars(call)["input_schema"] = tool.input_schema
         return call
 
@@ -126,7 +128,8 @@ class Toolbox:
 
 
 async def _listing(client: Client) -> list[types.Tool]:
-    found, cursor = [], None
+    found = []
+    cursor = None
     while True:
         page = await client.list_tools(cursor=cursor)
         found += page.tools
@@ -155,7 +158,8 @@ def _without_unset(arguments: BaseModel) -> Any:
 
 
 def _value(makes: type[BaseModel], result: types.CallToolResult) -> BaseModel:
-    data, fields = result.structured_content, list(makes.model_fields)
+    data = result.structured_content
+    fields = list(makes.model_fields)
     if data is not None:
         # A server wraps a result that is not an object.
         wrapped = isinstance(data, dict) and list(data) == ["result"] and "result" not in fields
@@ -172,7 +176,9 @@ def _value(makes: type[BaseModel], result: types.CallToolResult) -> BaseModel:
 
 def _for_a_model(result: types.CallToolResult) -> str | list[Part]:
     parts = _parts(result)
-    return _text(result) if all(isinstance(part, str) for part in parts) else parts
+    if all(isinstance(part, str) for part in parts):
+        return _text(result)
+    return parts
 
 
 def _text(result: types.CallToolResult) -> str:
@@ -188,11 +194,10 @@ def _parts(result: types.CallToolResult) -> list[Part]:
 
 
 def _repeats(parts: list[Part], structured: Any) -> bool:
-    wanted = (
-        [structured, structured["result"]]
-        if isinstance(structured, dict) and "result" in structured
-        else [structured]
-    )
+    if isinstance(structured, dict) and "result" in structured:
+        wanted = [structured, structured["result"]]
+    else:
+        wanted = [structured]
     for text in (part for part in parts if isinstance(part, str)):
         try:
             if text in wanted or json.loads(text) in wanted:

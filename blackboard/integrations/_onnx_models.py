@@ -86,7 +86,9 @@ class Model:
         return bool(mode == "cls")
 
     def _json(self, name: str) -> Any:
-        return json.loads(path.read_text("utf-8")) if (path := self._file(name)) else {}
+        if path := self._file(name):
+            return json.loads(path.read_text("utf-8"))
+        return {}
 
     def _file(self, name: str) -> Path | None:
         if Path(self._name).is_dir():

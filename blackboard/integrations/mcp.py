@@ -69,7 +69,9 @@ def server(rt: Runtime, agent: Agent, *, scope: str = DEFAULT_SCOPE, caller: str
     Returns:
         A server of the `mcp` package, to run on a transport of your choice.
     """
-    graph, by, scope = graph_of(agent), Principal(caller, Authority.AGENT), checked_scope(scope)
+    graph = graph_of(agent)
+    by = Principal(caller, Authority.AGENT)
+    scope = checked_scope(scope)
 
     async def report(run: Run) -> str:
         waiting = [f"{one.id} waits for a person" for one in await rt.apending(run_id=run.id)]
@@ -129,9 +131,11 @@ def server(rt: Runtime, agent: Agent, *, scope: str = DEFAULT_SCOPE, caller: str
         try:
             if params.name not in tools:
                 raise NotFound(f"There is no tool {params.name!r}. Choose from {', '.join(tools)}.")
-            text, failed = await tools[params.name][2](params.arguments or {}), False
+            text = await tools[params.name][2](params.arguments or {})
+            failed = False
         except BlackboardError as error:
-            text, failed = str(error), True
+            text = str(error)
+            failed = True
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
     return Server(agent.name, on_list_tools=list_tools, on_call_tool=call_tool)

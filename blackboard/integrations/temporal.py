@@ -76,7 +76,9 @@ async def work(
         slots: How many runs of each agent to drive at once.
         until: When this is set, it finishes the steps in hand, starts no more, and returns.
     """
-    client, until, slots = await _connect(temporal), until or asyncio.Event(), validate_count(slots, "slots=")
+    client = await _connect(temporal)
+    until = until or asyncio.Event()
+    slots = validate_count(slots, "slots=")
     async with AsyncExitStack() as stack:
         for agent in agents:
             host_of(rt).graph(agent)
@@ -112,7 +114,9 @@ async def _start_or_wake(client: Client, agent: str, run_id: str) -> None:
 
 async def _connect(temporal: str | Client) -> Client:
     try:
-        return await Client.connect(temporal) if isinstance(temporal, str) else temporal
+        if isinstance(temporal, str):
+            return await Client.connect(temporal)
+        return temporal
     except (RuntimeError, ValueError) as error:
         raise InputError(f"Cannot reach Temporal at {temporal}. Start it, or correct its address.") from error
 
@@ -133,7 +137,8 @@ def _activities(rt: Runtime, agent: Agent, until: asyncio.Event) -> list[Callabl
         if until.is_set():
             raise ApplicationError("WorkerStopping")
         driver = host.async_driver()
-        driver.max_steps, driver.for_keeper = STEPS_PER_TURN, True
+        driver.max_steps = STEPS_PER_TURN
+        driver.for_keeper = True
         attending = asyncio.create_task(attend(driver))
         try:
             run = await awaiting(driver, resumption(host, agent, run_id, driver), Stop.LEAVE)

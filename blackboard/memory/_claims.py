@@ -93,7 +93,8 @@ class Claim:
         # The runtime adds more evidence to a step's claim, and that is no source for it.
         self.witnesses = list(dict.fromkeys(self.evidence))
         # Two memories with equal fields are one, however each was built.
-        self.packed, self.homes = comparable(packed), packed["homes"]
+        self.packed = comparable(packed)
+        self.homes = packed["homes"]
         self.confidence = validate_fraction(self.confidence, "confidence=")
         self.ttl = seconds(self.ttl, "ttl=")
         validate_fraction(self.importance, "importance=")
@@ -110,13 +111,12 @@ def cited_ids(cited: Cited) -> list[str]:
             raise InputError(
                 f"This {type(item).__name__} is not from memory, so it is no evidence. Cite a record."
             )
-        id = (
-            item.id
-            if isinstance(item, Record)
-            else item.provenance.id
-            if isinstance(item, Remembered)
-            else item
-        )
+        if isinstance(item, Record):
+            id = item.id
+        elif isinstance(item, Remembered):
+            id = item.provenance.id
+        else:
+            id = item
         ids.append(validate_label(id, "Evidence, a record or its id,"))
     return ids
 
@@ -124,10 +124,8 @@ def cited_ids(cited: Cited) -> list[str]:
 def draft(tx: Tx, claim: Claim) -> StoredRecord:
     """The row that a claim would be, going by its evidence as stored and not as the caller holds it."""
     ids = list(dict.fromkeys([*claim.evidence, *claim.advice]))
-    found, advice = (
-        records.load(tx, ids),
-        [id for id in dict.fromkeys(claim.advice) if id not in claim.evidence],
-    )
+    found = records.load(tx, ids)
+    advice = [id for id in dict.fromkeys(claim.advice) if id not in claim.evidence]
     cited = [found.get(id) or require(tx, id) for id in ids]
     for row in cited:
         if not is_live(row, tx.now) and row.id not in advice and row.id not in claim.as_read:
@@ -165,7 +163,8 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         "steps": claim.step and [claim.step],
         "identity": list(claim.value.__identity__),
     }
-    kind, text = stored_name(type(claim.value)), claim.value.statement
+    kind = stored_name(type(claim.value))
+    text = claim.value.statement
     details = [one for name, one in vars(claim.value).items() if isinstance(one, str) and name != "statement"]
     return StoredRecord(
         seq=math.inf,
@@ -217,7 +216,8 @@ def remember(tx: Tx, claim: Claim) -> Record:
         if (twin.expires is None or twin.expires > tx.now) and twin.authority == new.authority:
             return reinforce(tx, _repeated(tx, twin, claim), replace(support, said=min(new.at, tx.now)))
     if new.state == "live" and is_outdated(tx, new, claim.replacing):
-        new.state, new.ended = "superseded", tx.now
+        new.state = "superseded"
+        new.ended = tx.now
     return insert(tx, new, support)
 
 
@@ -253,11 +253,13 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
     if by.authority < row.authority:
         return _released_copy(tx, row, by, vouched)
     supports, notes = origin_of(row)
-    evidence, end = [*supports[0].evidence, vouched.id], _end_once_confirmed(tx, row, supports[0], by)
+    evidence = [*supports[0].evidence, vouched.id]
+    end = _end_once_confirmed(tx, row, supports[0], by)
     support = Support(
         int(by.authority), 1.0, end, evidence, [by.name], [vouched.source], sorted(by.roles), tx.now, True
     )
-    notes |= {"was_held": True} if state == "held" else {}
+    if state == "held":
+        notes |= {"was_held": True}
     add_support(tx, row, support, notes, state="live", doubts=None)
     audit.log(tx, "confirm", id, {"authority": int(by.authority), "was": row.authority}, actor=by.name)
     row = require(tx, id)
@@ -271,7 +273,8 @@ def _released_copy(tx: Tx, row: StoredRecord, by: Principal, vouched: Record) ->
         if is_live(twin, tx.now):
             return record_of(twin, tx.now, settle_key(tx, twin))
     (first, *_), notes = origin_of(row)
-    evidence, speakers = [row.id, vouched.id], [*dict.fromkeys([*first.speakers, by.name])]
+    evidence = [row.id, vouched.id]
+    speakers = [*dict.fromkeys([*first.speakers, by.name])]
     support = Support(
         int(by.authority), 1.0, row.expires, evidence, speakers, first.sources, sorted(by.roles), tx.now
     )
@@ -284,7 +287,7 @@ def _released_copy(tx: Tx, row: StoredRecord, by: Principal, vouched: Record) ->
 
 
 def _end_once_confirmed(tx: Tx, row: StoredRecord, first: Support, by: Principal) -> float | None:
-    """It keeps its own `ttl=`, and no longer expires with evidence that is weaker than the confirmer."""
+    """When a confirmed memory expires: by its own `ttl=`, or with evidence that is as strong as the confirmer."""
     expires: float | None = row.expires
     if expires is None or not first.cut_short:
         return expires

@@ -21,7 +21,7 @@ def _set(tx: Tx, row: StoredRecord, doubts: list[Doubt]) -> None:
 
 
 def _raise_doubt(tx: Tx, row: StoredRecord, doubt: Doubt) -> None:
-    """One of each kind and scope is enough, however often it comes up."""
+    """Add a doubt to a memory, unless it has one of that kind for that scope already."""
     if all((known.kind, known.scope) != (doubt.kind, doubt.scope) for known in doubts_of(row)):
         _set(tx, row, [*doubts_of(row), doubt])
         audit.log(tx, "doubt", row.id, {"kind": doubt.kind, "cause": doubt.cause})
@@ -66,4 +66,6 @@ def doubt_about(tx: Tx, rows: Collection[StoredRecord], scope: str) -> Doubt | N
 
 def _made_from(row: StoredRecord) -> list[str]:
     supports, _ = origin_of(row)
-    return [] if any(support.confirms for support in supports) else with_prefix("mem_", supports[0].cited)
+    if any(support.confirms for support in supports):
+        return []
+    return with_prefix("mem_", supports[0].cited)

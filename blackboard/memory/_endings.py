@@ -59,7 +59,8 @@ def cascade(
     The memories in `spare`, and those written by `run_id`, stay too.
     """
     frontier: dict[str, int] = {row.id: row.authority for row in roots}
-    ended, marked = dict.fromkeys(frontier), dict[str, None]()
+    ended = dict.fromkeys(frontier)
+    marked = dict[str, None]()
     follows = (Edge.DERIVED, Edge.INFORMED) if revoked else (Edge.DERIVED,)
     reviews: dict[str, str] = {}
     while frontier:

@@ -33,7 +33,7 @@ class Proposal:
 def proposals(
     llm: LLM, evidence: Record, cls: type[Remembered], options: CallOptions, keys: Sequence[str] | None
 ) -> list[Proposal]:
-    """One whose quote is not in the text is dropped. With `keys`, those in use, the model also proposes a key."""
+    """Ask the model for memories, and drop any whose quote is not in the text. `keys` are the keys in use, if any."""
     fields: dict[str, Any] = {"memory": (cls, ...), "quote": (str, ...)}
     fields["confidence"] = float, Field(default=0.7, ge=0, le=1)
     lines = [f"Kind: {cls.__name__}. {cls.__doc__ or ''}"]
@@ -80,7 +80,8 @@ def extract(
 ) -> list[Record]:
     """Store what a model proposes from an observation. What is known already is returned instead of a copy."""
     found: dict[str, Record] = {}
-    least, keys = min(source.authority, Authority.AGENT), None
+    least = min(source.authority, Authority.AGENT)
+    keys = None
     if key is None and issubclass(cls, Preference):
         in_use = reader.browse(limit=100, type=cls, min_authority=least)
         keys = sorted({one.key for one in in_use if one.key})

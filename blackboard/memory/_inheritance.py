@@ -134,7 +134,8 @@ def fork(
         }
     chosen = [(scope, record, how) for scope, record in offered.values() if (how := choose(record))]
     with db.write(EVERYWHERE) as tx:
-        id, rows = new_id("fork"), records.load(tx, [record.id for _, record, _ in chosen])
+        id = new_id("fork")
+        rows = records.load(tx, [record.id for _, record, _ in chosen])
         traits = [
             [
                 _copy(tx, rows[record.id], id, scope, successor, how),
@@ -208,7 +209,8 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
     if twins := records.among(tx, "fingerprint", [new.fingerprint], {"live_at": tx.now}):
         return reinforce(tx, twins[0], support).id
     if is_outdated(tx, new, ()):
-        new.state, new.ended = "superseded", tx.now
+        new.state = "superseded"
+        new.ended = tx.now
     return insert(tx, new, support).id
 
 

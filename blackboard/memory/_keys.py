@@ -26,7 +26,7 @@ def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
 
 
 def live_or_successors(tx: Tx, ids: Collection[str]) -> list[str]:
-    """Those that are live, and for each of the others whatever holds its key now, if that is no weaker."""
+    """The live records. One that has ended is replaced by whatever holds its key now, if that is no weaker."""
     current: list[str] = []
     for row in records.load(tx, ids).values():
         if is_live(row, tx.now):
@@ -64,7 +64,8 @@ def settle_key(tx: Tx, new: StoredRecord) -> str:
 def _supersede(tx: Tx, new: StoredRecord, beaten: list[StoredRecord]) -> None:
     # A run's updates may cite what they replace, and must not take each other down.
     ending = cascade(tx, beaten, revoked=False, spare=[new.id], run_id=new.run_id)
-    reach, ids = ending.reach(tx, spare=new.run_id), [row.id for row in beaten]
+    reach = ending.reach(tx, spare=new.run_id)
+    ids = [row.id for row in beaten]
     records.end(tx, ids, "superseded")
     ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was superseded by {new.id}")
     audit.log(tx, "supersede", ids[0], {"by": new.id, "roots": ids, **vars(reach)})

@@ -58,7 +58,8 @@ class Memory(HasPool):
     __is_memory__ = True
 
     def __init__(self, db: Database, search: Search, llm: Callable[[str, str], LLM]) -> None:
-        self._db, self._pool = db, db.pool
+        self._db = db
+        self._pool = db.pool
         self._writer = Writer(db, search.policies)
         self._search = search
         self._llm = llm
@@ -250,7 +251,8 @@ class Memory(HasPool):
         source = self.record(cited_ids([observation])[0])
         if source.type is not None:
             return [source] if source.type == stored_name(cls) else []
-        llm, reader = self._llm("extract", source.scope), self._reader(View(source.scope))
+        llm = self._llm("extract", source.scope)
+        reader = self._reader(View(source.scope))
         return extract(
             self._writer, reader, llm, {"role": role, "settings": settings or {}}, source, cls, key, ttl
         )
@@ -435,7 +437,8 @@ class Memory(HasPool):
         if using:
             text = using(cited)
         else:
-            llm, prompt = self._llm("summarize", cited[0].scope), render(cited, tokens=100_000)
+            llm = self._llm("summarize", cited[0].scope)
+            prompt = render(cited, tokens=100_000)
             text = llm.text(prompt, system=instruction, role=role, settings=settings or {})
         return self._writer.write(
             Claim(Summary(statement=text), [one.id for one in cited], key=key, ceiling=Authority.AGENT)
@@ -485,12 +488,11 @@ class Memory(HasPool):
             AuthorityError: `by` has too little authority.
         """
         principal(by, at_least=Authority.MEMBER, to="forget records")
-        below, mine = (
-            validate_fraction(below, "below="),
-            Where(under=checked_scope(scope), max_authority=int(by.authority)),
-        )
+        below = validate_fraction(below, "below=")
+        mine = Where(under=checked_scope(scope), max_authority=int(by.authority))
         with self._db.read() as tx:
-            rows, now = records.briefs(tx, mine, {"live_at": tx.now}), tx.now
+            rows = records.briefs(tx, mine, {"live_at": tx.now})
+            now = tx.now
         faded = [row.id for row in rows if retained(self._search.policies, row, now) < below]
         with self._db.write(EVERYWHERE) as tx:
             # One may have been confirmed meanwhile.
@@ -669,7 +671,9 @@ class Memory(HasPool):
         scope: str,
         progress: Progress | None,
     ) -> list[Record]:
-        by, scope, parts = principal(by), checked_scope(scope), []
+        by = principal(by)
+        scope = checked_scope(scope)
+        parts = []
         for item, skill in items:
             parts += parts_of(item, skill, by, scope, self._db.now())
             if parts[-1].claim and (reason := self._writer.screen(parts[-1].claim)) is not None:
@@ -679,7 +683,8 @@ class Memory(HasPool):
         with self._db.write(EVERYWHERE) as tx:
             found = sync(tx, parts, root, by, scope, progress)
             # Embedded below instead, so that it too shows progress.
-            new, tx.new_records = tx.new_records, []
+            new = tx.new_records
+            tx.new_records = []
         self._search.embed_new(new, progress)
         return found
 

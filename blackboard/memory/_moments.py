@@ -26,8 +26,9 @@ class Moment:
 
 
 def as_it_was(tx: Tx, row: StoredRecord, then: Moment) -> StoredRecord | None:
-    """None if it was not live then."""
-    seen, (supports, notes) = row.id in then.seen, origin_of(row)
+    """The record as it stood at that moment, or None if it was not live then."""
+    seen = row.id in then.seen
+    (supports, notes) = origin_of(row)
     written = row.created < then.at if then.newest_record is None else row.seq <= then.newest_record
     ended = min(row.ended or math.inf, row.expires or math.inf) <= then.at
     if not seen and (ended or not written):
@@ -45,7 +46,8 @@ def as_it_was(tx: Tx, row: StoredRecord, then: Moment) -> StoredRecord | None:
     if row.expires is not None and row.expires <= then.at:
         row.expires = None
     if stood := then.seen.get(row.id):
-        row.authority, row.confidence = int(stood[0]), stood[1]
+        row.authority = int(stood[0])
+        row.confidence = stood[1]
     return row
 
 
@@ -62,13 +64,14 @@ def witnesses_of(row: StoredRecord) -> list[str]:
 def claims_then(
     db: Database, view: View, cls: type[Remembered], key: str | None, then: Moment
 ) -> Iterator[StoredRecord]:
-    """All that were live, whether or not they held their keys. Strongest first, and read only as they are needed."""
+    """The memories that were live then, whether or not they held their keys. Strongest first, read lazily."""
     where = _visible(view, then), matching({"type": cls}), Where(key=key)
     waiting: list[tuple[tuple[float, ...], StoredRecord]] = []
     last: tuple[int, float, float] | None = None
     with db.read() as tx:
         page = records.among(tx, "id", then.seen, *where[1:])
-        met, more = {row.id for row in page}, True
+        met = {row.id for row in page}
+        more = True
     while page or more or waiting:
         with db.read() as tx:
             for row in filter(None, (as_it_was(tx, row, then) for row in page)):
@@ -80,7 +83,8 @@ def claims_then(
         if more:
             with db.read() as tx:
                 rows = records.find(tx, *where, {"weaker_than": last}, order="strongest", limit=_PAGE)
-            page, more = [row for row in rows if row.id not in met], len(rows) == _PAGE
+            page = [row for row in rows if row.id not in met]
+            more = len(rows) == _PAGE
             last = (rows[-1].authority, rows[-1].confidence, rows[-1].seq) if rows else last
 
 

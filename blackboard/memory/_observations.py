@@ -65,7 +65,8 @@ def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
     dated = [row.fingerprint for row, said in zip(rows, batch, strict=True) if said.at]
     known = {row.fingerprint: row for row in twins(tx, dated)}
     turns: dict[tuple[str, str], int] = {}
-    fresh, stored = [], []
+    fresh = []
+    stored = []
     for row, said in zip(rows, batch, strict=True):
         if said.at is None or row.fingerprint not in known:
             place = (said.source, said.scope)
@@ -81,7 +82,8 @@ def observe(tx: Tx, batch: Sequence[Said]) -> list[Record]:
 
 
 def observation_of(said: Said, now: float) -> StoredRecord:
-    by, at = said.by, now if said.at is None else timestamp(said.at, "at=")
+    by = said.by
+    at = now if said.at is None else timestamp(said.at, "at=")
     authority = min(by.authority, Authority.AGENT) if said.role in ("assistant", "tool") else by.authority
     return StoredRecord(
         seq=math.inf,

@@ -25,7 +25,7 @@ def _standing(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
 
 
 def as_they_stand(tx: Tx, ids: Sequence[str]) -> list[Record]:
-    """Those that have not been erased, each with the state that a listing would give it."""
+    """The records that have not been erased, each with the state that a listing would give it."""
     rows = records.load(tx, ids)
     return _standing(tx, [rows[id] for id in ids if id in rows])
 
@@ -57,9 +57,9 @@ def versions_of(tx: Tx, id: str, limit: int, offset: int) -> list[Record]:
     """The claims under its type and key, in its scope and the wider and narrower ones. Newest first."""
     row = require(tx, id)
     same = Where(related_to=row.scope, type=row.type, key=row.key)
-    return (
-        _standing(tx, records.find(tx, same, order="newest", limit=limit, offset=offset)) if row.key else []
-    )
+    if row.key:
+        return _standing(tx, records.find(tx, same, order="newest", limit=limit, offset=offset))
+    return []
 
 
 def holder_of(tx: Tx, row: StoredRecord, apart_from: Collection[str] = ()) -> str | None:

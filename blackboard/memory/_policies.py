@@ -1,5 +1,6 @@
 """The replaceable parts of memory. None of them can raise an authority, widen a scope or pass the gate."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,7 +47,9 @@ def pinned(query: str) -> Filters:
 
 
 def episodes_fade(type_name: str | None, age: timedelta) -> float:
-    return 0.5 ** (age / timedelta(days=30)) if type_name == "Episode" else 1.0
+    if type_name == "Episode":
+        return math.pow(0.5, age / timedelta(days=30))
+    return 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,7 +43,7 @@ MAX_QUERY = 10_000
 
 @dataclass(frozen=True)
 class Candidates:
-    """All that a rule may judge, strongest and newest first. There is no limit, so junk crowds out nothing."""
+    """The memories that a rule may judge, strongest and newest first. There is no limit, so junk hides none."""
 
     view: View
     cls: type[Remembered]
@@ -91,7 +91,7 @@ class Candidates:
 
 
 def in_force(tx: Tx, view: View, ids: Collection[str]) -> set[str]:
-    """Those of the memories that are live, and have lost their key to no other that the reader sees."""
+    """The ids of the memories that are live, and have lost their key to no other that the reader sees."""
     rows = [row for row in records.load(tx, ids).values() if is_live(row, tx.now)]
     return {row.id for row, state in zip(rows, key_states(tx, view, rows), strict=True) if state == "live"}
 
@@ -154,14 +154,17 @@ def _most_important(tx: Tx, view: View, where: Sequence[Where], limit: int) -> l
     ]
     found: list[StoredRecord] = []
     for scope, kind in product(visible_from(view.scope), kinds):
-        one_place, wanted = [*wider, Where(scope=scope, type=kind)], len(found) + limit
-        offset, size = 0, limit
+        one_place = [*wider, Where(scope=scope, type=kind)]
+        wanted = len(found) + limit
+        offset = 0
+        size = limit
         while len(found) < wanted and size:
             rows = records.find(tx, *one_place, order="most important", limit=size, offset=offset)
             found += [
                 row for row, state in zip(rows, key_states(tx, view, rows), strict=True) if state == "live"
             ]
-            offset, size = offset + size, 4 * size if len(rows) == size else 0
+            offset = offset + size
+            size = 4 * size if len(rows) == size else 0
     found.sort(key=lambda row: (row.authority, row.importance, row.seq), reverse=True)
     return [record_of(row, tx.now) for row in found[:limit]]
 
@@ -279,7 +282,9 @@ class Reader(HasPool):
         self, query: str, *, limit: int = 10, asker: Principal | None = None, **filters: Unpack[Filters]
     ) -> list[Record]:
         asking = self._asker if asker is None else principal(asker, named="asker=")
-        query, limit, when = checked_query(query), checked_limit(limit), as_of(filters)
+        query = checked_query(query)
+        limit = checked_limit(limit)
+        when = as_of(filters)
         where = [self._view.sees(self._db.now(), when), matching(filters)]
         least = int(filters.get("min_authority") or 0)
         name = asking.name if asking else None

@@ -9,7 +9,8 @@ from typing import Any
 from ..board import InputError, Recall, render
 from ._kinds import Skill
 
-_SKILLS_ON_A_PAGE, _MOST_SKILLS = 40, 1000
+_SKILLS_ON_A_PAGE = 40
+_MOST_SKILLS = 1000
 _CHARACTERS_ON_A_PAGE = 12_000
 _AMPLE = 32_000
 

@@ -23,7 +23,8 @@ def agree(one: StoredRecord, other: StoredRecord, fields: Sequence[str] | None =
         fields = identity_of(max(one, other, key=lambda row: row.seq))
     if not fields or not one.value or not other.value:
         return False
-    first, second = json.loads(one.value)["data"], json.loads(other.value)["data"]
+    first = json.loads(one.value)["data"]
+    second = json.loads(other.value)["data"]
     return all(name in first and name in second and first[name] == second[name] for name in fields)
 
 
@@ -56,7 +57,9 @@ def key_states(tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | N
         equal = (winner.authority, winner.scope) == (row.authority, row.scope)
         if equal and any(agree(row, whole) for whole in records.load(tx, [winner.id]).values()):
             return "live"
-        return "overridden" if len(winner.scope) > len(row.scope) else "contested"
+        if len(winner.scope) > len(row.scope):
+            return "overridden"
+        return "contested"
 
     return [key_state(row) for row in rows]
 
@@ -81,7 +84,9 @@ def with_agreement(
 
 
 def counted_with(tx: Tx, row: StoredRecord, record: Record, others: Sequence[StoredRecord]) -> Record:
-    speakers, sources, independent = set[str](), set[str](), 0
+    speakers = set[str]()
+    sources = set[str]()
+    independent = 0
     for said_by, said_in in (part for one in (row, *others) for part in occasions(tx, one)):
         independent += bool(said_by) and speakers.isdisjoint(said_by) and sources.isdisjoint(said_in)
         speakers.update(said_by)
@@ -119,7 +124,8 @@ def disputes(tx: Tx, view: View, id: str | None) -> list[str]:
     row = records.load(tx, [id]).get(id) if id else None
     if row is None or row.key is None:
         return []
-    under_key, alike = Where(type=row.type, key=row.key), [row]
+    under_key = Where(type=row.type, key=row.key)
+    alike = [row]
     if identity_of(row):
         rivals = records.find(tx, view.sees(tx.now), under_key, {"min_authority": row.authority})
         alike += [one for one in rivals if agree(row, one)]

@@ -79,7 +79,9 @@ class Doubt:
 
 
 def doubts_of(row: StoredRecord) -> list[Doubt]:
-    return [Doubt(**doubt) for doubt in json.loads(row.doubts)] if row.doubts else []
+    if row.doubts:
+        return [Doubt(**doubt) for doubt in json.loads(row.doubts)]
+    return []
 
 
 def origin_of(row: StoredRecord) -> tuple[list[Support], dict[str, Any]]:
@@ -143,12 +145,12 @@ def is_held(supports: Sequence[Support], notes: dict[str, Any]) -> bool:
 
 
 def counted_supports(row: StoredRecord) -> list[Support]:
-    """Those that give it its authority, for as long as it lasts."""
+    """The supports that give a memory its authority for as long as it lasts."""
     return _lasting(_strongest(origin_of(row)[0]), row.expires)
 
 
 def identity_of(row: StoredRecord) -> Sequence[str]:
-    """Its class's `__identity__`, when it was written."""
+    """The `__identity__` that a memory's class had when the memory was written."""
     return _read_origin(row.origin, row.expires).notes.get("identity", ())  # type: ignore[no-any-return]
 
 
@@ -160,7 +162,9 @@ def _confidence(supports: Sequence[Support]) -> float:
     confidence = supports[0].confidence
     for other in _independent(supports)[1:]:
         confidence += (1 - confidence) * other.confidence
-    return 1.0 if any(support.confirms for support in supports) else confidence
+    if any(support.confirms for support in supports):
+        return 1.0
+    return confidence
 
 
 def _stored(support: Support) -> dict[str, Any]:
@@ -221,18 +225,19 @@ def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
     if (origin := _read_origin(row.origin, row.expires)).last_added > now:
         row = _as_it_was(row, now)
         origin = _read_origin(row.origin, row.expires)
-    notes, part = origin.notes, origin.notes.get("part", {})
-    authority, at = Authority(row.authority), moment(row.at)
+    notes = origin.notes
+    part = origin.notes.get("part", {})
+    authority = Authority(row.authority)
+    at = moment(row.at)
     provenance = Provenance(
         id=row.id, authority=authority, confidence=row.confidence, scope=row.scope, at=at, **origin.provenance
     )
-    state = (
-        row.state
-        if row.ended is not None and row.ended <= now
-        else "held"
-        if row.state == "held"
-        else key_state
-    )
+    if row.ended is not None and row.ended <= now:
+        state = row.state
+    elif row.state == "held":
+        state = "held"
+    else:
+        state = key_state
     homes = {"homes": list(notes["homes"])} if "homes" in notes else {}
     return Record(
         id=row.id,
@@ -324,13 +329,15 @@ def _of_type(wanted: object) -> Where:
     if is_model(wanted, Remembered):
         names = sorted({stored_name(cls) for cls in with_subclasses(wanted)})
         return Where(types=names, no_namesake_of_episode=wanted is Episode, unhidden=wanted is not Episode)
-    return (
-        Where(observations=True) if wanted == "Observation" else Where(type=validate_label(wanted, "type="))
-    )
+    if wanted == "Observation":
+        return Where(observations=True)
+    return Where(type=validate_label(wanted, "type="))
 
 
 def as_of(filters: Filters) -> float | None:
-    return None if filters.get("as_of") is None else timestamp(filters["as_of"], "as_of=")
+    if filters.get("as_of") is None:
+        return None
+    return timestamp(filters["as_of"], "as_of=")
 
 
 def unstored_copy(row: StoredRecord, **changes: Any) -> StoredRecord:

@@ -59,8 +59,9 @@ class Writer:
         return decision.reason if decision.outcome == "reject" else None
 
     def screen_all(self, claims: Sequence[Claim]) -> tuple[list[Claim], list[str]]:
-        """Those of a step's claims that pass, and why the others did not."""
-        kept, refusals = [], []
+        """Put a step's claims before the write filter. Returns the claims that pass, and why the others did not."""
+        kept = []
+        refusals = []
         for claim in claims:
             try:
                 if self.screen(claim) is None:

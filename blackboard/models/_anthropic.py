@@ -47,23 +47,27 @@ DELTAS = {
     "citations_delta": "citation",
 }
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?")
-_LAST_WITH_TEMPERATURE, _FIRST_ADAPTIVE = (4, 6), (4, 6)
+_LAST_WITH_TEMPERATURE = (4, 6)
+_FIRST_ADAPTIVE = (4, 6)
 _BUDGETS = {"low": 2048, "medium": 6000, "high": 12_000, "xhigh": 20_000, "max": 28_000}
 _MOST_UNIONS = 16
 
 
 class Messages(SdkProvider):
-    provider, package, client_class = "anthropic", "anthropic", "Anthropic"
+    provider = "anthropic"
+    package = "anthropic"
+    client_class = "Anthropic"
 
     @property
     def _version(self) -> tuple[int, int] | None:
-        """None for a model that is not Claude, behind a server that copies this API."""
+        """A Claude model's version, or None for another model behind a server that copies this API."""
         if found := _VERSION.search(self.name):
             return int(found[1]), int(found[2] or 0)
         return (99, 0) if "claude" in self.name else None
 
     def check(self, prompt: Prompt) -> None:
-        temperature, reasoning = prompt.settings.get("temperature"), prompt.settings.get("reasoning")
+        temperature = prompt.settings.get("temperature")
+        reasoning = prompt.settings.get("reasoning")
         if temperature is not None:
             if (self._version or (0, 0)) > _LAST_WITH_TEMPERATURE:
                 raise cannot_take(self.name, "a temperature", 'Drop it, and steer the model with "reasoning"')
@@ -89,7 +93,8 @@ class Messages(SdkProvider):
         return {"type": "enabled", "budget_tokens": _BUDGETS[str(level)]}
 
     def _create(self, client: Any, prompt: Prompt, *, stream: bool, timeout: float) -> Any:
-        settings, output = prompt.settings, Json()
+        settings = prompt.settings
+        output = Json()
         request: Json = {"model": self.name, "max_tokens": prompt.max_tokens or 4096, "timeout": timeout}
         request["messages"] = [
             {
@@ -109,7 +114,8 @@ class Messages(SdkProvider):
                 ]
         if thinking := self._thinking(prompt):
             request["thinking"] = thinking
-            output |= {"effort": settings["reasoning"]} if thinking["type"] == "adaptive" else {}
+            if thinking["type"] == "adaptive":
+                output |= {"effort": settings["reasoning"]}
         if prompt.schema:
             output["format"] = {"type": "json_schema", "schema": prompt.schema}
         if output:
@@ -129,11 +135,9 @@ class Messages(SdkProvider):
         return _Stream(on_token)
 
     def _reply(self, body: Json, prompt: Prompt) -> Reply:
-        blocks, usage, reason = (
-            body["content"] or [],
-            body.get("usage") or {},
-            body.get("stop_reason") or "end_turn",
-        )
+        blocks = body["content"] or []
+        usage = body.get("usage") or {}
+        reason = body.get("stop_reason") or "end_turn"
         if reason not in STOPS:
             raise unknown(self.name, "stop reason", reason)
         if STOPS[reason] == "end" and any("partial_json" in block for block in blocks):
@@ -215,7 +219,8 @@ class _Stream:
                 self._blocks[event["index"]] = event["content_block"]
                 self._on_token(event["content_block"].get("text") or "")
             case "content_block_delta" if field := DELTAS.get(event["delta"]["type"]):
-                block, more = self._blocks[event["index"]], event["delta"][field]
+                block = self._blocks[event["index"]]
+                more = event["delta"][field]
                 if field == "citation":
                     block["citations"] = [*(block.get("citations") or ()), more]
                 else:

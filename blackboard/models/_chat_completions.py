@@ -58,10 +58,8 @@ class Chat(OpenAIProvider):
         self._wants_new_limit = True
 
     def _create(self, client: Any, prompt: Prompt, *, stream: bool, timeout: float) -> Any:
-        settings, system = (
-            prompt.settings,
-            [{"role": "system", "content": prompt.system}] if prompt.system else [],
-        )
+        settings = prompt.settings
+        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
         request: Json = {
             "model": self.name,
             "timeout": timeout,
@@ -93,11 +91,9 @@ class Chat(OpenAIProvider):
         choice = next(iter(body.get("choices") or ()), None)
         if choice is None or choice.get("error"):
             raise failed(self.name, (choice or body).get("error") or "it gave no reply")
-        message, usage, finish = (
-            choice["message"],
-            body.get("usage") or {},
-            str(choice.get("finish_reason") or "stop").lower(),
-        )
+        message = choice["message"]
+        usage = body.get("usage") or {}
+        finish = str(choice.get("finish_reason") or "stop").lower()
         if finish in _BROKEN_OFF:
             raise Unavailable(
                 f"{self.name} broke its reply off ({finish}). Try again, or give it a fallback."
@@ -201,7 +197,9 @@ class _Stream:
             self._on_token(_text(delta.get("content")))
 
     def body(self) -> Json | None:
-        return {"choices": [self._choice], "usage": self._usage} if len(self._choice) > 1 else None
+        if len(self._choice) > 1:
+            return {"choices": [self._choice], "usage": self._usage}
+        return None
 
 
 def _extend(whole: Json, delta: Json) -> None:

@@ -31,7 +31,8 @@ from ._wire import Prompt, Turn
 
 REPAIRS = 2
 # Thinking counts towards the limit, and many models think unasked.
-MAX_TOKENS, MAX_TOKENS_THINKING_HARD = 16_384, 32_000
+MAX_TOKENS = 16_384
+MAX_TOKENS_THINKING_HARD = 32_000
 _LEFT_OUT = "(This was left out, to fit the context window.)"
 _ATTACHMENT_SIZE = 5000
 _FORMAT = "Reply with only a JSON value that fits this schema:"
@@ -93,11 +94,10 @@ class Dialogue:
         """How many of the turns came before the one that asks."""
         self._system = options.get("system") or ""
         self._settings = validate_settings(options.get("settings"))
-        self._limit = (
-            None
-            if options.get("max_tokens") is None
-            else validate_count(options["max_tokens"], "max_tokens=")
-        )
+        if options.get("max_tokens") is None:
+            self._limit = None
+        else:
+            self._limit = validate_count(options["max_tokens"], "max_tokens=")
         self._chain = models.serving(options.get("role", "default"))
         self._at = 0
         """The model in use, by its place in the chain."""
@@ -117,7 +117,8 @@ class Dialogue:
         """The model's next turn, to be passed to `take`. A fallback continues from the last tool results."""
         at = self._at
         while True:
-            prompt, last = self._prompt(at, tools), at + 1 == len(self._chain)
+            prompt = self._prompt(at, tools)
+            last = at + 1 == len(self._chain)
             sent = (
                 prompt.text
                 if not self._unsent
@@ -149,7 +150,7 @@ class Dialogue:
         return True
 
     def take(self, turn: Turn) -> FinalAnswer | None:
-        """None if the turn calls tools, whose results go to `add`; or if the model is to be asked again."""
+        """Add the model's turn, and return its answer. None if it calls tools, or must be asked again."""
         if turn.model != self._at:
             self._move_to(min(turn.model, len(self._chain) - 1))
         self.turns.append(turn)
@@ -194,7 +195,8 @@ class Dialogue:
         sizes = {n: len(turn.text) + _ATTACHMENT_SIZE * bool(turn.parts) for n, turn in enumerate(self.turns)}
         long = [n for n, size in sizes.items() if size > len(_LEFT_OUT)]
         places = [n for n in long if self.turns[n].role == "tool"] or [n for n in long if n < self._history]
-        chosen, room = [], sum(sizes[n] for n in places) / 2
+        chosen = []
+        room = sum(sizes[n] for n in places) / 2
         for n in places:
             if room > 0:
                 chosen.append(n)
@@ -202,7 +204,9 @@ class Dialogue:
         return chosen
 
     def _move_to(self, at: int) -> None:
-        self.turns, self._at, self._failed_tries = self._without_failed_tries(), at, 0
+        self.turns = self._without_failed_tries()
+        self._at = at
+        self._failed_tries = 0
         self._unsent = min(self._unsent, len(self.turns))
 
     def _without_failed_tries(self) -> list[Turn]:
@@ -221,8 +225,10 @@ class Dialogue:
         return schema and f"{_FORMAT}\n{schema}"
 
     def _prompt(self, at: int, tools: Sequence[dict[str, Any]]) -> Prompt:
-        model, system = self._chain[at], self._system
-        settings, turns = merged(model.settings, self._settings), self.turns
+        model = self._chain[at]
+        system = self._system
+        settings = merged(model.settings, self._settings)
+        turns = self.turns
         if at != self._at:
             turns = self._without_failed_tries()
         if at:
@@ -245,4 +251,6 @@ class Dialogue:
     def _enforced(self, model: Endpoint) -> dict[str, Any] | None:
         schema = strict(self._output.schema) if self._output and model.native else None
         enforces = getattr(model.provider, "enforces", None)
-        return schema if schema and (enforces is None or enforces(schema)) else None
+        if schema and (enforces is None or enforces(schema)):
+            return schema
+        return None

@@ -116,7 +116,9 @@ class _DirectPartner:
 
     def _blocking(self, bound: Callable[[], Any]) -> Any:
         result = bound()
-        return wait_for(result, self._loop) if inspect.isawaitable(result) else result
+        if inspect.isawaitable(result):
+            return wait_for(result, self._loop)
+        return result
 
 
 async def _awaited(bound: Callable[[], Any], is_async: bool) -> Any:

@@ -9,12 +9,16 @@ from ._sdk import Json, SdkProvider
 from ._settings import cannot_take
 from ._wire import Prompt
 
-_MOST_CHOICES, _MOST_PROPERTIES, _DEEPEST = 1000, 5000, 10
-_LONG_ENUM, _LONG_ENUM_CHARACTERS = 250, 15_000
+_MOST_CHOICES = 1000
+_MOST_PROPERTIES = 5000
+_DEEPEST = 10
+_LONG_ENUM = 250
+_LONG_ENUM_CHARACTERS = 15_000
 
 
 class OpenAIProvider(SdkProvider):
-    package, client_class = "openai", "OpenAI"
+    package = "openai"
+    client_class = "OpenAI"
 
     def check(self, prompt: Prompt) -> None:
         if isinstance(prompt.settings.get("cache"), str):

@@ -38,7 +38,8 @@ class _Tagged(BaseModel):
 
 class Output:
     def __init__(self, wanted: Any) -> None:
-        self._wanted, self._many = wanted, get_origin(wanted) is list
+        self._wanted = wanted
+        self._many = get_origin(wanted) is list
         self._item = get_args(wanted)[0] if self._many and get_args(wanted) else wanted
         self._members = _members(self._item)
         self._classes = [member for member in self._members if is_model(member, BaseModel)]
@@ -49,7 +50,12 @@ class Output:
                 "Wrap it in a model, or use text()."
             )
         self._tagged = bool(only_models) and len(self._classes) > 1
-        self._field = "items" if self._many else None if len(self._members) == 1 else "result"
+        if self._many:
+            self._field: str | None = "items"
+        elif len(self._members) == 1:
+            self._field = None
+        else:
+            self._field = "result"
         self.name = wanted.__name__ if self._field is None else re.sub(r"[\w<>]+\.", "", str(wanted))
         try:
             self._model = self._wrapper() if self._field else self._classes[0]
@@ -78,10 +84,14 @@ class Output:
                 return one
             data = json.loads(one.model_dump_json(by_alias=True))
             cls = next((cls for cls in type(one).__mro__ if cls in self._classes), type(one))
-            return {"kind": stored_name(cls), "value": data} if self._tagged else data
+            if self._tagged:
+                return {"kind": stored_name(cls), "value": data}
+            return data
 
         data = [item(one) for one in value] if isinstance(value, list) else item(value)
-        return {self._field: data} if self._field and not isinstance(value, dict) else data
+        if self._field and not isinstance(value, dict):
+            return {self._field: data}
+        return data
 
     def parse(self, text: str) -> Any:
         """Raises `ValueError` with what the model should fix. Fences and prose around the JSON are passed over."""

@@ -48,14 +48,20 @@ _SAY_WHY_IT_ENDED = (*_WITH_SDK_OPTIONS, "google", "bedrock", "mistral")
 
 class PydanticAI:
     def __init__(self, model: Model) -> None:
-        self.provider, self.name = model.system, model.model_name
+        self.provider = model.system
+        self.name = model.model_name
         self._model = model
         self._home = HomeLoop()
 
     def check(self, prompt: Prompt) -> None:
         profile: Any = self._model.profile
         for part in (part for turn in prompt.turns for part in turn.parts if not isinstance(part, str)):
-            kind = "image" if isinstance(part, Image) else "document" if part.text is None else None
+            if isinstance(part, Image):
+                kind = "image"
+            elif part.text is None:
+                kind = "document"
+            else:
+                kind = None
             if kind and not profile.get(f"supports_{kind}_input", True):
                 raise cannot_take(self.name, repr(part), f"Use a model that reads {kind}s")
         if prompt.settings.get("reasoning") not in (None, "none") and not profile.get("supports_thinking"):
@@ -117,7 +123,8 @@ class PydanticAI:
         return any(home.startswith(adapters) for home in homes)
 
     def _settings(self, prompt: Prompt) -> Any:
-        given, settings = prompt.settings, dict[str, Any]()
+        given = prompt.settings
+        settings = dict[str, Any]()
         if prompt.max_tokens:
             settings["max_tokens"] = prompt.max_tokens
         if self._is_one_of(_WITH_SDK_OPTIONS):
@@ -132,7 +139,8 @@ class PydanticAI:
 
     def _reply(self, response: messages.ModelResponse) -> Reply:
         stop = "paused" if response.state == "suspended" else FINISHES.get(response.finish_reason or "stop")
-        details, usage = response.provider_details or {}, response.usage
+        details = response.provider_details or {}
+        usage = response.usage
         if stop is None:
             raise Unavailable(
                 f"{self.name} broke its reply off: {details}. Try again, or give it a fallback."

@@ -82,7 +82,8 @@ class Responses(OpenAIProvider):
             )
         if status not in STATUSES:
             raise unknown(self.name, "status", status)
-        output, usage = body["output"] or [], body.get("usage") or {}
+        output = body["output"] or []
+        usage = body.get("usage") or {}
         if asked := next((item["type"] for item in output if item["type"] in UNANSWERABLE_ITEMS), None):
             raise ModelError(
                 f'{self.name} made a {asked}, which cannot be answered. Take that tool out of "extra".'
@@ -97,7 +98,8 @@ class Responses(OpenAIProvider):
         answers = [item for item in messages if item.get("phase") == "final_answer"]
         answers = answers or [item for item in messages if item.get("phase") != "commentary"]
         text = "".join(part.get("text") or "" for item in answers for part in item["content"])
-        made, stop = usage.get("output_tokens"), self._stop(body, prompt, bool(refusals))
+        made = usage.get("output_tokens")
+        stop = self._stop(body, prompt, bool(refusals))
         if stop == "end" and messages and not (answers or calls):
             # It has only said what it is about to do.
             stop = "paused"
@@ -118,7 +120,9 @@ class Responses(OpenAIProvider):
             return CUTS.get((body.get("incomplete_details") or {}).get("reason") or "", "truncated")
         # Some compatible servers call a truncated reply completed.
         made = (body.get("usage") or {}).get("output_tokens") or 0
-        return "truncated" if prompt.max_tokens and made >= prompt.max_tokens else "end"
+        if prompt.max_tokens and made >= prompt.max_tokens:
+            return "truncated"
+        return "end"
 
 
 def _for_sending_back(output: list[Json]) -> list[Json] | None:

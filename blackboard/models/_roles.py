@@ -95,7 +95,12 @@ class Models:
     """A model, a list of one and its fallbacks, or a mapping from roles to either."""
 
     def __init__(self, config: Any) -> None:
-        roles = config if isinstance(config, Mapping) else {} if config is None else {"default": config}
+        if isinstance(config, Mapping):
+            roles = config
+        elif config is None:
+            roles = {}
+        else:
+            roles = {"default": config}
         self.roles = {
             role: [_endpoint(one) for one in (given if isinstance(given, list | tuple) else [given])]
             for role, given in roles.items()

@@ -28,7 +28,7 @@ class Stream(Protocol):
 
     def add(self, event: Json) -> None: ...
     def body(self) -> Json | None:
-        """None if the stream ended before the reply did."""
+        """The whole reply, or None if the stream ended before the reply did."""
 
 
 class SdkProvider(ABC):
@@ -120,7 +120,8 @@ class SdkProvider(ABC):
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
-        sdk, http = importlib.import_module(self.package), importlib.import_module("httpx2")
+        sdk = importlib.import_module(self.package)
+        http = importlib.import_module("httpx2")
         try:
             yield
         except BlackboardError:
@@ -134,10 +135,8 @@ class SdkProvider(ABC):
                 f"{self.name} could not be reached: {str(error).rstrip('.')}. Check the base URL and the network."
             ) from error
         except sdk.APIError as error:
-            status, headers = (
-                getattr(error, "status_code", 200),
-                getattr(getattr(error, "response", 0), "headers", {}),
-            )
+            status = getattr(error, "status_code", 200)
+            headers = getattr(getattr(error, "response", 0), "headers", {})
             body = error.body or error.message
             raise failed(self.name, body, None if status == 200 else status, retry_after(headers)) from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -203,7 +202,8 @@ def failed(name: str, body: object, status: int | None = None, pause: float | No
         return failure(name, str(body or ""), None, status, pause)
     explained = (body.get("misalignment") or {}).get("detailed_explanation")
     said = " ".join(str(part) for part in (body.get("message") or body.get("detail"), explained) if part)
-    said += f" [{body['param']}]" if body.get("param") else ""
+    if body.get("param"):
+        said += f" [{body['param']}]"
     return failure(name, said, body.get("code") or body.get("type"), status, pause)
 
 

@@ -28,11 +28,17 @@ def validate_settings(given: object) -> Settings:
 def _wanted(name: str, value: object) -> str | None:
     """What the setting takes, if this is not that."""
     if name == "temperature":
-        return None if is_amount(value) and cast(float, value) <= 2 else "a number from 0 to 2"
+        if is_amount(value) and cast(float, value) <= 2:
+            return None
+        return "a number from 0 to 2"
     if name == "reasoning":
-        return None if value in get_args(Reasoning) else f"one of {', '.join(get_args(Reasoning))}"
+        if value in get_args(Reasoning):
+            return None
+        return f"one of {', '.join(get_args(Reasoning))}"
     if name == "cache":
-        return None if isinstance(value, bool) or value in ("5m", "1h") else 'True, False, "5m" or "1h"'
+        if isinstance(value, bool) or value in ("5m", "1h"):
+            return None
+        return 'True, False, "5m" or "1h"'
     try:
         json.dumps(value)
     except (TypeError, ValueError):

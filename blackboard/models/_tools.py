@@ -170,7 +170,9 @@ def _text(result: object) -> str:
     if not isinstance(result, str):
         result = json.dumps(to_jsonable_python(result, fallback=str, bytes_mode="base64"), ensure_ascii=False)
     text = result.encode(errors="backslashreplace").decode()
-    return text if len(text) <= _MAX_RESULT else f"{text[:_MAX_RESULT]}\n(cut at {_MAX_RESULT:,} characters)"
+    if len(text) <= _MAX_RESULT:
+        return text
+    return f"{text[:_MAX_RESULT]}\n(cut at {_MAX_RESULT:,} characters)"
 
 
 def arguments_model(name: str, fields: Mapping[str, Any]) -> type[BaseModel]:

@@ -19,7 +19,9 @@ from ._watch import LONGEST_CALL, Exchange, Watch
 from ._wire import Prompt, Reply, Turn
 
 T = TypeVar("T")
-RETRIES, RETRIES_WHEN_BUSY, _CONTINUATIONS = 2, 4, 10
+RETRIES = 2
+RETRIES_WHEN_BUSY = 4
+_CONTINUATIONS = 10
 _LONGEST_PAUSE = 60.0
 _TOKENS_PER_ATTACHMENT = 1500
 
@@ -65,7 +67,8 @@ async def carry_out_async(steps: Steps[T]) -> T:
 
 def take_turn(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, *, has_fallback: bool) -> Steps[Turn]:
     """A reply that the provider pauses is continued, and its pieces make one turn."""
-    name, earlier = model.provider.name, list[Turn]()
+    name = model.provider.name
+    earlier = list[Turn]()
     for _ in range(_CONTINUATIONS):
         asked = replace(prompt, turns=(*prompt.turns, *earlier)) if earlier else prompt
         reply = yield from _exchange(model, asked, "" if earlier else sent, watch, has_fallback)
@@ -85,7 +88,9 @@ def take_turn(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, *, has_f
 
 
 def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fallback: bool) -> Steps[Reply]:
-    provider, began, text = model.provider, time.monotonic(), prompt.text
+    provider = model.provider
+    began = time.monotonic()
+    text = prompt.text
     watch.sending(provider.provider, provider.name, text)
     reply = yield from _retrying(model, prompt, watch, has_fallback)
     said = "\n".join(filter(None, [reply.turn.text, *(f"{c.name}({c.arguments})" for c in reply.turn.calls)]))
@@ -93,7 +98,8 @@ def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fall
     attached = sum(not isinstance(part, str) for turn in prompt.turns for part in turn.parts)
     taken = reply.input_tokens or estimate(text) + attached * _TOKENS_PER_ATTACHMENT
     made = reply.output_tokens or estimate(said)
-    dollars, took = model.dollars(taken, made, reply.cached), time.monotonic() - began
+    dollars = model.dollars(taken, made, reply.cached)
+    took = time.monotonic() - began
     watch.received(
         Exchange(
             provider.provider,
@@ -117,10 +123,8 @@ def _retrying(model: Endpoint, prompt: Prompt, watch: Watch, has_fallback: bool)
     while True:
         timeout = max(min(watch.seconds_left(), LONGEST_CALL), 0.001)
         request = prompt, timeout, AnswerOnly(watch.token) if watch.streaming else None
-        blocking, native = (
-            partial(model.provider.complete, *request),
-            getattr(model.provider, "acomplete", None),
-        )
+        blocking = partial(model.provider.complete, *request)
+        native = getattr(model.provider, "acomplete", None)
         try:
             reply: Reply = yield Slow(
                 blocking, partial(native, *request) if native else partial(on_a_thread, blocking)
@@ -129,7 +133,12 @@ def _retrying(model: Endpoint, prompt: Prompt, watch: Watch, has_fallback: bool)
         except Unavailable as error:
             failures += 1
             patient = error.busy and error.retry_after is None and not has_fallback
-            allowed = 0 if watch.retried_elsewhere else RETRIES_WHEN_BUSY if patient else RETRIES
+            if watch.retried_elsewhere:
+                allowed = 0
+            elif patient:
+                allowed = RETRIES_WHEN_BUSY
+            else:
+                allowed = RETRIES
             pause = error.pause(failures)
             if failures > allowed or not pause < min(watch.seconds_left(), _LONGEST_PAUSE):
                 raise
@@ -146,7 +155,7 @@ class ContextFull(ModelTruncated):
 
 
 def _check_stop(reply: Reply, name: str, prompt: Prompt) -> None:
-    """Before any parsing, since a cut or disowned reply can still be valid JSON."""
+    """Before any parsing, since a reply that was cut off or refused can still be valid JSON."""
     match reply.stop:
         case "truncated":
             raise ModelTruncated(

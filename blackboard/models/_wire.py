@@ -119,7 +119,7 @@ OnToken = Callable[[str], None] | None
 
 @runtime_checkable
 class Provider(Protocol):
-    """It may also have `acomplete`; and `check(prompt)`, which raises for what it cannot send."""
+    """Turns one `Prompt` into one `Reply`. It may also have `acomplete`, and a `check(prompt)` that raises early."""
 
     provider: str
     name: str

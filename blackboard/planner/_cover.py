@@ -30,7 +30,8 @@ def cheapest_cover(problem: Problem, work: Work) -> tuple[list[int], bool]:
 
 class _Search:
     def __init__(self, problem: Problem, work: Work) -> None:
-        self.problem, self.work = problem, work
+        self.problem = problem
+        self.work = work
         self.graph = Relaxed(problem.needs, problem.gives, problem.goal, len(problem.givers), work)
         self.costs: list[float] = [*problem.costs, 0]
         self.certain = [g for fact, g in enumerate(problem.givers) if problem.certain >> fact & 1]
@@ -40,7 +41,8 @@ class _Search:
 
     def run(self) -> bool:
         self._offer(self.costs)
-        root, patience = self._root(), float(self.work.left - _QUICK)
+        root = self._root()
+        patience = float(self.work.left - _QUICK)
         stack = [iter([root])]
         while stack:
             if self.work.left < patience:
@@ -67,7 +69,8 @@ class _Search:
         """True if it proves the best plan. A narrow search goes first, since a cheaper plan prunes the full one."""
         if (order := layered(self.problem)) is None:
             return False
-        frontier, reserve = Frontier(self.problem, order, landmarks, self.work), self.work.left / 4
+        frontier = Frontier(self.problem, order, landmarks, self.work)
+        reserve = self.work.left / 4
         for width in (_NARROW, None):
             chosen, proved = frontier.search(self.best_cost, width, reserve)
             if chosen is not None:
@@ -103,7 +106,8 @@ class _Search:
                 chosen = self.graph.order([j for j in chosen if j != i]) or chosen
         cost = sum(self.costs[i] for i in chosen)
         if cost < self.best_cost and (order := self.graph.order(sorted(chosen))) is not None:
-            self.best, self.best_cost = order, cost
+            self.best = order
+            self.best_cost = cost
 
     def _has_stand_in(self, step: int, chosen: list[int]) -> bool:
         return any(

@@ -38,7 +38,9 @@ def layered(problem: Problem) -> list[int] | None:
         for fact, givers in enumerate(problem.givers)
     }
     users = Counter(need for needs in before.values() for need in needs)
-    ready, met, order = {fact for fact in before if not users[fact]}, set(problem.goal), []
+    ready = {fact for fact in before if not users[fact]}
+    met = set(problem.goal)
+    order = []
     while ready:
         order.append(fact := min(ready, key=lambda fact: (len(before[fact] - met), fact)))
         ready.remove(fact)
@@ -53,7 +55,8 @@ def layered(problem: Problem) -> list[int] | None:
 class Frontier:
     def __init__(self, problem: Problem, order: list[int], landmarks: Sequence[Landmark], work: Work) -> None:
         place = {fact: n for n, fact in enumerate(order)}
-        self._costs, self._work = problem.costs, work
+        self._costs = problem.costs
+        self._work = work
         self._needs = [mask(place[fact] for fact in needed) for needed in problem.needs]
         self._gives = [mask(place[fact] for fact in given) for given in problem.gives]
         self._givers = [problem.givers[fact] for fact in order]
@@ -78,13 +81,15 @@ class Frontier:
         for fact in reversed(range(len(self._givers))):
             states = self._undominated(waiting.pop())
             if width and len(states) > width:
-                states, whole = sorted(states, key=lambda item: item[1].bound)[:width], False
+                states = sorted(states, key=lambda item: item[1].bound)[:width]
+                whole = False
             self._work.left -= 12 * len(states) * len(self._givers[fact])
             if self._work.left <= reserve:
                 return None, False
             for state, way in states:
                 self._expand(fact, state, way, ceiling, waiting)
-        chosen, last = [], waiting[0].get((0, 0))
+        chosen = []
+        last = waiting[0].get((0, 0))
         if last is None:
             return None, whole
         while last.earlier:
@@ -95,16 +100,16 @@ class Frontier:
     def _expand(
         self, fact: int, state: _State, way: _Way, ceiling: float, waiting: list[dict[_State, _Way]]
     ) -> None:
-        (wanted, free), earlier = state, (1 << fact) - 1
+        (wanted, free) = state
+        earlier = (1 << fact) - 1
         for i in self._givers[fact]:
-            paid, bound = (
-                way.paid + self._costs[i],
-                way.bound + self._costs[i] - self._weight(self._hits[i] & ~way.hit),
-            )
+            paid = way.paid + self._costs[i]
+            bound = way.bound + self._costs[i] - self._weight(self._hits[i] & ~way.hit)
             if bound < ceiling:
                 given = free | self._gives[i]
                 left = (wanted | self._needs[i]) & earlier & ~given
-                known, reached = waiting[left.bit_length()], (left, given & ((1 << left.bit_length()) - 1))
+                known = waiting[left.bit_length()]
+                reached = (left, given & ((1 << left.bit_length()) - 1))
                 if reached not in known or paid < known[reached].paid:
                     known[reached] = _Way(paid, bound, way.hit | self._hits[i], i, way)
 
@@ -117,15 +122,20 @@ class Frontier:
 
     def _undominated(self, states: dict[_State, _Way]) -> list[tuple[_State, _Way]]:
         """Leave out each state where another has paid no more, wants no other fact, and is given all the same."""
-        any_free, any_wanted, shift = 0, 0, len(self._givers)
+        any_free = 0
+        any_wanted = 0
+        shift = len(self._givers)
         for wanted, free in states:
-            any_wanted, any_free = any_wanted | wanted, any_free | free
+            any_wanted = any_wanted | wanted
+            any_free = any_free | free
         # A burden is a fact that is wanted, or one that is not given. For each, the kept states that bear it, as bits.
         burdens = any_wanted | any_free << shift
         bearers = {1 << n: 0 for n in range(burdens.bit_length()) if burdens >> n & 1}
-        kept, all_kept = list[tuple[_State, _Way]](), 0
+        kept = list[tuple[_State, _Way]]()
+        all_kept = 0
         for (wanted, free), way in sorted(states.items(), key=lambda item: item[1].paid):
-            borne, worse_off = wanted | (any_free & ~free) << shift, 0
+            borne = wanted | (any_free & ~free) << shift
+            worse_off = 0
             for burden, who in bearers.items():
                 if not borne & burden:
                     worse_off |= who

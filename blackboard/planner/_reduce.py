@@ -119,15 +119,17 @@ def _undominated(problem: Problem, gives: list[list[int]], before: list[int]) ->
     """Drop each step that another can stand in for at no more cost. Of equals, the first stays."""
     needs = [mask(needed) for needed in problem.needs]
     bits = [mask(given) for given in gives]
-    crowd = [len(givers) for givers in problem.givers]
+    rivals = [len(givers) for givers in problem.givers]
     costs = problem.costs
     dropped = set()
     for i in reversed(range(len(gives))):
         if not gives[i]:
             dropped.add(i)
             continue
-        mine, unsure, cost = bits[i], ~before[i], costs[i]
-        for j in problem.givers[min(gives[i], key=crowd.__getitem__)]:
+        mine = bits[i]
+        unsure = ~before[i]
+        cost = costs[i]
+        for j in problem.givers[min(gives[i], key=rivals.__getitem__)]:
             if j != i and costs[j] <= cost and bits[j] & mine == mine and not needs[j] & unsure:  # noqa: SIM102
                 if j not in dropped:
                     dropped.add(i)
@@ -140,7 +142,8 @@ def _still_relevant(problem: Problem, gives: list[list[int]], kept: list[int]) -
     for i in kept:
         for fact in gives[i]:
             givers[fact].append(i)
-    todo, relevant = list(problem.goal), set()
+    todo = list(problem.goal)
+    relevant = set()
     for fact in todo:
         for i in givers.pop(fact, ()):
             if i not in relevant:

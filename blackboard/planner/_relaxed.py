@@ -21,7 +21,8 @@ class Relaxed:
     def __init__(
         self, needs: Sequence[list[int]], gives: Sequence[list[int]], goal: list[int], size: int, work: Work
     ) -> None:
-        self.always, self.done = size, size + 1
+        self.always = size
+        self.done = size + 1
         self.needs = [needed or [self.always] for needed in (*needs, goal)]
         self.gives = [*gives, [self.done]]
         self.users: list[list[int]] = [[] for _ in range(size + 2)]
@@ -40,7 +41,8 @@ class Relaxed:
     ) -> tuple[list[float], list[int], list[int]]:
         """Each fact's cost and best giver, and each step's dearest need (-1 if it never applies)."""
         self.work.left -= self.sweep
-        users, gives = self.users, self.gives
+        users = self.users
+        gives = self.gives
         value = [NEVER] * len(users)
         giver = [-1] * len(users)
         dearest = [-1] * len(gives)
@@ -62,7 +64,8 @@ class Relaxed:
                     after = total[i] if additive else cost + costs[i]
                     for given in gives[i]:
                         if after < value[given]:
-                            value[given], giver[given] = after, i
+                            value[given] = after
+                            giver[given] = i
                             heappush(heap, (after, given))
         return value, giver, dearest
 
@@ -84,7 +87,8 @@ class Relaxed:
         """Those of `steps` that apply from an empty state, in a working order; None short of the goal."""
         have = {self.always}
         waiting: dict[int, list[int]] = {}
-        todo, ordered = list(steps), []
+        todo = list(steps)
+        ordered = []
         for i in todo:
             for fact in self.needs[i]:
                 if fact not in have:
@@ -104,10 +108,15 @@ class Relaxed:
         value, _, dearest = self._spread(state, costs, additive=False)
         if value[self.done] == NEVER:
             return NEVER
-        needs, gives, users, givers = self.needs, self.gives, self.users, self.givers
+        needs = self.needs
+        gives = self.gives
+        users = self.users
+        givers = self.givers
         bound: float = 0
         while value[self.done] and bound < enough and self.work.left > 0:
-            zone, todo, entering = {self.done}, [self.done], []
+            zone = {self.done}
+            todo = [self.done]
+            entering = []
             for fact in todo:
                 for i in givers[fact]:
                     source = dearest[i]
@@ -133,7 +142,8 @@ class Relaxed:
                     top = value[source]
                     for fact in needs[i]:
                         if value[fact] > top:
-                            source, top = fact, value[fact]
+                            source = fact
+                            top = value[fact]
                     dearest[i] = source
                     after = top + costs[i]
                     for given in gives[i]:

@@ -20,7 +20,8 @@ def solve(
     `limit` counts basic operations; the default is a few seconds' worth. Equal arguments give
     an equal plan in every process.
     """
-    start, wanted = facts(initial), facts(goal)
+    start = facts(initial)
+    wanted = facts(goal)
     if wanted <= start:
         return Plan((), 0, optimal=True)
     usable, reached = _reachable(list(steps), start)
@@ -43,7 +44,9 @@ def solve(
     order, proved = cheapest_sequence(usable, costs, start, wanted, needed, limit)
     if order is not None:
         found = _plan(usable, order, proved)
-        return plan if works and not proved and plan.cost < found.cost else found
+        if works and not proved and plan.cost < found.cost:
+            return plan
+        return found
     if works:
         return plan
     return Unreachable() if proved else GaveUp(limit)

@@ -25,7 +25,8 @@ def cheapest_sequence(
     def numbers(facts: frozenset[Hashable]) -> list[int]:
         return sorted(number[fact] for fact in facts & needed)
 
-    needs, gives = [numbers(step.needs) for step in steps], [numbers(step.gives) for step in steps]
+    needs = [numbers(step.needs) for step in steps]
+    gives = [numbers(step.gives) for step in steps]
     moves = [
         (mask(needs[i]), ~mask(numbers(step.removes)), mask(gives[i]), costs[i], i)
         for i, step in enumerate(steps)
@@ -91,7 +92,8 @@ def _best_first(
         open_moves = [move for move in moves if not move[0] & lacking]
         work.left -= len(moves) // 3 + 3 * len(open_moves) + 1
         for _, keep, gives, cost, i in open_moves:
-            after, total = state & keep | gives, paid + cost
+            after = state & keep | gives
+            total = paid + cost
             known = seen.get(after)
             if known is not None and (known[0] <= total or not exact):
                 continue

@@ -212,7 +212,12 @@ def packed(value: BaseModel, classes: Registry) -> Packed:
 
 
 def _parts(outputs: tuple[Output, ...], returned: Any) -> tuple[Any, ...] | None:
-    parts = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
+    if returned is None:
+        parts: tuple[Any, ...] = ()
+    elif isinstance(returned, tuple):
+        parts = returned
+    else:
+        parts = (returned,)
     if len(parts) != len(outputs):
         return None
     for output, part in zip(outputs, parts, strict=True):

@@ -18,7 +18,8 @@ def check_fit(graph: Graph, state: State) -> None:
 
 
 def _changes(graph: Graph, state: State) -> Iterator[str]:
-    name, current = state.start.goal[0], state.open
+    name = state.start.goal[0]
+    current = state.open
     kept = [made.row.step for made in state.made.values() if made.row.effect]
     for step in filter(None, [*kept, name, current and current.row.step]):
         if step not in graph.specs:

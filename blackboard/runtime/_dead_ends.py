@@ -11,8 +11,9 @@ from .steps import StepRuntime
 
 
 def no_plan(rt: StepRuntime) -> Ending | None:
-    """None if the stuck hook has supplied something to plan with."""
-    state, aimless = rt.state, rt.planner.target == Target()
+    """How a run with no plan ends. Returns None if the stuck hook has supplied something to plan with."""
+    state = rt.state
+    aimless = rt.planner.target == Target()
     if rt.graph.utility and aimless and not state.failed:
         return Ending(Status.DONE)
     reason = "an action failed" if aimless and not rt.graph.goals else diagnose(rt.planner)
@@ -45,7 +46,8 @@ def _supplied(rt: StepRuntime) -> bool:
 
 
 def note_broken(rt: StepRuntime, broken: Broken) -> None:
-    node, grants = f"{rt.run_id}/{broken.spec.name}/broken", rt.state.grants
+    node = f"{rt.run_id}/{broken.spec.name}/broken"
+    grants = rt.state.grants
 
     def change(tx: Tx) -> None:
         link(tx, grants.ids(grants.held), node, Edge.QUOTED)

@@ -55,7 +55,9 @@ def _on_the_way_to(failed: Collection[str], found: list[_Obstacle]) -> list[_Obs
 def _obstacles(planner: Planner, todo: list[StepSpec]) -> Iterator[_Obstacle]:
     import networkx
 
-    graph, have, seen = planner.graph, reachable(planner), set(todo)
+    graph = planner.graph
+    have = reachable(planner)
+    seen = set(todo)
     waits: networkx.DiGraph[str] = networkx.DiGraph()
     for spec in todo:
         if blocked := _blocked(planner, spec):
@@ -90,14 +92,18 @@ def _blocked(planner: Planner, spec: StepSpec) -> str | None:
     if spec.name in state.failed:
         return "failed"
     if call and call.node in state.refused:
-        return "was denied" if state.refused[call.node].denied else "granted nothing"
+        if state.refused[call.node].denied:
+            return "was denied"
+        return "granted nothing"
     if condition := planner.false_condition(spec):
         return f"is barred by its condition {condition.name}, and nothing left can change that"
     if call and state.has_made(call.node):
         made = state.made[call.node].entries
         slots = ", ".join(entry.slot + ("" if entry.live else " (now stale)") for entry in made) or "nothing"
         return f"already ran on these inputs, and made {slots}"
-    return f"has run as often as it may (max_runs={spec.max_runs})" if planner.set_aside(spec) else None
+    if planner.set_aside(spec):
+        return f"has run as often as it may (max_runs={spec.max_runs})"
+    return None
 
 
 def _near_miss(planner: Planner, wanted: str) -> str:

@@ -31,7 +31,7 @@ class Keeping:
 
 
 def grants_of(state: State, span: Span) -> list[str]:
-    """All that it stood on, with those that its tools, its guards and its own run were given."""
+    """The grants that a step relied on, with those that its tools, its guards and its child run were given."""
     inner = (id for row, _ in span.timed for name in ("grants", "acted") for id in getattr(row, name, ()))
     return sorted({*state.grants.ids(span.grants), *inner})
 
@@ -41,7 +41,7 @@ def memories_of(span: Span) -> list[str]:
 
 
 def revoked(tx: Tx, ids: Collection[str]) -> str | None:
-    """One of these records that was revoked or erased."""
+    """The first of these records that was revoked or erased, if any was."""
     found = records.load(tx, ids)
     return next((id for id in ids if id not in found or found[id].state == "revoked"), None)
 

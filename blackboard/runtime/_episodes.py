@@ -9,7 +9,7 @@ from .journal import State
 
 
 def write_episode(tx: Tx, run_id: str, agent: str, scope: str, ending: Ending, state: State) -> None:
-    """It names steps and holds no values, so the board stays private to its run."""
+    """Remember what the run did. An episode names steps and holds no values, so the board stays private."""
     if ending.status not in UNFINISHED:
         actions = list(dict.fromkeys(state.actions))
         statement = f"{agent} ended {ending.status} after {', '.join(actions) or 'no action'}"

@@ -51,4 +51,6 @@ class Host:
         return Driver(turns=self.db.pool, steps=UNBOUNDED if in_a_run() else self.step_pool)
 
     def shared_commits(self, driver: Driver) -> SharedCommits | None:
-        return SharedCommits(self.batches, driver.wake) if driver.shares_threads else None
+        if driver.shares_threads:
+            return SharedCommits(self.batches, driver.wake)
+        return None

@@ -30,25 +30,26 @@ def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any]) ->
         items = list(value) if many else [value]
         for item in items:
             if not isinstance(item, BaseModel) or isinstance(item, Remembered):
-                remedy = (
-                    "Store it with rt.memory.remember()"
-                    if isinstance(item, Remembered)
-                    else "Wrap it in a model, such as Message.user(text)"
-                    if isinstance(item, str)
-                    else "Wrap it in a model"
-                )
+                if isinstance(item, Remembered):
+                    remedy = "Store it with rt.memory.remember()"
+                elif isinstance(item, str):
+                    remedy = "Wrap it in a model, such as Message.user(text)"
+                else:
+                    remedy = "Wrap it in a model"
                 raise InputError(
                     f"A run's inputs are ordinary pydantic models, not {type(item).__name__}. {remedy}."
                 )
             graph.classes.admit(type(item))
         cls = _common_class(graph, items, name)
-        slot, holds = fact(cls, name, many), graph.classes.facts(cls, name, many)
+        slot = fact(cls, name, many)
+        holds = graph.classes.facts(cls, name, many)
         if slot in found:
             raise InputError(
                 f'Two inputs are both a {slot}. Pass named={{"left": a, "right": b}}, or one list.'
             )
         packed = [pack(item) for item in items]
-        used, content = not wanted.isdisjoint(holds), packed if many else packed[0]
+        used = not wanted.isdisjoint(holds)
+        content = packed if many else packed[0]
         found[slot] = rows.Input(slot=slot, facts=holds, used=used, content=content)
     return list(found.values())
 

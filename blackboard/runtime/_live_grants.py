@@ -9,10 +9,13 @@ from .steps import StepRuntime, judge_again
 
 class LiveGrants:
     def __init__(self, rt: StepRuntime) -> None:
-        self._rt, self._state, self._grants = rt, rt.state, rt.state.grants
+        self._rt = rt
+        self._state = rt.state
+        self._grants = rt.state.grants
         on_the_board = 0
         for entry in rt.state.board.entries if rt.state.granted else ():
-            on_the_board |= entry.grants if entry.live else 0
+            if entry.live:
+                on_the_board |= entry.grants
         self._unjudged = self._grants.among(rt.state.granted, on_the_board)
         """The grants from before this resumption that have not been held against the running code."""
         self._just_resumed = bool(self._unjudged)
@@ -66,7 +69,8 @@ class LiveGrants:
 
     def _sweep(self) -> None:
         """Take what stands on a dead grant off the board."""
-        grants, current = self._grants, self._state.open
+        grants = self._grants
+        current = self._state.open
         if not (grants.held or grants.acted) or (current and current.outcome_unknown):
             return
         if not (

@@ -32,7 +32,8 @@ _MOVES: dict[type[StepSpec], Callable[..., Waiting[Ending | None]]] = {
 
 class RunLoop:
     def __init__(self, rt: StepRuntime) -> None:
-        self._rt, self._state = rt, rt.state
+        self._rt = rt
+        self._state = rt.state
         self._grants = LiveGrants(rt)
         self._ahead: dict[str, tuple[Call[StepSpec], Task]] = {}
         self._announced: set[str] = set()
@@ -41,7 +42,9 @@ class RunLoop:
 
     def run(self, max_steps: int | None) -> Waiting[Ending]:
         """Until the run ends or waits, or has taken `max_steps` more steps. Raises `Halted` if it is stopped."""
-        rt, state, first = self._rt, self._state, self._state.steps
+        rt = self._rt
+        state = self._state
+        first = self._state.steps
         while not (ending := state.ending):
             if max_steps is not None and state.steps - first >= max_steps:
                 return Ending(Status.RUNNING)
@@ -63,7 +66,8 @@ class RunLoop:
         return rt.meter.refused or ending
 
     def _advance(self) -> Waiting[Ending | None]:
-        rt, resumed = self._rt, self._state.open is not None
+        rt = self._rt
+        resumed = self._state.open is not None
         if (yield from self._grants.before_choosing()):
             return None
         if self._reuse and (yield from self._reuse.next_in_order()):
@@ -91,7 +95,8 @@ class RunLoop:
         return (yield from _MOVES[ActionSpec](rt, *started))
 
     def _choose(self) -> Waiting[Call[StepSpec] | Ending | None]:
-        rt, state = self._rt, self._state
+        rt = self._rt
+        state = self._state
         if rt.graph.utility:
             return rt.planner.most_valuable() or no_plan(rt)
         reusable = state.plan and state.shape == rt.graph.shape and rt.planner.still_holds()
@@ -150,7 +155,8 @@ class RunLoop:
 
     def _may_start_now(self, call: Call[StepSpec]) -> bool:
         """Advice must not be able to change another step's result by starving it."""
-        tasks, graph = self._rt.tasks, self._rt.graph
+        tasks = self._rt.tasks
+        graph = self._rt.graph
         if not call.advised and not call.spec.overlaps:
             return not tasks.advised_at_work()
         for other in tasks.active:
@@ -162,7 +168,8 @@ class RunLoop:
 
     def _look_ahead(self, head: StepSpec) -> None:
         """Start the independent steps that come next in the plan. Their results wait for their turn."""
-        rt, plan = self._rt, self._state.plan
+        rt = self._rt
+        plan = self._state.plan
         if (
             len(plan) < 3
             or rt.host.concurrency == 1
@@ -170,7 +177,8 @@ class RunLoop:
             or not head.makes.isdisjoint(rt.graph.specs[plan[1][0]].needs)
         ):
             return
-        coming, unsure = set(head.makes), may_disappoint(rt.graph, head)
+        coming = set(head.makes)
+        unsure = may_disappoint(rt.graph, head)
         room = (rt.meter.limits["steps"] or 0) - rt.meter.steps
         for name, outcome in islice(plan, 1, int(min(4 * rt.host.concurrency, max(room, 1)))):
             spec = rt.graph.specs[name]

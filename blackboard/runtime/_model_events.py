@@ -59,7 +59,9 @@ class OutsideRuns:
 
     def __init__(self, db: Database, models: Models, listeners: Sequence[Listener]) -> None:
         self.usage: dict[str, Usage] = {}
-        self._db, self._models, self._listeners = db, models, listeners
+        self._db = db
+        self._models = models
+        self._listeners = listeners
         self._lock = threading.Lock()
 
     def llm(self, purpose: str, scope: str = DEFAULT_SCOPE) -> LLM:

@@ -154,7 +154,8 @@ class Meter:
             "dollars": self.usage.dollars,
         }
         for kind in kinds:
-            limit, amount = self.limits[kind], used[kind]
+            limit = self.limits[kind]
+            amount = used[kind]
             if limit is not None and (amount is None or amount > limit or (before_more and amount == limit)):
                 remedy = f"resume it with a larger budget=Budget({kind}=...)"
                 return Ending(

@@ -48,7 +48,9 @@ class Target:
 
     def ending(self, graph: Graph) -> set[str] | None:
         """The steps after which nothing runs, if that is not every goal."""
-        return {self.name} if self.name else graph.goals_ending_on(self.fact) if self.fact else None
+        if self.name:
+            return {self.name}
+        return graph.goals_ending_on(self.fact) if self.fact else None
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ class Broken(Exception):
     """A condition or cost function raised, or gave no answer."""
 
     def __init__(self, spec: StepSpec, what: str, error: Exception) -> None:
-        self.spec, self.what, self.error = spec, what, error
+        self.spec = spec
+        self.what = what
+        self.error = error
 
 
 class Planner:
@@ -110,9 +114,9 @@ class Planner:
 
     def cost(self, spec: StepSpec) -> float:
         """A cost whose inputs do not exist yet is hoped to be nothing."""
-        return (
-            (self._ask(spec, spec.cost_function, "cost function") or 0) if spec.cost_function else spec.cost
-        )
+        if spec.cost_function:
+            return self._ask(spec, spec.cost_function, "cost function") or 0
+        return spec.cost
 
     def ready(self, spec: StepSpec) -> Call[StepSpec] | None:
         board = self.state.board
@@ -161,10 +165,8 @@ class Planner:
         """With no conditions or cost functions, a first plan depends only on types, so runs share it."""
         if self.state.steps or any(spec.deciders for spec in self.graph.specs.values()):
             return self.route()
-        known, key = (
-            _FIRST_PLANS.setdefault(self.graph, {}),
-            (self.target, frozenset(self.state.board.facts())),
-        )
+        known = _FIRST_PLANS.setdefault(self.graph, {})
+        key = (self.target, frozenset(self.state.board.facts()))
         if key not in known and len(known) < 64:
             known[key] = self.route()
         return known[key] if key in known else self.route()
@@ -175,7 +177,8 @@ class Planner:
         have: set[Hashable] = {*self.state.board.facts(), *assume}
         options = list(self.options(without, using))
         origin = {step.name: (spec, outcome) for step, spec, outcome in options}
-        steps, goal = [step for step, _, _ in options], [DONE]
+        steps = [step for step, _, _ in options]
+        goal = [DONE]
         while isinstance(plan := solve(steps, have, goal), Plan):
             # A plan may not hope for two outcomes of one branch.
             uses = Counter(origin[step.name][0].name for step in plan.steps)
@@ -202,7 +205,8 @@ class Planner:
         for spec in self.graph.specs.values():
             if spec.name in without or self.set_aside(spec):
                 continue
-            call, needs = bind(self.run_id, spec, self.state.board), list[Hashable](spec.needs)
+            call = bind(self.run_id, spec, self.state.board)
+            needs = list[Hashable](spec.needs)
             if call and call.node in self.state.refused:
                 continue
             if call and self.state.has_made(call.node):
@@ -218,7 +222,8 @@ class Planner:
         for spec, needs in usable:
             cost = self.cost(spec)
             for outcome, facts in enumerate(spec.gives):
-                name, used = f"{spec.name}/{outcome}", [("used",)] * (spec.name == using)
+                name = f"{spec.name}/{outcome}"
+                used = [("used",)] * (spec.name == using)
                 if self.finishes(spec, outcome):
                     forgone = best - spec.value if spec.role == "goal" else 0
                     also = [("used",)] * (using not in ("", spec.name))
@@ -312,7 +317,8 @@ def ordered(
 
 
 def _leads(later: list[set[int]], start: int, end: int) -> bool:
-    seen, todo = {start}, [start]
+    seen = {start}
+    todo = [start]
     for n in todo:
         todo += later[n] - seen
         seen |= later[n]

@@ -15,7 +15,8 @@ class Choice(NamedTuple):
 
 
 def route(llm: LLM, request: str, agents: Sequence[Agent], options: CallOptions) -> Choice | None:
-    choices, menu = {}, []
+    choices = {}
+    menu = []
     for agent in agents:
         for goal in graph_of(agent).goals:
             name = f"{agent.name}.{goal.name}"

@@ -54,16 +54,22 @@ class Session:
     def __init__(
         self, host: Host, graph: Graph, journal: Journal, driver: Driver, parent: "Session | None" = None
     ) -> None:
-        self.host, self.graph, self.journal, self.driver, self.parent = host, graph, journal, driver, parent
+        self.host = host
+        self.graph = graph
+        self.journal = journal
+        self.driver = driver
+        self.parent = parent
         self.error: Exception | None = None
         self._changed_elsewhere = False
         journal.shared_commits = host.shared_commits(driver)
-        state, outer = journal.state, parent.rt if parent else None
+        state = journal.state
+        outer = parent.rt if parent else None
         meter = outer.meter if outer else Meter(state.start.budget, state.elapsed)
         meter.steps += state.steps
         meter.spend(state.usage)
         root_id = outer.root_id if outer else journal.run_id
-        guarded, begun_with = graph.has_guards or bool(outer and outer.guarded), state.start.content or {}
+        guarded = graph.has_guards or bool(outer and outer.guarded)
+        begun_with = state.start.content or {}
         in_a_chat = state.start.turn or guarded or (outer and outer.journal.to_thread)
         if begun_with.get("thread") and begun_with.get("by") and (in_a_chat or graph.has_tools):
             journal.to_thread = ThreadWriter(state, graph.name, journal.scope, root_id, is_root=not outer)
@@ -98,7 +104,8 @@ class Session:
         )
 
     def drive(self, resuming: bool = False) -> Waiting[Snapshot]:
-        journal, run_id = self.journal, self.journal.run_id
+        journal = self.journal
+        run_id = self.journal.run_id
         self.host.leases.hold(journal, self._on_change_elsewhere)
         resources = None if self.parent else RunResources()
         if not self.parent:
@@ -163,7 +170,8 @@ class Session:
         return (self.driver.stop and not self.journal.stopped and self.journal.still_waiting()) or ending
 
     def _finish(self, ending: Ending) -> Waiting[Ending]:
-        journal, state = self.journal, self.journal.state
+        journal = self.journal
+        state = self.journal.state
         if state.open and ending.status is Status.WAITING:
             self._emit(StepEnded(journal.run_id, state.open.row.step, "waiting", ending.reason))
 
@@ -185,7 +193,9 @@ class Session:
 
     def _check(self) -> float:
         """Raise `Halted` if the run must end and nothing is in flight that it must see out. Else when to look again."""
-        tasks, meter, stop = self.rt.tasks, self.rt.meter, self.driver.stop
+        tasks = self.rt.tasks
+        meter = self.rt.meter
+        stop = self.driver.stop
         if self._changed_elsewhere:
             self._changed_elsewhere = False
             self.journal.refresh()
@@ -195,7 +205,8 @@ class Session:
         cancelled = Ending(Status.STOPPED, "it was cancelled") if stop is Stop.CANCEL else None
         ending = self.journal.stopped or cancelled or late or Ending(Status.RUNNING)
         leaving = stop is Stop.LEAVE and ending.status is Status.RUNNING
-        tasks.closing, tasks.unwanted = True, ending.status is Status.STOPPED
+        tasks.closing = True
+        tasks.unwanted = ending.status is Status.STOPPED
         if meter.seconds_left < -_GRACE_SECONDS or not any(
             leaving or task.spec.effect for task in tasks.in_flight
         ):

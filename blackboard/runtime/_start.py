@@ -81,9 +81,11 @@ def start_once(
 def start_driven(
     host: Host, graph: Graph, inputs: Sequence[Any], options: Options, driver: Driver
 ) -> Waiting[Journal]:
-    new, shared_commits = _checked(host, graph, inputs, options), host.shared_commits(driver)
+    new = _checked(host, graph, inputs, options)
+    shared_commits = host.shared_commits(driver)
     if shared_commits and shared_commits.is_worthwhile and new.thread is None and not new.said:
-        first, quotes = [new.started, *new.given], person(new.by.name) if new.by else None
+        first = [new.started, *new.given]
+        quotes = person(new.by.name) if new.by else None
         if journal := (
             yield from Journal.create_in(shared_commits, host.db, new.id, first, quotes, new.columns)
         ):
@@ -92,18 +94,17 @@ def start_driven(
 
 
 def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) -> _NewRun:
-    scope, target, budget = (
-        checked_scope(options.scope),
-        Target.of(graph, options.goal),
-        options.budget or host.budget,
-    )
+    scope = checked_scope(options.scope)
+    target = Target.of(graph, options.goal)
+    budget = options.budget or host.budget
     by = None if options.by is None else principal(options.by)
     if options.thread is not None and (by is None or not validate_label(options.thread, "A thread")):
         raise InputError("thread= needs by=, to tell the requesting person's turns from the others.")
     limits = limits_of(graph, budget)
     host.world.check_ready(graph, limits)
     _check_target(graph, target)
-    run_id, given = new_id("run"), input_rows(graph, inputs, options.named or {})
+    run_id = new_id("run")
+    given = input_rows(graph, inputs, options.named or {})
     if carried := next(memory_in_inputs(graph, [*inputs, *(options.named or {}).values()]), None):
         raise AuthorityError(carried)
     if target.fact and all(spec.role != "goal" for spec in graph.producers.get(target.fact, ())):
@@ -158,7 +159,8 @@ def _store(host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
 
 
 def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
-    scope, first = new.columns["scope"], list[rows.Row]([new.started])
+    scope = new.columns["scope"]
+    first = list[rows.Row]([new.started])
     if new.by:
         link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
     if new.by and new.said:

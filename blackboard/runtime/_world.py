@@ -81,4 +81,6 @@ class World:
 
     def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> dict[str, EffectCall]:
         """What `ctx.calls` holds of the thread's other runs."""
-        return effect_calls_in_thread(tx, visible_from(scope), thread) if thread else {}
+        if thread:
+            return effect_calls_in_thread(tx, visible_from(scope), thread)
+        return {}

@@ -119,7 +119,8 @@ class Tx:
 
     def among(self, statement: Executable, ids: Iterable[Any], /, **values: Any) -> list[AnyRow]:
         """Run a statement that has an expanding `ids` parameter, for any number of ids."""
-        whole, rows = list(ids), list[AnyRow]()
+        whole = list(ids)
+        rows = list[AnyRow]()
         for start in range(0, len(whole), _BATCH):
             given = {"ids": whole[start : start + _BATCH], **values}
             if self._driver or len(whole) < _LONG_LIST:
@@ -151,7 +152,8 @@ class Database:
         self.dialect = SQLITE if self._is_sqlite else POSTGRES
         self.name = shown(url)
         self.on_disk = url.database not in (None, "", ":memory:") or not self._is_sqlite
-        self._url, self._engine = url, None if self._is_sqlite else _postgres.engine(url, max_connections)
+        self._url = url
+        self._engine = None if self._is_sqlite else _postgres.engine(url, max_connections)
         # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
         self.pool = Pool(_SQLITE_THREADS if self._is_sqlite else max(max_connections - 1, 1))
         self.outage = Outage()
@@ -180,7 +182,9 @@ class Database:
     def write(self, scope: str | None) -> AbstractContextManager[Tx]:
         """Exclude other writers in the scope's tenant, or `EVERYWHERE`. With None, rows guard themselves."""
         transaction = self._transaction("BEGIN IMMEDIATE", scope)
-        return transaction if self.after_new_records is None else _then(transaction, self.after_new_records)
+        if self.after_new_records is None:
+            return transaction
+        return _then(transaction, self.after_new_records)
 
     def write_one(self, statement: Insert, values: Mapping[str, Any]) -> int:
         """One prebuilt statement as a transaction of its own. Returns the rows written."""
@@ -241,7 +245,8 @@ class Database:
             self._held.clear()
             if self._engine:
                 self._engine.dispose(close=False)
-            self._pid, self._lock = os.getpid(), threading.Lock()
+            self._pid = os.getpid()
+            self._lock = threading.Lock()
         try:
             if self._engine is None:
                 with self._lock:
@@ -293,10 +298,10 @@ def _may_pass(error: BaseException) -> bool:
     if isinstance(error, sqlite3.Error):
         return "locked" in str(error)
     # No code means no connection. The others: connection, rollback, too many clients, and shutdown.
-    code = getattr(error, "sqlstate", None)
-    return (
-        code.startswith(("08", "40", "53300", "57P")) if code else type(error).__name__ == "OperationalError"
-    )
+    code: str | None = getattr(error, "sqlstate", None)
+    if code:
+        return code.startswith(("08", "40", "53300", "57P"))
+    return type(error).__name__ == "OperationalError"
 
 
 def _explained(error: BaseException, name: str) -> str:

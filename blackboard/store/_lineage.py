@@ -47,7 +47,8 @@ _INSERT = {dialect: dialect.insert(edges).on_conflict_do_nothing() for dialect i
 _DOWN = select(edges).where(edges.c.parent.in_(IDS))
 _UP = select(edges).where(edges.c.child.in_(IDS))
 LATER = (Edge.SUPPORTS, Edge.SECONDS)
-_EVIDENCE, _MEMORY = records.alias("evidence"), records.alias("memory")
+_EVIDENCE = records.alias("evidence")
+_MEMORY = records.alias("memory")
 # Weaker evidence adds nothing to a memory, so nothing made from the memory depends on it.
 _SUPPORTS = _UP.where(
     edges.c.kind.in_([kind.value for kind in LATER]),

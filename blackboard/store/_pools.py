@@ -117,7 +117,8 @@ def _work(pool: Pool, job: Job | None) -> None:
         if following and job:
             following[0].submit(following[1])
         elif following:
-            pool, job = following[0], following[0].admit(following[1])
+            pool = following[0]
+            job = following[0].admit(following[1])
 
 
 UNBOUNDED = Pool(float("inf"))

@@ -37,7 +37,8 @@ def engine(url: URL, max_connections: int) -> Engine:
 
 def run_with_arrays(connection: Connection, statement: Any, values: Mapping[str, Any]) -> CursorResult[Any]:
     """The driver takes longer to read a statement with hundreds of placeholders than the server takes to run it."""
-    forms, keys = _COMPILED.setdefault(statement, {}), tuple(values)
+    forms = _COMPILED.setdefault(statement, {})
+    keys = tuple(values)
     if keys not in forms:
         compiled = statement.compile(dialect=connection.dialect, column_keys=list(keys))
         sql = _LIST.sub(lambda found: f"{'<> ALL' if found[1] else '= ANY'}(%({found[2]})s)", str(compiled))

@@ -72,7 +72,8 @@ def _bypass(tx: Tx, going: list[str]) -> None:
     for event in audit.about(tx, going):
         if event.has_words:
             staying[event.subject].append(event_node(event.lane, event.seq))
-    gone, pairs = set(going), set[tuple[str, str]]()
+    gone = set(going)
+    pairs = set[tuple[str, str]]()
     for parent, child, _ in above(tx, going):
         reached = [] if parent in gone else [child]
         seen = set(reached)

@@ -57,7 +57,8 @@ def prepare(connection: Connection, name: str) -> None:
 
 @cache
 def _definitions(name: str) -> list[str]:
-    dialect, tables = make_url(f"{name}://").get_dialect()(), [*metadata.sorted_tables, VERSION]
+    dialect = make_url(f"{name}://").get_dialect()()
+    tables = [*metadata.sorted_tables, VERSION]
     indexes = sorted(
         (index for table in tables for index in table.indexes), key=lambda index: str(index.name)
     )

@@ -121,7 +121,7 @@ _SEEN: WeakKeyDictionary[Any, dict[tuple[str, ...], Compiled]] = WeakKeyDictiona
 
 
 def compiled(statement: Any, values: Mapping[str, Any]) -> Compiled | None:
-    """None the first time: only a statement that is kept and used again is worth compiling apart."""
+    """The statement as text for the driver. None on its first use, since only one that is used again is worth it."""
     forms = _SEEN.get(statement)
     if forms is None:
         _SEEN[statement] = {}

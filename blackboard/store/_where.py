@@ -135,7 +135,8 @@ _CONDITIONS: dict[str, Callable[[str], Condition]] = {
 
 
 def bound(wheres: Sequence[Where]) -> tuple[Shape, dict[str, Any]]:
-    shape, values = [], dict[str, Any]()
+    shape = []
+    values = dict[str, Any]()
     for n, where in enumerate(wheres):
         entries: dict[str, Any] = dict(where)
         for entry, value in entries.items():
@@ -154,7 +155,9 @@ def bound(wheres: Sequence[Where]) -> tuple[Shape, dict[str, Any]]:
 def _condition(entry: str, name: str, dialect: Dialect) -> Condition:
     if entry == "holding_text":
         return cast(Condition, dialect.position(R.text, bindparam(name, type_=Text)) > 0)
-    return _CONDITIONS[entry](name) if entry in _CONDITIONS else R[entry] == bindparam(name)
+    if entry in _CONDITIONS:
+        return _CONDITIONS[entry](name)
+    return R[entry] == bindparam(name)
 
 
 def conditions(shape: Shape, dialect: Dialect) -> list[Condition]:

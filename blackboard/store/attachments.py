@@ -17,7 +17,8 @@ from ._database import IDS, Tx
 from ._dialects import DIALECTS
 from .tables import attachment_uses, attachments
 
-A, U = attachments.c, attachment_uses.c
+A = attachments.c
+U = attachment_uses.c
 # Python's encoder never escapes a slash, so no text of a user's can look like this.
 _REFERENCE = re.compile(r'"\\/([\w/+.-]+):([0-9a-f]{64})"')
 # Counting in the row itself makes a delete wait for, and then see, a use that is being added.

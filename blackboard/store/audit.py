@@ -64,7 +64,9 @@ def _event(
     if tx.head is None:
         last = tx.one(_HEAD, lane=tx.lane)
         tx.head = (last.seq, last.hash) if last else (0, "")
-    salt, words, seq = os.urandom(16).hex(), to_json(content), tx.head[0] + 1
+    salt = os.urandom(16).hex()
+    words = to_json(content)
+    seq = tx.head[0] + 1
     sealed = (tx.lane, seq, tx.now, kind, subject, to_json(facts), digest(salt, actor, words))
     tx.head = (seq, digest(tx.head[1], *sealed))
     return (*sealed, tx.head[1], salt, actor, words)

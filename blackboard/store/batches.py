@@ -54,7 +54,8 @@ class Batches:
 
     def _commit_waiting(self) -> None:
         with self._lock:
-            waiting, self._waiting = self._waiting, []
+            waiting = self._waiting
+            self._waiting = []
         by_lock = defaultdict(list)
         for write, when_done in waiting:
             by_lock[self._lock_for(write)].append((write, when_done))

@@ -38,13 +38,13 @@ def find(tx: Tx, id: str) -> StoredFork:
 
 
 def lineage_of(tx: Tx, scopes: Sequence[str]) -> str | None:
-    """That of the first fork into one of these scopes, or out of exactly these."""
+    """The lineage of the first fork into one of these scopes, or out of exactly these."""
     related = F.successor.in_(scopes) | (F.predecessors == to_json(scopes))
     lineage: str | None = tx.run(select(F.lineage).where(related).order_by(F.created).limit(1)).scalar()
     return lineage
 
 
 def any_out_of(tx: Tx, tenant: str) -> bool:
-    """It may also say so of a tenant whose name only starts with this one."""
+    """Whether the tenant was forked. It may also be True if one whose name starts the same was."""
     named = F.predecessors.contains(to_json(tenant).removesuffix('"'), autoescape=True)
     return tx.one(select(F.id).where(named).limit(1)) is not None

@@ -90,7 +90,7 @@ def find(tx: Tx, id: str) -> StoredGrant:
 
 
 def still_live(tx: Tx, ids: Iterable[str]) -> dict[str, str | None]:
-    """Those that are live, and whose promoted memory is too. Each maps to that memory if it has a key to lose."""
+    """The grants that are live, and whose promoted memory is too. Each maps to that memory if it has a key."""
     return {
         id: None if key is None else memory
         for id, memory, key, state, expires in tx.among(_STILL_LIVE, ids, now=tx.now)

@@ -22,7 +22,8 @@ _TURNS = (
     .order_by(R.turn)
 )
 _TEXTS = select(R.seq, R.speaker, R.text).where(R.seq.in_(IDS))
-_CENTRE, _NEAR = records.alias(), records.alias()
+_CENTRE = records.alias()
+_NEAR = records.alias()
 _AROUND = (
     select(_NEAR.c.seq)
     .distinct()
@@ -68,7 +69,7 @@ def occurrences(tx: Tx, terms: Sequence[str]) -> dict[str, str]:
 
 
 def hits(tx: Tx, seqs: Collection[int], where: Sequence[Where]) -> list[Any]:
-    """Those of the records that meet every `Where`, with the fields of a `Hit`."""
+    """The records among `seqs` that meet every `Where`, with the fields of a `Hit`."""
     shape, values = bound(where)
     return tx.among(_among(shape, tx.dialect, Hit._fields), seqs, **values)
 

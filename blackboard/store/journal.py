@@ -43,7 +43,9 @@ def read(tx: Tx, run_id: str) -> list[StoredRow]:
 
 
 def _filled(tx: Tx, row: StoredRow) -> StoredRow:
-    return row._replace(content=attachments.filled(tx, row.content)) if row.content else row
+    if row.content:
+        return row._replace(content=attachments.filled(tx, row.content))
+    return row
 
 
 def _shortened(tx: Tx, row: StoredRow) -> StoredRow:
@@ -53,7 +55,7 @@ def _shortened(tx: Tx, row: StoredRow) -> StoredRow:
 
 
 def count_verdicts(tx: Tx, run_ids: Collection[str]) -> int:
-    """One for each memory that a rule judged, and for each call that came to the gate."""
+    """Count one for each memory that a rule judged, and one for each call that came to the gate."""
     return len({(row.node, json.loads(row.facts).get("item")) for row in tx.among(_VERDICTS, run_ids)})
 
 

@@ -13,7 +13,7 @@ _ADD = {dialect: dialect.insert(outbox).on_conflict_do_nothing() for dialect in 
 
 
 def subjects(tx: Tx) -> dict[str, float | None]:
-    """Each with when it is next to be sent."""
+    """For each thing that waits, when its notice is next to be sent."""
     return {row.subject: row.due for row in tx.all(select(outbox))}
 
 

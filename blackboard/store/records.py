@@ -104,7 +104,9 @@ def _query(
         query = query.where(R[by].in_(IDS))
     if order:
         query = query.order_by(*_ORDERS[order])
-    return query.limit(bindparam("most")).offset(bindparam("skipped")) if paged else query
+    if paged:
+        return query.limit(bindparam("most")).offset(bindparam("skipped"))
+    return query
 
 
 def find(
@@ -121,7 +123,7 @@ def find(
 def among(
     tx: Tx, by: Literal["id", "fingerprint", "run_id", "source"], wanted: Iterable[str], *where: Where
 ) -> list[StoredRecord]:
-    """The same, for any number of values of one column. Oldest first."""
+    """The records that have one of the `wanted` values in the column `by`, and meet every `Where`. Oldest first."""
     shape, values = bound(where)
     rows = tx.among(_query(shape, tx.dialect, False, by, None, False), wanted, **values)
     return sorted((StoredRecord(*row) for row in rows), key=lambda record: record.seq)
@@ -174,7 +176,7 @@ def update(tx: Tx, ids: Collection[str], **changes: Any) -> None:
 
 
 def end(tx: Tx, ids: Collection[str], state: str) -> None:
-    """One that has ended already stays as it is."""
+    """End the records, apart from those that have ended already."""
     tx.among(_END, ids, state=state, ended=tx.now)
 
 
@@ -183,7 +185,7 @@ def expire(tx: Tx, ids: Collection[str]) -> None:
 
 
 def delete(tx: Tx, ids: Collection[str]) -> None:
-    """With their vectors and attachments. The database takes them out of the full-text index."""
+    """Delete the records, their vectors and their attachments. The database takes them out of its text index."""
     totals.add(tx, tx.among(_COUNTED, ids), -1, erased=True)
     for table in (records, vectors):
         tx.among(table.delete().where(table.c.id.in_(IDS)), ids)

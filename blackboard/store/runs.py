@@ -71,7 +71,7 @@ class Renewal:
 
 
 def create_all(tx: Tx, new: Sequence[Mapping[str, Any]]) -> None:
-    """Each gives its id, agent, scope, parent and purge, and may give a lease."""
+    """Store new runs. Each mapping gives an id, agent, scope, parent and purge, and may give a lease."""
     fresh = dict.fromkeys(("reason", "holder", "leased_until")) | {"created": tx.now, "updated": tx.now}
     usual = {"status": "running", "epoch": 1, "erased": False, "kept": True}
     tx.insert_all(runs, [{**fresh, **usual, **columns} for columns in new])
@@ -113,11 +113,9 @@ def take(tx: Tx, run: StoredRun, **lease: Any) -> bool:
 def renew(tx: Tx, id: str, fence: int, until: float) -> Renewal | None:
     """Locks the row until the transaction ends. None if another process has taken the run."""
     row = tx.one(_RENEW, run=id, fence=fence, leased_until=until, updated=tx.now)
-    return (
-        None
-        if row is None
-        else Renewal(row.status, row.reason, bool(row.erased or row.purge), row.holder is None)
-    )
+    if row is None:
+        return None
+    return Renewal(row.status, row.reason, bool(row.erased or row.purge), row.holder is None)
 
 
 def lock_running(tx: Tx, ids: Collection[str]) -> dict[str, int]:
@@ -207,7 +205,8 @@ def delete(tx: Tx, ids: Collection[str]) -> None:
 
 def newest(tx: Tx, scope: str | None, status: str | None, limit: int | None) -> list[StoredRun]:
     where = [under(R.scope, scope)] if scope else []
-    where += [R.status == status] if status else []
+    if status:
+        where += [R.status == status]
     query = select(runs).where(*where).order_by(R.created.desc()).limit(limit)
     return [StoredRun(**row._asdict()) for row in tx.all(query)]
 
@@ -230,10 +229,12 @@ def page(tx: Tx, wanted: Wanted, after: StoredRun | None, limit: int) -> list[St
         [] if None in wanted.scopes else [or_(false(), *(under(R.scope, str(one)) for one in wanted.scopes))]
     )
     where += [R[name] == value for name in ("status", "agent") if (value := getattr(wanted, name))]
-    where += [R.id.contains(wanted.id_holding, autoescape=True)] if wanted.id_holding else []
+    if wanted.id_holding:
+        where += [R.id.contains(wanted.id_holding, autoescape=True)]
     where += [] if wanted.since is None else [R.created >= wanted.since]
     where += [] if wanted.until is None else [R.created < wanted.until]
-    where += [tuple_(R.created, R.id) < (after.created, after.id)] if after else []
+    if after:
+        where += [tuple_(R.created, R.id) < (after.created, after.id)]
     query = select(runs).where(*where).order_by(R.created.desc(), R.id.desc()).limit(limit)
     return [StoredRun(**row._asdict()) for row in tx.all(query)]
 

@@ -14,7 +14,7 @@ S = sessions.c
 
 @dataclass(frozen=True)
 class StoredSession:
-    """It has the digest of the token that began it, or else the groups that an identity provider gave."""
+    """A sign-in. It has the digest of the token that began it, or the groups that an identity provider gave."""
 
     digest: str
     name: str
@@ -32,7 +32,7 @@ def create(tx: Tx, session: StoredSession) -> None:
 
 
 def find(tx: Tx, digest: str) -> StoredSession | None:
-    """None if it has expired."""
+    """The session, or None if it has expired."""
     row = tx.one(select(sessions).where(S.digest == digest, S.expires > tx.now))
     if row is None:
         return None

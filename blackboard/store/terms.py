@@ -78,7 +78,9 @@ def part(scope: str, shelf: Shelf) -> str:
 
 
 def shelf_of(type: str | None, hidden: bool) -> Shelf:
-    return "hidden" if hidden else "observations" if type is None else "memories"
+    if hidden:
+        return "hidden"
+    return "observations" if type is None else "memories"
 
 
 def indexed(text: str, scope: str, shelf: Shelf) -> dict[str, Any]:
@@ -109,7 +111,8 @@ def _words(piece: bytes, *, query: bool) -> list[str]:
         return [piece[:_LONGEST_WORD].decode()]
     if piece.isascii():
         return _around_apostrophes(piece.decode())
-    patterns, found = _patterns(), list[str]()
+    patterns = _patterns()
+    found = list[str]()
     for run, word in patterns.word.findall(_folded(piece.decode())):
         if word:
             found += _around_apostrophes(word)
@@ -138,7 +141,9 @@ def _around_apostrophes(word: str) -> list[str]:
     if len(parts) < 2:
         return parts
     whole = "".join(parts)[:_LONGEST_WORD]
-    return [whole] if parts[-1] == "t" else [whole, *(one for one in parts if len(one) > 1)]
+    if parts[-1] == "t":
+        return [whole]
+    return [whole, *(one for one in parts if len(one) > 1)]
 
 
 @cache

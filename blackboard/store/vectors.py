@@ -36,7 +36,7 @@ def add(tx: Tx, model: str, made: Mapping[str, bytes]) -> None:
 
 
 def stored(tx: Tx, model: str, scope: str, after: int) -> Sequence[tuple[int, bytes]]:
-    """With each record's number, oldest first."""
+    """The stored vectors, each with its record's number, oldest first."""
     return [(row.seq, row.vector) for row in tx.all(_STORED, name=model, scope=scope, after=after)]
 
 
@@ -51,7 +51,7 @@ def size(tx: Tx, model: str) -> int | None:
 
 
 def scopes(tx: Tx, within: str | None) -> list[str]:
-    """Those that hold records."""
+    """The scopes that hold records."""
     return [row.scope for row in tx.all(_SCOPES.where(under(R.scope, within)) if within else _SCOPES)]
 
 

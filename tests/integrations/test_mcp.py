@@ -26,7 +26,7 @@ from blackboard import (
 from blackboard.integrations._mcp_toolbox import Toolbox
 from blackboard.integrations.mcp import server
 from blackboard.testing import FakeContext, ScriptedModel
-from tests.llm.servers import PNG
+from tests.models.servers import PNG
 from tests.support import OWNER, A, B, Out, Tip, gated, raises, step
 
 

@@ -15,7 +15,7 @@ from blackboard import (
     Recall,
     Status,
 )
-from tests.llm.servers import PNG
+from tests.models.servers import PNG
 from tests.support import MEMBER, OWNER, STRANGER, Tip, answer, tell
 from tests.tools.desk import call, runtime
 

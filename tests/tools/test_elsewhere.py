@@ -7,7 +7,7 @@ from blackboard import Agent, Allow, Loop, Message, Runtime
 from blackboard._runtime import host_of
 from blackboard.actions import dot, graph_of, mermaid
 from blackboard.history import inventory
-from tests.llm.servers import model_at
+from tests.models.servers import model_at
 from tests.support import server, step
 from tests.tools.desk import desk
 

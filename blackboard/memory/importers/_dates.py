@@ -17,18 +17,22 @@ _EPOCH = 1e9, 1e10
 def parse_date(value: object) -> datetime | None:
     found = _parse(value)
     # In the first and last year that Python knows, a change of time zone can overflow.
-    return found if found and 1 < found.year < 9999 else found and found.replace(tzinfo=UTC)
+    if found and 1 < found.year < 9999:
+        return found
+    return found and found.replace(tzinfo=UTC)
 
 
 def _parse(value: object) -> datetime | None:
     if isinstance(value, date):
-        return value if isinstance(value, datetime) else datetime.combine(value, time())
+        if isinstance(value, datetime):
+            return value
+        return datetime.combine(value, time())
     if isinstance(value, int | float):
-        return (
-            next((moment(value / unit) for unit in (1, 1000) if _EPOCH[0] <= value / unit < _EPOCH[1]), None)
-            if abs(value) < 1e15
-            else None
-        )
+        if abs(value) < 1e15:
+            return next(
+                (moment(value / unit) for unit in (1, 1000) if _EPOCH[0] <= value / unit < _EPOCH[1]), None
+            )
+        return None
     if not isinstance(value, str):
         return None
     with suppress(ValueError):
@@ -48,4 +52,6 @@ def date_line(text: str) -> datetime | None:
 
 def date_in_name(name: str) -> datetime | None:
     found = _IN_A_NAME.findall(name)
-    return parse_date(f"{found[-1][0]}-{found[-1][2]}-{found[-1][3]}") if found else None
+    if found:
+        return parse_date(f"{found[-1][0]}-{found[-1][2]}-{found[-1][3]}")
+    return None

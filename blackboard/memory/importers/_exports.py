@@ -36,11 +36,12 @@ def write_records(path: Path, found: Iterable[Record]) -> None:
 
 
 def _describe(record: Record) -> dict[str, Any]:
-    data = (
-        {name: value for name, value in data_with_classes(record.packed).items() if name != "statement"}
-        if record.packed
-        else {}
-    )
+    if record.packed:
+        data = {
+            name: value for name, value in data_with_classes(record.packed).items() if name != "statement"
+        }
+    else:
+        data = {}
     fields = {
         "id": record.id,
         "type": record.type,

@@ -33,11 +33,13 @@ from ._sync import Part
 
 
 def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: float) -> list[Part]:
-    """Each is an observation on the importer's authority, with a memory if the item names a class."""
+    """Cut an item into observations on the importer's authority, with a memory if the item names a class."""
     try:
         value = skill or _typed(item)
         key = skill.name if skill else item.string("key")
-        at, expiry, subject = item.said_at(), item.time("expiry"), item.string("subject")
+        at = item.said_at()
+        expiry = item.time("expiry")
+        subject = item.string("subject")
         confidence = 1.0 if item.fields.get("confidence") is None else item.fields["confidence"]
         labels = {name: _label(item, name) for name in ("title", "status")}
         claim = None
@@ -49,7 +51,8 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
                 else {}
             )
             claim = Claim(value, (), scope, key, confidence, ttl, subject, notes=notes)
-        speaker, file = _speaker(item, by), identity(item.path, skill is not None)
+        speaker = _speaker(item, by)
+        file = identity(item.path, skill is not None)
         stated = [at, item.fields.get("authority"), *([expiry, confidence] if claim else [])]
         found = []
         for one in [item] if value or _is_exported(item) else item.parts():
@@ -71,7 +74,7 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
 
 
 def identity(path: Path, skills: bool) -> str:
-    """The same for a file or a folder however its path is written. Its skills are apart from its notes."""
+    """A digest of a file or folder, however its path is written. Its skills get another than its notes."""
     return digest(os.path.realpath(path), skills)[:16]
 
 
@@ -81,7 +84,12 @@ def _is_exported(item: Item) -> bool:
 
 def _label(item: Item, name: str) -> str | None:
     value = item.fields.get(name)
-    words = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    if isinstance(value, list):
+        words = ", ".join(map(str, value))
+    elif value is None:
+        words = ""
+    else:
+        words = str(value)
     return validate_text(" ".join(words.split()), name) or None
 
 
@@ -115,7 +123,9 @@ def _speaker(item: Item, by: Principal) -> Principal:
     word = str(stated).strip().upper().removeprefix("AUTHORITY.")
     levels = {spelling: level for level in Authority for spelling in (level.name, str(level.value))}
     if word in levels:
-        return by if levels[word] >= by.authority else Principal(by.name, levels[word])
+        if levels[word] >= by.authority:
+            return by
+        return Principal(by.name, levels[word])
     # A note may use the key for something else, such as who issued it.
     if difflib.get_close_matches(word, levels, 1, 0.75) or _is_exported(item):
         raise InputError(f"authority is {stated!r}; write one of {', '.join(Authority.__members__)}")

@@ -131,7 +131,9 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _holds(entry: Path, pattern: str) -> bool:
-    return any(entry.rglob(pattern)) if entry.is_dir() else entry.match(pattern)
+    if entry.is_dir():
+        return any(entry.rglob(pattern))
+    return entry.match(pattern)
 
 
 def _tell(root: Path, passed_over: list[str]) -> None:
@@ -145,7 +147,8 @@ def _tell(root: Path, passed_over: list[str]) -> None:
 
 def _json_items(path: Path) -> Iterator[Item]:
     """JSON Lines, or one JSON array or object."""
-    text, saved = read_text(path), _saved(path)
+    text = read_text(path)
+    saved = _saved(path)
     if text.lstrip().startswith("[") or text.lstrip().partition("\n")[0].strip() == "{":
         whole = _json(text, str(path), "Write one array of objects, or one object on each line")
         listed = enumerate(whole if isinstance(whole, list) else [whole], 1)
@@ -192,7 +195,8 @@ def read_skills(folder: Path) -> Iterator[tuple[Item, Skill]]:
     passed_over: list[str] = []
     for file in _skill_files(folder, passed_over, set()):
         item = _markdown(file, file.relative_to(folder).as_posix())
-        name, description = item.string("name") or file.resolve().parent.name, item.string("description")
+        name = item.string("name") or file.resolve().parent.name
+        description = item.string("description")
         if not description:
             raise InputError(f"{file} has no description. Add `description:` to its front matter.")
         yield item, Skill(statement=f"{name}: {description.strip()}", name=name, body=item.text)

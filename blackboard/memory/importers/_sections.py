@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-SHORT, LONGEST = 2000, 3000
+SHORT = 2000
+LONGEST = 3000
 """In bytes. A text up to the first is left whole. A section over the second is cut further."""
 
 
@@ -41,7 +42,8 @@ def _blocks(text: str) -> Iterator[tuple[Section, bool]]:
     """Each paragraph, list, table, code block or heading, and whether it is a heading."""
     from markdown_it import MarkdownIt
 
-    lines, tokens = [f"{line}\n" for line in text.split("\n")], MarkdownIt().disable("inline").parse(text)
+    lines = [f"{line}\n" for line in text.split("\n")]
+    tokens = MarkdownIt().disable("inline").parse(text)
     starts = {token.map[0]: n for n, token in enumerate(tokens) if token.level == 0 and token.map}
     above: dict[str, str] = {}
     for first, end in pairwise(sorted({0, *starts, len(lines)})):
@@ -50,7 +52,8 @@ def _blocks(text: str) -> Iterator[tuple[Section, bool]]:
             assert token
             above = {tag: words for tag, words in above.items() if tag < token.tag}
             above[token.tag] = " ".join(tokens[starts[first] + 1].content.split())[:200]
-        heading, whole = " > ".join(above.values()), "".join(lines[first:end])
+        heading = " > ".join(above.values())
+        whole = "".join(lines[first:end])
         if len(whole.encode()) <= LONGEST:
             yield Section(whole, first, heading), is_heading
         else:

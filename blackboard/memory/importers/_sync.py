@@ -126,7 +126,8 @@ class _Known:
             self.add(row, self.notes[row.id])
 
     def add(self, row: StoredRecord, note: dict[str, Any]) -> None:
-        self.rows[row.id], self.notes[row.id] = row, note
+        self.rows[row.id] = row
+        self.notes[row.id] = note
         if "words" in note:
             for place in (row.source, *note["files"]):
                 self._by_content[place, note["content"]].append(row)
@@ -153,7 +154,7 @@ class _Known:
             )
 
     def left_by(self, parts: Sequence[Part], root: str, by: Principal) -> list[StoredRecord]:
-        """Those that no file holds any more. One that is stronger than the importer is not theirs to end."""
+        """The records that no file holds any more. An importer cannot end a record that is stronger than they are."""
         held = {(part.file, content) for part in parts for content in (part.content, part.undivided)}
         files = {root, *(part.file for part in parts)}
         left = []
@@ -231,7 +232,8 @@ def _store(tx: Tx, known: _Known, parts: Sequence[Part], root: str) -> list[Reco
 
 def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[StoredRecord]) -> StoredRecord:
     note = {**part.shown, "words": part.words, "content": part.content, "files": {part.file: root}}
-    note |= {"memory": part.memory} if part.memory else {}
+    if part.memory:
+        note |= {"memory": part.memory}
     if row := known.unchanged(part):
         files = known.notes[row.id].get("files", {})
         if root == part.file and part.file in files:
@@ -268,4 +270,5 @@ def _supersede(tx: Tx, rows: Sequence[StoredRecord], by: Principal, spare: Seque
     audit.log(tx, "supersede", ids[0], {"roots": ids, **vars(reach)}, actor=by.name)
     rewrite_on_remaining_supports(tx, bystanders)
     for row in rows:
-        row.ended, row.state = tx.now, "superseded"
+        row.ended = tx.now
+        row.state = "superseded"

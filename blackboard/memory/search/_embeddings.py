@@ -36,7 +36,9 @@ class _Known:
 
 class Embeddings:
     def __init__(self, db: Database, model: str, embed: Callable[[Sequence[str]], Any]) -> None:
-        self._db, self._model, self._function = db, model, embed
+        self._db = db
+        self._model = model
+        self._function = embed
         self._known: dict[str, _Known] = {}
         self._lock = threading.Lock()
         self._size: int | None = None
@@ -44,7 +46,8 @@ class Embeddings:
 
     def add_new(self, new: Sequence[StoredRecord], progress: Progress | None = None) -> None:
         """For records that have just been committed. They are safe, so a failure here must not fail their write."""
-        new, by_scope = [row for row in new if not row.hidden], defaultdict(list)
+        new = [row for row in new if not row.hidden]
+        by_scope = defaultdict(list)
         for row in new:
             by_scope[row.scope].append(row.id)
         try:
@@ -188,7 +191,8 @@ def _with(known: _Known, rows: Sequence[tuple[int, bytes]]) -> _Known:
     seqs = numpy.array([seq for seq, _ in rows])
     matrix = _unit(numpy.frombuffer(b"".join(vector for _, vector in rows), "<f4").reshape(len(rows), -1))
     if known.matrix is not None:
-        seqs, matrix = numpy.concatenate([known.seqs, seqs]), numpy.concatenate([known.matrix, matrix])
+        seqs = numpy.concatenate([known.seqs, seqs])
+        matrix = numpy.concatenate([known.matrix, matrix])
     return replace(known, seqs=seqs, matrix=matrix)
 
 
@@ -200,11 +204,15 @@ def _scan(
     seqs = numpy.concatenate([one.seqs for one in known])
     # Unlike `@`, this rounds each row alike wherever it lies, so a weak record cannot break a tie.
     similarity = numpy.concatenate([numpy.einsum("ij,j->i", one.matrix, vector) for one in known])
-    order, found, start, size = numpy.lexsort((-seqs, -similarity)), dict[int, float](), 0, 2 * limit
+    order = numpy.lexsort((-seqs, -similarity))
+    found = dict[int, float]()
+    start = 0
+    size = 2 * limit
     while len(found) < limit and start < len(order):
         page = order[start : start + size]
         scored = dict(zip(seqs[page].tolist(), similarity[page].tolist(), strict=True))
         passing = set(index.passing(tx, scored, where))
         found |= {seq: score for seq, score in scored.items() if seq in passing}
-        start, size = start + size, 4 * size
+        start = start + size
+        size = 4 * size
     return dict([*found.items()][:limit])

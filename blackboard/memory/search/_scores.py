@@ -14,7 +14,8 @@ from ...store import Tx, Where, index, terms, totals
 from ...store.index import Hit
 
 # BM25's usual constants.
-_K1, _B = 1.2, 0.75
+_K1 = 1.2
+_B = 0.75
 # In a conversation the answer often lies a turn or two from the words of the question. These are their shares.
 _NEIGHBOURS = {1: 0.5, 2: 0.25}
 _SOURCE_SHARE = 0.3
@@ -43,7 +44,8 @@ class _Matches:
         """How often each term occurs in each of these records, whose numbers are in order."""
         wanted = self.seqs[self.rows]
         at = numpy.minimum(seqs.searchsorted(wanted), len(seqs) - 1)
-        found, table = seqs[at] == wanted, numpy.zeros((len(seqs), len(self.rarity)))
+        found = seqs[at] == wanted
+        table = numpy.zeros((len(seqs), len(self.rarity)))
         table[at[found], self.columns[found]] = self.counts[found]
         return table
 
@@ -110,7 +112,9 @@ def _matches(
     seq, column = numpy.divmod(unique, max(len(asked), 1))
     if only is not None:
         passes = numpy.isin(seq, index.passing(tx, numpy.unique(seq).tolist(), only))
-        seq, column, counts = seq[passes], column[passes], counts[passes]
+        seq = seq[passes]
+        column = column[passes]
+        counts = counts[passes]
     first = numpy.ones(len(seq), bool)
     first[1:] = seq[1:] != seq[:-1]
     spread = numpy.bincount(column, minlength=len(asked))
@@ -121,12 +125,14 @@ def _matches(
 def _shortlist(tx: Tx, seqs: Any, where: Sequence[Where], wanted: int) -> list[Hit]:
     """The first that pass the filters, in the order given."""
     found: list[Hit] = []
-    start, size = 0, wanted
+    start = 0
+    size = wanted
     while len(found) < wanted and start < len(seqs):
         page = seqs[start : start + size].tolist()
         passing = {hit.seq: hit for hit in index.hits(tx, page, where)}
         found += [passing[seq] for seq in page if seq in passing]
-        start, size = start + size, 2 * size
+        start = start + size
+        size = 2 * size
     return found[:wanted]
 
 
@@ -134,7 +140,8 @@ def _neighbours(
     tx: Tx, centres: Sequence[Hit], known: Sequence[Hit], where: Sequence[Where], least: int
 ) -> tuple[list[Hit], dict[int, int]]:
     """The turns around `centres` that are not `known`. With `least`, also each turn's place among the strong ones."""
-    reach, places = max(_NEIGHBOURS), dict[int, int]()
+    reach = max(_NEIGHBOURS)
+    places = dict[int, int]()
     if least:
         # A weak turn must not part two strong ones.
         sources = {(hit.source, hit.scope) for hit in known if hit.turn}
@@ -160,13 +167,17 @@ class _Context:
         for n, hit in enumerate(hits):
             if hit.turn:
                 by_source[hit.source, hit.scope].append(n)
-        source, places = [0] * len(hits), [0] * len(hits)
+        source = [0] * len(hits)
+        places = [0] * len(hits)
         for number, members in enumerate(by_source.values(), 1):
             # In a conversation several people speak, and speak again. Any other source is a pile of documents.
             if shortness > 0.01 and 2 <= len({hits[n].speaker for n in members}) <= (len(members) + 1) / 2:
                 for n in members:
-                    source[n], places[n] = number, (number << 32) + turns.get(hits[n].seq, hits[n].turn or 0)
-        self.source, self._sources, place = numpy.array(source), len(by_source) + 1, numpy.array(places)
+                    source[n] = number
+                    places[n] = (number << 32) + turns.get(hits[n].seq, hits[n].turn or 0)
+        self.source = numpy.array(source)
+        self._sources = len(by_source) + 1
+        place = numpy.array(places)
         self.share = (self.source > 0) * shortness
         order = place.argsort()
         self._pairs = []
@@ -193,14 +204,16 @@ def _bm25(counts: Any, rarity: Any, hits: Sequence[Hit], context: _Context, mean
     # Length counts against a document, but not against a short turn: the shortest seldom hold the facts.
     b = _B * (1 - context.share)
     norm = _K1 * (1 - b + b * numpy.array([hit.length for hit in hits]) / mean_length)
-    nearby, whole = counts + context.from_neighbours(counts), context.of_source(counts)
+    nearby = counts + context.from_neighbours(counts)
+    whole = context.of_source(counts)
     own = (nearby / (nearby + norm[:, None]) * rarity).sum(axis=1)
     return own + (own > 0) * _SOURCE_SHARE * context.share * (whole / (whole + _K1) * rarity).sum(axis=1)
 
 
 def _meaning(near: Mapping[int, float], hits: Sequence[Hit], context: _Context) -> Any:
     """From 0 for the last of the nearest records to 1 for the first. Neighbours gain as they do from words."""
-    low, high = min(near.values()), max(near.values())
+    low = min(near.values())
+    high = max(near.values())
     closeness = numpy.array([near.get(hit.seq, low) - low for hit in hits]) / ((high - low) or 1)
     closeness += 1e-6 * numpy.array([hit.seq in near for hit in hits])
     return closeness + context.from_neighbours(closeness)

@@ -25,10 +25,12 @@ _BEFORE_A_MONTH = re.compile(r"(in|of|on|during|since|from|until|last|this|early
 
 
 class Search:
-    """One for each `Runtime`. NumPy is imported only when it is first needed, since that takes a while."""
+    """A runtime's memory search. NumPy is imported only when it is first needed, since that takes a while."""
 
     def __init__(self, db: Database, policies: Policies, models: Retrieval) -> None:
-        self._db, self.policies, self._models = db, policies, models
+        self._db = db
+        self.policies = policies
+        self._models = models
         if models.embed:
             db.after_new_records = self.embed_new
 
@@ -94,7 +96,8 @@ class Search:
 
     def _weigher(self, query: str, asked: set[str], asker: str | None, now: float) -> Callable[[Hit], float]:
         """What counts apart from the words: importance, age, and a speaker or a month that the query names."""
-        months, policies = _months_in(query), self.policies
+        months = _months_in(query)
+        policies = self.policies
 
         def weight(hit: Hit) -> float:
             found: float = (0.5 + hit.importance) * (1 + 0.05 * 0.5 ** (max(now - hit.at, 0) / (30 * 86400)))
@@ -134,7 +137,8 @@ def _best_first(
 
 
 def _from_0_to_1(scores: Sequence[float]) -> list[float]:
-    low, high = min(scores), max(scores)
+    low = min(scores)
+    high = max(scores)
     return [(score - low) / ((high - low) or 1) for score in scores]
 
 
@@ -153,7 +157,7 @@ def _name(speaker: str) -> frozenset[str]:
 
 
 def _months_in(query: str) -> set[tuple[int, int | None]]:
-    """Each with its year, if that is given. "May" and "march" are months only where they are used as dates."""
+    """The months that a query names, with any year. "May" and "march" count only where they are used as dates."""
     return {
         (_MONTHS.index(month) + 1, int(year) if year else None)
         for before, month, day, year in _DATE.findall(query.casefold())

@@ -48,7 +48,8 @@ class _CtrlC:
     @contextmanager
     def watched(self) -> Iterator[Callable[[], int]]:
         """Yields a function that says how many there have been since. The signal goes on to its own handler."""
-        before, on_main = self._count, threading.current_thread() is threading.main_thread()
+        before = self._count
+        on_main = threading.current_thread() is threading.main_thread()
         if on_main:
             self._users += 1
             if (
@@ -186,8 +187,10 @@ async def awaiting_events(driver: Driver, work: Waiting[Any], stop: Stop | None)
 def _start(
     driver: Driver, work: Waiting[Any], stop: Stop | None, interrupts: Callable[[], int]
 ) -> asyncio.Event:
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    driver.loop, driver.interrupts = loop, interrupts
+    loop = asyncio.get_running_loop()
+    ended = asyncio.Event()
+    driver.loop = loop
+    driver.interrupts = interrupts
     if stop is None:
         # If the loop's shutdown is what cancels the caller, it is by then too late to add a task that it waits for.
         _see_out(driver, ended)

@@ -66,7 +66,7 @@ class Driver:
 
     @property
     def shares_threads(self) -> bool:
-        """Its turns queue with those of other runs, so its commits can be batched with theirs."""
+        """Whether this run queues for threads with other runs, so that their commits can be batched."""
         return self._turns is not UNBOUNDED
 
     def start(self, work: Waiting[Any]) -> None:
@@ -106,14 +106,21 @@ class Driver:
         except BaseException as end:
             alarms.clear(self)
             # It stays busy, so nothing wakes it again.
-            self.ended.set_result(end.value) if isinstance(end, StopIteration) else self.ended.set_exception(
-                end
-            )
+            if isinstance(end, StopIteration):
+                self.ended.set_result(end.value)
+            else:
+                (self.ended.set_exception(end))
             return None
-        jobs, self._jobs = self._jobs, []
+        jobs = self._jobs
+        self._jobs = []
         with self._lock:
             again = self._busy = self._woken
-        following = (self._turns, self._turn) if again else (self.steps, jobs.pop()) if jobs else None
+        if again:
+            following = (self._turns, self._turn)
+        elif jobs:
+            following = (self.steps, jobs.pop())
+        else:
+            following = None
         for job in jobs:
             self.steps.submit(job)
         return following

@@ -97,7 +97,8 @@ class Tasks:
         self._driver.wake()
 
     def start(self, task: Task) -> Task:
-        attempt, task.retry_at = Attempt(), None
+        attempt = Attempt()
+        task.retry_at = None
         try:
             if not self.may_start:
                 raise Skipped
@@ -145,7 +146,8 @@ class Tasks:
 
     def let_effects_end(self) -> Waiting[None]:
         """After an error: nothing more is written, but no effect is cut off, and the lease is held until they end."""
-        self.closing, self._check = True, lambda: math.inf
+        self.closing = True
+        self._check = lambda: math.inf
         while any(task.spec.effect for task in self.in_flight):
             with suppress(Exception):
                 yield from self.wait(lambda: not any(task.spec.effect for task in self.in_flight))
@@ -165,7 +167,8 @@ class Tasks:
 
     def _alarms(self) -> float:
         """Start the retries and end the attempts that are due. Returns when the next one is."""
-        now, upcoming = time.monotonic(), math.inf
+        now = time.monotonic()
+        upcoming = math.inf
         for task in list(self.active):
             if task.retry_at and task.retry_at <= now and self.may_start:
                 self.start(task)
@@ -198,11 +201,10 @@ class Tasks:
             try:
                 value = context.run(call)
                 awaitable = inspect.isawaitable(value)
-                message = (
-                    partial(self._on_loop, task, attempt, lambda: value)
-                    if awaitable
-                    else partial(self._settle, task, attempt, value, None)
-                )
+                if awaitable:
+                    message = partial(self._on_loop, task, attempt, lambda: value)
+                else:
+                    message = partial(self._settle, task, attempt, value, None)
             except BaseException as error:
                 message = partial(self._settle, task, attempt, None, error)
             with self._lock:
@@ -264,7 +266,9 @@ class Tasks:
             task.retry_at = time.monotonic() + max(backoff(task.attempts, 0.1, 10), asked)
 
     def _end(self, task: Task, value: Any, error: Exception | None) -> None:
-        task.finished, task.value, task.error = True, value, error
+        task.finished = True
+        task.value = value
+        task.error = error
         self.active.pop(task, None)
 
     def _abandon(self, task: Task) -> None:

@@ -109,7 +109,7 @@ class Journal:
         quotes: str | None,
         columns: Mapping[str, Any],
     ) -> "Waiting[Journal | None]":
-        """The same for a held run, in a shared commit. None if that failed."""
+        """Store a new, held run in a commit that it shares with other runs. Returns None if that failed."""
         now = db.now()
         stored = [encode(row, run_id, seq, now) for seq, row in enumerate(first)]
         if not (
@@ -164,7 +164,12 @@ class Journal:
 
         After a store error `change` is called again, unless its rows turn out to have been committed.
         """
-        lock = EVERYWHERE if everywhere else self.scope if audited or self.to_thread else None
+        if everywhere:
+            lock = EVERYWHERE
+        elif audited or self.to_thread:
+            lock = self.scope
+        else:
+            lock = None
         sent: list[tuple[T, float]] = []
 
         def attempt() -> tuple[T, float]:
@@ -177,7 +182,8 @@ class Journal:
                 if self.stopped and not even_if_stopped:
                     raise Halted(self.stopped)
                 self._pending = []
-                result, first = change(tx), len(self.state.rows)
+                result = change(tx)
+                first = len(self.state.rows)
                 if self.to_thread and not self.redacted:
                     self.to_thread(tx, self._pending)
                 journal.append(
@@ -231,9 +237,9 @@ class Journal:
     def still_waiting(self) -> Ending | None:
         """How it stood before this resumption, if it waited then for something that it still waits for."""
         if self._waited and self._waited[1] == len(self.state.rows):
-            return (
-                self._waited[0] if self.read(lambda tx: requests.still_open(tx, run_id=self.run_id)) else None
-            )
+            if self.read(lambda tx: requests.still_open(tx, run_id=self.run_id)):
+                return self._waited[0]
+            return None
         return None
 
     def refresh(self) -> None:

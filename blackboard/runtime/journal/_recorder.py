@@ -73,7 +73,7 @@ class Recorder:
         return [*call.behind, *self.nearest_grants(call), *further]
 
     def dead_grants(self, tx: Tx, bits: int) -> list[str]:
-        """Those that this run may no longer stand on."""
+        """The grants among `bits` that this run may no longer rely on."""
         known = self._state.grants
         looked_at = {*known.ids(bits, NEAREST), *known.ids(bits & ~known.own)}
         dead = {*gate.dead_grants(tx, looked_at, self.view()), *known.ids(bits & known.overruled)}
@@ -89,7 +89,8 @@ class Recorder:
         """Check that every grant behind the step is live and record its use, in the caller's one transaction."""
         self.require_grants(tx, call)
         if call.grants:
-            nearest, known = self.nearest_grants(call), self._state.grants
+            nearest = self.nearest_grants(call)
+            known = self._state.grants
             used = {*nearest, *known.ids(call.grants & ~known.acted)} if acting else nearest
             link(tx, used, call.node, Edge.ACTED if acting else Edge.ENABLED)
             audit.log(tx, "use", call.node, {"grants": nearest})
@@ -146,7 +147,8 @@ class Recorder:
         spec = call.spec
         assert isinstance(spec, StepSpec), "a tool's step is open before the tool is called"
         read = {key: [record.id for record in records] for key, records in (call.advice or {}).items()}
-        more |= {"role": spec.confirm, "expects": spec.expects} if spec.effect else {}
+        if spec.effect:
+            more |= {"role": spec.confirm, "expects": spec.expects}
         return rows.Opened(
             advice=read, read=dict(call.read), signature=spec.signature, **self.on_entries(call), **more
         )
@@ -156,7 +158,8 @@ class Recorder:
         if call.governed:
             self.transaction(call, lambda tx: self.record_start(tx, call, item, arguments))
             return
-        call.advice, call.begun = {}, True
+        call.advice = {}
+        call.begun = True
         self._note_intent(call, item)
         opened = [] if self._state.open else [self._opened(call)]
         yield from self.journal.commit(*opened, self._began(call, item, arguments))
@@ -174,7 +177,8 @@ class Recorder:
         call.began_before = self._state.open is not None and item in self._state.open.outcome_unknown
 
     def _began(self, call: Call, item: int, arguments: Any) -> rows.Began:
-        role, grants = call.spec.confirm if call.within else None, self.nearest_grants(call)
+        role = call.spec.confirm if call.within else None
+        grants = self.nearest_grants(call)
         return rows.Began(
             node=call.node, step=call.spec.name, item=item, grants=grants, role=role, content=arguments
         )
@@ -231,7 +235,8 @@ class Recorder:
 
         promoted, earlier, turns = self.journal.read(behind)
         for claim in claims:
-            claim.evidence, claim.as_read = [*claim.evidence, *promoted, *turns], turns
+            claim.evidence = [*claim.evidence, *promoted, *turns]
+            claim.as_read = turns
             claim.advice = [*call.behind, *earlier]
         return persistently(self.journal.db, lambda: self._memory.screen_all(claims))
 
@@ -268,7 +273,8 @@ class Recorder:
         )
 
     def fail(self, call: Call[StepSpec], error: Exception, kind: type[rows.Failed], **more: Any) -> None:
-        spec, current = call.spec, self._state.open
+        spec = call.spec
+        current = self._state.open
         fatal = gate.ends_run(spec, "failed", advised=call.advised, confirmed=call.confirmed)
         if spec.effect and current and (done := current.items_done):
             more |= {
@@ -277,7 +283,8 @@ class Recorder:
             }
         elif current and current.has_acted:
             more["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
-        elapsed, text = round(self._meter.elapsed, 3), describe_error(error)
+        elapsed = round(self._meter.elapsed, 3)
+        text = describe_error(error)
         facts: dict[str, Any] = {"fatal": fatal, "inputs": call.inputs, "read": call.read, "elapsed": elapsed}
         facts |= {
             "began": call.began or self.journal.db.now(),
@@ -293,7 +300,12 @@ class Recorder:
         self, call: Call[StepSpec], reason: str, *, denied: bool, by: str | None, forced: bool
     ) -> None:
         """Nothing was granted. Only a denial that no memory prompted leaves a trace that the planner can see."""
-        what = "was denied" if denied else "was refused by a guard" if call.spec.guards else "granted nothing"
+        if denied:
+            what = "was denied"
+        elif call.spec.guards:
+            what = "was refused by a guard"
+        else:
+            what = "granted nothing"
         fatal = gate.ends_run(call.spec, what, advised=call.advised, forced=forced)
         items = self._state.open.items_done if self._state.open and call.spec.effect else 0
         if items:

@@ -105,12 +105,15 @@ def _spans(state: State) -> Iterator[Span]:
             span.inputs |= {fact: state.board.entries[id] for fact, id in row.inputs.items()}
             span.grants |= 0 if isinstance(row, rows.Failed) else state.grants_behind(row)
         if isinstance(row, rows.Opened):
-            opened, span.began = span, at
+            opened = span
+            span.began = at
         elif isinstance(row, rows.Done | rows.Failed | rows.Refused):
             if not span.all(rows.Opened):
                 span.began = getattr(row, "began", None) or before
             if isinstance(row, rows.Done):
                 span.outputs = [made[row.node].pop(0) for _ in row.out]
-            span.end, before, opened = row, at, None if opened is span else opened
+            span.end = row
+            before = at
+            opened = None if opened is span else opened
             yield going.pop(row.node)
     yield from going.values()

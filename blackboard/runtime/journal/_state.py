@@ -85,10 +85,13 @@ class State:
             case rows.Input():
                 self._input(row)
             case rows.Planned():
-                self.plan, self.shape, self.fresh = deque(row.steps), row.shape, []
+                self.plan = deque(row.steps)
+                self.shape = row.shape
+                self.fresh = []
             case rows.Opened():
                 self.open = OpenStep(row)
-                self.grants.acted |= self.grants_behind(row) if row.acted else 0
+                if row.acted:
+                    self.grants.acted |= self.grants_behind(row)
             case rows.Dropped():
                 self.open = None
                 self.plan.clear()
@@ -113,8 +116,10 @@ class State:
                 self.current.transcript.clear()
             case rows.LoopStarted() | rows.Replied() | rows.TranscriptCut():
                 self.current.transcript.append(row)
-                self.current.calls_made += row.calls if isinstance(row, rows.Replied) else 0
-                self.current.read |= row.read if isinstance(row, rows.LoopStarted) else {}
+                if isinstance(row, rows.Replied):
+                    self.current.calls_made += row.calls
+                if isinstance(row, rows.LoopStarted):
+                    self.current.read |= row.read
             case rows.LoopDropped():
                 self.current.transcript.clear()
                 self.current.restarts += 1
@@ -173,14 +178,18 @@ class State:
         self.all_read |= row.authorities
         self.grants.held |= entry.grants
         if row.final:
-            self.result, self.ending = [entry], Ending(Status.DONE)
+            self.result = [entry]
+            self.ending = Ending(Status.DONE)
 
     def _asked(self, row: rows.Asked) -> None:
-        current, self.elapsed = self.current, row.elapsed
+        current = self.current
+        self.elapsed = row.elapsed
         if row.kind == "outcome":
-            current.request, current.outcome_requests[row.item or 0] = None, row
+            current.request = None
+            current.outcome_requests[row.item or 0] = row
         else:
-            current.request, current.code = row, row.code
+            current.request = row
+            current.code = row.code
 
     def _answered(self, row: rows.Answered) -> None:
         current = self.current
@@ -216,7 +225,8 @@ class State:
             self.grants.overruled |= self.grants.bits([row.grant])
 
     def _lapsed(self, row: rows.Lapsed) -> None:
-        dead, again = self.grants.bits(row.grants), self.grants.bits(row.again)
+        dead = self.grants.bits(row.grants)
+        again = self.grants.bits(row.again)
         self.board.withdraw(dead)
         self.grants.held &= ~dead
         self.plan.clear()
@@ -227,7 +237,8 @@ class State:
 
     def _done(self, row: rows.Done) -> None:
         parents = [self.board.entries[id] for id in row.inputs.values()]
-        grants, values = self.grants_behind(row), self.values_of(row)
+        grants = self.grants_behind(row)
+        values = self.values_of(row)
         memories = frozenset(row.read).union(*(p.memories for p in parents)) if row.advised else frozenset()
         from_thread = any(parent.from_thread for parent in parents)
         made = [
@@ -266,20 +277,24 @@ class State:
             self.grants.acted |= self.grants.bits(row.acted)
             self.tool_runs.update(row.tool_runs)
         self._redo.discard(row.node)
-        self.made[row.node], self.fresh = Made(row, made, grants), made
+        self.made[row.node] = Made(row, made, grants)
+        self.fresh = made
         self.runs[row.step] += 1
         self.actions += [row.step] * row.times
         if not isinstance(row, rows.FromTheGate):
             self.result = made or self.result
         if row.final and not self.ending:
-            self.result, self.ending = made, Ending(Status.DONE)
+            self.result = made
+            self.ending = Ending(Status.DONE)
         hoped_for = bool(self.plan) and tuple(self.plan[0]) == (row.step, row.outcome)
         self._ended(row, as_planned=hoped_for and not replaced and not row.surprise)
 
     def values_of(self, row: rows.Done) -> Any:
         if isinstance(row, rows.FannedOut):
             parts = [self.current.items[n].content for n in range(row.items)]
-            return None if None in parts else [[value for part in parts for value in part]]
+            if None in parts:
+                return None
+            return [[value for part in parts for value in part]]
         if isinstance(row, rows.Refined):
             return self.current.rounds[row.round].content
         return row.content
@@ -292,11 +307,14 @@ class State:
             self.granted |= {id: Granted(row) for id in row.members}
             self.grants.overruled &= ~self.grants.bits(row.members)
         elif isinstance(row, rows.Promoted):
-            memory, bit = self.current.verdicts[-1].memory, self.grants.bits([row.grant])
-            asked, counted = self.current.request, self.current.counted_others(memory)
+            memory = self.current.verdicts[-1].memory
+            bit = self.grants.bits([row.grant])
+            asked = self.current.request
+            counted = self.current.counted_others(memory)
             self.granted[row.grant] = Granted(row, asked, memory, row.code, self._judged_at, counted)
             self.grants.overruled &= ~bit
-            self.grants.own |= bit if row.own else 0
+            if row.own:
+                self.grants.own |= bit
         elif self.open and (yes := self.open.confirmed) and yes.grant:
             self.granted[yes.grant] = Granted(row, confirmation=yes.request)
             self.grants.own |= self.grants.bits([yes.grant])
@@ -321,7 +339,8 @@ class State:
             parents = [self.board.entries[id] for id in row.inputs.values()]
             value: Any = row.content and {"type": row.denials[0], "data": {"step": row.step, **row.content}}
             entry = Entry(row.denials[0], row.denials, value, row.step, parents, node=row.node, granted=True)
-            entry.grants, entry.from_thread = self.grants_behind(row), any(p.from_thread for p in parents)
+            entry.grants = self.grants_behind(row)
+            entry.from_thread = any(p.from_thread for p in parents)
             self.board.put([entry])
         self._close()
 

@@ -16,11 +16,14 @@ _LONGEST_RESULT = 2000
 
 
 class ThreadWriter:
-    """It is called in each transaction with the rows that are being added, so a thread never lags its run."""
+    """Writes to the thread in the same transaction as the run's rows, so a thread never lags its run."""
 
     def __init__(self, state: State, agent: str, scope: str, root_id: str, is_root: bool) -> None:
         self._state = state
-        self._agent, self._scope, self._root_id, self._is_root = agent, scope, root_id, is_root
+        self._agent = agent
+        self._scope = scope
+        self._root_id = root_id
+        self._is_root = is_root
 
     def __call__(self, tx: Tx, added: Sequence[rows.Row]) -> None:
         for row in added:
@@ -81,9 +84,12 @@ class ThreadWriter:
         effect = self._state.effects.get((row.node, item))
         if effect and not effect.performed and effect.began.content is not None:
             cut = f"{result[:_LONGEST_RESULT]} (cut)" if len(result) > _LONGEST_RESULT else result
-            state, outcome = (
-                ("performed", f"was performed. Its result: {cut}") if ran else ("refused", "did not happen.")
-            )
+            if ran:
+                state = "performed"
+                outcome = f"was performed. Its result: {cut}"
+            else:
+                state = "refused"
+                outcome = "did not happen."
             self._about_effect(tx, row, added, item, effect.began.step, effect.began.content, state, outcome)
 
     def _about_effect(
@@ -110,7 +116,8 @@ class ThreadWriter:
     def _about_request(self, tx: Tx, row: rows.Row, added: Sequence[rows.Row], id: str) -> None:
         asked = requests.find(tx, id)
         if asked.state == "open":
-            question, shown = asked.content.get("question", ""), asked.content.get("shown", "")
+            question = asked.content.get("question", "")
+            shown = asked.content.get("shown", "")
             text = f"{asked.step} waits for an answer: {question} {shown}"
             link(tx, [id], self._add(tx, row, added, text.strip(), {"about": id, "request": id}), Edge.QUOTED)
 
@@ -128,7 +135,8 @@ class ThreadWriter:
         said: Message | str,
         note: dict[str, Any] | None,
     ) -> str:
-        start, read = self._state.start, dict(self._state.all_read)
+        start = self._state.start
+        read = dict(self._state.all_read)
         for one in added:
             read |= {id: int(authority) for id, (authority, _) in getattr(one, "read", {}).items()}
         turns = [edge.parent for edge in above(tx, [thread_node(self._root_id)])]

@@ -15,7 +15,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def raised(node: str, step: str, error: BaseException, item: int | None = None) -> rows.Raised:
-    """Its traceback starts at the user's own code."""
+    """The row for an exception. Its traceback starts at the user's own code."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_RUNTIME):
         frames = frames.tb_next

@@ -40,7 +40,8 @@ class _Row:
     def __init_subclass__(cls, stored_as: str = "") -> None:
         dataclass(frozen=True, kw_only=True, eq=False)(cls)
         if stored_as:
-            _CLASSES[stored_as], _KINDS[cls] = cls, stored_as
+            _CLASSES[stored_as] = cls
+            _KINDS[cls] = stored_as
             facts = (one for one in fields(cls) if one.name not in ("node", "content"))  # type: ignore[arg-type]
             _DEFAULTS[cls] = {one.name: one.default for one in facts}
 

@@ -45,7 +45,9 @@ def _asked_about(rt: StepRuntime, spec: Spec, item: int) -> list[rows.CallAsked]
 
 def confirming_role(spec: Spec) -> str | None:
     """Who must agree to each single call. A fan-out's list is confirmed as a whole instead."""
-    return None if isinstance(spec, ActionSpec) and spec.each else spec.confirm
+    if isinstance(spec, ActionSpec) and spec.each:
+        return None
+    return spec.confirm
 
 
 def guards_before_confirming(spec: Spec, items: Iterable[int]) -> Iterator[tuple[int, Sequence[GuardSpec]]]:
@@ -141,7 +143,9 @@ class _Admission:
     @property
     def _may_have_happened(self) -> bool:
         unknown = self._rt.state.current.outcome_unknown
-        return bool(unknown) if self._item == rows.WHOLE_LIST else self._item in unknown
+        if self._item == rows.WHOLE_LIST:
+            return bool(unknown)
+        return self._item in unknown
 
     def _ruling(self, sources: Sequence[Source], answers: Sequence[CallAnswer]) -> Ruling:
         spec = self._call.spec

@@ -53,7 +53,7 @@ def tool_arguments(call: Call, written: Mapping[str, Any], known: Classes) -> Ar
 
 
 def action_arguments(call: Call, known: Classes, item: int | None = None) -> Arguments:
-    """With no `item`, an `Each` parameter has its whole list."""
+    """An action's arguments. With no `item`, an `Each` parameter has its whole list."""
     shown = Arguments()
     for param in call.spec.params:
         if param.kind is Kind.ADVICE:
@@ -73,13 +73,16 @@ def action_arguments(call: Call, known: Classes, item: int | None = None) -> Arg
 
 def _add(shown: Arguments, param: Param, value: Any) -> Any:
     """Returns the value as it would be stored."""
-    declared, many = stored_name(param.cls), isinstance(value, list)
+    declared = stored_name(param.cls)
+    many = isinstance(value, list)
     try:
         packs = [_packed(one) for one in (value if many else [value])]
         data = [one and data_with_classes(one, declared) for one in packs]
     except InputError:
         # Only a parameter's default can be something that the board would refuse.
-        packs, data, many = [None], [describe_value(value)], False
+        packs = [None]
+        data = [describe_value(value)]
+        many = False
     shown.data[param.name] = data if many else data[0]
     shown.lines.append(f"{param.name} = {describe_value(value)}")
     return packs if many else packs[0]

@@ -63,7 +63,8 @@ class StepContext:
     def now(self) -> datetime:
         if self._as_of:
             return self._as_of
-        rt, call = self._rt, self._call
+        rt = self._rt
+        call = self._call
         now = rt.host.world.now()
         if len(call.clock) < _READINGS_KEPT:
             call.clock.append(now)
@@ -83,7 +84,9 @@ class StepContext:
 
     @cached_property
     def llm(self) -> LLM:
-        rt, call, item = self._rt, self._call, self._item
+        rt = self._rt
+        call = self._call
+        item = self._item
         return ModelCaller(
             rt.host.world.models(item), StepWatch(rt, call, self._attempt, item), rt.tasks.loop
         )
@@ -123,7 +126,8 @@ class StepContext:
 
 def recall_for(rt: StepRuntime, call: Call, attempt: Attempt, item: int) -> Reader:
     thread = (rt.state.start.content or {}).get("thread")
-    view, turn = replace(rt.recorder.view(call), item=item), rt.state.start.turn
+    view = replace(rt.recorder.view(call), item=item)
+    turn = rt.state.start.turn
     return rt.host.world.reader(view, thread, attempt.recalled, turn, rt.principal)
 
 
@@ -173,7 +177,8 @@ class StepWatch(Reporting):
         super().retrying(reason, seconds)
 
     def spent(self, done: Exchange, usage: Usage) -> None:
-        rt, call = self._rt, self._call
+        rt = self._rt
+        call = self._call
         rt.meter.spend(usage)
         words: dict[str, Any] = {"sent": done.sent, "reply": done.reply}
         if done.turn.calls or done.stop != "end":
@@ -182,7 +187,8 @@ class StepWatch(Reporting):
         if done.repair:
             words["repair"] = True
         if self._results:
-            words["results"], self._results = self._results, []
+            words["results"] = self._results
+            self._results = []
         row = rows.ModelCall(
             node=call.node,
             step=call.step,

@@ -93,12 +93,12 @@ def _has_acted(child: State) -> bool:
 def create_child(
     rt: StepRuntime, tx: Tx, call: Call[StepSpec], keeps: Mapping[str, Any] | None = None
 ) -> None:
-    spec, [[output]], child_id = call.spec, call.spec.outcomes, new_id("run")
-    graph, grants, read = (
-        rt.graph.children[spec.name],
-        rt.state.grants.ids(call.grants),
-        rt.state.authority_read,
-    )
+    spec = call.spec
+    [[output]] = call.spec.outcomes
+    child_id = new_id("run")
+    graph = rt.graph.children[spec.name]
+    grants = rt.state.grants.ids(call.grants)
+    read = rt.state.authority_read
     rt.recorder.begin(tx, call, acting=spec.acts)
     rt.recorder.hold_open(call, child=child_id, acted=rt.recorder.nearest_grants(call) if spec.acts else [])
     first: list[rows.Row] = [

@@ -33,7 +33,9 @@ def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> dict[str, Eff
 def graph_for(tx: Tx, host: Host, run_id: str) -> Graph | None:
     run = runs.find(tx, run_id)
     graph = host.graphs.get(runs.root_of(tx, run).agent)
-    return graph.delegate_named(run.agent) if graph and run.parent else graph
+    if graph and run.parent:
+        return graph.delegate_named(run.agent)
+    return graph
 
 
 def calls_of_run(state: State, run_id: str, graph: Graph | None) -> dict[str, EffectCall]:

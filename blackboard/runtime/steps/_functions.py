@@ -25,7 +25,8 @@ def start(
     as_of: datetime | None = None,
 ) -> Task:
     """`extra` supplies a candidate, a draft or a critique. `as_of` stands in for the clock."""
-    spec, function = call.spec, function or call.spec.body
+    spec = call.spec
+    function = function or call.spec.body
 
     stand_in = rt.host.world.stand_in(rt.graph, call, item)
 

@@ -69,7 +69,7 @@ Outcome: TypeAlias = Completed | Errored | Barred | Parked | Unknown | Happened 
 
 
 class Invocation:
-    """As it stands, this calls an action or one item of it. Tool calls and child runs override what differs."""
+    """A call of an action, or of one item of a fan-out. Tool calls and child runs override what differs."""
 
     def __init__(self, rt: StepRuntime, call: Call, item: int = 0) -> None:
         self.rt = rt

@@ -35,7 +35,7 @@ def invoke(rt: StepRuntime, invocation: Invocation) -> Waiting[Outcome]:
 def invoke_all(
     rt: StepRuntime, invocations: Iterable[Invocation], take: Taker, at_once: int
 ) -> Waiting[Ending | None]:
-    """The same for several, which overlap. Those that have started are always seen out."""
+    """Invoke several at a time. Once one stops the step, no more start, and those under way are still recorded."""
     todo = iter(invocations)
     running: dict[Task, Invocation] = {}
     left_over: list[tuple[Invocation, Outcome]] = []
@@ -83,7 +83,7 @@ def wait_on(rt: StepRuntime, outcomes: Sequence[tuple[Invocation, Outcome]]) -> 
 
 
 def admit(rt: StepRuntime, invocation: Invocation) -> Waiting[Outcome | None]:
-    """None if it may start now. An effect's intent is then on record."""
+    """Check the call and put it before the gate. Returns None if it may start, with an effect's intent on record."""
     is_a_retry = invocation.may_have_happened
     try:
         outcome: Outcome | None = invocation.prepare()

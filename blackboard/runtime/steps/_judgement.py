@@ -159,7 +159,7 @@ def note_verdict(
     by: str | None = None,
     **facts: Any,
 ) -> None:
-    """Each verdict has a node of its own, so that erasing its memory blanks its reason and nothing else."""
+    """Journal a verdict under a node of its own, so that erasing its memory blanks its reason and nothing else."""
     node = f"{call.node}/{memory}"
     logged = {"step": call.spec.name, "memory": memory, "verdict": verdict}
     if memory and (row := records.load(tx, [memory]).get(memory)):

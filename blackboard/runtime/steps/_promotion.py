@@ -105,7 +105,8 @@ def _difference(rt: StepRuntime, call: Call[PromotionSpec]) -> tuple[list[str], 
     """The actions that a grant would take out of the plan, and those that it would put in."""
     if rt.graph.utility:
         return [], []
-    specs, other = rt.graph.specs, rt.planner.route(without=[call.spec.name])
+    specs = rt.graph.specs
+    other = rt.planner.route(without=[call.spec.name])
     granted = [name for name, _ in rt.state.plan if specs[name].role != "promotion"]
     refused = (
         [name for name in other.names if specs[name].role != "promotion"] if isinstance(other, Route) else []
@@ -126,7 +127,8 @@ def _admit(
     own: bool,
 ) -> None:
     """The only place where an `Approved` value reaches the board."""
-    [[output]], classes = call.spec.outcomes, rt.graph.classes
+    [[output]] = call.spec.outcomes
+    classes = rt.graph.classes
     plain = value["type"] == output.facts[0].partition("@")[0]
     cls = output.cls if plain else type(unpack(value, output.cls, classes, granted=True))
     link(tx, [grant], call.node, Edge.ENABLED)
@@ -162,7 +164,8 @@ def _take_decision(rt: StepRuntime, call: Call[PromotionSpec], asked: rows.Asked
 def _take(
     rt: StepRuntime, tx: Tx, call: Call[PromotionSpec], asked: rows.Asked, answer: Answer
 ) -> tuple[rows.Verdict, str]:
-    id, denied = answer.given.get("grant"), answer.state in ("denied", "expired")
+    id = answer.given.get("grant")
+    denied = answer.state in ("denied", "expired")
     grant = grants.find(tx, id) if id and not gate.dead_grants(tx, [id], rt.recorder.view()) else None
     if id and grant and grant.value:
         note_verdict(rt, tx, call, rows.Judged, asked.memory, "granted", answer.reason, answer.by)

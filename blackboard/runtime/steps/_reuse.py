@@ -33,7 +33,8 @@ from ._wait import asks_role
 
 class Reuse:
     def __init__(self, rt: StepRuntime, keeps: Keeping) -> None:
-        self._rt, self._keeps = rt, keeps
+        self._rt = rt
+        self._keeps = keeps
         self._states = {
             id: rt.journal.read(partial(read_state, run_id=id))
             for id in runs_of([*keeps.results, keeps.unfinished])
@@ -89,7 +90,9 @@ class Reuse:
         return False
 
     def _keep_result(self, call: Call[StepSpec], span: Span) -> Waiting[bool]:
-        rt, spec, state = self._rt, call.spec, self._earlier[span.node][1]
+        rt = self._rt
+        spec = call.spec
+        state = self._earlier[span.node][1]
         if spec.gated or not same_inputs(span.inputs, call.entries) or misfit(rt.graph, spec, span):
             return False
         if not isinstance(span.end, rows.Done) or _had_grants_of_its_own(state, span):
@@ -114,7 +117,8 @@ class Reuse:
         return (yield from asks_role(self._rt, call)) == [role]
 
     def _keep_effect(self, span: Span) -> None:
-        rt, spec = self._rt, self._rt.graph.specs.get(span.step)
+        rt = self._rt
+        spec = self._rt.graph.specs.get(span.step)
         if spec is None or misfit(rt.graph, spec, span):
             raise _cannot_keep(span, "today's agent has no step that makes its result")
         found = ((fact, rt.state.board.newest(fact)) for fact in span.inputs)
@@ -130,11 +134,14 @@ class Reuse:
             raise _cannot_keep(span, "something that it stood on was revoked or erased")
 
     def _commit(self, call: Call[StepSpec], span: Span, tx: Tx, *, effect: bool) -> bool:
-        rt, state, old = self._rt, self._earlier[span.node][1], span.end
+        rt = self._rt
+        state = self._earlier[span.node][1]
+        old = span.end
         assert isinstance(old, rows.Done)
         if undone(tx, state, span):
             return False
-        call.advice, call.advised = {}, call.advised or any(entry.advised for entry in span.outputs)
+        call.advice = {}
+        call.advised = call.advised or any(entry.advised for entry in span.outputs)
         rt.recorder.begin(tx, call)
         acted = self._link(tx, call, span, acted=effect)
         outcome = outcome_for(call.spec, span) or 0
@@ -155,7 +162,8 @@ class Reuse:
 
     def _link(self, tx: Tx, call: Call[StepSpec], span: Span, *, acted: bool) -> list[str]:
         """So that revoking or erasing what the earlier step stood on reaches this one. Returns its grants."""
-        state, advice = self._earlier[span.node][1], memories_of(span)
+        state = self._earlier[span.node][1]
+        advice = memories_of(span)
         # Only its authority then is known of advice that an earlier step read.
         call.read |= {
             id: span.read.get(id) or [state.all_read.get(id, 0), 0]
@@ -169,7 +177,8 @@ class Reuse:
         return behind
 
     def _can_go_on(self, call: Call[StepSpec], span: Span) -> bool:
-        spec, state = call.spec, self._earlier[span.node][1]
+        spec = call.spec
+        state = self._earlier[span.node][1]
         loops = isinstance(spec, ActionSpec) and bool(spec.loop)
         in_parts = isinstance(spec, ActionSpec) and bool(spec.each or spec.loop or spec.refine)
         if not (in_parts or isinstance(spec, DelegateSpec)) or not same_inputs(span.inputs, call.entries):
@@ -185,7 +194,8 @@ class Reuse:
         return bool(_progress(span, spec)) and not self._rt.journal.read(lambda tx: undone(tx, state, span))
 
     def _carry(self, call: Call[StepSpec], span: Span, tx: Tx) -> None:
-        rt, spec = self._rt, call.spec
+        rt = self._rt
+        spec = call.spec
         if isinstance(spec, DelegateSpec):
             create_child(rt, tx, call, self._keeps.inside)
         elif reason := undone(tx, self._earlier[span.node][1], span):
@@ -200,7 +210,7 @@ class Reuse:
 
 
 def _had_grants_of_its_own(state: State, span: Span) -> bool:
-    """As a confirmed step has, or one whose tools or delegate were given some. They are not among its inputs."""
+    """Whether the step relied on grants beyond its inputs': a confirmation's, or those of its tools or delegate."""
     end = span.end if isinstance(span.end, rows.Done) else None
     watched = [state.board.entries[id] for row in span.all(rows.Opened) for id in row.watched]
     watched += [state.board.entries[id] for id in (end.watched if end else ())]

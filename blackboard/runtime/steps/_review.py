@@ -71,7 +71,8 @@ def _grant_in_a_set_stands(rt: StepRuntime, grant: str) -> Waiting[bool]:
 def judge_again(rt: StepRuntime, grants: Iterable[str]) -> Waiting[None]:
     """Overrule each of these grants that the running code would not give."""
     for grant in grants:
-        granted, known = rt.state.granted[grant], rt.state.grants
+        granted = rt.state.granted[grant]
+        known = rt.state.grants
         stands, code = yield from _grant_stands(
             rt, grant, granted, used=bool(known.among([grant], known.acted))
         )
@@ -91,7 +92,8 @@ def _record(rt: StepRuntime, row: rows.Rejudged, tx: Tx) -> None:
 def _grant_stands(
     rt: StepRuntime, grant: str, granted: Granted, used: bool
 ) -> Waiting[tuple[bool, str | None]]:
-    done, spec = granted.done, rt.graph.specs.get(granted.done.step)
+    done = granted.done
+    spec = rt.graph.specs.get(granted.done.step)
     if spec is None:
         return False, None
     if isinstance(done, rows.Gathered):
@@ -132,10 +134,8 @@ def _stands(rt: StepRuntime, call: Call[PromotionSpec], earlier: _Earlier) -> Wa
         return gate.rule_version(call.spec, rt.floor(call), found.cause if found else None, against)
 
     code = rt.journal.read(version)
-    changed, called_a_model = (
-        gate.rule_changed(earlier.code, code),
-        call.node in rt.state.called_a_model,
-    )
+    changed = gate.rule_changed(earlier.code, code)
+    called_a_model = call.node in rt.state.called_a_model
     if not gate.must_judge_again(
         call.spec,
         earlier.code,
@@ -153,7 +153,8 @@ def _stands(rt: StepRuntime, call: Call[PromotionSpec], earlier: _Earlier) -> Wa
 def _would_be_given(
     rt: StepRuntime, call: Call[PromotionSpec], earlier: _Earlier, changed: bool
 ) -> Waiting[bool]:
-    spec, record = call.spec, None
+    spec = call.spec
+    record = None
     if (spec.candidate is None) != (earlier.memory is None) or (changed and rt.planner.false_condition(spec)):
         return False
     if spec.candidate and earlier.memory:
@@ -164,7 +165,9 @@ def _would_be_given(
         if not (record := rt.journal.write(partial(wanted.one, id=earlier.memory), audited=True)):
             # Its grant has ended, if it has one. Only changed code is a reason to start afresh.
             return not changed and not rt.journal.read(partial(_is_live, rt, earlier.grant))
-    as_of, rejections, earlier_try = None if changed else moment(earlier.at), 0, None
+    as_of = None if changed else moment(earlier.at)
+    rejections = 0
+    earlier_try = None
     # A rule may answer otherwise each time. A second answer of the same kind tells that from a change.
     while rejections < (1 if changed else 2):
         verdict = verdict_from(rt, call, (yield from run_rule(rt, call, record, as_of)))

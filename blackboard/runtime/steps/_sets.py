@@ -42,7 +42,7 @@ class CurrentSet:
         return Ending(Status.WAITING, f"{self.waiting[0].step} waits for a decision: {asked}")
 
     def entry(self, param: Param, rt: StepRuntime) -> Entry:
-        """Each value is the one in its grant, so this is made by the gate as much as any on the board."""
+        """The set as an entry of the board. It counts as granted, since each value is read from its grant."""
         bits = rt.state.grants.bits(self.values)
         return Entry(param.fact, [param.fact], list(self.values.values()), grants=bits, granted=True)
 
@@ -82,7 +82,8 @@ def _gather(rt: StepRuntime, rules: tuple[PromotionSpec, ...]) -> Waiting[Curren
         elif not rt.planner.false_condition(rule):
             call.grants |= rt.state.grants.upon
             yield from _gather_from(rt, call, found)
-    view, granted = rt.recorder.view(), list(found.values)
+    view = rt.recorder.view()
+    granted = list(found.values)
     found.checks.append(lambda tx: not gate.dead_grants(tx, granted, view))
     return found
 
@@ -99,7 +100,8 @@ def _gather_from(rt: StepRuntime, call: Call[PromotionSpec], found: CurrentSet) 
     pool = rt.journal.write(read, audited=True)
     found.checks.append(lambda tx: read(tx).deciding == pool.deciding)
     for left_out in (*pool.missed, *pool.too_weak[:_NAMED]):
-        why, gap = f"it is under the floor of {call.spec.name}", left_out in pool.missed
+        why = f"it is under the floor of {call.spec.name}"
+        gap = left_out in pool.missed
         if gap:
             found.gaps[left_out.id] = why = f"{why}, which its developer did not set"
         if (call.node, left_out.id) not in rt.state.members:
@@ -130,7 +132,9 @@ class _Pool:
 
 
 def _candidates(rt: StepRuntime, call: Call[PromotionSpec], key: str | None, tx: Tx) -> _Pool:
-    rule, floor, pool = call.spec, rt.floor(call), _Pool()
+    rule = call.spec
+    floor = rt.floor(call)
+    pool = _Pool()
     if rule.candidate is None:
         return _Pool([None])
     own = max(Authority.MEMBER, rule.min_authority or Authority.MEMBER), rule.min_confidence or 0
@@ -165,12 +169,13 @@ def _live_values(rt: StepRuntime, call: Call[PromotionSpec], only: str | None = 
 def _member(
     rt: StepRuntime, call: Call[PromotionSpec], record: Record | None, live: dict[str, Packed]
 ) -> Waiting[rows.Member]:
-    """Its verdict from before if that still holds, and otherwise a new one."""
+    """The earlier verdict on a candidate if that still holds, and otherwise a new one."""
     place = call.node, record.id if record else None
     earlier = rt.state.members.get(place)
     if earlier and earlier.verdict == "escalated":
         earlier = _take_answer(rt, call, earlier)
-        live |= _live_values(rt, call, earlier.grant) if earlier and earlier.grant else {}
+        if earlier and earlier.grant:
+            live |= _live_values(rt, call, earlier.grant)
     if earlier and earlier.grant and earlier.grant not in live:
         earlier = _if_revoked(rt, call, earlier)
     if earlier and earlier.verdict != "ineligible":
@@ -184,7 +189,7 @@ def _member(
 
 
 def _take_answer(rt: StepRuntime, call: Call[PromotionSpec], asked: rows.Member) -> rows.Member | None:
-    """None if the request was withdrawn, so that the memory is judged afresh."""
+    """Record a person's answer about a candidate. Returns None if the request was withdrawn, to judge it afresh."""
     answer = rt.journal.write(partial(gate.answer_to, id=str(asked.request)), audited=True)
     if answer.state == "open":
         return asked

@@ -25,7 +25,7 @@ _LOST_RESULT = "It was performed, but its result was lost. A person has confirme
 
 
 def call_tools(tools: LoopTools, calls: Sequence[ToolCall], first_item: int) -> Waiting[Ending | None]:
-    """None once every call has its result in the journal."""
+    """Make a round's calls. Returns what the run must wait for, or None once each has its result in the journal."""
     rt = tools.rt
     current = rt.state.current
     todo = [(item, asked) for item, asked in enumerate(calls, first_item) if item not in current.results]
@@ -91,7 +91,9 @@ class _ToolInvocation(Invocation):
         if effect := self.rt.state.effects.get((self.call.node, self.item)):
             return effect.began.content
         asked = self.rt.state.current.call_requests.get(self.item)
-        return asked[-1].content["arguments"] if asked and asked[-1].content else None
+        if asked and asked[-1].content:
+            return asked[-1].content["arguments"]
+        return None
 
     def arguments(self) -> Arguments:
         return tool_arguments(self.call, self._written or {}, self.rt.graph.classes)
@@ -142,7 +144,7 @@ class _ToolInvocation(Invocation):
         return True
 
     def _result(self, outcome: Outcome) -> tuple[Turn, bool]:
-        """With whether the tool ran. For an effect, that means that it was performed."""
+        """What goes back to the model, and whether the tool ran. For an effect, that means that it was performed."""
         asked = self._asked
         is_effect = self.call.spec.effect
         match outcome:
@@ -170,4 +172,6 @@ class _ToolInvocation(Invocation):
         if self._tools.function and isinstance(outcome, Completed | Errored):
             pending = gather(self._tools.call, self._tools.function)
             through_the_step = [pending.pop(0) for _ in range(len(pending))]
-        return [*outcome.claims, *through_the_step] if isinstance(outcome, Completed) else []
+        if isinstance(outcome, Completed):
+            return [*outcome.claims, *through_the_step]
+        return []

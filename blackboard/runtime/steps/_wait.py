@@ -26,7 +26,8 @@ def ask_for_value(
     terms = Terms(wait.to, int(least), expects=[[stored_name(call.spec.waits.output.cls)]])
 
     def ask(tx: Tx) -> None:
-        words, timeout = {"question": wait.question}, seconds(wait.timeout, "timeout=")
+        words = {"question": wait.question}
+        timeout = seconds(wait.timeout, "timeout=")
         rt.recorder.ask(tx, call, "value", terms, words, timeout, item=0, read=call.read, code=call.spec.code)
 
     rt.recorder.remembering(call, claims, ask, audited=True)
@@ -35,7 +36,8 @@ def ask_for_value(
 
 
 def take_value(rt: StepRuntime, call: Call[ActionSpec], asked: rows.Asked) -> Waiting[Ending | None]:
-    answer, spec = rt.recorder.answer_to(asked), call.spec
+    answer = rt.recorder.answer_to(asked)
+    spec = call.spec
     assert spec.waits
     late = StepError(f"{spec.name} got no {spec.waits.output.slot}: its request is {answer.state}.")
     if answer.state in ("open", "answered") and (yield from _would_ask_another_role(rt, call, answer.role)):
@@ -75,7 +77,7 @@ def asks_role(rt: StepRuntime, call: Call[ActionSpec]) -> Waiting[list[str | Non
 
 
 def note_skipped_wait(rt: StepRuntime, call: Call[ActionSpec]) -> None:
-    """It answered for itself. If it declares only `Wait[T]`, `check()` could not foresee that."""
+    """Report an advised step that declares only `Wait[T]` and answered for itself, which `check()` cannot foresee."""
     spec = call.spec
     effect = rt.graph.unconfirmed_effect_after.get(spec.name, "an effect" if rt.feeds_effect else None)
     if effect and call.advised and not spec.gated and not (spec.waits and spec.waits.optional):

@@ -26,7 +26,7 @@ from blackboard import (
 )
 from blackboard.actions import graph_of
 from blackboard.testing import ScriptedModel
-from tests.past.desk import Filed, Link, Page, Topic, World, newsletter
+from tests.history.desk import Filed, Link, Page, Topic, World, newsletter
 from tests.support import MEMBER, OWNER, A, B, C, Habit, Out, Pass, Tip, answer, at_once, gated, step, tell
 
 call = ScriptedModel.call

@@ -1,7 +1,7 @@
 import pytest
 
 from blackboard.testing import ScriptedModel
-from tests.past.desk import World
+from tests.history.desk import World
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from blackboard import (
 )
 from blackboard.models import ModelCaller, Models, Unavailable
 from blackboard.testing import ScriptedModel
-from tests.llm.servers import PATHS, PDF, PNG, Says, error, llm, mocked, model_at
+from tests.models.servers import PATHS, PDF, PNG, Says, error, llm, mocked, model_at
 from tests.support import A, B, Out, server
 
 pytestmark = pytest.mark.parametrize("api", [*PATHS[:3], pytest.param(PATHS[3], marks=pytest.mark.slow)])

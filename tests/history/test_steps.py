@@ -4,7 +4,7 @@ import pytest
 
 from blackboard import Agent, Context, DefinitionError, Each, Injected, Loop, Message, NotPerformed, Status
 from blackboard.testing import ScriptedModel
-from tests.past.desk import Draft, Link, Page, Topic, World, newsletter
+from tests.history.desk import Draft, Link, Page, Topic, World, newsletter
 from tests.support import MEMBER, OWNER, A, B, C, Out, Tip, raises, step, tell
 
 

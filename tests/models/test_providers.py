@@ -25,7 +25,7 @@ from blackboard import (
 )
 from blackboard.models import Unavailable, _anthropic, _chat_completions, _failures, _responses
 from blackboard.testing import ScriptedModel
-from tests.llm.servers import APIS, PNG, Says, asker, error, llm, mocked, said, whole
+from tests.models.servers import APIS, PNG, Says, asker, error, llm, mocked, said, whole
 from tests.support import A, Out, server
 
 

@@ -21,7 +21,7 @@ from blackboard import (
 )
 from blackboard.store import audit
 from blackboard.testing import FakeContext, ScriptedModel
-from tests.llm.servers import PATHS, PNG, Says, asker, error, llm, mocked
+from tests.models.servers import PATHS, PNG, Says, asker, error, llm, mocked
 from tests.support import OWNER, A, B, Out, Pass, Tip, gated, step
 
 

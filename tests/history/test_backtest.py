@@ -19,9 +19,9 @@ from blackboard import (
 )
 from blackboard.rules import newer_than
 from blackboard.testing import ScriptedModel
-from tests.governance.test_agreement import Bill, claim, dispute, payer
-from tests.past.test_replay import everything
-from tests.past.test_rerun import editor
+from tests.gate.test_agreement import Bill, claim, dispute, payer
+from tests.history.test_replay import everything
+from tests.history.test_rerun import editor
 from tests.support import BOT, MEMBER, OWNER, A, B, Habit, Out, Pass, answer, gated, step, tell
 
 call = ScriptedModel.call

@@ -24,8 +24,8 @@ from blackboard import (
 from blackboard._runtime import host_of
 from blackboard.store import tables
 from blackboard.testing import ScriptedModel, assert_replays
-from tests.past.desk import Filed, Link, Page, Topic, World, newsletter
-from tests.past.test_rerun import editor, failed_at
+from tests.history.desk import Filed, Link, Page, Topic, World, newsletter
+from tests.history.test_rerun import editor, failed_at
 from tests.support import MEMBER, OWNER, STRANGER, A, B, Habit, Out, Pass, Tip, answer, gated, step, tell
 
 call = ScriptedModel.call
