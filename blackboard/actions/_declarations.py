@@ -171,6 +171,8 @@ def _take_fingerprint(spec: StepSpec) -> None:
         spec.code = fingerprint([spec.body.call, *keys, *conditions], classes)
     elif isinstance(spec, ActionSpec) and spec.waits:
         spec.code = fingerprint([spec.body.call, *conditions])
+    elif isinstance(spec, ActionSpec) and spec.confirm:
+        spec.code = fingerprint(conditions)
 
 
 def _body(spec: ActionSpec, declaration: Declaration, mistakes: list[str]) -> None:

@@ -250,7 +250,7 @@ class ActionSpec(StepSpec, Guardable):
     skips_errors: bool = False
     """A fan-out that goes on without the items that fail."""
     code: str = ""
-    """For one that waits, a fingerprint of the code that decides whom it asks."""
+    """For one that waits or is confirmed, a fingerprint of the code that decides whether it asks, and whom."""
 
     @property
     def tools(self) -> tuple[ToolSpec, ...]:

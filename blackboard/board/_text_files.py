@@ -15,7 +15,7 @@ def decode_text(data: bytes, what: str) -> str:
     try:
         text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeError as error:
-        raise InputError(f"{what} is not UTF-8 text. Save it as UTF-8.") from error
+        raise InputError(f"{what} is not UTF-8 text, or is damaged. Save it as UTF-8.") from error
     if "\0" in text:
         raise InputError(f"{what} holds NUL characters, so it is not UTF-8 text. Save it as UTF-8.")
     return text

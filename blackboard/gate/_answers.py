@@ -1,6 +1,6 @@
 """Answers to requests. Each counts only for what its giver was shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, cast
 
@@ -19,7 +19,7 @@ from ..board import (
 )
 from ..memory._reader import by_id
 from ..memory._rows import View
-from ..store import Edge, Tx, audit, link, person, requests
+from ..store import Edge, Tx, audit, grants, link, person, requests
 from ..store.requests import RequestKind, StoredRequest, Vote
 from ._grants import GrantProposal, dead_grants, write_grant
 from ._proposed_calls import CallAnswer
@@ -155,11 +155,12 @@ def answer(
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)
 
 
-def call_answer(tx: Tx, view: View, request: str, marks: Sequence[str], *, forced: bool) -> CallAnswer:
-    """Where a request about a call stands, for `rule_on_call`."""
-    answer = answer_to(tx, request)
+def call_answer(tx: Tx, view: View, asked: CallAnswer, *, forced: bool) -> CallAnswer:
+    """Fill in where a request about a call stands, for `rule_on_call`."""
+    answer = answer_to(tx, asked.request)
     if answer.state in ("denied", "expired"):
-        return CallAnswer(request, marks, no=SaidNo(answer.by, answer.reason, forced))
+        return replace(asked, no=SaidNo(answer.by, answer.reason, forced))
     grant = answer.given.get("grant")
-    is_live = grant is not None and not dead_grants(tx, [grant], view)
-    return CallAnswer(request, marks, is_open=answer.state == "open", grant=grant if is_live else None)
+    if grant and dead_grants(tx, [grant], view):
+        return replace(asked, revoked=grants.find(tx, grant).state == "revoked")
+    return replace(asked, is_open=answer.state == "open", grant=grant)

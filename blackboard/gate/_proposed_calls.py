@@ -4,6 +4,7 @@ Any rejection refuses the call, and nobody is asked. Otherwise the reasons to as
 each role. If there are none, or each has its yes, the call is allowed.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,8 @@ from ._rulings import Ask, Gaps, Reason, RuleSaid, Ruling, SaidNo, UnderFloor, W
 from ._sources import Source
 
 _SOURCES_NAMED = 3
+_EVERY_REASON = "*"
+_CLOCK_TIME = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,13 @@ class GuardVerdict:
     ask: str | None = None
     """The role to ask if the guard allows a call that weak advice or a gap stands behind."""
     gaps: Mapping[str, str] = field(default_factory=dict)
+    worded_by_a_model: bool = False
+
+    @property
+    def key(self) -> str:
+        """Stands for its reason, without the parts that would differ each time that the guard runs."""
+        words = "" if self.worded_by_a_model else _CLOCK_TIME.sub("", self.verdict.reason)
+        return f"{digest(self.guard)[:8]}:{digest(words)[:8]}"
 
 
 @dataclass(frozen=True)
@@ -34,15 +44,24 @@ class CallAnswer:
     request: str
     marks: Sequence[str]
     """Of the asks that it answers."""
+    shows: Sequence[str] = ()
     is_open: bool = False
     grant: str | None = None
     """Its yes, while that is live."""
     no: SaidNo | None = None
+    revoked: bool = False
+    """A person took its yes back."""
+
+    def answers(self, ask: Ask) -> bool:
+        shown = _EVERY_REASON in self.shows or set(ask.shows) <= set(self.shows)
+        return ask.mark in self.marks and shown and bool(self.is_open or self.grant)
 
 
-def guard_verdict(guard: GuardSpec, returned: object, gaps: Mapping[str, str]) -> GuardVerdict:
+def guard_verdict(
+    guard: GuardSpec, returned: object, gaps: Mapping[str, str], used_a_model: bool = False
+) -> GuardVerdict:
     """`returned` is what the guard returned or raised."""
-    return GuardVerdict(guard.name, _checked(returned), guard.min_authority, guard.ask, gaps)
+    return GuardVerdict(guard.name, _checked(returned), guard.min_authority, guard.ask, gaps, used_a_model)
 
 
 def _checked(returned: object) -> Allow | Reject | Escalate[Any]:
@@ -131,7 +150,9 @@ def _ask_for(guard: GuardVerdict, reasons: Sequence[Reason]) -> Ask | None:
     verdict = guard.verdict
     if isinstance(verdict, Escalate):
         who = Who(verdict.to, quorum=verdict.quorum, not_speaker=verdict.not_speaker)
-        return Ask(who, _in_words(reasons), seconds(verdict.timeout, "timeout="), about=list(guard.gaps))
+        timeout = seconds(verdict.timeout, "timeout=")
+        shows = [guard.key] if verdict.reason else []
+        return Ask(who, _in_words(reasons), timeout, about=list(guard.gaps), shows=shows)
     if objections := [reason for reason in reasons if not isinstance(reason, RuleSaid)]:
         who = Who(guard.ask) if guard.ask else Who(None, int(Authority.OWNER))
         return Ask(who, _in_words(objections), forced=True, about=list(guard.gaps))
@@ -148,6 +169,7 @@ def one_for_each_role(asks: Iterable[Ask]) -> list[Ask]:
                 min(filter(None, [first.timeout, ask.timeout]), default=None),
                 first.forced and ask.forced,
                 sorted({*first.about, *ask.about}),
+                shows=sorted({*first.shows, *ask.shows}),
             )
         merged[ask.who.role] = ask
     return list(merged.values())
@@ -159,15 +181,18 @@ def _marked(ask: Ask, arguments: Mapping[str, Any]) -> Ask:
 
 
 def _with_answers(reasons: Sequence[Reason], asks: Sequence[Ask], answers: Sequence[CallAnswer]) -> Ruling:
-    usable = {mark: one for one in answers if one.is_open or one.grant for mark in one.marks}
-    asks = [
-        replace(ask, request=answer.request, grant=answer.grant) if (answer := usable.get(ask.mark)) else ask
-        for ask in asks
-    ]
+    asks = [_answered(ask, answers) for ask in asks]
     if all(ask.grant for ask in asks):
         said = [reason.text for reason in reasons if isinstance(reason, RuleSaid) and reason.text]
         return Ruling("allowed", "; ".join(said), reasons, asks)
     return Ruling("escalated", " ".join(filter(None, (ask.question for ask in asks))), reasons, asks)
+
+
+def _answered(ask: Ask, answers: Sequence[CallAnswer]) -> Ask:
+    for answer in reversed(answers):
+        if answer.answers(ask):
+            return replace(ask, request=answer.request, grant=answer.grant)
+    return ask
 
 
 def _in_words(reasons: Sequence[Reason]) -> str:

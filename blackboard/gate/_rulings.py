@@ -102,6 +102,8 @@ class Ask:
     """For a call: equal for two asks if a yes to one answers the other."""
     covers: Sequence[str] = ()
     """The marks of other asks that a yes answers too."""
+    shows: Sequence[str] = ()
+    """A key for each reason that the person is given. A yes does not cover other reasons."""
     request: str | None = None
     """The request that asks it, if one is open or was approved."""
     grant: str | None = None

@@ -81,7 +81,9 @@ def _then(scene: Scene, row: Proposed) -> tuple[Backtested, str]:
             case rows.CallAsked():
                 return "escalated", requests.find(tx, row.request).content.get("reason", "")
             case rows.CallAllowed():
-                return "granted", grants.find(tx, row.grants[0]).reason
+                grant = grants.find(tx, row.grants[0])
+                # An item that the yes to its whole list covered has no request of its own.
+                return ("escalated", "") if grant.approvers else ("granted", grant.reason)
     return "granted", "it had no guard"
 
 

@@ -76,6 +76,7 @@ class Call(Generic[S_co]):
     """For a guard, what `ctx.calls` holds."""
     judging: str | None = None
     """For a rule, the memory that is before it."""
+    used_a_model: bool = False
     began: float | None = None
     attempts: int = 1
     """The most that its function took for one item."""

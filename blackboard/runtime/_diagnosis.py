@@ -94,7 +94,7 @@ def _blocked(planner: Planner, spec: StepSpec) -> str | None:
     if call and call.node in state.refused:
         if state.refused[call.node].denied:
             return "was denied"
-        return "granted nothing"
+        return "was refused at the gate" if spec.effect else "granted nothing"
     if condition := planner.false_condition(spec):
         return f"is barred by its condition {condition.name}, and nothing left can change that"
     if call and state.has_made(call.node):

@@ -23,7 +23,7 @@ def escalating(role="lead", **terms):
 
 
 def yes_to(ruling):
-    return [CallAnswer("req", [ask.mark, *ask.covers], grant="grt") for ask in ruling.asks]
+    return [CallAnswer("req", [ask.mark, *ask.covers], ask.shows, grant="grt") for ask in ruling.asks]
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,12 @@ from blackboard import (
     Loop,
     Message,
     Reject,
+    Remembered,
     Runtime,
     Status,
 )
+from blackboard._runtime import host_of
+from blackboard.store import grants
 from blackboard.testing import ScriptedModel
 from tests.support import MEMBER, OWNER, answer
 
@@ -213,3 +216,96 @@ def test_a_tool_that_a_loop_adds_cannot_hide_behind_a_declared_one(rt):
         return Loop("Look", tools=[look_up])
 
     assert "have one name" in str(rt.run(agent).error)
+
+
+@every_kind
+def test_a_yes_does_not_cover_a_reason_that_a_guard_gives_only_afterwards(rt, kind):
+    paid = []
+    verdicts = [Allow()]
+    agent = payer(kind, lambda cents: verdicts[-1], paid)
+    run = start(rt, agent, kind)
+    verdicts.append(Escalate(to="lead", reason="The account was flagged."))
+    run = answer(rt, agent, run)
+    assert paid == []
+    assert "flagged" in rt.pending()[0].question
+    answer(rt, agent, run)
+    assert paid == [5]
+
+
+def test_a_reason_that_differs_only_in_the_time_of_day_is_no_new_reason(rt):
+    paid = []
+    times = iter(range(10, 60))
+    agent = payer("action", lambda cents: Escalate(to="lead", reason=f"It is 23:{next(times)}."), paid)
+    answer(rt, agent, start(rt, agent, "action"))
+    assert paid == [5]
+
+
+def test_a_reason_that_a_model_words_afresh_is_no_new_reason(open_rt):
+    agent = Agent("payer")
+
+    @agent.goal(effect=True)
+    def pay(bill: Bill) -> Paid:
+        return Paid(cents=bill.cents)
+
+    @agent.guard(pay)
+    def check(ctx: Context) -> Escalate:
+        return Escalate(to="lead", reason=ctx.llm.text("Why ask?"))
+
+    rt = open_rt(llm=ScriptedModel("It is large.", "That is a lot."))
+    assert answer(rt, agent, rt.run(agent, Bill(cents=5))).status is Status.DONE
+
+
+def test_unchanged_code_backtests_the_same_where_a_list_yes_covered_its_items(rt):
+    agent = payer("fan-out", lambda cents: Escalate(to="lead", reason="It is large."), [])
+    answer(rt, agent, start(rt, agent, "fan-out"))
+    assert rt.backtest(agent).changed == []
+
+
+def test_revoking_a_yes_to_an_action_stops_its_run(rt):
+    paid = []
+    agent = payer("action", lambda cents: Allow(), paid)
+    run = start(rt, agent, "action")
+    rt.decide(rt.pending()[0].id, by=MEMBER, approve=True)
+    with host_of(rt).db.read() as tx:
+        [yes] = grants.of_runs(tx, [run.id])
+    rt.revoke(yes, by=OWNER)
+    assert rt.resume(agent, run.id).status is Status.STOPPED
+    assert paid == []
+
+
+class Tip(Remembered): ...
+
+
+def with_a_second_route(**options):
+    agent = Agent("payer")
+
+    @agent.goal(effect=True, confirm="lead", **options)
+    def pay(bill: Bill, tips: list[Tip]) -> Paid:
+        return Paid(cents=bill.cents)
+
+    @agent.goal(effect=True, cost=5)
+    def send_voucher(bill: Bill) -> Paid:
+        return Paid(cents=bill.cents)
+
+    return agent
+
+
+def test_a_no_counts_even_if_changed_code_would_not_have_asked(rt):
+    def is_large(bill: Bill) -> bool:
+        return bill.cents > 100
+
+    run = rt.run(with_a_second_route(), Bill(cents=5))
+    run = answer(rt, with_a_second_route(when=is_large), run, approve=False)
+    assert (run.status, run.actions) == (Status.STOPPED, [])
+
+
+def test_an_unchanged_condition_that_turns_false_does_not_discard_a_yes(rt):
+    office = {"open": True}
+
+    def is_open(bill: Bill) -> bool:
+        return office["open"]
+
+    agent = with_a_second_route(when=is_open)
+    run = rt.run(agent, Bill(cents=5))
+    office["open"] = False
+    assert answer(rt, agent, run).actions == ["pay"]

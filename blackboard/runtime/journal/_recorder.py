@@ -365,7 +365,7 @@ class Recorder:
             rows.Asked(node=call.node, step=call.spec.name, request=id, kind=kind, elapsed=elapsed, **more)
         )
 
-    def answer_to(self, asked: rows.Asked) -> Answer:
+    def answer_to(self, asked: rows.Asked | rows.CallAsked) -> Answer:
         return self.journal.write(lambda tx: gate.answer_to(tx, asked.request), audited=True)
 
     def withdraw(self, call: Call, asked: rows.Asked, again: Sequence[str | None] = ()) -> None:

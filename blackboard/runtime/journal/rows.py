@@ -276,6 +276,9 @@ class CallAsked(AtTheGate, stored_as="call_asked"):
     elapsed: float
     forced: bool = False
     covers: Sequence[str] = ()
+    shows: Sequence[str] = ()
+    code: str | None = None
+    """For an action with `confirm=`, the fingerprint of its code."""
     asks: Sequence[Sequence[Any]] = ()
     """Everyone who had to agree, each as a `Who`. It is empty if only the first is known."""
 

@@ -39,7 +39,7 @@ def act(rt: StepRuntime, call: Call[ActionSpec], started: Task | None = None) ->
         return (yield from tool_loop(rt, call))
     if current and current.request:
         return (yield from take_value(rt, call, current.request))
-    if current and _waits_at_the_gate(current) and rt.planner.false_condition(spec):
+    if current and _no_longer_applies(rt, spec, current):
         raise NotStarted
     if spec.each:
         return (yield from fan_out(rt, call, spec.each))
@@ -64,9 +64,14 @@ def act(rt: StepRuntime, call: Call[ActionSpec], started: Task | None = None) ->
     return None
 
 
-def _waits_at_the_gate(current: OpenStep) -> bool:
-    """Nothing of it has run. The code may have changed meanwhile, and given it a condition that does not hold."""
-    return bool(current.call_requests) and not (current.confirmed or current.items or current.outcome_unknown)
+def _no_longer_applies(rt: StepRuntime, spec: ActionSpec, current: OpenStep) -> bool:
+    """Its code changed while it waited to be confirmed, and a condition is now false. A no still counts."""
+    asked = [row for of_item in current.call_requests.values() for row in of_item]
+    if current.confirmed or current.items or current.outcome_unknown:
+        return False
+    if all(row.code in (None, spec.code) for row in asked) or not rt.planner.false_condition(spec):
+        return False
+    return all(rt.recorder.answer_to(row).state not in ("denied", "expired") for row in asked)
 
 
 class _Once(Invocation):

@@ -13,7 +13,7 @@ from ... import gate
 from ...actions import ActionSpec, GuardSpec, Kind, Spec
 from ...gate import Ask, CallAnswer, GrantProposal, Ruling, Source
 from ...store import Edge, Tx, audit, index, link, link_each, person
-from .._outcomes import Ending, Waiting
+from .._outcomes import Ending, Halted, Status, Waiting
 from ..journal import rows
 from ._arguments import Arguments, apply_pins
 from ._effect_calls import effect_calls
@@ -123,7 +123,16 @@ class _Admission:
     def settle(self, tx: Tx) -> Barred | Parked | None:
         requester = self._rt.principal
         sources = gate.sources_of_a_call(tx, self._call.behind, requester.name if requester else None)
-        ruling = self._ruling(sources, self._answers(tx))
+        answers = self._answers(tx)
+        spec = self._call.spec
+        if (
+            isinstance(spec, ActionSpec)
+            and spec.confirm
+            and any(answer.revoked for answer in answers)
+            and not self._may_have_happened
+        ):
+            raise Halted(Ending(Status.STOPPED, f"the confirmation of {spec.name} has ended"))
+        ruling = self._ruling(sources, answers)
         if ruling.outcome == "rejected":
             self._refuse(tx, ruling, sources)
             return Barred(ruling.reason, ruling.said_no)
@@ -171,7 +180,9 @@ class _Admission:
             ]
         view = self._rt.recorder.view()
         return [
-            gate.call_answer(tx, view, row.request, [row.mark, *row.covers], forced=row.forced)
+            gate.call_answer(
+                tx, view, CallAnswer(row.request, [row.mark, *row.covers], row.shows), forced=row.forced
+            )
             for row in asked
         ]
 
@@ -236,6 +247,8 @@ class _Admission:
                 request=request,
                 mark=ask.mark,
                 covers=ask.covers,
+                shows=ask.shows,
+                code=call.spec.code if isinstance(call.spec, ActionSpec) and call.spec.confirm else None,
                 asks=[one.who for one in ruling.asks],
                 forced=ask.forced,
                 effect=call.spec.effect,

@@ -180,6 +180,7 @@ class StepWatch(Reporting):
         rt = self._rt
         call = self._call
         rt.meter.spend(usage)
+        call.used_a_model = True
         words: dict[str, Any] = {"sent": done.sent, "reply": done.reply}
         if done.turn.calls or done.stop != "end":
             calls = [[one.name, one.arguments] for one in done.turn.calls]

@@ -58,11 +58,11 @@ def run_guards(rt: StepRuntime, invocation: Invocation, guards: Sequence[GuardSp
     if any(param.kind is Kind.CONTEXT for guard in guards for param in guard.params):
         found.calls = rt.journal.read(partial(effect_calls, rt, call.node, invocation.item))
     for guard in guards:
-        returned = yield from _run(rt, invocation, guard, found)
+        returned, used_a_model = yield from _run(rt, invocation, guard, found)
         gaps = {
             id: why for param in guard.params if is_set(param) for id, why in sets[param.fact].gaps.items()
         }
-        found.verdicts.append(gate.guard_verdict(guard, returned, gaps))
+        found.verdicts.append(gate.guard_verdict(guard, returned, gaps, used_a_model))
         if isinstance(found.verdicts[-1].verdict, Reject):
             break
     return found
@@ -75,8 +75,10 @@ def _give(call: Call, param: Param, entry: Entry) -> None:
     call.grants |= entry.grants
 
 
-def _run(rt: StepRuntime, invocation: Invocation, guard: GuardSpec, found: Findings) -> Waiting[object]:
-    """What it returned or raised."""
+def _run(
+    rt: StepRuntime, invocation: Invocation, guard: GuardSpec, found: Findings
+) -> Waiting[tuple[object, bool]]:
+    """What it returned or raised, and whether it asked a model."""
     call = invocation.call
     entries: dict[str, Entry] = {}
     for param in (param for param in guard.params if param.fact):
@@ -92,7 +94,7 @@ def _run(rt: StepRuntime, invocation: Invocation, guard: GuardSpec, found: Findi
         elif param.kind is not Kind.OPTIONAL or (entry and not entry.granted):
             return Reject(
                 f"its guard {guard.name} needs a {param.fact}, which this step was not started with"
-            )
+            ), False
     # Whether those grants are live is checked when the call is allowed.
     judging = replace(call_on(guard, call.node, entries, 0), advice={}, begun=True, within=call.step)
     if found.calls is not None:
@@ -101,7 +103,7 @@ def _run(rt: StepRuntime, invocation: Invocation, guard: GuardSpec, found: Findi
     task = yield from rt.tasks.wait_for(start(rt, judging, item=invocation.item, extra=argument))
     raise_unless_it_ran(task.error)
     rt.meter.require("tokens", "dollars", "seconds")
-    return task.error or task.value
+    return task.error or task.value, judging.used_a_model
 
 
 def argument_for_a_guard(values: Mapping[str, Any], param: Param) -> Any:

@@ -121,6 +121,8 @@ def _convert_calls(connection: sa.Connection, rows: list[_Row]) -> None:
     for row in rows:
         if row.kind == "call_asked" and row.content:
             row.content = f'{{"arguments":{row.content}}}'
+            # Which reasons it showed was not recorded, and a yes covered them all.
+            row.facts["shows"] = ["*"]
         elif row.kind == "asked" and row.facts["kind"] == "confirm":
             confirmation = row.facts["request"]
             _as_a_call(connection, row, [one for one in rows if one.node == row.node])
@@ -147,6 +149,7 @@ def _as_a_call(connection: sa.Connection, row: _Row, of_its_step: list[_Row]) ->
         "mark": digest(who, [], arguments)[:16],
         "effect": "expects" in opened.facts,
         "elapsed": row.facts["elapsed"],
+        "code": row.facts.get("code"),
     }
     row.content = row.content and f'{{"pins":{row.content}}}'
 
