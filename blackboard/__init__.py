@@ -44,6 +44,7 @@ from .board import (
     StepError,
     StoreError,
     Verdict,
+    Vouched,
     Wait,
     render,
 )
@@ -121,6 +122,7 @@ __all__ = [
     "StepError",
     "StoreError",
     "Verdict",
+    "Vouched",
     "Wait",
     "render",
 ]

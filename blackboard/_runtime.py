@@ -28,7 +28,7 @@ from .board import (
     validate_label,
     validate_text,
 )
-from .gate import Request
+from .gate import Request, StandingGrant
 from .history import (
     Backtest,
     Replay,
@@ -430,6 +430,7 @@ class Runtime(HasPool):
         value: object = None,
         agent: Agent | None = None,
         once: bool = False,
+        always: bool = False,
     ) -> Request:
         """Approve or deny a request of the kind `promotion` or `confirm`. Resume its run afterwards.
 
@@ -438,11 +439,12 @@ class Runtime(HasPool):
             by: Who decides. They need the request's role and authority.
             approve: True or False. The first answer from each person stands.
             reason: Kept in the audit, and shown by `why`.
-            value: Corrects what a promotion proposed, for this run alone: a dict with the fields to change, or an
-                instance. Fields that it does not name keep their proposed values. If the request needs more
-                approvals, it is closed, and a new one asks the others about the corrected value.
+            value: Corrects a promotion's value or a call's arguments, for this run alone: a dict with the fields to
+                change, or an instance. Those that it does not name stay. The guards judge a corrected call. If the
+                request needs more approvals, it is closed, and a new one asks the others about the corrected value.
             agent: The run's agent, if `value` is plain data and this runtime has not run it.
             once: Approves for this run alone, where the request says that a yes would also cover later runs.
+            always: Makes the yes stand for later calls, as far as the request's `always` says.
 
         Returns:
             The request that now holds the answer. After such a correction, that is the new one.
@@ -451,7 +453,7 @@ class Runtime(HasPool):
             AuthorityError: `by` may not answer it.
             AlreadyDecided: It is closed or was corrected, or `by` has approved it already.
         """
-        return self.request(decide(self._host, id, by, approve, reason, value, agent, once))
+        return self.request(decide(self._host, id, by, approve, reason, value, agent, once, always))
 
     def resolve(
         self,
@@ -503,8 +505,8 @@ class Runtime(HasPool):
             value: An instance of the type that it waits for, or plain data to be validated.
             by: Who sends it.
             agent: The run's agent, if `value` is plain data and this runtime has not run it.
-            request: The id of the question that this answers. Pass it whenever a person answers: without it the
-                value goes to whatever the run asks now, which may be a question that they never saw.
+            request: The id of the question that this answers. Without it, only the run's first question can be
+                answered.
 
         Raises:
             InputError: The value does not fit, or the run has asked no such question.
@@ -552,7 +554,7 @@ class Runtime(HasPool):
             id: What to revoke.
             by: Who revokes it. They need its authority, or to be its only speaker.
             reason: Why, for the audit.
-            source: In place of an id: revoke everything that came from this source.
+            source: In place of an id: revoke everything that came from this source, such as a URL that a tool read.
             scope: Look only in this scope and the narrower ones.
             dry_run: Only report what would be reached, and change nothing.
 
@@ -571,6 +573,18 @@ class Runtime(HasPool):
         return gate.revoke(
             self._db, id, source, within, principal(by), validate_text(reason, "A reason"), dry_run
         )
+
+    def standing(self, *, scope: str | None = None) -> list[StandingGrant]:
+        """List the yeses that also cover later calls or runs. To end one, pass its id to `revoke`.
+
+        Args:
+            scope: Only those in this scope and the narrower ones.
+
+        Returns:
+            Those that are live, oldest first.
+        """
+        with self._db.read() as tx:
+            return gate.standing_grants(tx, optional_scope(scope))
 
     def erase(self, name: str, *, by: Principal, dry_run: bool = False) -> Reach:
         """Delete what a person said, and everything that was made from it, from every table and index.
@@ -858,6 +872,7 @@ class Runtime(HasPool):
     asend = twin(send)
     acancel = twin(cancel)
     arevoke = twin(revoke)
+    astanding = twin(standing)
     aerase = twin(erase)
     awhy = twin(why)
     averify = twin(verify)

@@ -8,13 +8,15 @@ from pydantic import BaseModel
 
 from ._runtime import Runtime, host_of
 from .actions import ActionSpec, Agent, around_guard, checked_graph, declarations_of, graph_of
-from .board import InputError, Loop, Message, Recall, fact, facts_of, pack
+from .board import EffectCall, InputError, Loop, Message, Recall, fact, facts_of, pack
+from .gate import ThreadCalls
 from .history import Run, state_of
 from .runtime._session import Session
 from .runtime._start import Options, start
+from .runtime._world import World
 from .runtime.drivers import Driver, blocking
 from .runtime.journal import rows
-from .store import requests
+from .store import Tx, requests
 
 ADVICE_SOURCE = "test:advice"
 
@@ -49,24 +51,37 @@ def isolated(
     return Run(blocking(driver, Session(host_of(rt), graph, journal, driver).drive())), output.cls
 
 
+class _AfterCalls(World):
+    """A world in which these calls were made before the run."""
+
+    def __init__(self, world: World, calls: Sequence[EffectCall]) -> None:
+        super().__init__(world.db, world.search, world.models(None), world.services)
+        self._calls = calls
+
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> ThreadCalls:
+        return ThreadCalls({str(n): call for n, call in enumerate(self._calls)})
+
+
 def guarded_once(
     rt: Runtime,
     agent: Agent,
     guard: Callable[..., Any],
     values: Sequence[BaseModel],
     arguments: Mapping[str, Any],
+    calls: Sequence[EffectCall],
     role: str,
 ) -> tuple[str, str]:
     """Put one call before one guard. The model in `role` must make that call. Returns the outcome and its reason."""
 
     def ask(memory: Recall) -> Loop[Message]:
-        memory.browse(source=ADVICE_SOURCE)
+        memory.browse(source=ADVICE_SOURCE, limit=1000)
         return Loop("Make the call.", role=role)
 
     graph = around_guard(graph_of(agent), guard, arguments, ask)
     driver = Driver()
-    journal = start(host_of(rt), graph, values, Options(), held=True)
-    run = Run(blocking(driver, Session(host_of(rt), graph, journal, driver).drive()))
+    host = replace(host_of(rt), world=_AfterCalls(host_of(rt).world, calls))
+    journal = start(host, graph, values, Options(), held=True)
+    run = Run(blocking(driver, Session(host, graph, journal, driver).drive()))
     for row in journal.state.rows:
         match row:
             case rows.CallAllowed():
@@ -92,7 +107,7 @@ def effects_of(agent: Agent, run: Run[Any]) -> list[tuple[str, dict[str, Any]]]:
     gated = {
         spec.name
         for spec in graph_of(agent).specs.values()
-        if isinstance(spec, ActionSpec) and (spec.loop or spec.guards)
+        if isinstance(spec, ActionSpec) and (spec.loop or spec.guards or spec.has_marks)
     } & graph_of(agent).advised.keys()
     for row in state.rows:
         if isinstance(row, rows.Opened) and row.node in began and row.step not in gated:

@@ -274,6 +274,8 @@ def try_guard(
     arguments: Mapping[str, Any],
     authority: Authority = Authority.OWNER,
     advice: Authority | None = None,
+    sources: Mapping[str, Authority] | None = None,
+    calls: Sequence[EffectCall] = (),
     llm: Any = None,
     **runtime: Any,
 ) -> Trial:
@@ -286,6 +288,8 @@ def try_guard(
         arguments: The call's, by name.
         authority: That of whoever said the memories.
         advice: The authority of some advice that the model has read, to try the guard's floor.
+        sources: What the model has read: each text, with its authority. A trusted one can vouch for a value.
+        calls: The conversation's earlier effect calls, for a guard that reads `ctx.calls`.
         llm: A model, if the guard or a promotion calls one.
         runtime: Other options for the `Runtime`, such as `services=`.
     """
@@ -295,10 +299,11 @@ def try_guard(
         for memory in (value for value in values if isinstance(value, Remembered)):
             said = rt.memory.observe(memory.statement, by=Principal("speaker", authority), source="test")
             rt.memory.remember(memory, evidence=[said])
-        if advice is not None:
-            rt.memory.observe("Some advice.", by=Principal("adviser", advice), source=ADVICE_SOURCE)
+        read = {**({} if advice is None else {"Some advice.": advice}), **(sources or {})}
+        for text, level in read.items():
+            rt.memory.observe(text, by=Principal("adviser", level), source=ADVICE_SOURCE)
         inputs = [value for value in values if not isinstance(value, Remembered)]
-        outcome, reason = guarded_once(rt, agent, guard, inputs, arguments, STAND_IN)
+        outcome, reason = guarded_once(rt, agent, guard, inputs, arguments, calls, STAND_IN)
         return Trial(outcome, reason, to=rt.pending()[0].to if outcome == "escalated" else None)
 
 
@@ -395,7 +400,11 @@ def _trace(
                 break
             rt.decide(asked[0].id, by=decider, approve=not asked[0].memories)
             run = rt.resume(agent, run.id)
-        return run, effects_of(agent, run), any(grant.memories for grant in rt.why(run.id).grants)
+        return (
+            run,
+            effects_of(agent, run),
+            any(not memory.source for grant in rt.why(run.id).grants for memory in grant.memories),
+        )
 
 
 def _difference(

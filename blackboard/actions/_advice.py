@@ -147,7 +147,12 @@ def _branches(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
 
 
 def _fan_outs(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
-    if spec.each and spec.each.fact in advised and spec.effect and not (spec.confirm or spec.guards):
+    if (
+        spec.each
+        and spec.each.fact in advised
+        and spec.effect
+        and not (spec.confirm or spec.guards or spec.has_marks)
+    ):
         yield _Leak(
             f"the Each parameter {spec.each.name!r}", spec.each, (*_guarding(spec), *_confirming(spec))
         )
@@ -156,7 +161,9 @@ def _fan_outs(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
 def _effects(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     if spec.effect and not spec.confirm:
         for param in spec.params:
-            judged = param.kind is Kind.EACH or (spec.guards and param.kind is not Kind.RECALL)
+            judged = param.kind is Kind.EACH or (
+                (spec.guards or spec.has_marks) and param.kind is not Kind.RECALL
+            )
             if (param.fact in advised or param in spec.advice) and not (param.allow_advice or judged):
                 hint = f"list[{param.cls.__name__}]" if param.kind is Kind.ADVICE else param.cls.__name__
                 hint = f"All[{hint}]" if param.many else hint
@@ -169,11 +176,14 @@ def _effects(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
 
 
 def _loops(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
+    vouching = "mark the arguments that a trusted source must name, such as `to: Vouched[str]`"
     if spec.tools and (through := _advised(spec, advised)):
         for tool in spec.tools:
-            if tool.effect and not (tool.guards or tool.confirm):
+            if tool.effect and not (tool.guards or tool.confirm or tool.has_marks):
                 yield _Leak(
-                    f"the effect tool {tool.name}", through[0], (*_guarding(tool), *_confirming(tool))
+                    f"the effect tool {tool.name}",
+                    through[0],
+                    (*_guarding(tool), *_confirming(tool), vouching),
                 )
 
 

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -13,7 +14,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
-from ..board import Authority, DefinitionError, InputError, mark_governed, validate_label
+from ..board import AdviceWarning, Authority, DefinitionError, InputError, mark_governed, validate_label
 from ._cells import Execution
 from ._checker import checked_graph
 from ._declarations import declared_name
@@ -44,6 +45,9 @@ class ActionOptions(StepOptions, total=False):
     refine: Callable[..., Any]
     max_rounds: int
     tools: Sequence[Callable[..., Any]]
+    trust: Authority
+    min_authority: Authority
+    ask: str
 
 
 class ToolOptions(TypedDict, total=False):
@@ -53,6 +57,10 @@ class ToolOptions(TypedDict, total=False):
     confirm: str
     timeout: timedelta | float
     max_runs: int
+    trust: Authority
+    source_from: str
+    min_authority: Authority
+    ask: str
 
 
 class GuardOptions(TypedDict, total=False):
@@ -78,6 +86,7 @@ class Agent:
         description: What the agent is for. `rt.route` and MCP clients read it.
         mode: With "utility" there is no plan: the most valuable available action runs, until none is left.
         strict: Makes an error of anything that `check()` would only warn of.
+        trust: The authority of what its tools return, unless a tool has its own `trust=`. By default `UNTRUSTED`.
     """
 
     def __init__(
@@ -87,7 +96,10 @@ class Agent:
         description: str = "",
         mode: Literal["plan", "utility"] = "plan",
         strict: bool = False,
+        trust: Authority | None = None,
     ) -> None:
+        if not isinstance(trust, Authority | None):
+            raise InputError(f"trust={trust!r} is not an authority. Pass one such as Authority.OWNER.")
         if not isinstance(strict, bool):
             raise InputError(f"strict= takes True or False, not {strict!r}.")
         if mode not in ("plan", "utility"):
@@ -96,6 +108,7 @@ class Agent:
         self.description = description
         self._mode = mode
         self._strict = strict
+        self._trust = trust
         self._declarations: list[Declaration] = []
         self._checked: Graph | None = None
         self._checking = False
@@ -126,6 +139,9 @@ class Agent:
             refine: A critic of its result. The action runs again until the critic returns None.
             max_rounds: The most drafts for `refine`, or else the most rounds of tool calls in a `Loop`.
             tools: The tools that a model may call in the `Loop` that it returns.
+            trust: It reads something from outside, such as a web page, which has this authority.
+            min_authority: For an effect, its floor. See `tool`.
+            ask: The role to ask about sources that are under that floor.
             name: The name under which it is stored, if not the function's.
 
         Returns:
@@ -186,6 +202,12 @@ class Agent:
             confirm: The role of a person who must agree to each call.
             timeout: For each attempt.
             max_runs: How often it may be called in one run. By default there is no limit.
+            trust: The authority of what it returns: that of the weakest person who could have written it. By default
+                this is the agent's `trust=`, or else `UNTRUSTED`.
+            source_from: The argument that names what it read, such as "url", for `why` and `rt.revoke(source=)`.
+            min_authority: Its floor. If the model has read a weaker source, a person is asked, unless trusted sources
+                name each `Vouched` argument. For an effect the default is its guards' highest floor, or `OWNER`.
+            ask: The role to ask then. By default it is the requester, or any `OWNER`.
             name: What the model calls it, if not the function's name.
         """
         return self._declare("tool", function, options)
@@ -199,8 +221,9 @@ class Agent:
 
         Args:
             guarded: The tool or the action.
-            min_authority: Its floor, `OWNER` by default. If weaker advice is behind a call, `Allow()` asks a person.
-            ask: The role to ask then. By default it is any `OWNER`.
+            min_authority: Its floor, `OWNER` by default. If a weaker source is behind a call, `Allow()` asks a person.
+            ask: The role to ask then, or about a rule in doubt. By default it is any `OWNER`, and for the floor
+                the requester too.
             timeout: For the guard itself.
             name: What `why` calls it, if not the function's name.
         """
@@ -275,7 +298,9 @@ class Agent:
                 return MethodType(getattr(type(instance), value.__name__, value), instance)
             return value
 
-        copy = Agent(self.name, description=self.description, mode=self._mode, strict=self._strict)
+        copy = Agent(
+            self.name, description=self.description, mode=self._mode, strict=self._strict, trust=self._trust
+        )
         for one in self._declarations:
             options = {name: bound(value) for name, value in one.options.items()}
             declarations_of(copy).append(replace(one, function=bound(one.function), options=options))
@@ -287,7 +312,8 @@ class Agent:
         The answer is kept until a step is added.
 
         Raises:
-            DefinitionError: It lists every mistake, each with its file, its line and a remedy.
+            DefinitionError: It lists every mistake, each with its file, its line and a remedy. What is allowed but
+                likely to make calls wait is an `AdviceWarning`, unless the agent is strict.
         """
         self._graph()
 
@@ -300,11 +326,17 @@ class Agent:
                     )
                 self._checking = True
                 try:
+                    declarations = [
+                        replace(one, trust=self._trust) if one.trust is None else one
+                        for one in self._declarations
+                    ]
                     self._checked = checked_graph(
-                        self.name, self._declarations, utility=self._mode == "utility"
+                        self.name, declarations, utility=self._mode == "utility", strict=self._strict
                     )
                 finally:
                     self._checking = False
+            for text in self._checked.warnings:
+                warnings.warn(text, AdviceWarning, stacklevel=3)
         return self._checked
 
     def _declare(self, role: Role, function: Any, options: Mapping[str, Any]) -> Any:
@@ -319,10 +351,13 @@ class Agent:
         called_at = f"{caller.f_code.co_filename}:{caller.f_lineno}"
 
         def declare(function: F) -> F:
-            if role in ("promotion", "guard") or options.get("effect") or options.get("confirm"):
+            has_a_gate = options.get("effect") or options.get("confirm") or "min_authority" in options
+            if role in ("promotion", "guard") or has_a_gate:
                 mark_governed(function)
             where = where_is(function, called_at)
-            self._add(Declaration(role, function, options, namespace, where, Execution.current()))
+            self._add(
+                Declaration(role, function, options, namespace, where, Execution.current(), trust=self._trust)
+            )
             return function
 
         return declare if function is None else declare(function)

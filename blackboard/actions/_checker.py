@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from ..board import DefinitionError, Denied, is_model
 from ._advice import violations
 from ._declarations import declared_name, listed, read_guard, read_step, read_tool
+from ._floors import idle_marks, undeclared_trust
 from ._graph import Graph
 from ._parameters import Kind
 from ._signature import Mistake, name_of
@@ -16,17 +17,23 @@ from ._tool_specs import declared_as, joined, set_steps, with_tools
 from ._unmarked_memory import ways_round
 
 
-def checked_graph(name: str, declarations: Sequence[Declaration], *, utility: bool) -> Graph:
+def checked_graph(
+    name: str, declarations: Sequence[Declaration], *, utility: bool, strict: bool = False
+) -> Graph:
     """Raises `DefinitionError` with every mistake."""
     children: dict[str, Graph] = {}
     problems: list[str] = []
-    specs = _steps(_read(declarations, children, problems), problems)
+    read = _read(declarations, children, problems)
+    specs = _steps(read, problems)
     complete = not problems
-    graph = Graph(name, specs, children, utility)
-    problems += [*_name_clashes(graph), *violations(graph), *_steered_skips(graph)]
+    graph = Graph(name, specs, children, utility, [spec for _, spec in read if isinstance(spec, ToolSpec)])
+    problems += [*_name_clashes(graph), *violations(graph), *_steered_skips(graph), *idle_marks(graph)]
     if complete:
         problems += ways_round(graph)
         problems += _unheard_denials(graph)
+        graph.warnings = list(undeclared_trust(graph))
+    if strict:
+        problems += graph.warnings
     if problems:
         raise DefinitionError(dict.fromkeys(problems))
     return graph
@@ -116,7 +123,7 @@ def _steered_skips(graph: Graph) -> Iterator[str]:
             and spec.skips_errors
             and spec.effect
             and spec.name in graph.advised
-            and not (spec.confirm or spec.guards)
+            and not (spec.confirm or spec.guards or spec.has_marks)
         ):
             yield (
                 f'{spec.where}: {spec.name}: with on_error="skip", advice could choose which of its effects happen, '

@@ -1,6 +1,7 @@
 """Turn one declaration into a spec, checking its options against its signature."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ParamSpec
 
@@ -8,7 +9,6 @@ from pydantic import BaseModel
 
 from ..board import (
     Approved,
-    Authority,
     AuthorityError,
     Denied,
     InputError,
@@ -16,6 +16,8 @@ from ..board import (
     fact,
     is_amount,
     is_model,
+    is_text,
+    marked_types,
     nested_in,
     seconds,
     validate_count,
@@ -40,7 +42,7 @@ from ._spec import (
     ToolSpec,
     WaitSpec,
 )
-from ._tool_specs import read_guard_signature, read_tool_signature
+from ._tool_specs import authority_option, read_guard_signature, read_tool_signature
 
 _COMMON = {"name", "cost", "when", "after", "timeout", "max_runs"}
 _ACTION = _COMMON | {
@@ -53,10 +55,24 @@ _ACTION = _COMMON | {
     "max_rounds",
     "tools",
     "on_error",
+    "trust",
+    "min_authority",
+    "ask",
 }
 _PROMOTION = _COMMON | {"key", "min_authority", "min_confidence", "on_dispute"}
 _DELEGATION = (_COMMON - {"timeout"}) | {"takes", "makes", "value"}
-_TOOL = {"name", "effect", "idempotent", "confirm", "timeout", "max_runs"}
+_TOOL = {
+    "name",
+    "effect",
+    "idempotent",
+    "confirm",
+    "timeout",
+    "max_runs",
+    "trust",
+    "source_from",
+    "min_authority",
+    "ask",
+}
 _GUARD = {"name", "guards", "min_authority", "ask", "timeout"}
 _IDEMPOTENT_RETRIES = 2
 P = ParamSpec("P")
@@ -102,7 +118,10 @@ def read_guard(declaration: Declaration, guarded: Spec, mistakes: list[str]) -> 
     spec = GuardSpec(**_basics(declaration, mistakes))
     attempt(read_guard_signature, spec, declaration, guarded, mistakes)
     attempt(_timeout, spec, declaration.options)
-    return None if mistakes else spec
+    if mistakes:
+        return None
+    spec.code = fingerprint([spec.body.call])
+    return spec
 
 
 def read_tool(declaration: Declaration, mistakes: list[str]) -> ToolSpec | None:
@@ -118,6 +137,8 @@ def read_tool(declaration: Declaration, mistakes: list[str]) -> ToolSpec | None:
     attempt(_timeout, spec, declaration.options)
     attempt(_effect, spec, declaration.options)
     attempt(_max_runs, spec, declaration.options)
+    attempt(_sources, spec, declaration)
+    attempt(_source_from, spec, declaration)
     return None if mistakes else spec
 
 
@@ -151,6 +172,7 @@ def read_step(
     attempt(_value, spec, options)
     if isinstance(spec, ActionSpec):
         attempt(_effect, spec, options)
+        attempt(_sources, spec, declaration)
     attempt(_max_runs, spec, options)
     if readable and isinstance(spec, ActionSpec):
         attempt(_refinement, spec, declaration, mistakes)
@@ -301,17 +323,53 @@ def _effect(spec: Guardable, options: Mapping[str, Any]) -> None:
         spec.confirm = validate_label(options["confirm"], "confirm=, a role,")
 
 
+def _sources(spec: Guardable, declaration: Declaration) -> None:
+    options = declaration.options
+    spec.agent_trust = declaration.trust
+    spec.trust = authority_option(options, "trust")
+    spec.min_authority = authority_option(options, "min_authority")
+    if options.get("ask") is not None:
+        spec.ask = validate_label(options["ask"], "ask=, a role,")
+    if not (spec.effect or isinstance(spec, ToolSpec)):
+        if spec.ask or spec.min_authority is not None:
+            raise Mistake(
+                "min_authority= and ask= set the floor of an effect. Add effect=True, or drop them."
+            )
+        return
+    given = (
+        param
+        for param in spec.body.params
+        if param.kind is Kind.ARGUMENT or (param.fact and spec.role != "tool")
+    )
+    for path, hint in (mark for param in given for mark in marked_types(param.cls, param.name)):
+        if not is_text(hint):
+            raise Mistake(
+                f"{path} is Vouched, which takes a string or a list of strings. Mark such a field instead."
+            )
+        spec.has_marks = True
+
+
+def _source_from(spec: ToolSpec, declaration: Declaration) -> None:
+    names = [param.name for param in spec.params if param.kind is Kind.ARGUMENT]
+    spec.source_from = declaration.options.get("source_from")
+    if spec.source_from not in (None, *names):
+        raise Mistake(
+            f"source_from={spec.source_from!r} is none of its arguments. It has: {', '.join(names) or 'none'}."
+        )
+    if not getattr(declaration.function, "input_schema", None):
+        # Nothing else reads a tool's return type, so it need not resolve.
+        with suppress(Mistake):
+            returns = Reader(declaration.function, declaration.namespace, []).classes_in("return")
+            spec.gives_no_words = bool(returns) and all(cls in (bool, type(None)) for cls in returns)
+
+
 def _gate(spec: PromotionSpec, declaration: Declaration, mistakes: list[str]) -> None:
     options = declaration.options
     if spec.advice or sum(param.kind is Kind.CANDIDATE for param in spec.params) > 1:
         raise Mistake(
             "a promotion judges one memory at a time. Take at most one Remembered, no list and no Recall."
         )
-    spec.min_authority = options.get("min_authority")
-    if not isinstance(spec.min_authority, Authority | None):
-        raise Mistake(
-            f"min_authority={spec.min_authority!r} is not an authority. Pass one such as Authority.OWNER."
-        )
+    spec.min_authority = authority_option(options, "min_authority")
     if options.get("min_confidence") is not None:
         spec.min_confidence = validate_fraction(options["min_confidence"], "min_confidence=")
     if options.get("on_dispute") is not None:

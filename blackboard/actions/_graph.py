@@ -1,13 +1,15 @@
 """An agent's steps as one graph."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from ..board import Approved, Authority, Denied, Registry, digest, is_model
-from ._parameters import Kind, Param
+from ..board import Approved, Authority, Denied, Registry, digest, is_model, layers_of, result_kind
+from ..models import Tool
+from ._parameters import Function, Kind, Param
 from ._reach import before_effects, steering, unconfirmed_effects_after
-from ._spec import PromotionSpec, StepSpec, all_params, marker
+from ._spec import ActionSpec, Guardable, PromotionSpec, Spec, StepSpec, ToolSpec, all_params, marker
 
 PLAN_FLOOR = (Authority.MEMBER, 0.7)
 EFFECT_FLOOR = (Authority.OWNER, 0.9)
@@ -15,13 +17,21 @@ EFFECT_FLOOR = (Authority.OWNER, 0.9)
 
 class Graph:
     def __init__(
-        self, name: str, specs: dict[str, StepSpec], children: dict[str, "Graph"], utility: bool
+        self,
+        name: str,
+        specs: dict[str, StepSpec],
+        children: dict[str, "Graph"],
+        utility: bool,
+        tools: Sequence[ToolSpec] = (),
     ) -> None:
         self.name = name
         self.specs = specs
         self.children = children
         """By step, the graphs of the agents that it delegates to."""
         self.utility = utility
+        self.tools = tools
+        """All that are declared, whether or not a step lists them."""
+        self.warnings: list[str] = []
         self.classes = Registry()
         self.checked_targets: set[object] = set()
         """The other aims than "any goal" for which advice has been followed through it."""
@@ -130,6 +140,42 @@ class Graph:
             for spec in graph.specs.values()
             for one in (spec, *spec.tools)
         )
+
+    @cached_property
+    def gated_calls(self) -> dict[str, Spec]:
+        """By name, its effect actions and the tools that its steps list."""
+        return {
+            one.name: one
+            for spec in self.specs.values()
+            for one in (spec, *spec.tools)
+            if one.effect or one is not spec
+        }
+
+    @cached_property
+    def trust(self) -> dict[str, Authority]:
+        """By `result_kind`, how far today's code trusts each tool and action, its delegates' too."""
+        found = {}
+        for graph in self.family:
+            for spec in (*graph.tools, *graph.gated_calls.values(), *graph.specs.values()):
+                if isinstance(spec, ToolSpec):
+                    found[result_kind(graph.name, spec.name)] = spec.result_authority
+                elif isinstance(spec, ActionSpec) and spec.trust is not None:
+                    found[result_kind(graph.name, spec.name)] = spec.trust
+        return found
+
+    def spec_for(self, tool: Tool, step: Spec) -> ToolSpec:
+        """For a function that a step hands to a model by itself. If it is declared here too, it has that trust."""
+        body = Function(tool.function, tool.name, (), tool.is_async)
+        spec = ToolSpec(name=tool.name, where=step.where, body=body, tool=tool)
+        if declared := self.declared_as(tool):
+            return replace(
+                spec, trust=declared.trust, agent_trust=declared.agent_trust, source_from=declared.source_from
+            )
+        return replace(spec, agent_trust=step.agent_trust if isinstance(step, Guardable) else None)
+
+    def declared_as(self, tool: Tool) -> ToolSpec | None:
+        layers = list(layers_of(tool.function))
+        return next((spec for spec in self.tools if spec.body.call in layers), None)
 
     @cached_property
     def has_tools(self) -> bool:

@@ -1,6 +1,7 @@
 """One guard in an agent of its own, for `blackboard.testing`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError, create_model
@@ -9,7 +10,7 @@ from ..board import InputError, Message, explain_invalid
 from ..models import Tool
 from ._graph import Graph
 from ._parameters import Function, Kind, Output, Param
-from ._spec import ActionSpec, LoopSpec, Spec, StepSpec, ToolSpec, all_params
+from ._spec import ActionSpec, Guardable, LoopSpec, Spec, StepSpec, ToolSpec, all_params
 from ._tool_specs import joined, set_steps
 
 STAND_IN = "stand_in"
@@ -29,7 +30,25 @@ def around_guard(
     fixed: dict[str, Any] = {name: (Any, value) for name, value in _checked(target, spec, arguments).items()}
     nothing = Function(lambda **arguments: "", STAND_IN, ())
     tool = Tool(nothing.call, STAND_IN, create_model(STAND_IN, **fixed))
-    stand_in = ToolSpec(name=STAND_IN, where=spec.where, body=nothing, tool=tool, effect=True, guards=(spec,))
+    assert isinstance(target, Guardable)
+    stand_in = ToolSpec(
+        name=target.name,
+        where=spec.where,
+        body=replace(
+            nothing,
+            params=tuple(
+                Param(p.name, Kind.ARGUMENT, p.cls, default=p.default)
+                for p in target.params
+                if p.name in fixed
+            ),
+        ),
+        tool=tool,
+        effect=target.effect,
+        guards=(spec,),
+        min_authority=target.min_authority,
+        ask=target.ask,
+        has_marks=target.has_marks,
+    )
     step = ActionSpec(
         name="try the guard",
         role="goal",

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from ..board import Approved, Authority, digest, fact, facts_of
+from ..board import Approved, Authority, attribute_of, digest, fact, facts_of
 from ..models import Tool
 from ._cells import Execution
+from ._constants import constants_in
 from ._parameters import Function, Kind, Output, Param
 
 Role = Literal["action", "goal", "promotion", "tool", "guard"]
@@ -25,6 +26,8 @@ class Declaration:
     execution: Execution | None = None
     replaces: tuple[Any, ...] = ()
     """The functions that earlier runs of its cell declared, which another step's `after=` may still name."""
+    trust: Authority | None = None
+    """Its agent's `trust=`."""
 
 
 class Spec:
@@ -40,6 +43,24 @@ class Spec:
     retry: int = 0
     confirm: str | None = None
     guards: tuple["GuardSpec", ...] = ()
+    ask: str | None = None
+    """The role to ask about sources that are under the floor."""
+    has_marks: bool = False
+    """Some argument is `Vouched`."""
+
+    @property
+    def floor(self) -> Authority | None:
+        """What the sources behind a call must meet. None if they do not matter."""
+        return None
+
+    @cached_property
+    def each(self) -> Param | None:
+        return next((p for p in self.params if p.kind is Kind.EACH), None)
+
+    @cached_property
+    def constants(self) -> frozenset[str]:
+        """The strings that are written in its own code."""
+        return constants_in(self.body.call)
 
     @cached_property
     def params(self) -> tuple[Param, ...]:
@@ -70,9 +91,10 @@ class _Declared(Spec):
 @dataclass(eq=False, kw_only=True)
 class GuardSpec(_Declared):
     role = "guard"
-    min_authority: Authority = Authority.OWNER
+    min_authority: Authority | None = None
     ask: str | None = None
-    """The role to ask when advice is under its floor."""
+    code: str = ""
+    """A fingerprint of its code. A standing yes ends when this changes."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -84,6 +106,21 @@ class Guardable(_Declared):
     retry: int = 0
     confirm: str | None = None
     guards: tuple[GuardSpec, ...] = ()
+    min_authority: Authority | None = None
+    ask: str | None = None
+    has_marks: bool = False
+    trust: Authority | None = None
+    """As declared on it."""
+    agent_trust: Authority | None = None
+
+    @property
+    def floor(self) -> Authority | None:
+        if self.min_authority is not None:
+            return self.min_authority
+        floors = [guard.min_authority for guard in self.guards]
+        if not (self.effect or self.has_marks or any(floor is not None for floor in floors)):
+            return None
+        return max((Authority.OWNER if floor is None else floor for floor in floors), default=Authority.OWNER)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -91,6 +128,21 @@ class ToolSpec(Guardable):
     role = "tool"
     tool: Tool
     max_runs: int | None = None
+    source_from: str | None = None
+    gives_no_words: bool = False
+    """It is declared to return None or a bool."""
+
+    @cached_property
+    def declared_trust(self) -> Authority | None:
+        """An MCP server's tool has its `Toolbox`'s, and never the agent's."""
+        if self.trust is not None:
+            return self.trust
+        trust: Authority | None = attribute_of(self.body.call, "toolbox_trust", self.agent_trust)
+        return trust
+
+    @property
+    def result_authority(self) -> Authority:
+        return self.declared_trust or Authority.UNTRUSTED
 
 
 @dataclass(eq=False, kw_only=True)
@@ -157,10 +209,6 @@ class StepSpec(_Declared):
     @cached_property
     def makes(self) -> frozenset[str]:
         return frozenset().union(*self.gives)
-
-    @cached_property
-    def each(self) -> Param | None:
-        return next((p for p in self.params if p.kind is Kind.EACH), None)
 
     @property
     def expects(self) -> list[list[str]]:

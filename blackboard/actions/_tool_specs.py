@@ -102,13 +102,15 @@ def read_guard_signature(
     if any(param.kind is Kind.EACH for param in spec.params):
         raise Mistake(f"it takes an Each. Name the parameter as {target.name} does, to get each item.")
     options = declaration.options
-    spec.min_authority = options.get("min_authority", Authority.OWNER)
-    if not isinstance(spec.min_authority, Authority):
-        raise Mistake(
-            f"min_authority={spec.min_authority!r} is not an authority. Pass one such as Authority.AGENT."
-        )
+    spec.min_authority = authority_option(options, "min_authority")
     if options.get("ask") is not None:
         spec.ask = validate_label(options["ask"], "ask=, a role,")
+
+
+def authority_option(options: Mapping[str, Any], name: str) -> Authority | None:
+    if not isinstance(given := options.get(name), Authority | None):
+        raise Mistake(f"{name}={given!r} is not an authority. Pass one such as Authority.OWNER.")
+    return given
 
 
 def _check_types(guard: Spec, reader: Reader, target: Spec) -> None:

@@ -16,7 +16,7 @@ from ._codec import (
     to_json,
     unpack,
 )
-from ._corrections import corrected_by_data, corrected_by_instance
+from ._corrections import corrected_by_data, corrected_by_instance, merged_fields
 from ._descriptions import data_with_classes, describe_value
 from ._errors import (
     AdviceWarning,
@@ -38,8 +38,23 @@ from ._errors import (
     needs_extra,
 )
 from ._exact import rebuild_in, rebuilt, with_binary_as_text
-from ._markers import Advice, All, AllowAdvice, Each, Injected, Mark, Named, is_governed, mark_governed
+from ._marked_values import is_text, marked_types, marked_values
+from ._markers import (
+    Advice,
+    All,
+    AllowAdvice,
+    Each,
+    Injected,
+    Mark,
+    Named,
+    Vouched,
+    attribute_of,
+    is_governed,
+    layers_of,
+    mark_governed,
+)
 from ._messages import File, Image, Message, Part, PromptLike, attachment
+from ._origins import ANSWER, UNKNOWN, Origin, is_result, merged_origins, result_kind
 from ._payloads import Number, explain_invalid, parse_json, validated
 from ._people import (
     DEFAULT_SCOPE,
@@ -59,6 +74,7 @@ from ._resources import RunResources, in_a_run, of_this_run
 from ._text_files import decode_text, read_text
 from ._types import fact, facts_of, is_model, nested_in, stored_name, with_subclasses
 from ._validation import (
+    MAX_LABEL,
     MAX_TEXT,
     Clock,
     is_amount,
@@ -88,10 +104,13 @@ from ._values import (
 from ._ways_round import USE_RECALL, Report, watched, watching, way_round
 
 __all__ = [
+    "ANSWER",
     "DATA_URL",
     "DEFAULT_SCOPE",
     "LLM",
+    "MAX_LABEL",
     "MAX_TEXT",
+    "UNKNOWN",
     "USE_RECALL",
     "Advice",
     "AdviceWarning",
@@ -132,6 +151,7 @@ __all__ = [
     "NotFound",
     "NotPerformed",
     "Number",
+    "Origin",
     "Packed",
     "Part",
     "Principal",
@@ -151,9 +171,11 @@ __all__ = [
     "StepError",
     "StoreError",
     "Verdict",
+    "Vouched",
     "Wait",
     "_codec",
     "attachment",
+    "attribute_of",
     "backoff",
     "checked_scope",
     "class_of",
@@ -171,7 +193,14 @@ __all__ = [
     "is_amount",
     "is_governed",
     "is_model",
+    "is_result",
+    "is_text",
+    "layers_of",
     "mark_governed",
+    "marked_types",
+    "marked_values",
+    "merged_fields",
+    "merged_origins",
     "moment",
     "named",
     "needs_extra",
@@ -188,6 +217,7 @@ __all__ = [
     "rebuilt",
     "render",
     "resolve",
+    "result_kind",
     "same_value",
     "seconds",
     "stored_name",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ._codec import Packed
+from ._origins import Origin
 
 
 @dataclass(eq=False)
@@ -29,6 +30,12 @@ class Entry:
     """The grant that made it."""
     from_thread: bool = False
     """The run's `Conversation` is behind it."""
+    sources: frozenset[Origin] = frozenset()
+    """The results, attachments and answers behind it."""
+    by_model: bool = False
+    """A model had a part in making it."""
+    given: bool = False
+    """The requester, another person or the gate put it there."""
     lasting: bool = False
     """It records that an effect happened, which no later value can undo."""
     id: int = -1

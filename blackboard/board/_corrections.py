@@ -24,12 +24,13 @@ def corrected_by_data(proposed: Packed, cls: type[M], correction: object) -> M:
     shown = data_with_classes(proposed)
     exact = [(path, partial(rebuilt, note=note)) for path, note in proposed.get("exact", ())]
     before = unpack(proposed, cls, granted=True)
-    merged = _merged(before, rebuild_in(shown, exact), _with_classes(shown, correction))
+    merged = merged_fields(before, rebuild_in(shown, exact), _with_classes(shown, correction))
     # Time zones and binary data are not JSON, and a strict model would refuse the JSON beside them.
     return validated(cls, merged, from_text=bool(exact), with_classes=True)
 
 
-def _merged(before: object, shown: Any, correction: Any) -> Any:
+def merged_fields(before: object, shown: Any, correction: Any) -> Any:
+    """`shown` is `before` as JSON."""
     if not (isinstance(shown, dict) and isinstance(correction, dict)):
         return correction
     if isinstance(before, BaseModel) and not isinstance(before, RootModel):
@@ -51,7 +52,7 @@ def _merged(before: object, shown: Any, correction: Any) -> Any:
             remedy = f"Did you mean {near[0]!r}?" if near else f"It has: {', '.join(names)}."
             raise InputError(f"{type(before).__name__} has no field {key!r}. {remedy}")
         name = names.get(key, key)
-        merged[name] = _merged(getattr(before, str(name), None), shown.get(name), item)
+        merged[name] = merged_fields(getattr(before, str(name), None), shown.get(name), item)
     return merged
 
 

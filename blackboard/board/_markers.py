@@ -18,6 +18,7 @@ class Mark(enum.Enum):
     ALLOW_ADVICE = enum.auto()
     EACH = enum.auto()
     ALL = enum.auto()
+    VOUCHED = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ Injected: TypeAlias = Annotated[T, Mark.INJECTED]
 """`db: Injected[Database]` gets a service from `Runtime(services=[...])`, and not a value from the board."""
 AllowAdvice: TypeAlias = Annotated[T, Mark.ALLOW_ADVICE]
 """`note: AllowAdvice[Note]` lets unapproved memory shape this argument of an effect. It must be harmless."""
+Vouched: TypeAlias = Annotated[T, Mark.VOUCHED]
+"""`to: Vouched[str]` lets a call go ahead after weak sources were read, if a trusted source names this value."""
 Each: TypeAlias = Annotated[T, Mark.EACH]
 """`item: Each[T]` runs the action once for each item of a `list[T]` that is on the board."""
 All: TypeAlias = Annotated[list[T], Mark.ALL]
@@ -64,17 +67,22 @@ All: TypeAlias = Annotated[list[T], Mark.ALL]
 
 def mark_governed(function: Any) -> None:
     """Note that a function is an effect, a promotion or confirmed, so that no model is given it as a tool."""
-    for layer in _layers(function):
+    for layer in layers_of(function):
         with suppress(AttributeError, TypeError):
             layer.__governed__ = True
 
 
 def is_governed(function: Any) -> bool:
-    return any(getattr(layer, "__governed__", False) for layer in _layers(function))
+    return any(getattr(layer, "__governed__", False) for layer in layers_of(function))
 
 
-def _layers(function: Any) -> Iterator[Any]:
+def attribute_of(function: Any, name: str, default: Any = None) -> Any:
+    """Looks through `partial`, bound methods and decorators."""
+    return next((getattr(layer, name) for layer in layers_of(function) if hasattr(layer, name)), default)
+
+
+def layers_of(function: Any) -> Iterator[Any]:
     yield function
     for attribute in ("__func__", "__wrapped__", "func"):
         if callable(inner := getattr(function, attribute, None)):
-            yield from _layers(inner)
+            yield from layers_of(inner)

@@ -158,8 +158,8 @@ class Context(Protocol):
     ) -> None:
         """Write a memory, in the run's scope, once this step completes. This run does not see it.
 
-        The memory has at most `AGENT` authority, and no more than any advice or conversation turn that the step
-        depended on. If one of those is revoked or erased, so is the memory.
+        The memory has at most `AGENT` authority, and no more than the requester or any source that the step read,
+        such as advice or a tool's result. If one of those is revoked or erased, so is the memory.
 
         Args:
             value: What to remember.

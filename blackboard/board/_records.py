@@ -42,13 +42,15 @@ class Record:
     confidence: float
     at: datetime
     expiry: datetime | None
-    state: Literal["live", "contested", "overridden", "held", "expired", "superseded", "rescinded", "revoked"]
+    state: Literal[
+        "live", "contested", "overridden", "held", "expired", "superseded", "rescinded", "revoked", "erased"
+    ]
     type: str | None
     key: str | None
     subject: str | None
     importance: float
     role: str | None
-    """For a turn of a conversation: user, assistant or tool."""
+    """For a turn of a conversation: user, assistant or tool. For what a tool returned: result."""
     inherited_from: str | None
     """The predecessor's scope, if it is or rests on an inherited trait."""
     provenance: Provenance = field(repr=False, compare=False)

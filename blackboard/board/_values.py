@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeAlias, cast
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 from typing_extensions import TypeVar
 
-from ._errors import DefinitionError
+from ._errors import DefinitionError, InputError
 from ._people import Authority
 from ._validation import seconds, validate_count, validate_label, validate_text
 
@@ -157,7 +157,9 @@ class Escalate(Generic[A_co]):
         to: The role of those who may answer. They also need `MEMBER` authority.
         reason: The question that they see.
         ttl: For this long, a yes also covers later runs in which the same memory gives the same value. Without it, a
-            yes holds for this run alone. A guard cannot set it.
+            yes holds for this run alone. A guard sets it only together with `covers=`.
+        covers: For a guard: lets the approver say "always". That answers this guard's later escalations with the
+            same text, in the same scope. Word it for the approver, as in "pytest with any arguments".
         timeout: If nobody answers within this time, that counts as a no.
         quorum: How many different people must approve. One no is enough to deny.
         not_speaker: Whoever said the memory may not approve it.
@@ -171,6 +173,7 @@ class Escalate(Generic[A_co]):
     timeout: timedelta | float | None = None
     quorum: int = 1
     not_speaker: bool = False
+    covers: str | None = None
 
     def __post_init__(self) -> None:
         validate_label(self.to, "Escalate's to=")
@@ -178,6 +181,8 @@ class Escalate(Generic[A_co]):
         seconds(self.ttl, "Escalate's ttl=")
         seconds(self.timeout, "Escalate's timeout=")
         validate_count(self.quorum, "Escalate's quorum=")
+        if self.covers is not None and not validate_text(self.covers, "Escalate's covers=").strip():
+            raise InputError("Escalate's covers= is empty. Say in words what a standing yes would allow.")
 
 
 Verdict: TypeAlias = Promote[A_co] | Reject | Escalate[A_co]
@@ -191,7 +196,8 @@ class Wait(Generic[T]):
     Args:
         question: What the person is asked.
         timeout: If no value comes within this time, the action has failed.
-        to: The role of those who may answer. By default anyone may.
+        to: The role of those who may answer. By default that is the requester or any `MEMBER`. If the run has no
+            `by=`, it is anyone.
     """
 
     question: str

@@ -14,6 +14,7 @@ from . import (
     _memory_commands,
     _new,
     _report_commands,
+    _rule_commands,
     _run_commands,
     _server_commands,
 )
@@ -33,6 +34,7 @@ for part in (
     _report_commands,
     _history_commands,
     _decision_commands,
+    _rule_commands,
     _server_commands,
 ):
     app.add_typer(part.app)

@@ -4,20 +4,23 @@ import shlex
 import sys
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from .._runtime import Runtime
 from ..actions import Agent, graph_of
-from ..board import DEFAULT_SCOPE, InputError, Message, printable
+from ..board import DEFAULT_SCOPE, AuthorityError, InputError, Message, NotFound, printable
 from ..gate import Request
 from ..history import Run, state_of
 from ..hosting._agents import load_agent
+from ..hosting._desk import Desk
 from ..runtime._events import Event, ModelInput, ModelRetrying, RunEnded, Token, ToolCalled, ToolReturned
 from ..runtime._outcomes import Status
 from ..store import new_id
-from ._decision_commands import answer_on_the_spot, describe_request, how_to_answer
+from ._chat_commands import carry_out
+from ._decision_commands import answer_on_the_spot, answers_to, as_whom, describe_request, how_to_answer
 from ._run_commands import describe_result
 from ._shell import AgentArgument, Scope, Shell, command, note
 
@@ -46,7 +49,10 @@ def chat(
     by = shell.who(scope)
     thread = thread or new_id("chat")
     rt = shell.open([loaded], create=True)
-    note(f"Chatting as {by.name}. To come back, pass --thread {shlex.quote(thread)}. Ctrl-D ends it.")
+    note(
+        f"Chatting as {by.name}. To come back, pass --thread {shlex.quote(thread)}. Try /help. Ctrl-D ends it."
+    )
+    desk = replace(shell.desk(rt), agents={loaded.agent.name: loaded.agent})
     conversation = _Conversation(shell, rt, loaded.agent, reference)
     for message in rt.memory.messages(thread, scope=scope):
         print(printable(f"{'you' if message.role == 'user' else loaded.agent.name}> {message.text}"))
@@ -56,10 +62,20 @@ def chat(
         if began_in == (loaded.agent.name, scope, thread) and run.status is Status.WAITING:
             conversation.follow(rt.stream_resume(loaded.agent, run_id))
     while (line := _ask("you> ")) is not None:
-        if line.strip():
+        if line.strip() and not _was_a_command(desk, scope, line):
             conversation.follow(
                 rt.stream(loaded.agent, Message.user(line), by=by, scope=scope, thread=thread)
             )
+
+
+def _was_a_command(desk: Desk, scope: str, line: str) -> bool:
+    try:
+        shown = carry_out(desk, scope, line)
+    except (InputError, AuthorityError, NotFound) as error:
+        shown = str(error)
+    if shown is not None:
+        print(printable(shown))
+    return shown is not None
 
 
 def _ask(prompt: str) -> str | None:
@@ -147,13 +163,12 @@ class _Conversation:
     def _answered(self, request: Request) -> bool:
         if request.kind == "value" or request.quorum > 1:
             return False
-        question = (
-            "Did it happen?" if request.kind == "outcome" else f"Allow it, as {request.to or 'an owner'}?"
-        )
+        question = "Did it happen?" if request.kind == "outcome" else f"Allow it{as_whom(request)}?"
+        choices, words = answers_to(request)
         word = reason = ""
-        while word not in ("y", "yes", "n", "no"):
-            line = _ask(f"{question} [y]es, [n]o or [l]ater, and a reason if you like: ")
+        while word not in words:
+            line = _ask(f"{question} {choices}, and a reason if you like: ")
             said, _, reason = ("later" if line is None else line).strip().partition(" ")
             if (word := said.lower().rstrip(",.")) in ("l", "later"):
                 return False
-        return answer_on_the_spot(self._shell, self._rt, request, word[0] == "y", reason)
+        return answer_on_the_spot(self._shell, self._rt, request, word, reason)

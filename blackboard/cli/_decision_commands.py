@@ -24,9 +24,10 @@ def describe_request(request: Request) -> str:
     def line(text: str) -> str:
         return " ".join(text.split())
 
-    lines = [
-        f"{request.id}: {request.step} in {request.run_id} ({request.scope}) asks: {line(request.question)}"
-    ]
+    question = request.question.removesuffix(request.reason) if request.sources else request.question
+    lines = [f"{request.id}: {request.step} in {request.run_id} ({request.scope}) asks: {line(question)}"]
+    if question != request.question:
+        lines.append(f"  why: {line(request.reason)}")
     if request.value is not None:
         what = "grants" if request.kind == "promotion" else "arguments"
         lines += [f"  {what}:", *(f"    {one}" for one in request.shown.split("\n"))]
@@ -36,11 +37,19 @@ def describe_request(request: Request) -> str:
     shown = [one for one in request.memories if one.id not in earlier]
     if earlier:
         lines += [f"  {len(earlier)} earlier turns, which `pending --json` lists"]
+    lines += [
+        f"  also read: {line(str(source))}"
+        for source in request.sources
+        if str(source) not in request.question
+    ]
     lines += [f"  memory {m.id} ({m.authority.name}): {m.text!r}" for m in shown if m.type]
     said = {
         one.id: one for one in (*request.evidence, *(m for m in shown if not m.type)) if one.id not in earlier
     }
-    lines += [f"  {o.speakers[0]} ({o.authority.name}) said in {o.source}: {o.text!r}" for o in said.values()]
+    lines += [
+        f"  {', '.join(o.speakers) or 'someone'} ({o.authority.name}) said in {o.source}: {o.text!r}"
+        for o in said.values()
+    ]
     lines += [
         f"  disputed by {m.id} ({m.authority.name}, {', '.join(m.speakers) or 'no speaker'}): {m.text!r}"
         for m in request.disputes
@@ -56,6 +65,8 @@ def describe_request(request: Request) -> str:
         else:
             lasting = "for this run"
         lines.append(f"  a yes {' and '.join(changes)}, and holds {lasting}")
+    if request.always:
+        lines.append(f"  always would also allow: {line(request.always)}")
     if request.quorum > 1:
         lines.append(f"  {len(request.approvals)} of {request.quorum} approvals so far")
     return "\n".join(lines)
@@ -73,7 +84,8 @@ def how_to_answer(shell: Shell, request: Request, agent: str = "") -> str:
         result = "" if request.expects in ("None", "") else f" --result {typed}"
         return f"blackboard resolve {request.id} --happened{result}{who}  # or --did-not-happen"
     alone = "  # add --once for this run alone" if request.holds_for else ""
-    return f"blackboard approve {request.id}{who}{alone}"
+    later = "  # add --always for later calls too" if request.always else ""
+    return f"blackboard approve {request.id}{who}{alone}{later}"
 
 
 @command(app)
@@ -104,11 +116,14 @@ def approve(
     once: Annotated[
         bool, typer.Option("--once", help="For this run alone, where a yes would stand.")
     ] = False,
+    always: Annotated[
+        bool, typer.Option("--always", help="For later calls too, if the request offers that.")
+    ] = False,
 ) -> None:
     """Say yes to a request."""
     desk = shell.desk(shell.open(shell.agents([agent]) if value else []))
     corrected = parse_json(value, "--value") if value else None
-    _answered(shell, inbox.decide(desk, id, True, reason, corrected, once))
+    _answered(shell, inbox.decide(desk, id, True, reason, corrected, once=once, always=always))
 
 
 @command(app, acts=True)
@@ -142,7 +157,7 @@ def send(
     value: Annotated[str, typer.Argument(metavar="JSON")],
     agent: AgentOption = None,
     request: Annotated[
-        str | None, typer.Option(help="The question that this answers. Default: the open one.")
+        str | None, typer.Option(help="The question that this answers. Default: the run's first.")
     ] = None,
 ) -> None:
     """Deliver the value that a run waits for."""
@@ -207,14 +222,28 @@ def prune(shell: Shell, older_than: Annotated[str, typer.Option(help="Such as 90
     shell.show(ids, f"Pruned {len(ids)} runs.")
 
 
-def answer_on_the_spot(shell: Shell, rt: Runtime, request: Request, yes: bool, reason: str = "") -> bool:
+def as_whom(request: Request) -> str:
+    if request.requester:
+        return ""
+    return f", as {request.to or 'an owner'}"
+
+
+def answers_to(request: Request) -> tuple[str, list[str]]:
+    """The choices as the terminal shows them, and the words that answer."""
+    if request.always:
+        return "[y]es, [a]lways, [n]o or [l]ater", ["y", "yes", "a", "always", "n", "no"]
+    return "[y]es, [n]o or [l]ater", ["y", "yes", "n", "no"]
+
+
+def answer_on_the_spot(shell: Shell, rt: Runtime, request: Request, word: str, reason: str = "") -> bool:
     """For a question that was put in the terminal, in the role that it needs. False if the request is still open."""
     desk = shell.desk(rt, claiming=filter(None, [request.to]))
+    yes = not word.startswith("n")
     try:
         if request.kind == "outcome":
             inbox.say_what_happened(desk, request.id, yes, None, True, reason)
         else:
-            inbox.decide(desk, request.id, yes, reason)
+            inbox.decide(desk, request.id, yes, reason, always=word.startswith("a"))
     except (AuthorityError, InputError, AlreadyDecided) as error:
         note(str(error))
         return isinstance(error, AlreadyDecided)

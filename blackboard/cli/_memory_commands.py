@@ -285,7 +285,7 @@ def export(
     path: Annotated[Path, typer.Argument(help="A new .jsonl file or folder.")],
     scope: AnyScope = None,
 ) -> None:
-    """Export the live records."""
+    """Export the live records, and those that wait for a person."""
     n = shell.open().memory.export(path, scope=scope)
     shell.show({"records": n}, f"Exported {n} records to {path}.")
 

@@ -1,12 +1,14 @@
 """Commands that look at an agent or a run, and change nothing."""
 
 import json
+import warnings
 from typing import Annotated, Any, Literal
 
 import typer
 
 from .._runtime import Runtime, host_of
-from ..actions import dot, graph_of, mermaid
+from ..actions import ActionSpec, Graph, Spec, ToolSpec, dot, graph_of, mermaid
+from ..board import AdviceWarning
 from ..history import Preview, inventory, state_of
 from ..hosting._agents import load_agent
 from ..hosting._data import plain
@@ -24,8 +26,9 @@ audit_app = typer.Typer(help="Check or export the audit chain.", no_args_is_help
 
 @command(app)
 def check(shell: Shell, reference: AgentArgument) -> None:
-    """Find an agent's mistakes, and list what each Approved type can unlock or skip."""
-    graph = graph_of(load_agent(reference).agent)
+    """Find an agent's mistakes. List each tool's trust, each effect's floor, and what each approval can change."""
+    with warnings.catch_warnings(action="ignore", category=AdviceWarning):
+        graph = graph_of(load_agent(reference).agent)
     approvals = Preview(graph).approvals() if graph.goals else []
     inputs = [param.fact for param in graph.inputs]
     lines = [f"{graph.name} is sound: {len(graph.specs)} steps. Inputs: {', '.join(inputs) or 'none'}."]
@@ -35,8 +38,49 @@ def check(shell: Shell, reference: AgentArgument) -> None:
             f"{one['type']}, from {one['rule']} ({reach}; floor {one['min_authority']}, {one['min_confidence']:g})"
         )
         lines += [f"  {verb}: {', '.join(one[verb]) or 'nothing'}" for verb in ("unlocks", "skips")]
-    report = {"agent": graph.name, "inputs": inputs, "approvals": approvals, "warnings": []}
+    calls = [_about_a_call(spec) for inner in graph.family for spec in _calls_in(inner)]
+    warned = [text for inner in graph.family for text in inner.warnings]
+    lines += [*map(_in_a_line, calls), *(f"warning: {text}" for text in warned)]
+    report = {
+        "agent": graph.name,
+        "inputs": inputs,
+        "approvals": approvals,
+        "calls": calls,
+        "warnings": warned,
+    }
     shell.show(report, "\n".join(lines))
+
+
+def _calls_in(graph: Graph) -> list[Spec]:
+    """Its tools, its effects, and the actions that read a source."""
+    reading = (
+        spec for spec in graph.specs.values() if isinstance(spec, ActionSpec) and spec.trust is not None
+    )
+    return list(dict.fromkeys([*graph.tools, *graph.gated_calls.values(), *reading]))
+
+
+def _about_a_call(spec: Spec) -> dict[str, Any]:
+    trust = getattr(spec, "trust", None)
+    if isinstance(spec, ToolSpec):
+        trust = spec.result_authority
+    return {
+        "name": spec.name,
+        "effect": spec.effect,
+        "trust": plain(trust),
+        "floor": plain(spec.floor),
+        "vouched": spec.has_marks,
+        "ask": spec.ask,
+    }
+
+
+def _in_a_line(call: dict[str, Any]) -> str:
+    notes = [
+        call["trust"] and f"its results are {call['trust']}",
+        call["floor"] and f"its floor is {call['floor']}",
+        call["vouched"] and "it has a Vouched argument",
+        call["ask"] and f"it asks {call['ask']}",
+    ]
+    return f"{call['name']}{' (an effect)' * call['effect']}: {'; '.join(filter(None, notes))}"
 
 
 @command(app)

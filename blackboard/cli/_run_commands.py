@@ -18,7 +18,7 @@ from ..hosting._agents import load_agent
 from ..hosting._data import inputs_from, plain
 from ..runtime._events import Event, Judged, Planned, RunStarted, StepEnded
 from ..runtime._outcomes import Budget, Status
-from ._decision_commands import answer_on_the_spot, describe_request, how_to_answer
+from ._decision_commands import answer_on_the_spot, answers_to, as_whom, describe_request, how_to_answer
 from ._shell import AgentArgument, Scope, Shell, agent_named, command, in_flags, note, pairs
 
 app = typer.Typer()
@@ -173,8 +173,9 @@ def _decided_here(shell: Shell, rt: Runtime, run: Run) -> bool:
     if request is None or request.quorum > 1:
         return False
     note(describe_request(request))
-    question = printable(f"Decide now, as {request.to or 'an owner'}? [y]es, [n]o or [l]ater")
+    choices, words = answers_to(request)
+    question = printable(f"Decide now{as_whom(request)}? {choices}")
     answer = typer.prompt(question, default="l", err=True).strip().lower()
-    if answer not in ("y", "yes", "n", "no"):
+    if answer not in words:
         return False
-    return answer_on_the_spot(shell, rt, request, answer.startswith("y"))
+    return answer_on_the_spot(shell, rt, request, answer)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from ..actions import graph_of
 from ..board import DEFAULT_SCOPE, InputError, parse_json
 from ..gate import Request as Asked
-from ..hosting import inbox, memory_desk, run_desk
+from ..hosting import inbox, memory_desk, rule_desk, run_desk
 from ..hosting._data import plain, schema_of
 from ..hosting._desk import Desk
 from ._html import Offset, next_page
@@ -35,6 +35,7 @@ class Decision(_Body):
     approve: bool
     value: dict[str, Any] | None = None
     once: bool = False
+    always: bool = False
 
 
 class Outcome(_Body):
@@ -62,6 +63,15 @@ class NewMemory(BaseModel):
     type: str | None = None
     fields: dict[str, Any] = {}
     key: str | None = None
+
+
+class NewRule(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    statement: str
+    tool: str
+    where: dict[str, str] = {}
+    scope: str = DEFAULT_SCOPE
 
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -103,7 +113,11 @@ def show_request(desk: Caller, id: str) -> Any:
 @router.post("/requests/{id}/decision")
 def decide(desk: Caller, id: str, body: Decision, exact: Exact) -> Any:
     """Approve or deny, and resume the run. `value` corrects the fields that it names."""
-    return plain(inbox.decide(desk, id, body.approve, body.reason, exact.get("value"), body.once))
+    return plain(
+        inbox.decide(
+            desk, id, body.approve, body.reason, exact.get("value"), once=body.once, always=body.always
+        )
+    )
 
 
 @router.post("/requests/{id}/outcome")
@@ -199,7 +213,7 @@ def why(desk: Caller, id: str) -> Any:
 
 @router.post("/runs/{id}/value")
 def send(desk: Caller, id: str, value: Annotated[dict[str, Any], Body()], exact: Exact) -> Any:
-    """Deliver a value to whatever the run asks now, and resume it. For a person's answer, post to the request."""
+    """Answer the run's first question, and resume it. For a later one, post to the request."""
     return plain(inbox.send(desk, id, exact))
 
 
@@ -261,6 +275,24 @@ def record(request: Request, response: Response, desk: Caller, id: str, offset: 
     if story.has_more:
         _link(request, response, offset=offset + memory_desk.PAGE)
     return plain(story)
+
+
+@router.get("/rules")
+def rules(desk: Caller) -> Any:
+    """The rules that nobody has lifted. One that is in doubt has a `review`. To lift one, revoke it."""
+    return plain(rule_desk.rules(desk))
+
+
+@router.post("/rules", status_code=201)
+def forbid(desk: Caller, body: NewRule) -> Any:
+    """Give a prohibition, in your own words."""
+    return plain(rule_desk.forbid(desk, body.scope, body.statement, body.tool, body.where))
+
+
+@router.get("/standing")
+def standing(desk: Caller) -> Any:
+    """The yeses that also cover later calls or runs. To end one, revoke it."""
+    return plain(rule_desk.standing(desk))
 
 
 @router.get("/grants/{id}")

@@ -14,12 +14,12 @@ from ..actions import Agent
 from ..board import AlreadyDecided, AuthorityError, BlackboardError, InputError, NotFound, printable
 from ..hosting import Config
 from ..hosting._notices import Notices
-from . import _api, _inbox_pages, _memory_pages, _run_pages, _sign_in
+from . import _api, _inbox_pages, _memory_pages, _rule_pages, _run_pages, _sign_in
 from ._html import FOLDER, page
 from ._limits import Limits
 from ._sessions import Caller, Failures
 
-ROUTERS = [one.router for one in (_api, _sign_in, _inbox_pages, _run_pages, _memory_pages)]
+ROUTERS = [one.router for one in (_api, _sign_in, _inbox_pages, _run_pages, _memory_pages, _rule_pages)]
 _CODES = (
     (NotFound, 404),
     (AuthorityError, 403),

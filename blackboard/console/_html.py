@@ -13,8 +13,9 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup, escape
 from starlette.datastructures import FormData
 
-from ..board import DATA_URL, printable
+from ..board import DATA_URL, Authority, printable
 from ..hosting._data import plain
+from ..hosting.inbox import correctable_arguments
 from ._sessions import COOKIE, form_token
 
 Field = Annotated[str, Form()]
@@ -32,6 +33,7 @@ _NOTICES = {
     "ended-already": "The run had ended already, so nothing was changed.",
     "added": "It was added to memory.",
     "added-already": "You had added this already, so nothing was changed.",
+    "forbidden": "The rule was added.",
     "confirmed": "You have confirmed it.",
     "confirmed-already": "You had confirmed it already, so nothing was changed.",
 }
@@ -71,11 +73,13 @@ _TEMPLATES = jinja2.Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _TEMPLATES.filters |= {
+    "level": lambda authority: Authority(max(authority, 0)).name,
     "linked": _linked,
     "pretty": _pretty,
     "span": lambda seconds: str(timedelta(seconds=seconds)).removesuffix(", 0:00:00"),
     "time": lambda at: f"{at:%Y-%m-%d %H:%M} UTC",
 }
+_TEMPLATES.globals["correctable_arguments"] = correctable_arguments
 _TEMPLATES.globals["fresh_key"] = lambda: secrets.token_hex(16)
 
 

@@ -14,7 +14,7 @@ from ._html import Field, Offset, Sent, next_page, page, to
 from ._sessions import Visitor
 
 router = APIRouter(include_in_schema=False)
-Choice = Literal["approve", "once", "deny", "happened", "retry", "fail", "send"]
+Choice = Literal["approve", "once", "always", "deny", "happened", "retry", "fail", "send"]
 _CARDS = 20
 
 
@@ -92,6 +92,8 @@ def _given(asked: gate.Request, form: Input | None, choice: Choice, value: str) 
         # The box starts with the proposed value, and to leave that as it is corrects nothing.
         if asked.kind == "promotion" and given == asked.value:
             return None
+        if asked.kind == "confirm" and given == inbox.correctable_arguments(asked):
+            return None
         return given
     if form is None or (asked.kind == "promotion" and not form.changed):
         return None
@@ -106,6 +108,10 @@ def _answer(desk: Desk, asked: gate.Request, choice: Choice, reason: str, given:
         raise AlreadyDecided(f"{asked.id} is {asked.state}.")
     if choice == "send":
         return inbox.answer(desk, asked.id, given)
-    if choice in ("approve", "once", "deny"):
-        return inbox.decide(desk, asked.id, choice != "deny", reason, given, once=choice == "once")
+    if choice == "always" and given is not None:
+        raise InputError("A corrected call can be approved only once. Press Approve, or undo the correction.")
+    if choice in ("approve", "once", "always", "deny"):
+        return inbox.decide(
+            desk, asked.id, choice != "deny", reason, given, once=choice == "once", always=choice == "always"
+        )
     return inbox.say_what_happened(desk, asked.id, choice == "happened", given, choice == "retry", reason)

@@ -1,22 +1,25 @@
 """The gate: it rules on calls and candidates, and keeps the grants and requests that follow."""
 
-from . import _proposed_calls
-from ._answers import admit, answer, call_answer, decide
+from . import _proposed_calls, _verdicts
+from ._answers import Correction, admit, answer, call_answer, changes_by_approver, decide
 from ._binding import grant_stands, must_judge_again, request_stands, rule_changed, rule_version, value_of
 from ._candidates import Circumstances, Proposing, checked_verdict, rule_on_candidate
 from ._erasure import erase
 from ._grants import GrantProposal, dead_grants, end_grant, memories_behind, write_grant
+from ._ledger import LedgerQuery, ThreadCalls, calls_in_thread, earlier_calls
 from ._offers import Acted, Offer, act_on, offer_for
 from ._path import ends_run, facts_made, failure_counts, may_overlap
+from ._precedents import Precedents
 from ._proposed_calls import (
+    FLOOR_KEY,
     CallAnswer,
-    GuardVerdict,
-    confirm_verdicts,
-    guard_verdict,
+    ProposedCall,
     one_for_each_role,
     rule_on_call,
     rule_on_list,
 )
+from ._quotes import name_of_source, with_quotes
+from ._reason_texts import in_words
 from ._requests import (
     Answer,
     Reply,
@@ -32,52 +35,101 @@ from ._requests import (
     terms_of,
 )
 from ._revocation import revoke, scope_of
-from ._rulings import Ask, InDoubt, Ruling, SaidNo, Who
-from ._sources import Floor, Source, sources_of_a_call, weakest
+from ._rulings import (
+    Ask,
+    Doubted,
+    InDoubt,
+    MarkedValue,
+    Objection,
+    Prohibited,
+    Reason,
+    Ruling,
+    SaidNo,
+    UnderFloor,
+    Who,
+)
+from ._sources import Floor, Source, sources_of_a_call, under, weakest
+from ._standing import (
+    Place,
+    StandingGrant,
+    note_agreed,
+    offered,
+    standing_grants,
+    standing_yeses,
+    yes_to_value,
+)
+from ._verdicts import GuardVerdict, confirm_verdicts, guard_verdict
+from ._vouching import Passed, Returned, first_to_vouch, names, was_passed
 
 __all__ = [
+    "FLOOR_KEY",
     "Acted",
     "Answer",
     "Ask",
     "CallAnswer",
     "Circumstances",
+    "Correction",
+    "Doubted",
     "Floor",
     "GrantProposal",
     "GuardVerdict",
     "InDoubt",
+    "LedgerQuery",
+    "MarkedValue",
+    "Objection",
     "Offer",
+    "Passed",
+    "Place",
+    "Precedents",
+    "Prohibited",
+    "ProposedCall",
     "Proposing",
+    "Reason",
     "Reply",
     "Request",
+    "Returned",
     "Ruling",
     "SaidNo",
     "Source",
+    "StandingGrant",
     "Terms",
+    "ThreadCalls",
+    "UnderFloor",
     "Who",
     "_proposed_calls",
+    "_verdicts",
     "act_on",
     "admit",
     "answer",
     "answer_to",
     "call_answer",
+    "calls_in_thread",
+    "changes_by_approver",
     "checked_verdict",
     "close",
     "confirm_verdicts",
     "dead_grants",
     "decide",
     "describe",
+    "earlier_calls",
     "end_grant",
     "ends_run",
     "erase",
     "facts_made",
     "failure_counts",
+    "first_to_vouch",
     "grant_stands",
     "guard_verdict",
+    "in_words",
     "latest",
     "may_overlap",
     "memories_behind",
     "must_judge_again",
+    "name_of_source",
+    "names",
+    "note_agreed",
     "offer_for",
+    "offered",
     "one_for_each_role",
     "open_request",
     "proposed_value",
@@ -91,8 +143,14 @@ __all__ = [
     "rule_version",
     "scope_of",
     "sources_of_a_call",
+    "standing_grants",
+    "standing_yeses",
     "terms_of",
+    "under",
     "value_of",
+    "was_passed",
     "weakest",
+    "with_quotes",
     "write_grant",
+    "yes_to_value",
 ]

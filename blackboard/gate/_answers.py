@@ -1,30 +1,28 @@
 """Answers to requests. Each counts only for what its giver was shown."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, cast
-
-from pydantic import BaseModel
 
 from ..board import (
     AlreadyDecided,
     Authority,
     AuthorityError,
     InputError,
+    Packed,
     Principal,
-    describe_value,
-    pack,
+    digest,
     principal,
     same_value,
 )
-from ..memory._reader import by_id
-from ..memory._rows import View
-from ..store import Edge, Tx, audit, grants, link, person, requests
+from ..memory._rows import View, origin_of
+from ..store import RESULT, Edge, Tx, audit, grants, ledger, link, link_each, person, records, requests
 from ..store.requests import RequestKind, StoredRequest, Vote
 from ._grants import GrantProposal, dead_grants, write_grant
 from ._proposed_calls import CallAnswer
-from ._requests import Terms, answer_to, open_request, terms_of
+from ._requests import Terms, answer_to, latest, open_request, terms_of
 from ._rulings import SaidNo
+from ._standing import standing_proposals
 
 
 def admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> Terms:
@@ -35,11 +33,8 @@ def admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> 
         raise InputError(
             f"{row.id} asks for {'an' if row.kind == 'outcome' else 'a'} {row.kind}. Answer it with {verb}."
         )
-    if terms.role and terms.role not in by.roles:
-        raise AuthorityError(
-            f"{by.name} lacks the role {terms.role!r}, which {row.id} needs. Ask someone who has it."
-        )
-    principal(by, at_least=Authority(terms.min_authority), to=f"answer {row.id}")
+    if not (terms.or_requester and terms.requester == person(by.name)):
+        _require_standing(row.id, terms, by)
     if terms.replaced_by:
         raise AlreadyDecided(
             f"{row.id} was corrected by {votes[-1]['by']}, so an answer to it no longer counts. "
@@ -57,6 +52,15 @@ def admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> 
     return terms
 
 
+def _require_standing(id: str, terms: Terms, by: Principal) -> None:
+    if terms.role and terms.role not in by.roles:
+        raise AuthorityError(
+            f"{by.name} lacks the role {terms.role!r}, which {id} needs. Ask someone who has it."
+        )
+    others = " if you did not ask for its run" if terms.or_requester else ""
+    principal(by, at_least=Authority(terms.min_authority), to=f"answer {id}{others}")
+
+
 def _vote(tx: Tx, row: StoredRequest, by: Principal, approve: bool, reason: str, **more: bool) -> list[Vote]:
     facts = {"approve": approve, "authority": int(by.authority), **more}
     audit.log(tx, "decide", row.id, facts, actor=by.name, reason=reason)
@@ -66,18 +70,48 @@ def _vote(tx: Tx, row: StoredRequest, by: Principal, approve: bool, reason: str,
     return votes
 
 
+@dataclass(frozen=True)
+class Correction:
+    """What an approver puts in place of what was proposed, as it goes in a request's content."""
+
+    shown: str
+    value: Packed | None = None
+    """For a promotion."""
+    arguments: Mapping[str, Any] | None = None
+    """For a call: all its arguments, as JSON."""
+    changes: Mapping[str, Any] | None = None
+    """For a call: those that differ from what was first proposed, as its step takes them."""
+
+    def is_in(self, content: Mapping[str, Any]) -> bool:
+        if self.value:
+            return bool(content.get("value")) and same_value(self.value, content["value"])
+        return digest(self.arguments) == digest(content.get("arguments"))
+
+
 def decide(
-    tx: Tx, id: str, by: Principal, approve: bool, reason: str, correction: BaseModel | None, once: bool
+    tx: Tx,
+    id: str,
+    by: Principal,
+    approve: bool,
+    reason: str,
+    correction: Correction | None,
+    *,
+    once: bool,
+    always: bool,
 ) -> str:
     """Returns the id of the request that holds this answer: a new one, if others must agree to a correction."""
     row = requests.find(tx, id)
     terms = admit(tx, row, by, ("promotion", "confirm"))
     assert terms.proposal
     proposal = GrantProposal(**terms.proposal)
-    value = row.content.get("value")
-    if approve and terms.not_speaker and any(by.name in one.speakers for one in by_id(tx, proposal.memories)):
+    if approve and terms.not_speaker and by.name in _speakers(tx, proposal):
         raise AuthorityError(
             f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
+        )
+    if always and not (approve and not once and correction is None and (terms.offers or proposal.ttl)):
+        raise InputError(
+            f"always= is for a plain yes to a request that offers to stand. {id} was not answered. Drop always=, "
+            "or have the guard offer it with Escalate(covers=...)."
         )
     if correction is not None:
         if terms.about_a_dispute:
@@ -86,50 +120,71 @@ def decide(
                 "it, have someone with the memory's authority say or confirm the new one."
             )
         link(tx, [person(by.name)], row.run_id, Edge.QUOTED)
-        proposed = value
-        value = pack(correction, granted=True)
-        if terms.quorum > 1 and not (proposed and same_value(value, proposed)):
+        if terms.quorum > 1 and not correction.is_in(row.content):
             return _reopen(tx, row, by, reason, correction)
     # A value that an approver gives holds for this run alone, since no rule will propose it again.
-    votes = _vote(
-        tx, row, by, approve, reason, once=once or correction is not None, own_value=correction is not None
-    )
+    corrects = correction is not None
+    votes = _vote(tx, row, by, approve, reason, once=once or corrects, own_value=corrects, always=always)
     if not approve:
         requests.update(tx, id, state="denied")
     elif len(votes) >= terms.quorum:
-        if any(vote.get("once") for vote in votes):
-            proposal = _for_one_run(proposal, row)
-        names = [vote["by"] for vote in votes]
-        authority = Authority(min(vote["authority"] for vote in votes))
-        grant = write_grant(tx, proposal, value, reason, names, authority)
-        link(tx, map(person, names), grant, Edge.DERIVED)
-        requests.update(tx, id, state="approved", answer={"grant": grant})
+        _approve(tx, replace(row, votes=votes), proposal, correction)
     return id
+
+
+def _speakers(tx: Tx, proposal: GrantProposal) -> set[str | None]:
+    rows = records.load(tx, proposal.memories).values()
+    supports = [support for row in rows if row.role != RESULT for support in origin_of(row)[0]]
+    return {name for support in supports for name in (*support.speakers, support.given_by.name)}
+
+
+def _approve(tx: Tx, row: StoredRequest, proposal: GrantProposal, correction: Correction | None) -> None:
+    terms = terms_of(row)
+    votes = row.votes
+    if any(vote.get("once") for vote in votes):
+        proposal = _for_one_run(proposal, row)
+    made = [(proposal, correction.value if correction else row.content.get("value"))]
+    if terms.offers and all(vote.get("always") for vote in votes):
+        texts = row.content["offers"]
+        made = [
+            *standing_proposals(proposal, terms.offers, texts, votes, (terms.role, terms.requester))
+        ] or made
+    names = [vote["by"] for vote in votes]
+    authority = Authority(min(vote["authority"] for vote in votes))
+    given = [write_grant(tx, one, value, votes[-1]["reason"], names, authority) for one, value in made]
+    link_each(tx, [(person(name), grant) for name in names for grant in given], Edge.DERIVED)
+    answer: dict[str, Any] = {"grant": given[0]}
+    if changes := (correction and correction.changes) or row.content.get("changes"):
+        answer["changes"] = changes
+        now = (correction and correction.arguments) or row.content["arguments"]
+        answer["corrected"] = {name: now[name] for name in terms.correctable if name in now}
+    requests.update(tx, row.id, state="approved", answer=answer)
+    ledger.settle_nos(tx, terms.nos)
 
 
 def _for_one_run(proposal: GrantProposal, row: StoredRequest) -> GrantProposal:
     return replace(proposal, standing=None, ttl=None, scope=row.scope)
 
 
-def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: BaseModel) -> str:
+def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: Correction) -> str:
     """Close a request, and ask about the corrected value. The corrector's is the only approval that carries over."""
     terms = terms_of(row)
     asked = row.content
     assert terms.proposal
     first_question = asked.get("first_question", asked["question"])
-    content = {
+    content: dict[str, Any] = {
         "question": f"{by.name} corrected the value. Do you agree to the new one? It was asked as: {first_question}",
         "first_question": first_question,
-        "value": pack(correction, granted=True),
-        "shown": describe_value(correction),
         "corrected_by": by.name,
+        **{name: part for name, part in asked.items() if name in ("reason", "sources")},
+        **{name: part for name, part in vars(correction).items() if part is not None},
     }
     again = replace(
-        terms, proposal=asdict(_for_one_run(GrantProposal(**terms.proposal), row)), replaces=row.id
+        terms, proposal=asdict(_for_one_run(GrantProposal(**terms.proposal), row)), replaces=row.id, offers=[]
     )
     id = open_request(
         tx,
-        "promotion",
+        row.kind,
         row.run_id,
         row.scope,
         row.step,
@@ -137,6 +192,7 @@ def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: 
         content,
         row.deadline and row.deadline - tx.now,
     )
+    link(tx, [row.id], id, Edge.QUOTED)
     _vote(tx, row, by, False, reason, corrects=True)
     requests.update(tx, row.id, state="corrected", terms=asdict(replace(terms, replaced_by=id)))
     _vote(tx, requests.find(tx, id), by, True, reason)
@@ -148,7 +204,9 @@ def answer(
 ) -> None:
     """Deliver a value, or say what became of an effect."""
     row = requests.find(tx, id)
-    admit(tx, row, by, (kind,))
+    terms = admit(tx, row, by, (kind,))
+    if terms.effect:
+        ledger.update(tx, terms.effect, state="performed" if given["happened"] else "refused", request=None)
     _vote(tx, row, by, given.get("happened", True), reason)
     requests.update(tx, id, state="answered", answer=dict(given))
     if given.get("values") or "result" in given:
@@ -164,3 +222,12 @@ def call_answer(tx: Tx, view: View, asked: CallAnswer, *, forced: bool) -> CallA
     if grant and dead_grants(tx, [grant], view):
         return replace(asked, revoked=grants.find(tx, grant).state == "revoked")
     return replace(asked, is_open=answer.state == "open", grant=grant)
+
+
+def changes_by_approver(tx: Tx, request: str) -> Mapping[str, Any] | None:
+    """The arguments that its approver changed, even if the others have still to agree."""
+    row = latest(tx, request)
+    if row.state in ("denied", "expired"):
+        return None
+    changes: Mapping[str, Any] | None = (row.answer or {}).get("changes") or row.content.get("changes")
+    return changes

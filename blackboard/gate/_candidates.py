@@ -49,6 +49,10 @@ def checked_verdict(verdict: object, granted: type[BaseModel], classes: Registry
         return verdict
     if not isinstance(verdict, Promote | Escalate):
         return Reject(f"the rule returned a {type(verdict).__name__} instead of Promote, Reject or Escalate")
+    if isinstance(verdict, Escalate) and verdict.covers is not None:
+        return Reject(
+            "the rule escalated with covers=, which is for guards; a promotion's yes stands by ttl="
+        )
     if not isinstance(verdict.value, granted):
         return Reject(f"the rule offered a {type(verdict.value).__name__} instead of a {granted.__name__}")
     try:

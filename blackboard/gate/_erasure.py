@@ -1,12 +1,15 @@
 """Erasure: delete what a person said, and all that was made from it."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ..board import Authority, Principal, StoreError, validate_label
 from ..memory._claims import rewrite_on_remaining_supports
 from ..memory._endings import Cascade, cascade
-from ..memory._supports import rename_speaker
+from ..memory._rows import is_live
+from ..memory._rules import doubt_predecessors, leave_marks
+from ..memory._supports import rename_everywhere
 from ..store import (
     EVERYWHERE,
     LATER,
@@ -20,6 +23,8 @@ from ..store import (
     descendants,
     grants,
     journal,
+    ledger,
+    new_id,
     person,
     records,
     requests,
@@ -79,23 +84,52 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         if dry_run:
             return reach
         ended = list(records.load(tx, reach.records).values())
+        doubt_predecessors(tx, [row for row in ended if is_live(row, tx.now)])
         ending.carry_out(tx, reach, "something that it relied on was erased")
         _delete(tx, gone, whole, name)
         runs.mark_erased(tx, [*reach.stopped, *reach.finished])
-        blanked = audit.blank(tx, gone, name)
+        labels = _labels_naming(tx, name)
+        labelled = [row.id for row in records.among(tx, "source", labels)]
+        blanked = audit.blank(tx, [*gone, *labelled], name)
         audit.log(
             tx, "erase", "", {**vars(reach), "blanked": blanked}, actor=None if by.name == name else by.name
         )
-        rewrite_on_remaining_supports(tx, [row for row in ended if not (row.run_id and row.run_id in whole)])
-        rename_speaker(tx, name, _ERASED)
+        rewrite_on_remaining_supports(tx, ended, whole)
+        deleted = set(gone)
+        leave_marks(tx, [row for row in ended if row.id in deleted])
+        rename_everywhere(tx, name, _ERASED, labels)
+        _rename_in_prompts(tx, labelled, labels)
         sessions.end_all_of(tx, name)
     return reach
+
+
+def _labels_naming(tx: Tx, name: str) -> dict[str, str]:
+    """The sources that are named for a person, such as "chat:dana", each with a new name that keeps it apart."""
+    whole = re.compile(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", re.IGNORECASE)
+    renamed = {}
+    for label in records.sources_holding(tx, name):
+        # What comes before a colon says what kind of source it is, and code goes by that.
+        kind, colon, rest = label.partition(":") if ":" in label else ("", "", label)
+        if (
+            whole.search(rest)
+            and kind not in ("tool", "confirmation")
+            and not label.startswith(("run_", "fork_"))
+        ):
+            renamed[label] = kind + colon + whole.sub(new_id("erased"), rest)
+    return renamed
+
+
+def _rename_in_prompts(tx: Tx, ids: list[str], labels: Mapping[str, str]) -> None:
+    """`render` puts the name of a record's source in a prompt."""
+    readers = with_prefix("run_", (edge.child for edge in below(tx, descendants(tx, ids, [Edge.DERIVED]))))
+    for old, new in labels.items():
+        journal.replace_text(tx, set(map(run_of, readers)), f'"{old}"', f'"{new}"')
 
 
 def _erasable(tx: Tx, roots: list[str]) -> list[str]:
     """The ids of all that could hold the roots' words. A run takes its requests, grants, memories and children."""
     found: list[str] = []
-    kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, *LATER)]
+    kinds = [kind for kind in Edge if kind not in (Edge.CONTRADICTS, Edge.VOUCHES, *LATER)]
     while roots:
         found = descendants(tx, [*found, *roots], kinds)
         whole = [node for node in with_prefix("run_", found) if "/" not in node]
@@ -126,6 +160,7 @@ def _delete(tx: Tx, gone: Collection[str], whole: Collection[str], name: str) ->
         requests.update(tx, request.id, votes=votes)
     requests.blank(tx, with_prefix("req_", gone))
     journal.blank_runs(tx, whole)
+    ledger.blank_requester(tx, person(name))
     steps: dict[str, list[str]] = {}
     for node in with_prefix("run_", gone):
         steps.setdefault(run_of(node), []).append(node)

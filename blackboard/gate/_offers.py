@@ -8,6 +8,7 @@ from ..memory._doubts import doubt_about
 from ..memory._reader import in_force
 from ..memory._rivals import MOST_DISPUTES, disputes
 from ..memory._rows import View, is_live
+from ..memory._sources import authority_at_a_floor
 from ..store import Tx, grants, records
 from ..store.records import StoredRecord
 from ._candidates import Circumstances, Proposing, rule_on_candidate
@@ -66,7 +67,7 @@ def offer_for(
     doubt = doubt_about(tx, behind, proposal.scope)
     given = Circumstances(
         floor,
-        [Source(row.id, row.authority, row.confidence, is_live(row, tx.now)) for row in behind],
+        [Source(row.id, authority_at_a_floor(row), row.confidence, is_live(row, tx.now)) for row in behind],
         InDoubt(doubt.cause, doubt.reason) if doubt else None,
         grants.any_revoked(tx, proposal.rule, {row.fingerprint for row in behind}),
         disputes(tx, view, proposal.candidate),

@@ -1,40 +1,37 @@
 """The ruling on one call of a tool or an action. It needs no run and no database.
 
-Any rejection refuses the call, and nobody is asked. Otherwise the reasons to ask are gathered into one request for
-each role. If there are none, or each has its yes, the call is allowed.
+A prohibition or a rejection refuses the call, and nobody is asked. Otherwise the reasons to ask are gathered into one
+request for each role. If there are none, or each has its yes, the call is allowed.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..actions import GuardSpec
-from ..board import Allow, Authority, Escalate, Reject, digest, printable, seconds
-from ._rulings import Ask, Gaps, Reason, RuleSaid, Ruling, SaidNo, UnderFloor, Who
-from ._sources import Source
+from ..board import Allow, Authority, Escalate, Reject, digest, is_result, seconds
+from ._precedents import Precedents, StandingYes
+from ._reason_texts import in_words
+from ._rulings import Ask, ErasedCalls, Gaps, Reason, RuleSaid, Ruling, SaidNo, StandingOffer, UnderFloor, Who
+from ._sources import Source, under
+from ._verdicts import GuardVerdict
 
-_SOURCES_NAMED = 3
+FLOOR_KEY = "floor"
 _EVERY_REASON = "*"
-_CLOCK_TIME = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
+_AN_OWNER = Who(None, int(Authority.OWNER))
 
 
 @dataclass(frozen=True)
-class GuardVerdict:
-    guard: str
-    verdict: Allow | Reject | Escalate[Any]
-    floor: Authority = Authority.UNTRUSTED
+class ProposedCall:
+    name: str
+    arguments: Mapping[str, Any]
+    """As JSON, as a person is shown them."""
+    verdicts: Sequence[GuardVerdict] = ()
+    floor: Authority | None = None
     ask: str | None = None
-    """The role to ask if the guard allows a call that weak advice or a gap stands behind."""
-    gaps: Mapping[str, str] = field(default_factory=dict)
-    worded_by_a_model: bool = False
-
-    @property
-    def key(self) -> str:
-        """Stands for its reason, without the parts that would differ each time that the guard runs."""
-        words = "" if self.worded_by_a_model else _CLOCK_TIME.sub("", self.verdict.reason)
-        return f"{digest(self.guard)[:8]}:{digest(words)[:8]}"
+    """The role that the tool names for its floor."""
+    sources: Sequence[Source] = ()
+    precedents: Precedents = field(default_factory=Precedents)
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,10 @@ class CallAnswer:
     marks: Sequence[str]
     """Of the asks that it answers."""
     shows: Sequence[str] = ()
+    arguments: Mapping[str, Any] | None = None
+    """Those that it showed."""
+    corrected: bool = False
+    """Its approver changed those into the arguments that the call has now."""
     is_open: bool = False
     grant: str | None = None
     """Its yes, while that is live."""
@@ -53,110 +54,220 @@ class CallAnswer:
     """A person took its yes back."""
 
     def answers(self, ask: Ask) -> bool:
-        shown = _EVERY_REASON in self.shows or set(ask.shows) <= set(self.shows)
-        return ask.mark in self.marks and shown and bool(self.is_open or self.grant)
+        mark = _marked(ask, self.arguments or {}).mark if self.corrected else ask.mark
+        return mark in self.marks and self.showed(ask.shows) and bool(self.is_open or self.grant)
+
+    def showed(self, keys: Sequence[str]) -> bool:
+        """A guard's words may quote an amount, so after a correction it is enough that the same guard asks."""
+        if self.corrected:
+            return {key.partition(":")[0] for key in keys} <= {key.partition(":")[0] for key in self.shows}
+        return _EVERY_REASON in self.shows or set(keys) <= set(self.shows)
 
 
-def guard_verdict(
-    guard: GuardSpec, returned: object, gaps: Mapping[str, str], used_a_model: bool = False
-) -> GuardVerdict:
-    """`returned` is what the guard returned or raised."""
-    return GuardVerdict(guard.name, _checked(returned), guard.min_authority, guard.ask, gaps, used_a_model)
+@dataclass
+class _Case:
+    """All that speaks for asking."""
+
+    reasons: list[Reason] = field(default_factory=list)
+    asks: list[Ask] = field(default_factory=list)
+    rests_on: list[str] = field(default_factory=list)
+
+    def add(self, reason: Reason, who: Who, **terms: Any) -> None:
+        self.reasons.append(reason)
+        self.asks.append(Ask(who, in_words([reason]), **terms))
 
 
-def _checked(returned: object) -> Allow | Reject | Escalate[Any]:
-    """Only `Allow`, or an `Escalate` with no value, lets a call go on. An error or any other result refuses it."""
-    if isinstance(returned, BaseException):
-        return Reject(printable(f"its guard raised {returned!r}"[:2000]))
-    if isinstance(returned, Escalate) and (returned.value is not None or returned.ttl is not None):
-        return Reject("its guard escalated with a value or a ttl, which only a promotion can")
-    if isinstance(returned, Allow | Reject | Escalate):
-        return returned
-    return Reject(f"its guard returned a {type(returned).__name__} instead of Allow, Reject or Escalate")
-
-
-def confirm_verdicts(role: str | None) -> list[GuardVerdict]:
-    """`confirm=` is a built-in guard that always escalates."""
-    return [GuardVerdict("confirm=", Escalate(to=role))] if role else []
-
-
-def rule_on_call(
-    arguments: Mapping[str, Any],
-    verdicts: Sequence[GuardVerdict],
-    sources: Sequence[Source],
-    answers: Sequence[CallAnswer] = (),
-) -> Ruling:
-    """`arguments` are JSON, as a person is shown them."""
-    if refusal := _refusal(verdicts, answers):
+def rule_on_call(call: ProposedCall, answers: Sequence[CallAnswer] = ()) -> Ruling:
+    if refusal := _refusal(call, answers):
         return refusal
-    reasons: list[Reason] = []
-    asks = []
-    for verdict in verdicts:
-        own = _reasons_of(verdict, sources)
-        reasons += own
-        if ask := _ask_for(verdict, own):
-            asks.append(ask)
-    return _with_answers(reasons, [_marked(ask, arguments) for ask in one_for_each_role(asks)], answers)
+    # The call's own yes comes first, since a standing one that was given with it may cover less.
+    ruling = _ruling(_case_for_asking(call, answers, ()), answers)
+    if ruling.outcome == "escalated" and call.precedents.standing:
+        ruling = _ruling(_case_for_asking(call, answers, call.precedents.standing), answers)
+    repeated = call.precedents.repeats
+    # An equal call that is merely in flight stops only a second request.
+    if repeated and not answers and (repeated.request or ruling.outcome == "escalated"):
+        return _rejected(repeated)
+    return ruling
 
 
-def rule_on_list(
-    arguments: Mapping[str, Any], role: str, items: Mapping[int, Ruling], answers: Sequence[CallAnswer]
-) -> Ruling:
+def rule_on_list(whole: ProposedCall, items: Mapping[int, Ruling], answers: Sequence[CallAnswer]) -> Ruling:
     """For a fan-out with `confirm=`, whose list is confirmed as a whole. `items` has the rulings on its items.
 
     What their guards would ask of the same role is asked in the same request.
     """
     rejected = (ruling for ruling in items.values() if ruling.outcome == "rejected")
-    if refusal := _refusal((), answers) or next(rejected, None):
+    if refusal := _refusal(whole, answers) or next(rejected, None):
         return refusal
-    plain = _marked(Ask(Who(role)), arguments)
-    shown = [(item, ask) for item, ruling in items.items() for ask in ruling.asks if ask.who.role == role]
+    if whole.precedents.repeats and not answers:
+        return _rejected(whole.precedents.repeats)
+    case = _case_for_asking(whole, answers, ())
+    own = case.asks[0]
+    shown = [
+        (item, ask) for item, ruling in items.items() for ask in ruling.asks if ask.who.role == own.who.role
+    ]
     items_by_question = defaultdict(list)
     for item, ask in shown:
         items_by_question[ask.question].append(str(item + 1))
-    question = " ".join(
-        f"Item {', '.join(which)}: {text}" for text, which in items_by_question.items() if text
-    )
-    [whole] = one_for_each_role([plain, *(replace(ask, question="") for _, ask in shown)])
-    whole = replace(whole, question=question, covers=[plain.mark, *(ask.mark for _, ask in shown)])
-    reasons = [reason for ruling in items.values() for reason in ruling.reasons]
-    return _with_answers(reasons, [_marked(whole, arguments)], answers)
+    questions = [f"Item {', '.join(which)}: {text}" for text, which in items_by_question.items() if text]
+    [merged] = one_for_each_role([own, *(replace(ask, question="", offers=()) for _, ask in shown)])
+    question = " ".join([merged.question, *questions]).strip()
+    merged = replace(merged, question=question, covers=[own.mark, *(ask.mark for _, ask in shown)])
+    case.asks[0] = _marked(merged, whole.arguments)
+    case.reasons += (reason for ruling in items.values() for reason in ruling.reasons)
+    return _ruling(case, answers)
 
 
-def _refusal(verdicts: Sequence[GuardVerdict], answers: Sequence[CallAnswer]) -> Ruling | None:
+def _rejected(reason: Reason, words: str = "") -> Ruling:
+    return Ruling("rejected", in_words([reason]) or words, [reason])
+
+
+def _refusal(call: ProposedCall, answers: Sequence[CallAnswer]) -> Ruling | None:
     """A person's no stands even if the guard that asked them has since been removed."""
-    for no in filter(None, (answer.no for answer in answers)):
-        words = f"a person said no: {no.text}".removesuffix(": ") if no.by else no.text
-        return Ruling("rejected", words, [no])
-    for one in verdicts:
+    known = call.precedents
+    refusals: list[Reason] = [
+        *(answer.no for answer in answers if answer.no),
+        *known.prohibited,
+        *(no for no in known.nos if no.to_this_call),
+        *(objection for objection in known.objections if objection.who is None),
+    ]
+    if refusals:
+        return _rejected(refusals[0])
+    for one in call.verdicts:
         if isinstance(one.verdict, Reject):
-            words = one.verdict.reason or f"the guard {one.guard} rejected it"
-            return Ruling("rejected", words, [RuleSaid(one.guard, one.verdict.reason)])
+            return _rejected(RuleSaid(one.guard, one.verdict.reason), f"the guard {one.guard} rejected it")
     return None
 
 
-def _reasons_of(verdict: GuardVerdict, sources: Sequence[Source]) -> list[Reason]:
-    reasons: list[Reason] = [RuleSaid(verdict.guard, verdict.verdict.reason)]
-    weak = [source for source in sources if not source.meets((verdict.floor, 0))]
-    # A guard that escalates has a person look at the call in any case.
-    if weak and isinstance(verdict.verdict, Allow):
-        reasons.append(UnderFloor(verdict.guard, verdict.floor, weak))
-    if verdict.gaps:
-        reasons.append(Gaps(verdict.gaps))
-    return reasons
+def _case_for_asking(
+    call: ProposedCall, answers: Sequence[CallAnswer], standing: Sequence[StandingYes]
+) -> _Case:
+    case = _Case()
+    for verdict in call.verdicts:
+        _weigh_verdict(case, verdict, standing)
+    for doubt in call.precedents.doubts:
+        case.add(doubt, _role_or_an_owner(doubt.role), forced=True, about=[doubt.rule])
+    for no in call.precedents.nos:
+        case.add(no, no.who, shows=[no.request], nos=[no.request], or_requester=no.by_requester)
+    for objection in call.precedents.objections:
+        case.add(objection, objection.who or _AN_OWNER, shows=[_key(objection.step)])
+    _weigh_floor(case, call, answers, standing)
+    case.asks = [_marked(ask, call.arguments) for ask in one_for_each_role(case.asks)]
+    return case
 
 
-def _ask_for(guard: GuardVerdict, reasons: Sequence[Reason]) -> Ask | None:
+def _role_or_an_owner(role: str | None) -> Who:
+    return Who(role) if role else _AN_OWNER
+
+
+def _key(text: str) -> str:
+    return digest(text)[:12]
+
+
+def _weigh_verdict(case: _Case, guard: GuardVerdict, standing: Sequence[StandingYes]) -> None:
     verdict = guard.verdict
-    if isinstance(verdict, Escalate):
-        who = Who(verdict.to, quorum=verdict.quorum, not_speaker=verdict.not_speaker)
-        timeout = seconds(verdict.timeout, "timeout=")
+    said = RuleSaid(guard.guard, verdict.reason)
+    offer = guard.offer
+    if yes := next((one for one in standing if offer and one.key == offer.key), None):
+        case.rests_on.append(yes.grant)
+    elif isinstance(verdict, Escalate) and guard.who:
         shows = [guard.key] if verdict.reason else []
-        return Ask(who, _in_words(reasons), timeout, about=list(guard.gaps), shows=shows)
-    if objections := [reason for reason in reasons if not isinstance(reason, RuleSaid)]:
-        who = Who(guard.ask) if guard.ask else Who(None, int(Authority.OWNER))
-        return Ask(who, _in_words(objections), forced=True, about=list(guard.gaps))
-    return None
+        case.add(
+            said,
+            guard.who,
+            timeout=seconds(verdict.timeout, "timeout="),
+            shows=shows,
+            offers=[offer] if offer else [],
+        )
+    else:
+        case.reasons.append(said)
+    if guard.gaps:
+        case.add(Gaps(guard.gaps), _role_or_an_owner(guard.ask), forced=True, about=list(guard.gaps))
+    if guard.missed_calls:
+        case.add(
+            ErasedCalls(guard.guard), _role_or_an_owner(guard.ask), forced=True, shows=[_key(guard.guard)]
+        )
+
+
+def _weigh_floor(
+    case: _Case, call: ProposedCall, answers: Sequence[CallAnswer], standing: Sequence[StandingYes]
+) -> None:
+    weak = under(call.floor, call.sources)
+    marked = call.precedents.marked
+    if call.floor is None or not weak or (marked and all(value.vouched for value in marked)):
+        return
+    covering = {key: yes.grant for yes in standing if yes.key == FLOOR_KEY for key in yes.sources}
+    if not marked and all(source.key in covering for source in weak):
+        case.rests_on += dict.fromkeys(covering[source.key] for source in weak)
+        return
+    reason = UnderFloor(call.name, call.floor, weak, marked)
+    case.reasons.append(reason)
+    # Advice that is superseded while a request waits is no new reason: the arguments are what they were.
+    shows = sorted({_key(source.key) for source in weak if source.live})
+    shown = Ask(
+        _AN_OWNER,
+        in_words([reason]),
+        forced=True,
+        shows=shows,
+        or_requester=not any(one.private for one in weak),
+    )
+    offer = _floor_offer(call, weak)
+    # Whoever is asked for another reason is shown the weak sources, and their yes does for both.
+    case.asks = [_also_showing(ask, shown, offer) for ask in one_for_each_role(case.asks)]
+    if roles := list(dict.fromkeys(_floor_roles(call))):
+        asked = {ask.who.role for ask in case.asks}
+        case.asks += (
+            replace(
+                shown,
+                who=Who(role),
+                or_requester=False,
+                offers=[replace(offer, role=role)],
+                question=shown.question * (role not in asked),
+            )
+            for role in roles
+        )
+    elif not case.asks:
+        alone = _marked(replace(shown, offers=[offer]), call.arguments)
+        yes = next((one for one in answers if _agreed_in_spite_of(one, call, shows)), None)
+        if yes and yes.grant and not yes.answers(alone):
+            case.rests_on.append(yes.grant)
+        else:
+            case.asks.append(alone)
+
+
+def _floor_roles(call: ProposedCall) -> Iterator[str]:
+    if call.ask:
+        yield call.ask
+    else:
+        yield from (one.ask for one in call.verdicts if one.ask and isinstance(one.verdict, Allow))
+
+
+def _also_showing(ask: Ask, floor: Ask, offer: StandingOffer) -> Ask:
+    """It offers to stand for the floor only if it offers to stand at all."""
+    return replace(
+        ask,
+        question=f"{ask.question} {floor.question}".strip(),
+        shows=[*ask.shows, *floor.shows],
+        or_requester=ask.or_requester and floor.or_requester,
+        offers=[*ask.offers, offer] if ask.offers else (),
+    )
+
+
+def _agreed_in_spite_of(answer: CallAnswer, call: ProposedCall, shows: Sequence[str]) -> bool:
+    """A guard that asked may ask no more, as after a correction. Its approver saw the weak sources all the same."""
+    same = answer.corrected or digest(answer.arguments) == digest(call.arguments)
+    return bool(answer.grant) and same and bool(shows) and answer.showed(shows)
+
+
+def _floor_offer(call: ProposedCall, weak: Sequence[Source]) -> StandingOffer:
+    tools = sorted({source.kind.rpartition("/")[2] for source in weak if is_result(source.kind)})
+    covered = [f"whatever {' or '.join(tools)} returns"] if tools else []
+    if not all(is_result(source.kind) for source in weak):
+        covered.append("these same sources")
+    text = f"{call.name} in this conversation, after reading {' and '.join(covered)}"
+    if call.precedents.marked:
+        text += ", except with a value that no trusted source names"
+    return StandingOffer(FLOOR_KEY, text, sources=sorted({source.key for source in weak}))
 
 
 def one_for_each_role(asks: Iterable[Ask]) -> list[Ask]:
@@ -170,6 +281,9 @@ def one_for_each_role(asks: Iterable[Ask]) -> list[Ask]:
                 first.forced and ask.forced,
                 sorted({*first.about, *ask.about}),
                 shows=sorted({*first.shows, *ask.shows}),
+                or_requester=first.or_requester and ask.or_requester,
+                offers=list({offer.key: offer for offer in (*first.offers, *ask.offers)}.values()),
+                nos=[*first.nos, *ask.nos],
             )
         merged[ask.who.role] = ask
     return list(merged.values())
@@ -180,12 +294,14 @@ def _marked(ask: Ask, arguments: Mapping[str, Any]) -> Ask:
     return replace(ask, mark=digest(ask.who, sorted(ask.about), arguments)[:16])
 
 
-def _with_answers(reasons: Sequence[Reason], asks: Sequence[Ask], answers: Sequence[CallAnswer]) -> Ruling:
-    asks = [_answered(ask, answers) for ask in asks]
+def _ruling(case: _Case, answers: Sequence[CallAnswer]) -> Ruling:
+    asks = [_answered(ask, answers) for ask in case.asks]
     if all(ask.grant for ask in asks):
-        said = [reason.text for reason in reasons if isinstance(reason, RuleSaid) and reason.text]
-        return Ruling("allowed", "; ".join(said), reasons, asks)
-    return Ruling("escalated", " ".join(filter(None, (ask.question for ask in asks))), reasons, asks)
+        said = [reason.text for reason in case.reasons if isinstance(reason, RuleSaid) and reason.text]
+        return Ruling("allowed", "; ".join(said), case.reasons, asks, case.rests_on)
+    return Ruling(
+        "escalated", " ".join(filter(None, (ask.question for ask in asks))), case.reasons, asks, case.rests_on
+    )
 
 
 def _answered(ask: Ask, answers: Sequence[CallAnswer]) -> Ask:
@@ -193,23 +309,3 @@ def _answered(ask: Ask, answers: Sequence[CallAnswer]) -> Ask:
         if answer.answers(ask):
             return replace(ask, request=answer.request, grant=answer.grant)
     return ask
-
-
-def _in_words(reasons: Sequence[Reason]) -> str:
-    sentences = []
-    for reason in reasons:
-        match reason:
-            case RuleSaid(text=text) if text:
-                sentences.append(text)
-            case UnderFloor(rule, floor, sources):
-                named = "; ".join(source.id + source.description for source in sources[:_SOURCES_NAMED])
-                if more := sources[_SOURCES_NAMED:]:
-                    named += f" and {len(more)} more"
-                sentences.append(
-                    f"The guard {rule} allows it, but there is advice behind it that is under that guard's floor, "
-                    f"min_authority=Authority.{floor.name}: {named}."
-                )
-            case Gaps(memories):
-                listed = "; ".join(f"{id}: {why}" for id, why in memories.items())
-                sentences.append(f"Its guard may not have seen every rule. Left out: {listed}.")
-    return " ".join(sentences)

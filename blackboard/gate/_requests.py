@@ -1,6 +1,6 @@
 """Questions for people. What one asks never changes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,10 +10,11 @@ from ..memory._overview import as_they_stand
 from ..memory._reader import by_id
 from ..memory._rivals import disputes
 from ..memory._rows import View
-from ..store import Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
+from ..store import RESULT, Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
 from ..store.requests import RequestKind, RequestState, StoredRequest, Vote
 from ._grants import GrantProposal
-from ._rulings import Who
+from ._rulings import MarkedValue, Who
+from ._sources import Source
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,16 @@ class Terms:
     """Those who are asked may let the proposed value through, and may not put another in its place."""
     effect: str | None = None
     """For a question about an outcome, the effect's idempotency key."""
+    requester: str | None = None
+    """The node of the person who asked for the run."""
+    or_requester: bool = False
+    """They may answer, whatever their role and authority."""
+    offers: list[dict[str, Any]] = field(default_factory=list)
+    """The standing yeses that "always" gives."""
+    nos: list[str] = field(default_factory=list)
+    """The denied requests that a yes settles."""
+    correctable: list[str] = field(default_factory=list)
+    """For a call, the arguments that an approver may change."""
 
     @property
     def who(self) -> Who:
@@ -52,6 +63,8 @@ class Answer:
     given: dict[str, Any]
     by: str | None
     reason: str
+    authority: int = int(Authority.UNTRUSTED)
+    """That of `by`."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +156,18 @@ class Request:
     """Weaker, later claims that say otherwise under the memory's key. At most 20, strongest first."""
     replies: tuple[Reply, ...] = ()
     """What people have said to it so far, in order."""
+    sources: tuple[Source, ...] = ()
+    """For a call, the sources behind it that are under its floor, each with its `name`, `authority` and `quote`."""
+    marked: tuple[MarkedValue, ...] = ()
+    """Its `Vouched` values, each with where it came from."""
+    always: str | None = None
+    """What `rt.decide(..., always=True)` would also allow. None if a yes cannot stand."""
+    requester: str | None = None
+    """The name of the person who asked for the run, if they may answer too."""
+    reason: str = ""
+    """For a call, the part of `question` that says why it is asked."""
+    correctable: tuple[str, ...] = ()
+    """For a call, the arguments that `rt.decide(..., value=)` may change."""
 
 
 def open_request(
@@ -210,8 +235,10 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         min_authority=Authority(terms.min_authority),
         quorum=terms.quorum,
         approvals=tuple(vote["by"] for vote in row.votes if vote["approve"]),
-        memories=tuple(as_they_stand(tx, cited)),
-        evidence=tuple(by_id(tx, with_prefix("obs_", ancestors(tx, cited)))),
+        memories=tuple(one for one in as_they_stand(tx, cited) if one.role != RESULT),
+        evidence=tuple(
+            one for one in by_id(tx, with_prefix("obs_", ancestors(tx, cited))) if one.role != RESULT
+        ),
         skips=tuple(proposal.get("skips", ())),
         adds=tuple(terms.adds),
         holds_in=proposal.get("scope", row.scope),
@@ -225,7 +252,24 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         replaced_by=terms.replaced_by,
         disputes=tuple(as_they_stand(tx, against)),
         replies=replies_to(row),
+        sources=tuple(
+            Source(**one | {"authority": Authority(one["authority"])}) for one in content.get("sources", ())
+        ),
+        marked=tuple(MarkedValue(**one) for one in content.get("marked", ())),
+        always=_what_always_covers(terms, content.get("offers", ())),
+        requester=content.get("requester"),
+        reason=content.get("reason", ""),
+        correctable=tuple(terms.correctable),
     )
+
+
+def _what_always_covers(terms: Terms, texts: Sequence[str]) -> str | None:
+    spans = (f" for {_span(offer['ttl'])}" if offer["ttl"] else "" for offer in terms.offers)
+    return "; ".join(text + span for text, span in zip(texts, spans, strict=False)) or None
+
+
+def _span(seconds: float) -> str:
+    return str(timedelta(seconds=seconds)).removesuffix(", 0:00:00")
 
 
 def replies_to(row: StoredRequest) -> tuple[Reply, ...]:
@@ -253,6 +297,8 @@ def _in_words(row: StoredRequest, vote: Vote) -> str:
         return "corrected the value"
     if vote.get("own_value"):
         return "approved a value of their own"
+    if vote["approve"] and vote.get("always"):
+        return "approved, for later calls too"
     if vote["approve"] and vote.get("once") and (row.terms["proposal"] or {}).get("ttl"):
         return "approved for this run only"
     return "approved" if vote["approve"] else "denied"
@@ -262,7 +308,7 @@ def _reach_of_a_yes(proposal: Mapping[str, Any], asked: float) -> str:
     """The rule words its question for one run. Whoever reads only the question must still learn of the others."""
     if not proposal.get("ttl"):
         return ""
-    span = str(timedelta(seconds=proposal["ttl"])).removesuffix(", 0:00:00")
+    span = _span(proposal["ttl"])
     if proposal.get("expires") and proposal["expires"] < asked + proposal["ttl"]:
         span = f"the time until {moment(proposal['expires']):%Y-%m-%d %H:%M} UTC"
     return (
@@ -287,5 +333,7 @@ def answer_to(tx: Tx, id: str) -> Answer:
     if state in ("approved", "answered") and row.answer is None:
         # It was erased.
         state = "withdrawn"
-    by, reason = (row.votes[-1]["by"], row.votes[-1]["reason"] or "") if row.votes else (None, "")
-    return Answer(row.id, state, role, row.answer or {}, by, reason)
+    if not row.votes:
+        return Answer(row.id, state, role, row.answer or {}, None, "")
+    last = row.votes[-1]
+    return Answer(row.id, state, role, row.answer or {}, last["by"], last["reason"] or "", last["authority"])

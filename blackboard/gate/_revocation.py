@@ -1,14 +1,30 @@
 """Revocation: declare a record or a grant wrong, and end all that rests on it."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..board import Authority, AuthorityError, NotFound, Principal, validate_label, within
 from ..memory._claims import rewrite_on_remaining_supports
 from ..memory._endings import cascade
+from ..memory._results import source_label
+from ..memory._rows import origin_of
+from ..memory._rules import note_revoked, note_unconfirmed
+from ..memory._threads import mark_replies
 from ..memory.importers import note_revocation
-from ..store import EVERYWHERE, Database, Reach, Tx, audit, grants, records, requests, with_prefix
+from ..store import (
+    EVERYWHERE,
+    RESULT,
+    Database,
+    Edge,
+    Reach,
+    Tx,
+    audit,
+    below,
+    grants,
+    records,
+    requests,
+    with_prefix,
+)
 from ..store.grants import StoredGrant
 from ..store.records import StoredRecord
 
@@ -39,10 +55,23 @@ def revoke(
         reach = replace(reach, requests=tuple(dict.fromkeys([*reach.requests, *(one.id for one in asked)])))
         if not dry_run:
             bystanders = list(records.load(tx, set(reach.records) - set(ids)).values())
+            named = list(records.load(tx, ids).values())
+            supported = [edge.child for edge in below(tx, ids) if edge.kind == Edge.SUPPORTS]
+            # A conversation is not deleted: its later replies stay, and count as untrusted.
+            replies = [row for row in bystanders if row.role in ("assistant", "tool") and row.ended is None]
+            ended = tuple(sorted(set(reach.records) - {row.id for row in replies}))
             grants.update(tx, with_prefix("grt_", ids), state="revoked")
-            note_revocation(tx, list(records.load(tx, ids).values()), by)
-            records.update(tx, reach.records, state="revoked")
-            ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was revoked")
+            note_revocation(tx, named, by)
+            note_revoked(tx, named, by)
+            records.update(tx, ended, state="revoked")
+            ending.carry_out(
+                tx,
+                replace(reach, records=ended),
+                f"{ids[0]}, which it relied on, was revoked",
+                also_weakened=[row.id for row in replies],
+            )
+            mark_replies(tx, replies)
+            note_unconfirmed(tx, supported, by)
             audit.log(tx, "revoke", ids[0], {"roots": ids, **vars(reach)}, actor=by.name, reason=reason)
             rewrite_on_remaining_supports(tx, bystanders)
         return reach
@@ -58,6 +87,8 @@ def _roots(
         )
     else:
         rows = records.find(tx, {"id": id, "source": source, "under": scope})
+        if source and not rows:
+            rows = records.find(tx, {"source": source_label(source), "under": scope, "role": RESULT})
         # A memory that only shares the source ends through its evidence, and may have other support.
         found = [row for row in rows if row.type is None] or rows
     if not found:
@@ -74,7 +105,10 @@ def _with_twins(tx: Tx, found: list[StoredGrant]) -> list[StoredGrant]:
 
 def _author(row: StoredRecord) -> list[str]:
     """Nobody owns a memory that several people claimed or that another vouched for."""
-    speakers = {name for support in json.loads(row.origin)["supports"] for name in support["speakers"]}
+    supports = origin_of(row)[0] if row.role != RESULT else []
+    speakers = {
+        name for support in supports for name in support.speakers or filter(None, [support.given_by.name])
+    }
     return list(speakers) if len(speakers) == 1 else []
 
 

@@ -47,6 +47,86 @@ class UnderFloor:
     rule: str
     floor: Authority
     sources: Sequence[Source]
+    marked: Sequence["MarkedValue"] = ()
+
+
+@dataclass(frozen=True)
+class MarkedValue:
+    """One `Vouched` value of a call.
+
+    Attributes:
+        argument: Where it is, such as "to" or "payment.account".
+        value: The value.
+        vouched: Whether a trusted source names it.
+        found_in: That source, in words. If there is none, the weak source that names it, or nothing.
+        source: The id of that record or grant, if it has one.
+    """
+
+    argument: str
+    value: str
+    vouched: bool
+    found_in: str = ""
+    source: str | None = None
+
+    def __str__(self) -> str:
+        if self.vouched:
+            return f"{self.argument} {self.value!r} is vouched for by {self.found_in}."
+        where = f" It came from {self.found_in}." if self.found_in else ""
+        return f"No trusted source names {self.argument} {self.value!r}.{where}"
+
+
+@dataclass(frozen=True)
+class Prohibited:
+    rule: str
+    giver: str
+    statement: str
+
+
+@dataclass(frozen=True)
+class Doubted:
+    """A rule that was never lifted, and is not in force either."""
+
+    rule: str
+    statement: str
+    why: str
+    role: str | None = None
+
+
+@dataclass(frozen=True)
+class ErasedCalls:
+    """A guard read `ctx.calls`, from which an erasure has taken some."""
+
+    guard: str
+
+
+@dataclass(frozen=True)
+class EarlierNo:
+    """A person denied another request, in this run or its thread, and has not said yes to one since."""
+
+    request: str
+    call: str
+    """The name and the arguments."""
+    who: Who
+    by: str | None
+    text: str
+    to_this_call: bool = False
+    by_requester: bool = False
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """An equal call in the thread waits for a person, or may have happened."""
+
+    state: str
+    request: str | None
+
+
+@dataclass(frozen=True)
+class Objection:
+    """A rerun kept this step's effect, which today's gate would refuse, or would first put to `who`."""
+
+    step: str
+    who: Who | None
 
 
 @dataclass(frozen=True)
@@ -84,7 +164,34 @@ class SaidNo:
     """Nobody would have been asked, were it not for weak memory."""
 
 
-Reason: TypeAlias = RuleSaid | UnderFloor | Gaps | InDoubt | RevokedBefore | Disputed | SaidNo
+Reason: TypeAlias = (
+    RuleSaid
+    | UnderFloor
+    | Gaps
+    | InDoubt
+    | RevokedBefore
+    | Disputed
+    | SaidNo
+    | Prohibited
+    | Doubted
+    | ErasedCalls
+    | EarlierNo
+    | Repeated
+    | Objection
+)
+
+
+@dataclass(frozen=True)
+class StandingOffer:
+    """What a yes would also cover if the approver said "always"."""
+
+    key: str
+    text: str
+    ttl: float | None = None
+    sources: Sequence[str] = ()
+    """For a floor, the keys of the sources that it would cover. A guard's offer has none."""
+    role: str | None = None
+    """For a floor, the role that its `ask=` names."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +211,11 @@ class Ask:
     """The marks of other asks that a yes answers too."""
     shows: Sequence[str] = ()
     """A key for each reason that the person is given. A yes does not cover other reasons."""
+    or_requester: bool = False
+    """The person who asked for the run may answer too."""
+    offers: Sequence[StandingOffer] = ()
+    nos: Sequence[str] = ()
+    """The denied requests that it tells of. A yes settles them."""
     request: str | None = None
     """The request that asks it, if one is open or was approved."""
     grant: str | None = None
@@ -118,6 +230,8 @@ class Ruling:
     reasons: Sequence[Reason] = ()
     asks: Sequence[Ask] = ()
     """Each yes that it takes, whether or not that has been given."""
+    rests_on: Sequence[str] = ()
+    """The grants of other yeses that spared it a request."""
 
     @property
     def said_no(self) -> SaidNo | None:

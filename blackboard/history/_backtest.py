@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..actions import Graph, PromotionSpec
+from ..gate import Who
 from ..memory._policies import Progress
 from ..runtime._host import Host
 from ..runtime.journal import Span, State, read_state, rows, spans
@@ -29,6 +30,12 @@ def backtest(
         counts = {"total": found.total, "skipped": found.skipped, "changed": len(found.changed)}
         audit.log(tx, "backtest", "", {"agent": graph.name, "since": since, **counts}, scope=scope)
     return found
+
+
+def objections_to(host: Host, graph: Graph, run: StoredRun) -> dict[str, Who | None]:
+    """By node, the steps of a run that today's gate would not let through as it did."""
+    _go_through(scene := Scene(host, graph, run.id, run.id, run.scope, False, Backtest(), {}))
+    return scene.objections
 
 
 def _runs(host: Host, agent: str, scope: str | None, since: float | None) -> Iterator[StoredRun]:
@@ -96,9 +103,13 @@ def _inside(scene: Scene, span: Span) -> None:
         feeds_effect = scene.feeds_effect or span.step in scene.graph.before_effects
         scene.other_calls |= calls_of_run(scene.state, scene.root_id, scene.graph)
         _go_through(
-            inner := replace(scene, graph=graph, run_id=span.child, feeds_effect=feeds_effect, state=State())
+            inner := replace(
+                scene, graph=graph, run_id=span.child, feeds_effect=feeds_effect, state=State(), objections={}
+            )
         )
         scene.other_calls |= calls_of_run(inner.state, scene.root_id, graph)
+        for who in inner.objections.values():
+            scene.object_to(span, who)
         return
     with scene.host.db.read() as tx:
         verdicts = journal.count_verdicts(tx, runs.with_children(tx, [span.child]))

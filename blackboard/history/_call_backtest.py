@@ -2,24 +2,34 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from .. import gate
 from ..actions import ActionSpec, GuardSpec, Kind, Param, Spec, ToolSpec, is_set, rules_for
-from ..board import EffectCall, Entry, MigrationError, Reject, moment
-from ..gate import Ask, GuardVerdict, Ruling, Source, Who
+from ..board import Entry, MigrationError, Reject, moment
+from ..gate import Ask, GuardVerdict, Precedents, ProposedCall, Ruling, Source, ThreadCalls, Who
+from ..memory._rows import origin_of
+from ..memory._sources import origins_behind
 from ..models import BadArguments, Turn, as_json
 from ..runtime._calls import call_on, idempotency_key
 from ..runtime.journal import Span, rows
 from ..runtime.steps import (
+    Behind,
+    Vouchers,
     action_arguments,
     argument_for_a_guard,
+    behind_a_step,
+    behind_a_tool_call,
     calls_of_run,
     confirming_role,
     guards_before_confirming,
+    marks_in,
+    place_in,
 )
-from ..store import grants, requests
+from ..store import Tx, grants, records, requests
 from ._recording import calls_elsewhere
 from ._scene import ERASED, Backtested, Change, Scene, Skip, skip, why_skipped
 
@@ -33,7 +43,9 @@ def judge_again(scene: Scene, span: Span, row: Proposed, at: float) -> None:
     step = scene.graph.specs.get(span.step)
     spec = next((one for one in (step, *step.tools) if one.name == name), None) if step else None
     if not isinstance(row, rows.AtTheGate):
-        has_a_gate_now = spec and (spec.guards or _confirming_role(span, spec))
+        has_a_gate_now = spec and (
+            spec.guards or _confirming_role(span, spec) or _has_weak_sources(scene, span, spec)
+        )
         if not has_a_gate_now or (isinstance(row, rows.ToolResult) and not row.ran):
             return
     try:
@@ -51,6 +63,9 @@ def judge_again(scene: Scene, span: Span, row: Proposed, at: float) -> None:
         scene.root_id, name, before, _OUTCOMES[ruling.outcome], was, reason, None, as_json(given), moment(at)
     )
     scene.note(change, altered=bool(altered))
+    asks = [ask.who for ask in ruling.asks if not ask.forced]
+    if (ruling.outcome == "rejected" and before != "rejected") or (asks and (before == "granted" or altered)):
+        scene.object_to(span, asks[0] if asks else None)
 
 
 def _confirming_role(span: Span, spec: Spec) -> str | None:
@@ -83,8 +98,10 @@ def _then(scene: Scene, row: Proposed) -> tuple[Backtested, str]:
             case rows.CallAllowed():
                 grant = grants.find(tx, row.grants[0])
                 # An item that the yes to its whole list covered has no request of its own.
-                return ("escalated", "") if grant.approvers else ("granted", grant.reason)
-    return "granted", "it had no guard"
+                return (
+                    ("escalated", "") if grant.approvers and not grant.standing else ("granted", grant.reason)
+                )
+    return "granted", "nothing held it up"
 
 
 def _arguments(scene: Scene, span: Span, spec: Spec, row: Proposed, item: int) -> dict[str, Any]:
@@ -112,20 +129,84 @@ def _kept(entry: Entry) -> Entry:
 
 def _today(scene: Scene, span: Span, spec: Spec, row: Proposed, given: dict[str, Any], at: float) -> Ruling:
     """The gate's ruling, before any person has answered."""
-    weakest = _weakest(scene, span, row)
-    sources = [] if weakest is None else [Source("the advice that it had read", weakest, live=weakest >= 0)]
+    call = _proposed(scene, span, spec, row, given, at)
     if row.item != rows.WHOLE_LIST or not (isinstance(spec, ActionSpec) and spec.each):
         verdicts = _verdicts(scene, span, spec.guards, row, given, at)
         return gate.rule_on_call(
-            {}, [*gate.confirm_verdicts(_confirming_role(span, spec)), *verdicts], sources
+            replace(call, verdicts=[*gate.confirm_verdicts(_confirming_role(span, spec)), *verdicts])
         )
     if not (spec.confirm and spec.each.name in given):
-        return gate.rule_on_call({}, [], sources)
+        return gate.rule_on_call(call)
     items = {}
     for item, guards in guards_before_confirming(spec, range(len(given[spec.each.name]))):
         verdicts = _verdicts(scene, span, guards, row, _arguments(scene, span, spec, row, item), at)
-        items[item] = gate.rule_on_call({}, verdicts, sources)
-    return gate.rule_on_list({}, spec.confirm, items, ())
+        items[item] = gate.rule_on_call(ProposedCall(spec.name, {}, verdicts))
+    return gate.rule_on_list(replace(call, verdicts=gate.confirm_verdicts(spec.confirm)), items, ())
+
+
+def _proposed(
+    scene: Scene, span: Span, spec: Spec, row: Proposed, given: dict[str, Any], at: float
+) -> ProposedCall:
+    """Its precedents are as recorded. Its sources have today's `trust=`, and its values are vouched for anew."""
+    recorded = row.content.get("precedents") if isinstance(row, rows.AtTheGate) and row.content else None
+    precedents = replace(Precedents.from_json(recorded), marked=())
+    if spec.floor is None or (spec.each and spec.confirm and row.item != rows.WHOLE_LIST):
+        return ProposedCall(spec.name, {}, precedents=precedents)
+    behind = _behind(scene, span, spec)
+    with scene.host.db.read() as tx:
+        weak = gate.under(spec.floor, _sources(tx, scene, behind))
+        if isinstance(row, rows.AtTheGate) and row.weakest is not None and row.weakest < 0:
+            weak.append(Source("", row.weakest, live=False, name="advice that had ended"))
+        if weak and row.item != rows.WHOLE_LIST:
+            place = place_in(scene.state, scene.graph.name, scene.scope, scene.root_id, spec)
+            vouchers = Vouchers(
+                tx,
+                scene.state,
+                scene.run_id,
+                scene.root_id,
+                place,
+                spec.floor,
+                scene.graph.trust,
+                behind.read,
+                behind.entries,
+                at,
+            )
+            precedents = replace(
+                precedents, marked=[vouchers.voucher_for(*mark) for mark in marks_in(spec, given)]
+            )
+        weak = gate.with_quotes(tx, weak, (), None, None)[0]
+    return ProposedCall(spec.name, {}, (), spec.floor, spec.ask, weak, precedents)
+
+
+def _behind(scene: Scene, span: Span, spec: Spec) -> Behind:
+    current = scene.state.current
+    call = call_on(scene.graph.specs[span.step], span.node, dict(span.inputs), 0)
+    call.read = {**current.row.read, **current.read}
+    if isinstance(spec, ToolSpec):
+        return behind_a_tool_call(scene.state, call)
+    counted = {param.key for param in spec.advice if not param.allow_advice}
+    behind = behind_a_step(call)
+    return replace(
+        behind, read=[*behind.read, *(id for key in counted for id in current.row.advice.get(key, ()))]
+    )
+
+
+def _sources(tx: Tx, scene: Scene, behind: Behind) -> list[Source]:
+    """Each record counts as it did when it was read, whatever has become of it."""
+    found = records.load(tx, behind.read)
+    then = {id: scene.state.all_read.get(id, 0) for id in behind.read}
+    if any(id not in found or ("marked" in origin_of(found[id])[1] and then[id]) for id in then):
+        raise Skip(ERASED)
+    origins = [*origins_behind(tx, then), *behind.results]
+    return gate.sources_of_a_call(tx, (), origins, scene.state.requester, scene.graph.trust)
+
+
+def _has_weak_sources(scene: Scene, span: Span, spec: Spec) -> bool:
+    if spec.floor is None:
+        return False
+    with scene.host.db.read() as tx, suppress(Skip):
+        return bool(gate.under(spec.floor, _sources(tx, scene, _behind(scene, span, spec))))
+    return False
 
 
 def _verdicts(
@@ -135,28 +216,19 @@ def _verdicts(
     for guard in guards:
         found = {param.fact: _entry(scene, span, param, row) for param in guard.params if param.fact}
         entries = {fact: entry for fact, entry in found.items() if entry}
-        calls = (
+        earlier = (
             _calls(scene, span, row) if any(param.kind is Kind.CONTEXT for param in guard.params) else None
         )
+        calls = copy.deepcopy(list(earlier.calls.values())) if earlier else None
+        if earlier and earlier.erased:
+            raise Skip(ERASED)
         returned = scene.call(guard, entries, partial(argument_for_a_guard, given), span, at, calls)
         members = [member for param in guard.params if is_set(param) for member in _members(scene, param)]
         gaps = {member.memory or member.step: member.content or "" for member in members if member.gap}
-        verdicts.append(gate.guard_verdict(guard, returned, gaps))
+        verdicts.append(replace(gate.guard_verdict(guard, returned), gaps=gaps))
         if isinstance(verdicts[-1].verdict, Reject):
             break
     return verdicts
-
-
-def _weakest(scene: Scene, span: Span, row: Proposed) -> int | None:
-    if isinstance(row, rows.AtTheGate):
-        return row.weakest
-    current = scene.state.current
-    behind = {
-        *current.row.read,
-        *current.read,
-        *(id for entry in span.inputs.values() for id in entry.memories),
-    }
-    return min((scene.state.all_read.get(id, 0) for id in behind), default=None)
 
 
 def _members(scene: Scene, param: Param) -> list[rows.Member]:
@@ -178,8 +250,6 @@ def _entry(scene: Scene, span: Span, param: Param, row: Proposed) -> Entry | Non
     # A guard that refused the call may have come before the one that took this set.
     if isinstance(row, rows.CallAllowed | rows.CallAsked) and row.seen:
         ids = [id for id in ids if id in row.seen]
-    else:
-        ids = ids
     with scene.host.db.read() as tx:
         found = {grant.id: grant.value for grant in grants.among(tx, ids)}
     if len(values := [value for id in ids if (value := found.get(id))]) < len(ids):
@@ -187,10 +257,10 @@ def _entry(scene: Scene, span: Span, param: Param, row: Proposed) -> Entry | Non
     return Entry(param.fact, [param.fact], values, granted=True)
 
 
-def _calls(scene: Scene, span: Span, row: Proposed) -> list[EffectCall]:
+def _calls(scene: Scene, span: Span, row: Proposed) -> ThreadCalls:
     started_by = scene.state.start.content
     with scene.host.db.read() as tx:
         found = calls_elsewhere(tx, scene.host, scene.root_id, scene.scope, started_by, row)
-    found |= scene.other_calls | calls_of_run(scene.state, scene.root_id, scene.graph)
-    found.pop(idempotency_key(span.node, row.item), None)
-    return copy.deepcopy(list(found.values()))
+    found.calls.update(scene.other_calls | calls_of_run(scene.state, scene.root_id, scene.graph))
+    found.calls.pop(idempotency_key(span.node, row.item), None)
+    return found

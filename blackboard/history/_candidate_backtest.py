@@ -157,6 +157,10 @@ class _Rule:
             Change(scene.root_id, self._name, was, today.outcome, *reasons, id, inputs, moment(at)),
             altered=bool(altered),
         )
+        if isinstance(self._span.end, rows.Promoted) and id == self._span.all(rows.Judged)[-1].memory:
+            stricter = today.outcome != "granted" and (today.outcome != was or bool(altered))
+            if stricter or (altered and today.outcome == "granted"):
+                scene.object_to(self._span, today.who)
         return today.outcome
 
     def _why_not(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..runtime.journal import Span, rows
+from ..runtime.steps import critique_text
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ def exchanges(span: Span) -> list[Exchanged]:
         elif isinstance(row, rows.LoopStarted):
             turns = [turn["text"] for turn in row.content["turns"]] if row.content else []
             unsent = row.content and "\n\n".join(filter(None, [row.content["options"].get("system"), *turns]))
+        elif isinstance(row, rows.Round) and row.continues:
+            # A draft is followed by its critique, which is all that the next request adds.
+            unsent = critique_text(row) if row.content else None
         elif isinstance(row, rows.Replied):
             # The row that says what it cost comes just before it.
             cost = found.pop().row if found and found[-1].text is None and not found[-1].in_a_loop else None

@@ -68,6 +68,8 @@ def _line(state: State, row: rows.Row) -> str | None:
             return (
                 f"{row.step} failed on {_item(state, row)}: {row.content['error'] if row.content else words}"
             )
+        case rows.IdleRule():
+            return f"the prohibition {row.rule} forbids nothing, since {row.why}"
         case rows.Carried():
             return f"{row.step} went on from where it had got to in {run_of(row.origin)}"
         case rows.Rebudgeted():
@@ -83,6 +85,7 @@ def _line(state: State, row: rows.Row) -> str | None:
             rows.Started()
             | rows.OutOfBudget()
             | rows.Confirmed()
+            | rows.Consulted()
             | rows.Input()
             | rows.Opened()
             | rows.Dropped()

@@ -64,6 +64,8 @@ class RecordedStep:
     """The records that it read or judged, with their authority and confidence then."""
     needed_a_person: list[str] = field(default_factory=list)
     clock: list[float] = field(default_factory=list)
+    precedents: dict[int, Any] = field(default_factory=dict)
+    """By item, the `Precedents` on which its call was last ruled, as JSON."""
 
 
 @dataclass
@@ -84,7 +86,7 @@ class RecordedAnswer:
 
 @dataclass
 class Recording:
-    format: Literal[2]
+    format: Literal[3]
     agent: str
     run_id: str
     scope: str
@@ -104,3 +106,6 @@ class Recording:
     answers: list[RecordedAnswer] = field(default_factory=list)
     memories: dict[str, StoredRecord] = field(default_factory=dict)
     calls_elsewhere: dict[str, EffectCall] = field(default_factory=dict)
+    calls_erased: bool = False
+    only_memory_counted: bool = False
+    """It was made under a release whose floors counted no other source."""

@@ -1,7 +1,10 @@
 """Bring a run that an earlier release exported to today's format, as it is read."""
 
+import json
 from contextlib import suppress
 from typing import Any
+
+from ..store import person
 
 _MODEL_ERRORS = ("ModelError:", "Unavailable:", "Rejected:", "ModelRefused:")
 
@@ -11,6 +14,8 @@ def upgraded(data: Any) -> Any:
     with suppress(LookupError, TypeError, AttributeError):
         if data["format"] == 1:
             _from_format_1(data)
+        if data["format"] == 2:
+            _from_format_2(data)
     return data
 
 
@@ -31,3 +36,19 @@ def _from_format_1(data: dict[str, Any]) -> None:
     for answer in data.get("answers", ()):
         if answer.pop("maybe_rewritten", False) and answer["state"] == "open":
             answer["about"] = None
+
+
+def _from_format_2(data: dict[str, Any]) -> None:
+    """A reply kept only the lowest authority behind it, and for whom it was made. Those become its sources."""
+    data["format"] = 3
+    data["only_memory_counted"] = True
+    for row in data.get("memories", {}).values():
+        row["giver"] = row["authority"]
+        notes = json.loads(row["origin"])
+        if "made_for" in notes:
+            origins = [
+                [person(notes.pop("made_for")), row["authority"], ""],
+                [row["id"], min(notes.pop("made_from"), 3), ""],
+            ]
+            notes["supports"][0]["origins"] = origins
+            row["origin"] = json.dumps(notes)

@@ -86,7 +86,9 @@ def _of_step(tx: Tx, graph: Graph, spec: StepSpec, scope: str | None) -> Iterato
 
 
 def _guard(guard: GuardSpec, guarded: Spec, step: StepSpec) -> Use:
-    floor = guard.min_authority
+    floor = guarded.floor
+    if floor is None:
+        floor = Authority.UNTRUSTED
     flag = (
         "advice that no member or agent stands behind can choose its calls"
         if floor < Authority.AGENT

@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 from ..actions import ActionSpec, Graph, Param, is_set
 from ..board import (
-    EffectCall,
     Entry,
     Message,
     ModelError,
@@ -24,6 +23,7 @@ from ..board import (
     unpack,
     with_subclasses,
 )
+from ..gate import Precedents, Source, ThreadCalls
 from ..memory._moments import Moment, claims_then, witnesses_of
 from ..memory._policies import Policies, Retrieval
 from ..memory._reader import Reader, Relevant, by_id
@@ -117,8 +117,31 @@ class Player(World):
     def now(self) -> float:
         return self._current.clock.pop(0) if self._current.clock else self._time
 
-    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> dict[str, EffectCall]:
-        return dict(self._recording.calls_elsewhere)
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> ThreadCalls:
+        return ThreadCalls(dict(self._recording.calls_elsewhere), self._recording.calls_erased)
+
+    def may_have_precedents(self, item: int) -> bool:
+        return self._current.recorded is not None and item in self._current.recorded.precedents
+
+    def sources(self, found: list[Source]) -> list[Source]:
+        """Nobody was asked about a source that the run did not count, so the recording has no answer for one."""
+        return [one for one in found if one.is_from_memory or not self._recording.only_memory_counted]
+
+    def precedents(self, item: int, found: Precedents) -> Precedents:
+        """What came from other runs, or from rules that have since been lifted, is in the recording alone."""
+        step = self._current.recorded
+        if step is None or item not in step.precedents:
+            return found
+        then = Precedents.from_json(step.precedents[item])
+        vouched = {(one.argument, one.value): replace(one, source=None) for one in then.marked if one.vouched}
+        return replace(
+            then,
+            prohibited=[one for one in then.prohibited if one.rule not in self._without],
+            doubts=[one for one in then.doubts if one.rule not in self._without],
+            marked=[
+                one if one.vouched else vouched.get((one.argument, one.value), one) for one in found.marked
+            ],
+        )
 
     def stand_in(self, graph: Graph, call: Call, item: int) -> Callable[[], Any] | None:
         spec = call.spec

@@ -7,9 +7,10 @@ from functools import cache
 from typing import Any
 
 from .. import gate
-from ..board import data_with_classes, same_value, visible_from
+from ..board import data_with_classes, same_value
+from ..gate import ThreadCalls
 from ..memory._moments import Moment, as_it_was, witnesses_of
-from ..memory._threads import as_messages, effect_calls_in_thread, request_states
+from ..memory._threads import as_messages, request_states
 from ..runtime._calls import idempotency_key
 from ..runtime._host import Host
 from ..runtime.journal import Span, State, read_state, rows, spans
@@ -34,7 +35,7 @@ def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
         return None
     denied = any(row.denied or row.fatal for row in state.refused.values())
     made = Recording(
-        format=2,
+        format=3,
         agent=run.agent,
         run_id=run.id,
         scope=run.scope,
@@ -45,10 +46,15 @@ def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
         goal=(state.start.goal[0], state.start.goal[1]),
         most_steps=state.start.budget["steps"],
         started_by=state.start.content,
-        inputs=[{"slot": row.slot, "facts": list(row.facts), "value": row.content} for row in inputs],
+        inputs=[
+            {"slot": row.slot, "facts": list(row.facts), "value": row.content}
+            | ({"sources": row.sources} if row.sources else {})
+            for row in inputs
+        ],
         steps=[],
         has_model=state.start.has_model,
         is_a_rerun=bool(state.start.keeps),
+        only_memory_counted=state.start.only_memory_counted,
     )
     try:
         _add_steps(tx, made, run.agent, state, taken := list[Span]())
@@ -56,7 +62,9 @@ def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
         return None
     # Another runtime, with a model, may have carried the run on.
     made.has_model |= any(step.replies for step in made.steps)
-    made.calls_elsewhere = _calls_not_replayed(tx, host, made, taken)
+    elsewhere = _calls_not_replayed(tx, host, made, taken)
+    made.calls_elsewhere = elsewhere.calls
+    made.calls_erased = elsewhere.erased
     # A rerun may have kept what people answered in an earlier run. Its own answers come first.
     relatives = runs.family(tx, run.id)
     for id in relatives[relatives.index(run.id) :: -1]:
@@ -113,6 +121,8 @@ def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
         raise Erased
     # While the step is open, an item that raised may yet turn out to have happened.
     items: dict[int, Any] = {row.item: None for row in span.all(rows.Raised) if end and row.item is not None}
+    ruled = {row.item: row.content or {} for row in span.all(rows.AtTheGate)}
+    inputs = {fact: entry.value for fact, entry in span.inputs.items()} | ruled.get(0, {}).get("inputs", {})
     return RecordedStep(
         agent,
         span.step,
@@ -121,7 +131,7 @@ def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
         promotion=bool(span.all(rows.Judged)) or isinstance(end, rows.FromTheGate),
         complete=span.fully_recorded,
         newest_record=next((row.newest_record for row in span.all(rows.Opened)), None),
-        inputs={fact: entry.value for fact, entry in span.inputs.items() if entry.value is not None},
+        inputs={fact: value for fact, value in inputs.items() if value is not None},
         outputs={entry.slot: entry.value for entry in span.outputs},
         error=end.content if isinstance(end, rows.Failed) else None,
         model_failed=isinstance(end, rows.Failed) and end.by_model,
@@ -134,6 +144,7 @@ def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
         reads=list(_reads(tx, span)),
         limited=[row.key for row in span.all(rows.AdviceLimited)],
         clock=list(getattr(end, "clock", ())),
+        precedents={item: last["precedents"] for item, last in ruled.items() if "precedents" in last},
     )
 
 
@@ -198,17 +209,17 @@ def _add_memories(tx: Tx, made: Recording, step: RecordedStep, span: Span) -> No
             made.memories[id] = replace(was, terms="", length=0, hidden=bool(was.hidden))
 
 
-def _calls_not_replayed(tx: Tx, host: Host, made: Recording, taken: list[Span]) -> dict[str, Any]:
+def _calls_not_replayed(tx: Tx, host: Host, made: Recording, taken: list[Span]) -> ThreadCalls:
     """A replay goes through what a rerun had kept once more, so those calls must not count twice."""
     gated = [row for span in taken for row in span.all(rows.AtTheGate)]
     if not gated:
-        return {}
+        return ThreadCalls()
     found = calls_elsewhere(tx, host, made.run_id, made.scope, made.started_by, gated[0])
     for span in taken:
         items = {getattr(row, "item", 0) or 0 for row, _ in span.timed}
         for node in (span.node, *_carried_from(tx, span)):
             for item in items:
-                found.pop(idempotency_key(node, item), None)
+                found.calls.pop(idempotency_key(node, item), None)
     return found
 
 
@@ -223,18 +234,17 @@ def _carried_from(tx: Tx, span: Span) -> Iterator[str]:
 
 def calls_elsewhere(
     tx: Tx, host: Host, run_id: str, scope: str, started_by: dict[str, Any], row: object
-) -> dict[str, Any]:
+) -> ThreadCalls:
     """What `ctx.calls` held of other runs, when that row was written."""
-    found: dict[str, Any] = {}
+    in_thread = ThreadCalls()
     if isinstance(row, rows.AtTheGate) and row.newest_record is not None:
-        found = effect_calls_in_thread(
-            tx, visible_from(scope), started_by["thread"], row.newest_record, row.waiting
-        )
+        in_thread = gate.calls_in_thread(tx, scope, started_by["thread"], row.newest_record, row.waiting)
+    found = dict(in_thread.calls)
     family = runs.family(tx, run_id)
     for root in family[: family.index(run_id)]:
         for id in runs.with_children(tx, [root]):
             found |= calls_of_run(read_state(tx, id), root, graph_for(tx, host, id))
-    return {key: call for key, call in found.items() if call.run_id != run_id}
+    return replace(in_thread, calls={key: call for key, call in found.items() if call.run_id != run_id})
 
 
 def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
@@ -248,6 +258,8 @@ def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
         if first.kind == "promotion":
             about = gate.proposed_value(first)
         given: Any = last.answer if first.kind == "value" else None
+        if first.kind == "confirm" and last.answer:
+            given = last.answer.get("corrected")
         if first.kind == "promotion" and last.answer:
             granted = grants.find(tx, last.answer["grant"]).value
             given = (

@@ -16,7 +16,7 @@ from ..runtime._outcomes import Status
 from ..runtime._session import resume
 from ..runtime.drivers import Driver, Leases, blocking
 from ..runtime.journal import Journal, rows, spans
-from ..store import EVERYWHERE, Database, requests
+from ..store import EVERYWHERE, Database, requests, runs
 from ..store.batches import Batches
 from ._format import RecordedAnswer, Recording
 from ._player import Player, shown
@@ -171,6 +171,7 @@ def _scratch(host: Host, graph: Graph, player: Player) -> Host:
         batches=Batches(db),
         graphs={graph.name: graph},
         driving=set(),
+        known={},
     )
 
 
@@ -180,10 +181,12 @@ def _played(host: Host, graph: Graph, recording: Recording, player: Player) -> R
         rows.Started(goal=recording.goal, budget=budget, episode=False, content=recording.started_by)
     ]
     first += [
-        rows.Input(slot=one["slot"], facts=one["facts"], content=one["value"]) for one in recording.inputs
+        rows.Input(slot=one["slot"], facts=one["facts"], sources=one.get("sources", ()), content=one["value"])
+        for one in recording.inputs
     ]
-    columns = {"agent": graph.name, "scope": recording.scope, "purge": False, "parent": None}
+    columns: dict[str, Any] = {"agent": graph.name, "scope": recording.scope, "purge": False, "parent": None}
     with host.db.write(None) as tx:
+        columns |= runs.next_in_thread(tx, recording.started_by.get("thread"))
         Journal.create(tx, host.db, recording.run_id, first, held=False, **columns)
     people = _People(host, recording.answers)
     while True:

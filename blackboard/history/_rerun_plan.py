@@ -1,16 +1,19 @@
 """What a rerun keeps of earlier runs, and when it may not be made at all."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .. import gate
 from ..actions import Graph
-from ..board import Entry, InputError
+from ..board import Authority, Entry, InputError
+from ..gate import Who
+from ..memory._prohibitions import ban_in
 from ..memory._rows import View
+from ..memory._rules import RuleFloor, rules_among
 from ..runtime._earlier_steps import Keeping, grants_of, misfit, undone
 from ..runtime.journal import Effect, Span, State, read_state, rows, spans
-from ..store import Tx, requests, runs
+from ..store import Tx, Where, requests, runs
 
 
 @dataclass
@@ -218,3 +221,37 @@ def _unkeepable(graph: Graph, run: Earlier, span: Span, whole: bool) -> str | No
         return misfit(graph, spec, span)
     same = all(row.signature == spec.signature for row in span.all(rows.Opened))
     return None if same else "the step's signature has changed"
+
+
+def objections_to_kept(
+    family: Sequence[Earlier], kept: Keeping, objections: Mapping[str, Who | None]
+) -> dict[str, Who | None]:
+    """By step, the kept effects whose own calls, or the promotions behind them, today's gate would not let through."""
+    by_node = {span.node: (run, span) for run in family for span in run.steps}
+    found: dict[str, Who | None] = {}
+    for node in (*kept.effects, *([kept.unfinished] if kept.unfinished and kept.has_acted else [])):
+        tries = [by_node[by_node[node][1].origin]]
+        for run, span in tries:
+            tries += [by_node[row.origin] for row in span.all(rows.Carried) if row.origin in by_node]
+            used = grants_of(run.state, span)
+            gates = [
+                span,
+                *(one for one in run.steps if isinstance(one.end, rows.Promoted) and one.end.grant in used),
+            ]
+            against = [objections[one.node] for one in gates if one.node in objections]
+            if against or _is_now_prohibited(run, span):
+                found[span.step] = against[0] if against and all(against) else None
+    return found
+
+
+def _is_now_prohibited(run: Earlier, span: Span) -> bool:
+    rules = rules_among(
+        run.tx, run.scope, Where(prohibitions=True, min_giver=int(Authority.MEMBER)), RuleFloor()
+    )
+    bans = [ban for rule in rules if (ban := ban_in(rule.row))]
+    taken = {fact: entry.value for fact, entry in span.inputs.items()}
+    return any(
+        ban.names(row.step) and ban.covers(row.content or taken)
+        for row in span.all(rows.Began)
+        for ban in bans
+    )

@@ -9,11 +9,26 @@ from ..runtime._earlier_steps import revoked
 from ..runtime._host import Host
 from ..runtime._outcomes import Budget
 from ..runtime._start import limits_of
-from ..runtime.journal import Journal, State, is_held, read_state, rows, thread_node, wind_up_stopped_runs
+from ..runtime.journal import Journal, State, is_held, read_state, rows, wind_up_stopped_runs
 from ..runtime.journal.rows import encode
-from ..store import EVERYWHERE, UNFINISHED, Edge, Tx, above, audit, journal, link, new_id, requests, runs
+from ..store import (
+    EVERYWHERE,
+    UNFINISHED,
+    Edge,
+    Tx,
+    above,
+    audit,
+    journal,
+    link,
+    new_id,
+    requests,
+    runs,
+    sources_node,
+    thread_node,
+)
 from ..store.runs import StoredRun
-from ._rerun_plan import Earlier, keeping
+from ._backtest import objections_to
+from ._rerun_plan import Earlier, keeping, objections_to_kept
 
 
 def own_run(tx: Tx, graph: Graph, run_id: str, verb: str) -> StoredRun:
@@ -41,6 +56,10 @@ def start_rerun(
     if not isinstance(repeat_effects, bool):
         raise InputError(f"repeat_effects= takes True or False, not {repeat_effects!r}.")
     wind_up_stopped_runs(host.db)
+    with host.db.read() as tx:
+        relatives = runs.among(tx, runs.family(tx, own_run(tx, graph, run_id, "Rerun").id))
+    # This runs the user's rules, so it must not hold a lock.
+    objections = {node: who for one in relatives for node, who in objections_to(host, graph, one).items()}
     with host.db.write(EVERYWHERE) as tx:
         stored = own_run(tx, graph, run_id, "Rerun")
         family = runs.family(tx, run_id)
@@ -56,8 +75,10 @@ def start_rerun(
         keeps = keeping(graph, earlier, from_step, repeat_effects)
         limits = limits_of(graph, budget) if budget else state.start.budget
         host.world.check_ready(graph, limits)
-        first[0] = replace(state.start, keeps=vars(keeps), budget=limits)
+        objected = objections_to_kept(earlier, keeps, objections)
+        first[0] = replace(state.start, keeps=vars(keeps), budget=limits, objections=objected)
         columns = {"agent": graph.name, "scope": stored.scope, "purge": stored.purge, "parent": None}
+        columns |= runs.next_in_thread(tx, state.thread)
         made = Journal.create(tx, host.db, id or new_id("run"), first, held=held, **columns)
         check_fit(graph, made.state)
         link(tx, family, made.run_id, Edge.RERAN)
@@ -128,5 +149,6 @@ def _require_resumable(tx: Tx, run: StoredRun, state: State) -> None:
     _require_over(tx, run, run.id)
     # Revocations have passed it by, since it had ended.
     read = [id for one in runs.with_children(tx, [run.id]) for id in read_state(tx, one).all_read]
+    read += [edge.parent for edge in above(tx, [sources_node(run.id)])]
     if gone := revoked(tx, [*read, *(edge.parent for edge in above(tx, [thread_node(run.id)]))]):
         raise InputError(f"{run.id} read {gone}, which has since been revoked. Rerun it instead.")

@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn
 
 from ..actions import Graph, Kind, Param, Spec
 from ..board import LLM, Authority, EffectCall, Entry, InputError, ModelError, Principal, moment, printable
+from ..gate import Who
 from ..models import ModelCaller, wait_for
 from ..runtime._calls import arguments, idempotency_key
 from ..runtime._host import Host
@@ -97,6 +98,12 @@ class Scene:
     other_calls: dict[str, EffectCall]
     """The effects so far of the runs that it is a step of, and of their other delegates."""
     state: State = field(default_factory=State)
+    objections: dict[str, Who | None] = field(default_factory=dict)
+    """By node, the steps that went ahead and would now be refused, or with whom they would now ask."""
+
+    def object_to(self, span: Span, who: Who | None) -> None:
+        if self.objections.get(span.node, who) is not None or span.node not in self.objections:
+            self.objections[span.node] = who
 
     def call(
         self,

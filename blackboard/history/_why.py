@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from ..board import Authority, Record, moment, printable
-from ..gate import Reply, replies_to
+from ..board import ANSWER, Authority, Origin, Record, moment, printable
+from ..gate import Precedents, Reply, name_of_source, replies_to
 from ..memory._overview import as_they_stand
 from ..memory._reader import said_before
 from ..runtime.journal import Span, State, read_state, rows, spans
-from ..store import Tx, grants, requests, runs, with_children
+from ..store import RESULT, Tx, grants, records, requests, runs, with_children
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,14 @@ class Basis:
     confidence: float | None
     evidence: tuple[Words, ...]
     now: str
+    source: str | None = None
+    """If it is what a tool returned: which, and for what."""
 
     def lines(self, prefix: str) -> Iterator[str]:
+        if self.source and self.authority is not None:
+            now = "" if self.now == "live" else f"; now {self.now}"
+            yield f"source {self.id}: {self.source} ({self.authority.name}{now}): {self.text!r}"
+            return
         if self.text is None:
             yield f"{prefix} {self.id}, since erased"
             return
@@ -95,6 +101,8 @@ class StepReason:
     judged: tuple[tuple[Basis, str], ...]
     disputes: tuple[Basis, ...] = ()
     """Weaker, later claims that said otherwise than a memory that it judged."""
+    sources: tuple[Basis, ...] = ()
+    """The results of tools, and the attachments, that it read or that its inputs were made from."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +119,8 @@ class Why:
     """The ways round the gate that the run took."""
     replies: tuple[Reply, ...] = ()
     """Who approved, denied, sent or resolved what, when and why."""
+    idle_rules: tuple[str, ...] = ()
+    """A line for each prohibition that forbids nothing, since it names no known tool or argument."""
 
     @property
     def grants(self) -> tuple[GrantUse, ...]:
@@ -121,7 +131,7 @@ class Why:
         told = set[object]()
         for n, step in enumerate(self.steps, 1):
             lines.append(f"{n}. {step.step}: {step.outcome}")
-            fresh = [memory for memory in step.advice if memory not in told]
+            fresh = [memory for memory in dict.fromkeys((*step.sources, *step.advice)) if memory not in told]
             details = [line for memory in fresh for line in memory.lines("advice")]
             if known := [memory.id for memory in step.advice if memory in told]:
                 details.append(f"advice as above: {', '.join(known)}")
@@ -136,6 +146,7 @@ class Why:
         if self.replies:
             lines += ["People's answers:", *(f"     {reply}" for reply in self.replies)]
         lines += [f"It went round the gate: {text}" for text in self.warnings]
+        lines += self.idle_rules
         if not self.warnings and not any(step.grants for step in self.steps):
             lines.append("No grant was used, so memory did not change which way this run went.")
         return printable("\n".join(lines))
@@ -147,9 +158,13 @@ def why(tx: Tx, run_id: str) -> Why:
     warnings = dict.fromkeys(text for state in states for text in state.ways_round)
     asked = sorted(requests.among(tx, requests.of_runs(tx, [run_id])), key=lambda one: one.created)
     replies = sorted((reply for one in asked for reply in replies_to(one)), key=lambda reply: reply.at)
-    return Why(
-        run_id, run.agent, run.status, tuple(_Reasons(tx, states[0], "")), tuple(warnings), tuple(replies)
-    )
+    idle = {
+        f"The prohibition {id} forbids nothing, since {cause}."
+        for state in states
+        for id, cause in state.idle_rules.items()
+    }
+    steps = tuple(_Reasons(tx, states[0], ""))
+    return Why(run_id, run.agent, run.status, steps, tuple(warnings), tuple(replies), tuple(sorted(idle)))
 
 
 class _Reasons:
@@ -197,8 +212,17 @@ class _Reasons:
         at = span.timed[-1][1]
         skips = last.skips if isinstance(last, rows.Promoted) else None
         behind = () if isinstance(last, rows.Failed) else self._uses(last.grants, skips, at)
-        advice = tuple(_basis(self._tx, id, then, at) for id, then in getattr(last, "read", {}).items())
-        return self._reason(span.step, _outcome(span), at, behind, advice, self._judged)
+        read = span.read if isinstance(last, rows.Opened) else getattr(last, "read", {})
+        advice = tuple(_basis(self._tx, id, then, at) for id, then in read.items())
+        inherited = sorted(origin for entry in span.inputs.values() for origin in entry.sources)
+        sources = tuple(
+            _source(self._tx, one, at)
+            for one in dict.fromkeys([*inherited, *span.sources])
+            if one.kind != ANSWER
+        )
+        return replace(
+            self._reason(span.step, _outcome(span), at, behind, advice, self._judged), sources=sources
+        )
 
     def _call(self, row: rows.CallAllowed | rows.CallRefused, at: float) -> StepReason:
         """A call's own grant names the advice behind it, which backs nothing. So that is shown as advice."""
@@ -213,7 +237,11 @@ class _Reasons:
         advice = tuple({memory.id: memory for grant in own for memory in grant.memories}.values())
         behind = (*(replace(grant, memories=()) for grant in own), *self._uses(row.seen, None, at))
         name = row.step if row.tool == row.step else f"{row.step}/{row.tool}"
-        return self._reason(name, outcome, at, behind, advice, self._left_out)
+        precedents = Precedents.from_json((row.content or {}).get("precedents"))
+        rules = {one.rule: "it forbids the call" for one in precedents.prohibited}
+        rules |= {one.rule: f"in doubt: {one.why}" for one in precedents.doubts}
+        judged = self._left_out | {id: (_basis(self._tx, id, None, at), text) for id, text in rules.items()}
+        return self._reason(name, outcome, at, behind, advice, judged)
 
     def _uses(self, ids: Sequence[str], skips: Sequence[str] | None, at: float) -> tuple[GrantUse, ...]:
         """Each grant is shown as it stood when the run first used it."""
@@ -281,8 +309,19 @@ def _basis(tx: Tx, id: str, then: Sequence[Any] | None, at: float) -> Basis:
     [record] = found
     authority, confidence = then or (record.authority, record.confidence)
     evidence = tuple(map(_words, said_before(tx, id, at)))
-    return Basis(id, record.text, Authority(authority), confidence, evidence, record.state)
+    source = name_of_source(records.load(tx, [id])[id]) if record.role == RESULT else None
+    return Basis(id, record.text, Authority(authority), confidence, evidence, record.state, source)
+
+
+def _source(tx: Tx, origin: Origin, at: float) -> Basis:
+    if origin.record:
+        return _basis(tx, origin.record, None, at)
+    return Basis(
+        origin.kind, "", Authority(origin.authority), 1, (), "live", name_of_source(None, origin.kind)
+    )
 
 
 def _words(said: Record) -> Words:
-    return Words(said.id, said.text, said.speakers[0], said.authority, said.source, said.scope, said.at)
+    return Words(
+        said.id, said.text, ", ".join(said.speakers), said.authority, said.source, said.scope, said.at
+    )

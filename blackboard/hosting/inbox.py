@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._runtime import host_of
-from ..board import MigrationError, Record, resolve
+from ..board import Authority, MigrationError, Record, resolve
 from ..gate import Request
 from ..history import GrantUse, grant_use, state_of
 from ..runtime._decisions import asked_in
@@ -45,6 +45,10 @@ def place_of(request: Request) -> tuple[Any, str]:
     return request.created, request.id
 
 
+def correctable_arguments(request: Request) -> dict[str, Any]:
+    return {name: part for name, part in (request.value or {}).items() if name in request.correctable}
+
+
 def waiting_memories(desk: Desk) -> list[Record]:
     return [desk.shown(one) for scope in desk.scopes for one in desk.rt.memory.pending(scope=scope)]
 
@@ -74,11 +78,17 @@ def why_barred(desk: Desk, request: Request) -> str:
         return f"It is {request.state}."
     if desk.name in request.approvals:
         return "You have approved it. It waits for someone else."
-    if not desk.may(request.scope, request.min_authority, request.to):
+    if not _may_answer(desk, request, request.scope):
         who = f"the role {request.to} and " if request.to else ""
         level = request.min_authority.name.lower()
         return f"You cannot answer it. That takes {who}{level} authority in {request.scope}."
     return ""
+
+
+def _may_answer(desk: Desk, request: Request, scope: str) -> bool:
+    if desk.name == request.requester:
+        return desk.may(scope, Authority.UNTRUSTED)
+    return desk.may(scope, request.min_authority, request.to)
 
 
 def card(desk: Desk, request: Request) -> Card:
@@ -97,8 +107,8 @@ def card(desk: Desk, request: Request) -> Card:
         schema_for(desk, request),
         find(desk, request.replaces) if request.replaces else None,
         barred,
-        desk.may(request.holds_in, request.min_authority, request.to),
-        request.kind == "promotion" and not terms.about_a_dispute,
+        _may_answer(desk, request, request.holds_in),
+        bool(request.correctable) or (request.kind == "promotion" and not terms.about_a_dispute),
         granted,
         once,
     )
@@ -115,11 +125,22 @@ def _granted(desk: Desk, request: Request) -> tuple[GrantUse | None, bool]:
     return use, any(vote.get("once") for vote in row.votes)
 
 
-def decide(desk: Desk, id: str, approve: bool, reason: str, value: Any = None, once: bool = False) -> Request:
+def decide(
+    desk: Desk,
+    id: str,
+    approve: bool,
+    reason: str,
+    value: Any = None,
+    *,
+    once: bool = False,
+    always: bool = False,
+) -> Request:
     asked = find(desk, id)
     # A standing yes reaches as far as its memory does, so it takes the role there.
     by = desk.acting(asked.holds_in if approve and value is None and not once else asked.scope)
-    return _resumed(desk, desk.rt.decide(id, by=by, approve=approve, reason=reason, value=value, once=once))
+    return _resumed(
+        desk, desk.rt.decide(id, by=by, approve=approve, reason=reason, value=value, once=once, always=always)
+    )
 
 
 def say_what_happened(desk: Desk, id: str, happened: bool, result: Any, retry: bool, reason: str) -> Request:

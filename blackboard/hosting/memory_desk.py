@@ -11,7 +11,9 @@ from ..gate import Request, scope_of
 from ..history import GrantUse, grant_use
 from ..memory._claims import Claim
 from ..memory._kinds import Preference
+from ..memory._known_rules import is_a_rule
 from ..memory._overview import End, as_they_stand, end_of, heirs_of, holder_of, look_through, versions_of
+from ..memory._rules import why_it_ended
 from ..runtime._outcomes import RunInfo
 from ..store import (
     Edge,
@@ -156,7 +158,8 @@ def revoke(desk: Desk, id: str, reason: str, *, dry_run: bool, also: Sequence[st
     by = desk.acting(_scope(desk, id))
     with desk.db.read() as tx:
         found: list[Any] = [*records.load(tx, [id]).values(), *grants.among(tx, [id])]
-    if found[0].state == "revoked":
+        in_doubt = id.startswith("mem_") and is_a_rule(tx, found[0]) and why_it_ended(found[0], tx.now)
+    if found[0].state == "revoked" and not in_doubt:
         return replace(_reached(desk, id, [Reach()]), already=True)
     preview = _reached(desk, id, [desk.rt.revoke(id, by=by, dry_run=True)])
     if dry_run:
@@ -212,7 +215,11 @@ def confirm(desk: Desk, id: str) -> tuple[Record, bool]:
             )
         else:
             later = []
-    if newest and newest[0].speaker == by.name and not (later or record.review or record.state == "held"):
+    if (
+        newest
+        and newest[0].speaker == by.name
+        and not (later or record.review or record.state not in ("live", "contested"))
+    ):
         return desk.shown(record), False
     return desk.shown(desk.rt.memory.confirm(id, by=by)), True
 

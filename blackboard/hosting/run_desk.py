@@ -129,6 +129,7 @@ def why(desk: Desk, id: str) -> Why:
             step,
             grants=tuple(shown_grant(desk, grant) for grant in step.grants),
             advice=tuple(_basis(desk, one) for one in step.advice),
+            sources=tuple(_basis(desk, one) for one in step.sources),
             disputes=tuple(_basis(desk, one) for one in step.disputes),
             judged=tuple((_basis(desk, one), reason) for one, reason in step.judged),
         )

@@ -10,8 +10,18 @@ from mcp import Client, StdioServerParameters, types
 from pydantic import BaseModel
 
 from ..actions import Agent
-from ..board import InputError, NotPerformed, Part, StepError, attachment, of_this_run, parse_json, validated
-from ..models import background_loop, submit
+from ..board import (
+    Authority,
+    InputError,
+    NotPerformed,
+    Part,
+    StepError,
+    attachment,
+    of_this_run,
+    parse_json,
+    validated,
+)
+from ..models import ToolError, background_loop, submit
 from ._mcp_connection import Connection
 
 T = TypeVar("T")
@@ -24,9 +34,15 @@ class Toolbox:
         address: A URL; or a command as a list, such as `["python", "server.py"]`, to start a server and talk to it
             over stdio; or anything else that `mcp.Client` takes, such as `StdioServerParameters` with an `env`.
         read_only: The tools that change nothing. Every other is an effect. The server's own hints are not believed.
+        trust: The authority of what the server returns. By default it is `UNTRUSTED`, whatever the agent's `trust=`.
     """
 
-    def __init__(self, address: Any, *, read_only: Collection[str] = ()) -> None:
+    def __init__(
+        self, address: Any, *, read_only: Collection[str] = (), trust: Authority | None = None
+    ) -> None:
+        if not isinstance(trust, Authority | None):
+            raise InputError(f"trust={trust!r} is not an authority. Pass one such as Authority.OWNER.")
+        self._trust = trust
         if isinstance(address, list | tuple) and address:
             address = StdioServerParameters(command=str(address[0]), args=[str(part) for part in address[1:]])
         if not address or (isinstance(address, str) and "://" not in address):
@@ -56,6 +72,7 @@ class Toolbox:
 
         step.__name__ = tool
         step.__annotations__ = {"arguments": takes, "return": makes}
+        options.setdefault("trust", self._trust or Authority.UNTRUSTED)
         return agent.action(step, effect=tool not in self._read_only, **options)
 
     def declare(self, agent: Agent, **options: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
@@ -104,11 +121,12 @@ class Toolbox:
                 # For an effect, these two say whether it may have happened.
                 if tool.name not in self._read_only:
                     raise
-                raise RuntimeError(str(error)) from error
+                raise ToolError(str(error)) from error
 
         call.__name__ = tool.name
         call.__doc__ = tool.description
         vars(call)["input_schema"] = tool.input_schema
+        vars(call)["toolbox_trust"] = self._trust
         return call
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:

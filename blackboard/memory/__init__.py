@@ -1,7 +1,7 @@
 """Observations and memories, and the policies and models that shape them."""
 
 from ._inheritance import Inherit, Receipt, Trait
-from ._kinds import Conversation, Decision, Episode, Preference, Skill, Summary
+from ._kinds import Conversation, Decision, Episode, Preference, Prohibition, Skill, Summary
 from ._memory import Memory
 from ._observations import Said
 from ._policies import Policies, Retrieval, Screening
@@ -14,6 +14,7 @@ __all__ = [
     "Memory",
     "Policies",
     "Preference",
+    "Prohibition",
     "Receipt",
     "Retrieval",
     "Said",

@@ -7,16 +7,19 @@ from typing import Any
 
 from ..board import (
     DEFAULT_SCOPE,
+    UNKNOWN,
     Approved,
     Authority,
     AuthorityError,
     InputError,
+    Origin,
     Principal,
     Record,
     Remembered,
     checked_scope,
     comparable,
     digest,
+    merged_origins,
     pack,
     seconds,
     stored_name,
@@ -26,16 +29,19 @@ from ..board import (
     validate_text,
     within,
 )
-from ..store import EVERYWHERE, Tx, audit, forks, new_id, records
+from ..store import EVERYWHERE, RESULT, Edge, Tx, Where, audit, forks, link, new_id, records
 from ..store.records import StoredRecord
 from ..store.terms import indexed, shelf_of
 from ._doubts import outdate_earlier_claims, said_again
-from ._keys import is_outdated, settle_key
-from ._kinds import Episode
+from ._keys import is_outdated, lifts_by_replacing, settle_key
+from ._kinds import Episode, Prohibition
+from ._known_rules import is_a_rule
 from ._observations import Said, audit_entry, observe, optional_labels, twins
 from ._rows import (
+    Giver,
     Support,
     columns_from_supports,
+    giver_of,
     is_held,
     is_live,
     is_trait,
@@ -46,6 +52,8 @@ from ._rows import (
     union,
     unstored_copy,
 )
+from ._rules import why_it_ended
+from ._sources import most_authority, origins_of
 from ._supports import add_support, link_first, link_later, reinforce
 
 Cited = Iterable[Record | Remembered | str]
@@ -71,9 +79,16 @@ class Claim:
     """What that step merely read. It caps the claim as evidence does, and may since have been superseded."""
     as_read: Sequence[str] = ()
     """Evidence that need not be live any more."""
+    giver: Giver | None = None
+    """Who asked for the run that makes it. By default its giver is that of its strongest evidence."""
+    origins: Sequence[Origin] = ()
+    """The sources behind the step that makes it."""
+    source: str | None = None
+    """The name of the untrusted result that it was written from, if it was."""
     replacing: Collection[str] = ()
     """Observations that are superseded in the same transaction."""
     held: bool = False
+    demoted: bool = False
     lock: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
 
@@ -139,9 +154,15 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
             )
     grounds = [record_of(row, tx.now) for row in cited]
     limits = [one.authority for one in grounds] + ([] if claim.ceiling is None else [claim.ceiling])
+    if claim.run_id:
+        # A turn has its speaker's authority, and an attachment in it has none.
+        limits.append(
+            most_authority(origin for row in cited if row.role == "user" for origin in origins_of(row))
+        )
     own_end = claim.ttl and tx.now + claim.ttl
     end = _earliest([own_end, *(row.expires for row in cited if row.id not in advice)])
     unaided = claim.ceiling is None and grounds
+    quoted = [one for one in grounds if one.id not in advice]
     support = Support(
         authority=int(min(limits, default=Authority.UNTRUSTED)),
         confidence=min([claim.confidence, *(row.confidence for row in cited)]),
@@ -152,9 +173,16 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         cut_short=end != own_end,
         own_end=own_end if end != own_end else None,
         since=tx.now,
-        speakers=[*union(one.speakers for one in grounds)],
-        sources=[*union(one.provenance.sources for one in grounds)],
+        speakers=[*union(one.speakers for one in quoted)],
+        sources=[*union(one.provenance.sources for one in quoted)],
         roles=sorted(frozenset.intersection(*(one.provenance.roles for one in grounds))) if unaided else [],
+    )
+    giver = claim.giver or max(map(giver_of, cited), key=lambda one: one.authority, default=support.given_by)
+    support = replace(
+        support,
+        giver=None if giver == support.given_by else list(giver),
+        run=claim.run_id,
+        origins=_origins(claim, cited),
     )
     predecessor = next((one.inherited_from for one in grounds if one.inherited_from), None)
     notes = {
@@ -162,6 +190,7 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         "homes": claim.homes,
         "steps": claim.step and [claim.step],
         "identity": list(claim.value.__identity__),
+        "prohibits": isinstance(claim.value, Prohibition),
     }
     kind = stored_name(type(claim.value))
     text = claim.value.statement
@@ -177,7 +206,9 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         value=to_json(claim.packed),
         importance=claim.importance,
         run_id=claim.run_id,
-        source=claim.run_id or next((one for one in support.sources if not is_trait(one)), "host"),
+        source=claim.source
+        or claim.run_id
+        or next((one for one in support.sources if not is_trait(one)), "host"),
         speaker=None if claim.run_id else next(iter(support.speakers), None),
         at=tx.now if claim.run_id else max((row.at for row in cited), default=tx.now),
         created=tx.now,
@@ -192,6 +223,18 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         ),
         **indexed(" ".join([text, *details]), scope, shelf_of(kind, type(claim.value) is Episode)),
     )
+
+
+def _origins(claim: Claim, cited: Sequence[StoredRecord]) -> list[list[Any]]:
+    """Empty if the memory is to count as itself: nothing that a run wrote is behind it, or it was demoted."""
+    behind = [origin for row in cited if row.role != RESULT for origin in origins_of(row)]
+    origins = merged_origins([*behind, *claim.origins])
+    if claim.run_id:
+        has_a_requester = claim.giver is not None and claim.giver.name is not None
+        counts_as_its_sources = has_a_requester and not claim.demoted
+    else:
+        counts_as_its_sources = any(origin_of(row)[0][0].origins for row in cited) and not claim.demoted
+    return [list(one) for one in origins if counts_as_its_sources or one.kind == UNKNOWN]
 
 
 def _earliest(ends: Iterable[float | None]) -> float | None:
@@ -218,6 +261,7 @@ def remember(tx: Tx, claim: Claim) -> Record:
     if new.state == "live" and is_outdated(tx, new, claim.replacing):
         new.state = "superseded"
         new.ended = tx.now
+        new.lifted = lifts_by_replacing(new)
     return insert(tx, new, support)
 
 
@@ -242,6 +286,12 @@ def insert(tx: Tx, new: StoredRecord, first: Support) -> Record:
 def confirm(tx: Tx, id: str, by: Principal) -> Record:
     row = require(tx, id)
     state = record_of(row, tx.now).state
+    if row.value and state not in ("live", "held") and is_a_rule(tx, row) and why_it_ended(row, tx.now):
+        return _given_again(tx, row, by)
+    if state == "erased":
+        raise InputError(
+            f"The words of {id} were erased. Give the rule again if it still holds, and revoke {id}."
+        )
     if row.type is None or state not in ("live", "held"):
         what = "an observation" if row.type is None else state
         raise InputError(
@@ -264,6 +314,36 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
     audit.log(tx, "confirm", id, {"authority": int(by.authority), "was": row.authority}, actor=by.name)
     row = require(tx, id)
     return record_of(row, tx.now, settle_key(tx, row))
+
+
+def _given_again(tx: Tx, row: StoredRecord, by: Principal) -> Record:
+    """A rule in doubt that has ended comes back as a copy, on the word of whoever confirms it."""
+    [vouched] = observe(tx, [Said("Confirmed.", by, f"confirmation:{row.id}", row.scope, importance=0)])
+    first, notes = origin_of(row)
+    own_end = first[0].own_end if first[0].cut_short else first[0].expires
+    support = Support(
+        int(by.authority), 1.0, own_end, [vouched.id], [by.name], [vouched.source], sorted(by.roles), tx.now
+    )
+    kept: dict[str, Any] = {name: notes[name] for name in ("homes", "identity", "prohibits") if name in notes}
+    # It takes no key from a later rule, since both may be meant.
+    taken = records.find(tx, Where(scope=row.scope, type=row.type, key=row.key, live_at=tx.now), limit=1)
+    copy = unstored_copy(
+        row,
+        key=None if taken else row.key,
+        state="live",
+        ended=None,
+        created=tx.now,
+        at=tx.now,
+        run_id=None,
+        speaker=by.name,
+        source=vouched.source,
+        fingerprint=digest(row.id, by.authority)[:32],
+        **columns_from_supports([support], kept),
+    )
+    records.update(tx, [row.id], lifted=max(int(by.authority), row.lifted or 0))
+    link(tx, [row.id], copy.id, Edge.QUOTED)
+    audit.log(tx, "confirm", copy.id, {"authority": int(by.authority), "copy_of": row.id}, actor=by.name)
+    return insert(tx, copy, support)
 
 
 def _released_copy(tx: Tx, row: StoredRecord, by: Principal, vouched: Record) -> Record:
@@ -296,21 +376,25 @@ def _end_once_confirmed(tx: Tx, row: StoredRecord, first: Support, by: Principal
     return end and max(end, expires)
 
 
-def rewrite_on_remaining_supports(tx: Tx, ended: Sequence[StoredRecord]) -> None:
+def rewrite_on_remaining_supports(
+    tx: Tx, ended: Sequence[StoredRecord], erased_runs: Collection[str] = ()
+) -> None:
     """Write again each ended memory that someone else also claimed, on that evidence alone."""
     for row in ended:
         supports, notes = origin_of(row)
         if len(supports) < 2 or not is_live(row, tx.now):
             continue
         found = records.load(tx, union(support.evidence for support in supports))
-        if left := [support for support in supports if _stands(support, found, tx.now)]:
+        if left := [one for one in supports if _stands(one, found, tx.now) and one.run not in erased_runs]:
             notes.pop("quote", None)
+            notes.pop("giver_was", None)
             again = unstored_copy(
                 row,
                 created=tx.now,
                 state="held" if is_held(left, notes) else "live",
+                run_id=left[0].run,
                 speaker=next(iter(left[0].speakers), None),
-                source=next(iter(left[0].sources), row.source),
+                source=left[0].run or next(iter(left[0].sources), "host"),
                 **columns_from_supports(left, notes),
             )
             insert(tx, again, left[0])

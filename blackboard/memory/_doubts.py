@@ -32,6 +32,11 @@ def ask_for_review(tx: Tx, causes: Mapping[str, str]) -> None:
         _raise_doubt(tx, row, Doubt("review", causes[row.id], row.scope))
 
 
+def keep_review(tx: Tx, row: StoredRecord) -> None:
+    """For a memory that was waiting for one when it was exported."""
+    _raise_doubt(tx, row, Doubt("exported", row.id, row.scope))
+
+
 def outdate_earlier_claims(tx: Tx, new: StoredRecord, step: str, unadvised: int) -> None:
     """`new` would have replaced these, had its step's advice not taken its authority below `unadvised`."""
     rivals = Where(scopes=visible_from(new.scope), type=new.type, key=new.key, live_at=tx.now)

@@ -35,9 +35,10 @@ class Cascade:
         reach = reach_of(tx, self.nodes, advice_too=self.revoked, spare=spare)
         return replace(reach, reviews=tuple(self.reviews))
 
-    def carry_out(self, tx: Tx, reach: Reach, reason: str) -> None:
+    def carry_out(self, tx: Tx, reach: Reach, reason: str, also_weakened: Collection[str] = ()) -> None:
+        """`also_weakened` are records that stay, and support nothing any more."""
         end_reached(tx, reach, reason)
-        weaken(tx, reach.records, self.revoked)
+        weaken(tx, [*reach.records, *also_weakened], self.revoked)
         ask_for_review(tx, self.reviews)
 
 

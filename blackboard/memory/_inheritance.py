@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ..board import (
+    UNKNOWN,
     Authority,
     InputError,
     Principal,
@@ -31,6 +32,7 @@ from ._rows import (
     Support,
     View,
     columns_from_supports,
+    giver_of,
     is_live,
     is_trait,
     last_said,
@@ -40,6 +42,7 @@ from ._rows import (
     union,
     unstored_copy,
 )
+from ._sources import has_unknown_sources
 from ._supports import reinforce
 
 TraitClass = Literal["capability", "style", "disposition"]
@@ -176,6 +179,11 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
     # Reworded text is nobody's statement until a person confirms it.
     authority = row.authority if how.mode == "verbatim" else min(row.authority, int(Authority.AGENT))
     speakers = [*union(one.speakers for one in supports)]
+    giver = giver_of(row)
+    if row.scope.partition("/")[0] != successor.partition("/")[0]:
+        # One tenant's people are not named to another.
+        speakers = []
+        giver = giver._replace(name=None)
     support = Support(
         authority,
         row.confidence,
@@ -185,6 +193,8 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
         [fork_id],
         since=tx.now,
         said=last_said(row),
+        giver=list(giver),
+        origins=[[UNKNOWN, 0, ""]] if has_unknown_sources(row) else (),
     )
     if supports[0].cut_short:
         support = replace(support, cut_short=True, own_end=supports[0].own_end)
@@ -193,7 +203,9 @@ def _copy(tx: Tx, row: StoredRecord, fork_id: str, predecessor: str, successor: 
         value = value if how.mode == "paraphrased" else {"type": Remembered.__name__, "data": {}}
         value["data"]["statement"] = how.statement
         row = replace(row, type=value["type"], text=how.statement, value=to_json(value))
-    homes = {"homes": notes["homes"]} if "homes" in notes and how.mode != "intent" else {}
+    homes: dict[str, Any] = {"homes": notes["homes"]} if "homes" in notes and how.mode != "intent" else {}
+    if notes.get("prohibits") and how.mode != "intent":
+        homes["prohibits"] = True
     counted = "identity" in notes and how.mode == "verbatim"
     sources = {"identity": notes["identity"], "occasions": occasions(tx, row)} if counted else {}
     new = unstored_copy(
@@ -231,5 +243,6 @@ def rescind(db: Database, id: str, by: Principal, reason: str) -> None:
         if not is_trait(row.source) or row.ended is not None:
             raise InputError(f"{id} is not a standing inherited trait. Revoke it instead.")
         records.end(tx, [id], "rescinded")
+        records.update(tx, [id], lifted=int(by.authority))
         reach = end_grants(tx, [id], f"{id}, which it relied on, was rescinded")
         audit.log(tx, "rescind", id, vars(reach), actor=by.name, reason=reason)

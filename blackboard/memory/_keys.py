@@ -8,7 +8,8 @@ from ..store.records import StoredRecord
 from ._endings import cascade, end_grants
 from ._kinds import Summary
 from ._rivals import agree, precedence
-from ._rows import is_live, last_said
+from ._rows import is_live, last_said, origin_of
+from ._sources import is_model_written
 
 
 def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
@@ -40,7 +41,7 @@ def live_or_successors(tx: Tx, ids: Collection[str]) -> list[str]:
 
 
 def settle_key(tx: Tx, new: StoredRecord) -> str:
-    """Returns the state of the new claim: live, or contested if a stronger one stands in its scope."""
+    """Returns the state of the new claim: live, or contested if a stronger one in its scope says otherwise."""
     if new.key is None:
         return "live"
     related = Where(related_to=new.scope, type=new.type, key=new.key, live_at=tx.now)
@@ -50,15 +51,25 @@ def settle_key(tx: Tx, new: StoredRecord) -> str:
     link_each(tx, [(new.id, row.id) for row in differing if row.value != new.value], Edge.CONTRADICTS)
     if beaten := [row for row in differing if row.authority <= new.authority]:
         _supersede(tx, new, beaten)
-    # A weaker claim that agrees is kept, to be counted. It is no longer the one in force.
-    outranked = [row.id for row in rivals if row.authority < new.authority and row not in beaten]
-    outranked += [row.id for row in found if row.scope != new.scope and precedence(row) < precedence(new)]
+    outranked = [row.id for row in found if row.scope != new.scope and precedence(row) < precedence(new)]
     if outranked:
         _override(tx, new, outranked)
-    if stronger := [row.id for row in rivals if row.authority > new.authority]:
+    if stronger := [row.id for row in differing if row.authority > new.authority]:
         audit.log(tx, "contest", new.id, {"against": stronger})
         return "contested"
     return "live"
+
+
+def lifts_by_replacing(new: StoredRecord) -> int | None:
+    """The authority with which a claim lifts a rule whose key it takes. Only a person's own word lifts one."""
+    first = origin_of(new)[0][0]
+    if (
+        is_model_written(new)
+        or new.run_id
+        or any(name.startswith(("file:", "fork_")) for name in first.sources)
+    ):
+        return None
+    return first.authority
 
 
 def _supersede(tx: Tx, new: StoredRecord, beaten: list[StoredRecord]) -> None:
@@ -67,6 +78,7 @@ def _supersede(tx: Tx, new: StoredRecord, beaten: list[StoredRecord]) -> None:
     reach = ending.reach(tx, spare=new.run_id)
     ids = [row.id for row in beaten]
     records.end(tx, ids, "superseded")
+    records.update(tx, ids, lifted=lifts_by_replacing(new))
     ending.carry_out(tx, reach, f"{ids[0]}, which it relied on, was superseded by {new.id}")
     audit.log(tx, "supersede", ids[0], {"by": new.id, "roots": ids, **vars(reach)})
 

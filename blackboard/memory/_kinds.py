@@ -1,6 +1,6 @@
 """The kinds of memory that come ready made. They pass through the gate like any other."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..board import Remembered
 
@@ -35,6 +35,21 @@ class Skill(Remembered):
 
 class Summary(Remembered):
     """Its evidence is what it summarises."""
+
+
+class Prohibition(Remembered):
+    """A rule that refuses calls, with no promotion or guard of your own. Give one with `rt.memory.forbid`.
+
+    If its giver is a `MEMBER` or better, it binds every run in its scope. Otherwise it binds only their own runs.
+
+    Attributes:
+        statement: The rule in its giver's words. A refusal quotes it.
+        tool: The name of a tool or of an effect action, or a glob such as "delete_*".
+        where: By an argument's name, a glob that it must match. With none, every call is refused.
+    """
+
+    tool: str = Field(min_length=1)
+    where: dict[str, str] = Field(default_factory=dict)
 
 
 class Conversation(BaseModel):

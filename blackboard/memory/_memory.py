@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -36,14 +37,26 @@ from ._claims import Cited, Claim, cited_ids
 from ._endings import expire
 from ._extraction import extract
 from ._keys import live_or_successors
-from ._kinds import Preference, Skill, Summary
+from ._kinds import Preference, Prohibition, Skill, Summary
+from ._known_rules import all_rules
 from ._observations import Said, observe
 from ._overview import listed
 from ._policies import Progress, retained
 from ._reader import READS_MEMORY, Reader, preferences
 from ._rows import View, require
 from ._writer import Writer
-from .importers import Item, identity, parts_of, read_items, read_skills, sync, write_records
+from .importers import (
+    Item,
+    Part,
+    identity,
+    parts_of,
+    read_items,
+    read_skills,
+    scopes_for,
+    sync,
+    to_export,
+    write_records,
+)
 from .search import Search
 
 Summarizer = Callable[[Sequence[Record]], str]
@@ -180,7 +193,8 @@ class Memory(HasPool):
     def confirm(self, id: str, *, by: Principal) -> Record:
         """Vouch for a memory. It then has your authority, and stays in force even if weaker evidence under it ends.
 
-        Confirming also releases a memory that the write filter holds, and settles a review. A memory that is
+        Confirming also releases a memory that the write filter holds, settles a review, and gives again a rule that
+        ended without being lifted. A memory that is
         stronger than you is not changed. If that one is held, it stays held, and a copy with your authority is
         released.
 
@@ -202,8 +216,8 @@ class Memory(HasPool):
     def pending(self, *, scope: str | None = None) -> list[Record]:
         """List the memories that wait for a person.
 
-        Each is either `held` by the write filter, or in force with a `review` that says what happened to it.
-        Someone who has the memory's authority answers with `confirm`, or with `rt.revoke`.
+        Each is `held` by the write filter, or has a `review` that says what happened to it. That includes the rules
+        that are in doubt. Someone who has the memory's authority answers with `confirm`, or with `rt.revoke`.
 
         Args:
             scope: Only those in this scope and the narrower ones.
@@ -213,7 +227,46 @@ class Memory(HasPool):
         """
         under = optional_scope(scope)
         with self._db.write(under or EVERYWHERE) as tx:
-            return listed(tx, records.find(tx, {"waiting": True, "unexpired_at": tx.now, "under": under}))
+            waiting = records.find(tx, {"waiting": True, "unexpired_at": tx.now, "under": under})
+            doubts = {rule.id: rule.review for rule in all_rules(tx, under) if rule.review}
+            rows = records.among(tx, "id", {*doubts, *(row.id for row in waiting)})
+            return [replace(one, review=doubts.get(one.id, one.review)) for one in listed(tx, rows)]
+
+    def forbid(
+        self, rule: Prohibition, *, by: Principal, scope: str = DEFAULT_SCOPE, ttl: timedelta | None = None
+    ) -> Record:
+        """Give a prohibition in someone's own words. It holds until someone with their authority revokes it.
+
+        Args:
+            rule: What is forbidden.
+            by: Its giver. If they are less than a `MEMBER`, it binds only their own runs.
+            scope: It binds the runs in this scope and the narrower ones.
+            ttl: How long it holds, if not for good.
+
+        Returns:
+            The memory. Pass its id to `rt.revoke` to lift it.
+        """
+        if not isinstance(rule, Prohibition):
+            raise InputError(
+                f"forbid() takes a Prohibition, not {rule!r}. Write Prohibition(statement=..., tool=...)."
+            )
+        said = self.observe(rule.statement, by=by, source="rules", scope=scope)
+        return self.remember(rule, evidence=[said], ttl=ttl)
+
+    def rules(self, *, scope: str | None = None) -> list[Record]:
+        """List the rules that nobody has lifted: prohibitions, and the memories that some guard takes as a set.
+
+        Args:
+            scope: Only those in this scope and the narrower ones.
+
+        Returns:
+            The rules, oldest first. One that is in doubt has a `review` that says why.
+        """
+        under = optional_scope(scope)
+        with self._db.write(under or EVERYWHERE) as tx:
+            found = all_rules(tx, under)
+            listed(tx, records.among(tx, "id", [rule.id for rule in found]))
+            return found
 
     def extract(
         self,
@@ -404,7 +457,7 @@ class Memory(HasPool):
         """
         under = optional_scope(scope)
         with self._db.write(under or EVERYWHERE) as tx:
-            return listed(tx, records.find(tx, {"under": under}))
+            return listed(tx, records.find(tx, {"under": under, "listed": True}))
 
     def summarize(
         self,
@@ -559,7 +612,7 @@ class Memory(HasPool):
         _inheritance.rescind(self._db, id, by, reason)
 
     def export(self, path: str | os.PathLike[str], *, scope: str | None = None) -> int:
-        """Write the live records to disk. Revoking and erasing cannot reach the copy.
+        """Write out the live records, and those that wait for a person. Revoking and erasing cannot reach the copy.
 
         Args:
             path: A new `.jsonl` file, or a new folder, which gets Markdown files.
@@ -571,10 +624,12 @@ class Memory(HasPool):
         Raises:
             InputError: The path is taken, or cannot be written.
         """
-        found = [one for one in self.everything(scope=scope) if one.state == "live"]
+        under = optional_scope(scope)
+        with self._db.write(under or EVERYWHERE) as tx:
+            found = to_export(tx, under)
         write_records(Path(path), found)
-        with self._db.write(optional_scope(scope) or EVERYWHERE) as tx:
-            weakest = min((int(one.authority) for one in found), default=None)
+        with self._db.write(under or EVERYWHERE) as tx:
+            weakest = min((int(record.authority) for record, _ in found), default=None)
             audit.log(tx, "export", "export", {"records": len(found), "weakest": weakest})
         return len(found)
 
@@ -594,7 +649,7 @@ class Memory(HasPool):
         Args:
             path: A Markdown file, a folder of them, or a file of JSON Lines or with a JSON array.
             by: Who vouches for it. A record that states a lower `authority`, as an exported one may, gets that.
-            scope: Where it holds, whatever a file claims.
+            scope: Where it holds. An export of several scopes keeps them apart, each under this one.
             progress: Called now and then with the parts done and their total. It must not use the database.
         """
         items = [(item, None) for item in read_items(Path(path)) if item.text]
@@ -642,6 +697,8 @@ class Memory(HasPool):
     aremember = twin(remember)
     aconfirm = twin(confirm)
     apending = twin(pending)
+    aforbid = twin(forbid)
+    arules = twin(rules)
     asearch = twin(search)
     abrowse = twin(browse)
     agrep = twin(grep)
@@ -673,15 +730,18 @@ class Memory(HasPool):
     ) -> list[Record]:
         by = principal(by)
         scope = checked_scope(scope)
-        parts = []
-        for item, skill in items:
-            parts += parts_of(item, skill, by, scope, self._db.now())
+        by_scope: dict[str, list[Part]] = {scope: []}
+        for (item, skill), place in zip(items, scopes_for([item for item, _ in items], scope), strict=True):
+            parts = parts_of(item, skill, by, place, self._db.now())
             if parts[-1].claim and (reason := self._writer.screen(parts[-1].claim)) is not None:
                 raise AuthorityError(
                     f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
                 )
+            by_scope.setdefault(place, []).extend(parts)
         with self._db.write(EVERYWHERE) as tx:
-            found = sync(tx, parts, root, by, scope, progress)
+            found = [
+                one for place, parts in by_scope.items() for one in sync(tx, parts, root, by, place, progress)
+            ]
             # Embedded below instead, so that it too shows progress.
             new = tx.new_records
             tx.new_records = []

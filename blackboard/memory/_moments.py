@@ -101,9 +101,12 @@ def candidate_then(
     found = records.find(tx, _visible(view, then), same) if row.key is not None else []
     rivals = [was for one in found if one.id != row.id and (was := as_it_was(tx, one, then))]
     winner = max([row, *rivals], key=precedence)
-    equal = (winner.authority, winner.scope) == (row.authority, row.scope)
     # One that the run met was in force, whatever else was written at the same instant.
-    if winner is not row and not (equal and agree(row, winner)) and row.id not in then.seen:
+    if (
+        winner is not row
+        and not (winner.scope == row.scope and agree(row, winner))
+        and row.id not in then.seen
+    ):
         return None
     record = record_of(row, then.at)
     if fields := next((one.__identity__ for one in with_subclasses(cls) if stored_name(one) == row.type), ()):

@@ -10,6 +10,7 @@ from ..board import Record, moment, visible_from, way_round
 from ..store import Database, Tx, Where, ancestors, audit, records, vectors
 from ..store.records import StoredRecord
 from ._reader import MAX_RESULTS, READS_MEMORY, checked_query
+from ._results import with_words
 from ._rivals import precedence, ranked_against_rivals
 from ._rows import View, require
 from .search import Search
@@ -20,7 +21,10 @@ _ENDINGS = ("revoke", "supersede", "rescind", "forget")
 def _standing(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
     found: dict[str, Record] = {}
     for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):
-        found |= {record.id: record for record in ranked_against_rivals(tx, View(scope), list(group))}
+        found |= {
+            record.id: record
+            for record in ranked_against_rivals(tx, View(scope), [with_words(tx, row) for row in group])
+        }
     return [found[row.id] for row in rows]
 
 

@@ -30,9 +30,10 @@ from ..store import Database, Edge, HasPool, Tx, Where, ancestors, audit, link, 
 from ..store.records import Order, StoredRecord
 from ._kinds import Preference
 from ._recall_tools import memory_tools
+from ._results import with_words
 from ._rivals import key_states, ranked_against_rivals, with_agreement
 from ._rows import View, as_of, is_live, matching, origin_of, record_of
-from ._threads import as_messages, request_states
+from ._threads import as_messages, request_states, source_of
 from .search import Search
 
 READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
@@ -171,13 +172,13 @@ def _most_important(tx: Tx, view: View, where: Sequence[Where], limit: int) -> l
 
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
     rows = records.load(tx, ids)
-    return [record_of(rows[id], tx.now) for id in ids if id in rows]
+    return [record_of(with_words(tx, rows[id]), tx.now) for id in ids if id in rows]
 
 
 def said_before(tx: Tx, id: str, at: float) -> list[Record]:
     """The observations behind a memory that were there at that time, oldest first."""
     earlier = records.among(tx, "id", with_prefix("obs_", ancestors(tx, [id])), {"created_by": at})
-    return [record_of(row, tx.now) for row in earlier]
+    return [record_of(with_words(tx, row), tx.now) for row in earlier]
 
 
 def count_by_authority(tx: Tx, filters: Filters, scope: str | None) -> dict[Authority, int]:
@@ -225,6 +226,16 @@ def _still_there(
         contested += [record for record in ranked if record.state == "contested"]
         start += limit
     return found + contested
+
+
+def _with_places_for(strongest: Sequence[Record], found: list[Record]) -> list[Record]:
+    """Each of the strongest matches takes the place of the last result that is weaker."""
+    kept = {record.id for record in strongest}
+    for record in strongest:
+        weaker = [one for one in found if one.authority < record.authority and one.id not in kept]
+        if weaker and record.state == "live" and all(one.id != record.id for one in found):
+            found = [*(one for one in found if one is not weaker[-1]), record]
+    return found
 
 
 def _noted(tx: Tx, view: View, found: list[Record], how: str, **facts: Any) -> list[Record]:
@@ -285,11 +296,14 @@ class Reader(HasPool):
         query = checked_query(query)
         limit = checked_limit(limit)
         when = as_of(filters)
-        where = [self._view.sees(self._db.now(), when), matching(filters)]
+        where = [self._sees(self._db.now(), when), matching(filters)]
         least = int(filters.get("min_authority") or 0)
         name = asking.name if asking else None
         ranked = self._search.ranked(query, visible_from(self._view.scope), where, limit, least, name)
         forced = self._search.policies.forced and self._search.policies.forced(query)
+        strongest = (
+            [] if least else self._search.strongest(query, visible_from(self._view.scope), where, limit, name)
+        )
         order: list[str] = []
         while True:
             order += (more := next(ranked, None)) or []
@@ -301,7 +315,8 @@ class Reader(HasPool):
                 others = [id for id in order if all(id != record.id for record in found)] if found else order
                 found += _still_there(tx, self._view, others, where, limit - len(found), when)
                 if len(found) >= limit or more is None or len(order) < limit:
-                    return self._note(tx, found[:limit], "search")
+                    kept = _still_there(tx, self._view, strongest, where, len(strongest), when)
+                    return self._note(tx, _with_places_for(kept, found[:limit]), "search")
 
     def browse(self, *, limit: int = 20, **filters: Unpack[Filters]) -> list[Record]:
         """The newest records."""
@@ -355,9 +370,16 @@ class Reader(HasPool):
     def tools(self) -> list[Callable[..., Any]]:
         return memory_tools(self)
 
+    def _sees(self, now: float, when: float | None) -> Where:
+        """A run sees its own conversation, and those in which its requester has spoken."""
+        sees = self._view.sees(now, when)
+        if self._view.run_id:
+            sees["turns_only_of"] = (source_of(self._thread or ""), self._asker.name if self._asker else "")
+        return sees
+
     def _newest(self, where: Where, limit: int, when: float | None, how: str) -> list[Record]:
         with self._db.write(self._view.scope) as tx:
-            seen = [self._view.sees(tx.now, when), where]
+            seen = [self._sees(tx.now, when), where]
             order: Order = "most authority" if how == "get" else "newest"
             return self._note(tx, _first(tx, self._view, seen, order, checked_limit(limit), when), how)
 

@@ -42,7 +42,11 @@ def memory_tools(memory: Recall) -> list[Callable[..., Any]]:
             + note
         )
 
-    return [search_memory, list_skills, read_memory]
+    tools: list[Callable[..., Any]] = [search_memory, list_skills, read_memory]
+    for tool in tools:
+        # The records that it gives count as read, each with its own authority.
+        vars(tool)["gives_only_records"] = True
+    return tools
 
 
 def _page(length: int, size: int, page: int) -> tuple[slice, str]:

@@ -43,7 +43,10 @@ def ranked_against_rivals(
 
 
 def key_states(tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | None = None) -> list[str]:
-    """Under one type and key the strongest wins, then the narrowest, then the newest and any that agree with it."""
+    """Under one type and key the strongest wins, then the narrowest, then the newest.
+
+    Any in its scope that agree with it hold too.
+    """
     if not (keys := {row.key for row in rows if row.key is not None}):
         return ["live"] * len(rows)
     types = list({row.type for row in rows if row.type})
@@ -54,8 +57,9 @@ def key_states(tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | N
         winner = winners.get((row.type, row.key), row)
         if winner.id == row.id:
             return "live"
-        equal = (winner.authority, winner.scope) == (row.authority, row.scope)
-        if equal and any(agree(row, whole) for whole in records.load(tx, [winner.id]).values()):
+        if winner.scope == row.scope and any(
+            agree(row, whole) for whole in records.load(tx, [winner.id]).values()
+        ):
             return "live"
         if len(winner.scope) > len(row.scope):
             return "overridden"

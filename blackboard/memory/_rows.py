@@ -26,11 +26,11 @@ from ..board import (
     visible_from,
     with_subclasses,
 )
-from ..store import SEVERAL, Tx, Where, new_id, records
+from ..store import PROHIBITION, SEVERAL, Tx, Where, new_id, records
 from ..store.records import StoredRecord
 from ._kinds import Episode
 
-_SELDOM_SET = ("advice", "cut_short", "own_end", "said", "witnesses")
+_SELDOM_SET = ("advice", "cut_short", "own_end", "said", "witnesses", "giver", "run", "origins")
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,40 @@ class Support:
     """When its evidence was said, for a support that repeats the first."""
     witnesses: list[str] = field(default_factory=list)
     """The evidence that its writer named, if that was several records. Each may be an independent source."""
+    giver: Sequence[Any] | None = None
+    """The name and authority of the person behind it, if that is not its first speaker at its own authority."""
+    run: str | None = None
+    origins: Sequence[Sequence[Any]] = ()
+    """For what a run wrote: the sources behind it, each as an `Origin`."""
+
+    @property
+    def given_by(self) -> "Giver":
+        if self.giver:
+            return Giver(*self.giver)
+        return Giver(next(iter(self.speakers), None), self.authority)
 
     @property
     def cited(self) -> list[str]:
         return [id for id in self.evidence if id not in self.advice]
 
 
+class Giver(NamedTuple):
+    """Who said a record, or who asked for the run that stored it. Such a run may have had no named requester."""
+
+    name: str | None
+    authority: int
+
+
+def giver_of(row: StoredRecord) -> Giver:
+    """The strongest, if several people gave it."""
+    return max((support.given_by for support in origin_of(row)[0]), key=lambda giver: giver.authority)
+
+
 @dataclass(frozen=True)
 class Doubt:
     """A reason to have a person look at a memory again. Runs in `scope` and under it heed it."""
 
-    kind: Literal["review", "outdated"]
+    kind: Literal["review", "outdated", "exported"]
     cause: str
     """The weaker record that gave the reason."""
     scope: str
@@ -75,6 +98,8 @@ class Doubt:
     def reason(self) -> str:
         if self.kind == "review":
             return f"weaker evidence under it, {self.cause}, was revoked or superseded"
+        if self.kind == "exported":
+            return "it was waiting for a review when it was exported"
         return f"the step that wrote it has since said otherwise in {self.cause}, after reading weaker advice"
 
 
@@ -118,7 +143,8 @@ def origin_columns(supports: Sequence[Support], notes: Mapping[str, Any]) -> dic
     file, folder = places[0] if len(places) == 1 else (SEVERAL, SEVERAL)
     return {
         "origin": to_json({"supports": [_stored(support) for support in supports], **notes}),
-        "role": notes.get("role"),
+        "giver": max(notes.get("giver_was", 0), *(support.given_by.authority for support in supports)),
+        "role": PROHIBITION if notes.get("prohibits") else notes.get("role"),
         "file": file,
         "folder": folder,
         "barred": part.get("barred"),
@@ -257,7 +283,7 @@ def record_of(row: StoredRecord, now: float, key_state: str = "live") -> Record:
         inherited_from=notes.get("inherited_from"),
         provenance=provenance,
         packed=json.loads(row.value) | homes if row.value else None,
-        review=doubts_of(row)[0].reason if row.doubts else None,
+        review=doubts_of(row)[0].reason if row.doubts else notes.get("marked"),
         line=part.get("line"),
         heading=part.get("heading"),
         title=part.get("title"),
@@ -289,6 +315,8 @@ class View:
     run_id: str | None = None
     step: str | None = None
     item: int = 0
+    up_to: int | None = None
+    """If set, the records after the one with this number are not seen."""
 
     def sees(self, now: float, as_of: float | None = None) -> Where:
         live_at = now if as_of is None else None
@@ -297,6 +325,8 @@ class View:
             seen_by_run=self.run_id or None,
             live_at=live_at,
             was_live_at=as_of,
+            up_to=self.up_to,
+            listed=True,
         )
 
 
@@ -330,7 +360,7 @@ def _of_type(wanted: object) -> Where:
         names = sorted({stored_name(cls) for cls in with_subclasses(wanted)})
         return Where(types=names, no_namesake_of_episode=wanted is Episode, unhidden=wanted is not Episode)
     if wanted == "Observation":
-        return Where(observations=True)
+        return Where(observations=True, unhidden=True)
     return Where(type=validate_label(wanted, "type="))
 
 
@@ -342,7 +372,7 @@ def as_of(filters: Filters) -> float | None:
 
 def unstored_copy(row: StoredRecord, **changes: Any) -> StoredRecord:
     """A new memory that is like `row`, apart from these columns."""
-    return replace(row, seq=math.inf, id=new_id("mem"), doubts=None, **changes)
+    return replace(row, seq=math.inf, id=new_id("mem"), doubts=None, lifted=None, **changes)
 
 
 def is_trait(source: str) -> bool:

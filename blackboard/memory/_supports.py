@@ -1,6 +1,6 @@
 """A memory's later supports: the same claim made again, and a person's confirmation."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,11 +26,8 @@ def reinforce(tx: Tx, row: StoredRecord, support: Support) -> Record:
     supports, notes = origin_of(row)
     known = {id for one in supports for id in one.evidence}
     # A claim that rests on this very record is an echo, and would make a cycle.
-    if (
-        set(support.evidence) <= known
-        or row.id in ancestors(tx, support.evidence)
-        or len(supports) >= _MAX_SUPPORTS
-    ):
+    nothing_new = set(support.evidence) <= known and any(one.given_by == support.given_by for one in supports)
+    if nothing_new or row.id in ancestors(tx, support.evidence) or len(supports) >= _MAX_SUPPORTS:
         return record_of(row, tx.now)
     add_support(tx, row, support, notes)
     audit.log(tx, "reinforce", row.id, {"evidence": support.evidence})
@@ -84,6 +81,9 @@ def weaken(tx: Tx, ended: Collection[str], advice_too: bool) -> None:
     for row in records.load(tx, supported - gone).values():
         supports, notes = origin_of(row)
         left = _without(supports, gone, advice_too)
+        if any(one.given_by.authority == row.giver for one in supports if one not in left):
+            # A rule stays a rule when the confirmation that made it one is lost.
+            notes["giver_was"] = row.giver
         changes = columns_from_supports(left, notes)
         if row.state == "live" and is_held(left, notes):
             changes["state"] = "held"
@@ -94,22 +94,36 @@ def weaken(tx: Tx, ended: Collection[str], advice_too: bool) -> None:
         unlink_from(tx, lost, row.id)
 
 
-def rename_speaker(tx: Tx, name: str, instead: str) -> None:
-    """After an erasure. A memory that holds none of someone's words may still name them as one who agreed.
+def rename_everywhere(tx: Tx, name: str, instead: str, sources: Mapping[str, str]) -> None:
+    """After an erasure. A memory that holds none of someone's words may still name them, or a source named for them.
 
-    No link leads from a person to such a memory, so every memory is looked at.
+    No link leads from a person to such a memory, so every memory is looked at. `sources` has the new names of those.
     """
+
+    def renamed(support: Support) -> Support:
+        giver = support.giver
+        return replace(
+            support,
+            speakers=[instead if speaker == name else speaker for speaker in support.speakers],
+            sources=[sources.get(source, source) for source in support.sources],
+            giver=[instead, giver[1]] if giver and giver[0] == name else giver,
+        )
+
+    def rewrite(rows: Sequence[StoredRecord]) -> None:
+        for row in rows:
+            supports, notes = origin_of(row)
+            changed = list(map(renamed, supports))
+            if changed != supports or row.speaker == name or row.source in sources:
+                records.update(
+                    tx,
+                    [row.id],
+                    speaker=instead if row.speaker == name else row.speaker,
+                    source=sources.get(row.source, row.source),
+                    **origin_columns(changed, notes),
+                )
+
+    rewrite(records.among(tx, "source", sources, {"observations": True}))
     after = 0
     while page := records.find(tx, {"memories": True, "after": after}, limit=_PAGE):
         after = int(page[-1].seq)
-        for row in page:
-            supports, notes = origin_of(row)
-            if row.speaker == name or any(name in support.speakers for support in supports):
-                renamed = [
-                    replace(
-                        one, speakers=[instead if speaker == name else speaker for speaker in one.speakers]
-                    )
-                    for one in supports
-                ]
-                speaker = instead if row.speaker == name else row.speaker
-                records.update(tx, [row.id], speaker=speaker, **origin_columns(renamed, notes))
+        rewrite(page)

@@ -1,18 +1,18 @@
 """A conversation as runs record it: the requester's turns, the replies, and notes of effects and requests."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from ..board import MAX_TEXT, Authority, EffectCall, Message, Principal, printable, to_json
-from ..store import UNFINISHED, Edge, Tx, Where, attachments, audit, link, records, requests, runs
+from ..board import MAX_TEXT, Authority, Message, Origin, Principal, printable, to_json
+from ..store import UNFINISHED, Edge, Tx, attachments, audit, link, records, requests, runs
 from ..store.records import StoredRecord
 from ._observations import Said, audit_entry, observation_of
 from ._rows import columns_from_supports, origin_of
+from ._sources import most_authority
 
-NO_ADVICE = int(Authority.OWNER) + 1
-"""As the strength of what a turn was made from: it meets every floor."""
+_MARK = "This rests on a source that has since been revoked."
 
 
 def source_of(thread: str) -> str:
@@ -22,7 +22,8 @@ def source_of(thread: str) -> str:
 def add_request(tx: Tx, scope: str, thread: str, by: Principal, message: Message) -> str:
     """The requester's turn."""
     said = Said(_text_of(message), by, source_of(thread), scope, role="user")
-    return _add(tx, said, message, {}, None)
+    attached = not all(isinstance(part, str) for part in message.parts)
+    return _add(tx, said, message, {"attached": True} if attached else {}, None)
 
 
 def add_reply(
@@ -33,39 +34,48 @@ def add_reply(
     *,
     agent: str,
     run_id: str,
-    requester: str,
     read: Mapping[str, int],
+    origins: Sequence[Origin],
     note: Mapping[str, Any] | None = None,
 ) -> str:
-    """The assistant's turn; or with `note`, a note of an effect or a request. `read` is what it was made from."""
-    behind = records.load(tx, read)
-    # Superseded advice counts as it was when the run read it, since the reply was made then.
-    strength = min(
-        (
-            min(read[id], NO_ADVICE) if (own := own_strength(row, requester)) is None else own
-            for id, row in behind.items()
-        ),
-        default=NO_ADVICE,
-    )
-    by = Principal(agent, Authority(min([Authority.AGENT, *read.values()])))
+    """The assistant's turn; or with `note`, a note of an effect or a request.
+
+    `read` has the records that it was made from, with their authority then, and `origins` all the sources.
+    """
+    by = Principal(agent, Authority(min([most_authority(origins), *read.values()])))
     text = _text_of(said) if isinstance(said, Message) else _storable(said)
     role: Literal["assistant", "tool"] = "tool" if note else "assistant"
-    notes = {"made_for": requester, "made_from": strength, **({"note": note} if note else {})}
     id = _add(
         tx,
         Said(text, by, source_of(thread), scope, role=role),
         said if isinstance(said, Message) else None,
-        notes,
+        {"note": note} if note else {},
         run_id,
+        origins,
     )
-    # A reply is revoked with its advice. What was done stays on record.
-    link(tx, behind, id, Edge.QUOTED if note else Edge.INFORMED)
+    link(tx, [row.id for row in records.briefs_among(tx, "id", read)], id, Edge.INFORMED)
     return id
 
 
-def _add(tx: Tx, said: Said, message: Message | None, notes: dict[str, Any], run_id: str | None) -> str:
+def mark_replies(tx: Tx, rows: Iterable[StoredRecord]) -> None:
+    """A source behind them was revoked. They stay in their conversations, and count as untrusted."""
+    for row in rows:
+        (first, *_), notes = origin_of(row)
+        untrusted = replace(first, authority=int(Authority.UNTRUSTED), origins=[[row.id, 0, row.id]])
+        records.update(tx, [row.id], **columns_from_supports([untrusted], notes | {"marked": _MARK}))
+
+
+def _add(
+    tx: Tx,
+    said: Said,
+    message: Message | None,
+    notes: dict[str, Any],
+    run_id: str | None,
+    origins: Sequence[Origin] = (),
+) -> str:
     row = observation_of(said, tx.now)
-    supports, known = origin_of(row)
+    [support], known = origin_of(row)
+    supports = [replace(support, origins=origins)]
     if message and message.parts != [said.text]:
         notes = notes | {"parts": message.model_dump(mode="json")["parts"]}
     # Kept as text, so that the references to attachments pass unchanged through anything that rewrites the notes.
@@ -88,17 +98,6 @@ def _storable(text: str) -> str:
     return printable(text)[:MAX_TEXT] if text.strip() else "(nothing)"
 
 
-def own_strength(row: StoredRecord, requester: str | None) -> int | None:
-    """For one of the requester's own turns, or a reply to them: the lowest authority of any other advice behind it."""
-    if row.type is not None or requester is None or not row.source.startswith("thread:"):
-        return None
-    notes = origin_of(row)[1]
-    if notes.get("role") == "user" and row.speaker == requester:
-        return NO_ADVICE
-    strength: int | None = notes["made_from"] if notes.get("made_for") == requester else None
-    return strength
-
-
 def _notes(tx: Tx, rows: Iterable[StoredRecord]) -> dict[str, tuple[StoredRecord, dict[str, Any]]]:
     """The latest note about each effect or request."""
     latest = {}
@@ -117,30 +116,6 @@ def _request_state(tx: Tx, row: StoredRecord, note: Mapping[str, Any]) -> str:
     if state == "approved" and "name" in note:
         return "open" if going else "approved, but its run ended first"
     return state
-
-
-def effect_calls_in_thread(
-    tx: Tx,
-    scopes: Sequence[str],
-    thread: str,
-    newest_record: int | None = None,
-    waiting: Collection[str] = (),
-) -> dict[str, EffectCall]:
-    """By idempotency key, the thread's effects that happened, may have, or wait. Revoking a note changes nothing.
-
-    To look back, pass the number of the newest record then, and the keys of the calls that waited.
-    """
-    notes = Where(scopes=scopes, source=source_of(thread), observations=True, role="tool")
-    noted = records.find(tx, notes, {"up_to": newest_record})
-    found = {}
-    for key, (row, note) in _notes(tx, noted).items():
-        state = note.get("state")
-        if state in ("performed", "unknown") or (
-            state == "waiting"
-            and (_request_state(tx, row, note) == "open" if newest_record is None else key in waiting)
-        ):
-            found[key] = EffectCall(note["name"], note["arguments"], note["state"], row.run_id or "")
-    return found
 
 
 def request_states(tx: Tx, rows: Sequence[StoredRecord]) -> dict[str, str]:
@@ -171,5 +146,7 @@ def as_messages(
         if role == "assistant" and not all(isinstance(part, str) for part in parts):
             # No provider takes an attachment from the assistant, so its name stands in for it.
             parts = [row.text]
+        if "marked" in notes:
+            parts = [f"[{notes['marked']}]", *parts]
         found.append((row, Message(role=role, parts=parts)))
     return found

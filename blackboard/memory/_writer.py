@@ -1,5 +1,6 @@
 """The way into memory for a claim: past the write filter, and then to the store."""
 
+import copy
 from collections.abc import Sequence
 
 from ..board import Authority, AuthorityError, InputError, Record
@@ -54,8 +55,10 @@ class Writer:
                 event = new_id("filter")
                 audit.log(tx, "filter", event, facts, reason=decision.reason)
                 link(tx, [*claim.evidence, *claim.advice, *filter(None, [claim.run_id])], event, Edge.QUOTED)
-        claim.held = decision.outcome == "hold"
-        claim.ceiling = Authority.UNTRUSTED if decision.outcome == "demote" else claim.ceiling
+        claim.held = claim.held or decision.outcome == "hold"
+        if decision.outcome == "demote":
+            claim.ceiling = Authority.UNTRUSTED
+            claim.demoted = True
         return decision.reason if decision.outcome == "reject" else None
 
     def screen_all(self, claims: Sequence[Claim]) -> tuple[list[Claim], list[str]]:
@@ -72,13 +75,20 @@ class Writer:
                 refusals.append(_NO_EVIDENCE)
         return kept, refusals
 
-    def write_all(self, tx: Tx, claims: Sequence[Claim]) -> list[str]:
-        """Returns why any were not written. They are judged together, since one may supersede the next's evidence."""
+    def still_sound(self, tx: Tx, claims: Sequence[Claim]) -> tuple[list[Claim], list[str]]:
+        """Those that can be written now, and why the others cannot. Ask before writing any, since one may supersede
+        the next's evidence.
+        """
         sound = [claim for claim in claims if _can_cite(tx, claim)]
-        for claim in sound:
-            claim.as_read = claim.evidence
-            _claims.remember(tx, claim)
-        return [_NO_EVIDENCE] * (len(claims) - len(sound))
+        return sound, [_NO_EVIDENCE] * (len(claims) - len(sound))
+
+    def write_all(self, tx: Tx, claims: Sequence[Claim], results: Sequence[str]) -> None:
+        """`results` were recorded in this same transaction, and are behind each claim."""
+        for claim in claims:
+            whole = copy.copy(claim)
+            whole.as_read = claim.evidence
+            whole.advice = [*claim.advice, *results]
+            _claims.remember(tx, whole)
 
 
 def _can_cite(tx: Tx, claim: Claim) -> bool:

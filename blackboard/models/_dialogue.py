@@ -183,6 +183,11 @@ class Dialogue:
     def add(self, result: Turn) -> None:
         self.turns.append(result)
 
+    def go_on(self, turn: Turn) -> None:
+        """After an answer: ask for another."""
+        self._failed_tries = 0
+        self.turns.append(turn)
+
     def would_cut(self) -> int:
         return len(self._to_cut())
 

@@ -8,12 +8,29 @@ from typing import Any, Literal, TypeVar, Unpack
 
 from pydantic import create_model
 
-from ..board import BlackboardError, CallOptions, InputError, ModelError, PromptLike, validate_count
+from ..board import (
+    BlackboardError,
+    CallOptions,
+    InputError,
+    ModelError,
+    NotPerformed,
+    PromptLike,
+    validate_count,
+)
 from ._bridges import on_a_thread, wait_for
 from ._dialogue import Dialogue, turns_of
 from ._roles import Models
 from ._tool_rounds import TooManyRounds, converse
-from ._tools import BadArguments, Tool, tool_failed, tool_returned, tools_by_name, undeclared_tool
+from ._tools import (
+    BadArguments,
+    Tool,
+    ToolError,
+    tool_failed,
+    tool_raised,
+    tool_returned,
+    tools_by_name,
+    undeclared_tool,
+)
 from ._turns import Slow, Steps, carry_out, carry_out_async
 from ._watch import Watch
 from ._wire import ToolCall, Turn
@@ -104,15 +121,26 @@ class _DirectPartner:
         if tool is None:
             return tool_failed(call, f"there is no tool {call.name!r}.")
         try:
-            bound = partial(tool.function, **tool.arguments(call.arguments))
-            value = yield Slow(partial(self._blocking, bound), partial(_awaited, bound, tool.is_async))
-            return tool_returned(call, value)
+            arguments = tool.arguments(call.arguments)
         except BadArguments as error:
             return tool_failed(call, str(error))
+        ask = partial(self._watch.refusal, tool, arguments)
+        if refusal := (yield Slow(ask, partial(on_a_thread, ask))):
+            return tool_failed(call, f"{tool.name} was not allowed: {refusal}")
+        bound = partial(tool.function, **arguments)
+        raised = None
+        try:
+            value = yield Slow(partial(self._blocking, bound), partial(_awaited, bound, tool.is_async))
+            result = tool_returned(call, value)
         except Exception as error:
-            if isinstance(error, BlackboardError) and not isinstance(error, InputError):
+            if isinstance(error, BlackboardError) and not isinstance(
+                error, InputError | NotPerformed | ToolError
+            ):
                 raise
-            return tool_failed(call, f"{type(error).__name__}: {error}")
+            raised = error
+            result = tool_raised(call, error)
+        self._watch.ran(tool, arguments, result, raised)
+        return result
 
     def _blocking(self, bound: Callable[[], Any]) -> Any:
         result = bound()

@@ -2,9 +2,10 @@
 
 import inspect
 import json
+import logging
 import re
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,13 +14,27 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from ..board import AuthorityError, File, Image, InputError, Part, digest, explain_invalid, is_governed
+from ..board import (
+    AuthorityError,
+    File,
+    Image,
+    InputError,
+    NotPerformed,
+    Part,
+    StepError,
+    digest,
+    explain_invalid,
+    is_governed,
+    marked_types,
+)
 from ._outputs import refuse_grants
 from ._schemas import as_object
 from ._wire import ToolCall, Turn
 
 _MAX_RESULT = 100_000
 _LONGEST_NAME = 64
+_WORDLESS = ("", "null", "true", "false", "[]", "{}")
+_log = logging.getLogger("blackboard.tools")
 
 
 class Tool:
@@ -86,6 +101,10 @@ class BadArguments(ValueError):
     """What a model wrote does not fit the tool's parameters."""
 
 
+class ToolError(StepError):
+    """An MCP server's own report of an error, which is meant for the model."""
+
+
 def as_json(arguments: dict[str, Any]) -> Any:
     return to_jsonable_python(arguments, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
 
@@ -127,7 +146,13 @@ def undeclared_tool(function: Callable[..., Any]) -> Tool:
             "as a tool here. Leave an action to the planner. List an @agent.tool in its step's decorator, "
             f"`@agent.action(tools=[{name}])`, and return a Loop."
         )
-    return Tool(function)
+    tool = Tool(function)
+    if tool.parameters and any(marked_types(tool.parameters, "")):
+        raise AuthorityError(
+            f"{tool.name} has a Vouched argument, which only the gate can check. Declare it with `@agent.tool`, list "
+            f"it in its step's decorator, `@agent.action(tools=[{tool.name}])`, and return a Loop."
+        )
+    return tool
 
 
 def tools_by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
@@ -164,6 +189,32 @@ def tool_returned(call: ToolCall, result: object) -> Turn:
 
 def tool_failed(call: ToolCall, why: str) -> Turn:
     return Turn("tool", _text(f"Error: {why}"), call_id=call.id, failed=True)
+
+
+def tool_raised(call: ToolCall, error: Exception) -> Turn:
+    """Only errors that are usually worded for a caller keep their text. Any other may hold a password or a path."""
+    if _is_for_the_model(error):
+        return tool_failed(call, f"{type(error).__name__}: {error}"[:5000])
+    _log.warning(
+        "The tool %s raised %s. The model was told only its type.",
+        call.name,
+        type(error).__name__,
+        exc_info=error,
+    )
+    return tool_failed(call, type(error).__name__)
+
+
+def _is_for_the_model(error: Exception) -> bool:
+    return isinstance(error, ValueError | LookupError | FileNotFoundError | NotPerformed | StepError)
+
+
+def brings_words(result: Turn, error: Exception | None, constants: Collection[str]) -> bool:
+    """Whether what goes back to the model holds anything that the tool's own code did not write."""
+    if error is None:
+        return bool(result.parts) or not (result.text in _WORDLESS or result.text in constants)
+    return _is_for_the_model(error) and not (
+        type(error).__str__ is BaseException.__str__ and str(error) in constants
+    )
 
 
 def _text(result: object) -> str:

@@ -1,7 +1,10 @@
 """What the caller of a model is told as the call goes on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from ._tools import Tool
 from ._wire import Stop, ToolCall, Turn
 
 LONGEST_CALL = 600.0
@@ -40,3 +43,11 @@ class Watch:
     def retrying(self, reason: str, seconds: float) -> None: ...
     def calling(self, tool: str, call: ToolCall) -> None: ...
     def returned(self, tool: str, result: Turn) -> None: ...
+
+    def refusal(self, tool: Tool, arguments: Mapping[str, Any]) -> str | None:
+        """Why a tool must not be called with these arguments, if it must not."""
+        return None
+
+    def ran(
+        self, tool: Tool, arguments: Mapping[str, Any], result: Turn, error: Exception | None
+    ) -> None: ...

@@ -19,6 +19,7 @@ from ..board import (
     Entry,
     InputError,
     MigrationError,
+    Origin,
     Packed,
     Record,
     Registry,
@@ -29,10 +30,35 @@ from ..board import (
 )
 from ..gate import value_of
 from ..memory._reader import Relevant
+from ..memory._results import Consultation, NewResult
 
 S_co = TypeVar("S_co", bound=Spec, covariant=True, default=Spec)
 S = TypeVar("S", bound=Spec)
 StepT = TypeVar("StepT", bound=StepSpec)
+
+
+@dataclass
+class Unrecorded:
+    """The sources that a call has taken in. They are recorded with its next row."""
+
+    results: list[NewResult] = field(default_factory=list)
+    """Their words are in that row."""
+    consulted: list[Consultation] = field(default_factory=list)
+    others: list[Origin] = field(default_factory=list)
+    """Those that need no new record."""
+
+    @property
+    def origins(self) -> list[Origin]:
+        """For that row. A consultation has a row of its own."""
+        return [*(one.origin for one in self.results), *self.others]
+
+    @property
+    def new(self) -> list[NewResult]:
+        return [*self.results, *(result for one in self.consulted for result in one.results)]
+
+    def clear(self) -> None:
+        for part in (self.results, self.consulted, self.others):
+            part.clear()
 
 
 @dataclass(eq=False)
@@ -76,7 +102,12 @@ class Call(Generic[S_co]):
     """For a guard, what `ctx.calls` holds."""
     judging: str | None = None
     """For a rule, the memory that is before it."""
+    read_calls: bool = False
+    """That guard has looked at them."""
     used_a_model: bool = False
+    unrecorded: Unrecorded = field(default_factory=Unrecorded)
+    up_to: int | None = None
+    """Once a person has agreed to it, the number of the newest record when they were asked. It sees no later one."""
     began: float | None = None
     attempts: int = 1
     """The most that its function took for one item."""
@@ -98,6 +129,11 @@ class Call(Generic[S_co]):
     def behind(self) -> list[str]:
         """Every memory that advised it, directly or not."""
         return sorted(self.memories | self.read.keys())
+
+    @property
+    def sources(self) -> frozenset[Origin]:
+        """The results, attachments and answers behind its inputs."""
+        return frozenset[Origin]().union(*(entry.sources for entry in self.entries.values()))
 
     def note(self, records: Iterable[Record]) -> None:
         for record in records:

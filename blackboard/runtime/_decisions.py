@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from .. import gate
-from ..actions import Agent, graph_of
+from ..actions import Agent, Graph, graph_of
 from ..board import (
     AlreadyDecided,
     Approved,
@@ -19,6 +19,7 @@ from ..board import (
     Remembered,
     corrected_by_data,
     corrected_by_instance,
+    describe_value,
     pack,
     principal,
     resolve,
@@ -29,6 +30,7 @@ from ..board import (
 )
 from ..store import requests, runs
 from ..store.requests import StoredRequest
+from ._call_corrections import corrected_call
 from ._host import Host
 
 
@@ -111,15 +113,14 @@ def asked_in(host: Host, id: str, agent: Agent | None = None) -> tuple[StoredReq
     """A request, its terms, and the classes that an answer must fit. There are none if its agent is unknown."""
     with host.db.read() as tx:
         row = requests.find(tx, id)
-        graph = graph_of(agent) if agent else host.graphs.get(runs.find(tx, row.run_id).agent)
-    terms = gate.terms_of(row)
-    if graph is None:
-        return row, terms, Registry()
-    return (
-        row,
-        terms,
-        (graph.delegate_named(terms.agent) or graph).classes,
-    )
+    graph = _graph_that_asks(host, row, agent)
+    return row, gate.terms_of(row), graph.classes if graph else Registry()
+
+
+def _graph_that_asks(host: Host, asked: StoredRequest, agent: Agent | None) -> Graph | None:
+    with host.db.read() as tx:
+        graph = graph_of(agent) if agent else host.graphs.get(runs.find(tx, asked.run_id).agent)
+    return graph and (graph.delegate_named(gate.terms_of(asked).agent) or graph)
 
 
 def decide(
@@ -131,18 +132,35 @@ def decide(
     value: object,
     agent: Agent | None,
     once: bool,
+    always: bool = False,
 ) -> str:
     """Returns the id of the request that now holds the answer."""
     _yes_or_no(approve, "approve=")
     _yes_or_no(once, "once=")
+    _yes_or_no(always, "always=")
     asked, terms, classes = asked_in(host, id, agent)
     corrected = None
     if value is not None:
-        if not (approve and terms.proposal and terms.expects):
-            raise InputError("value= corrects what a promotion proposed, when approving it. Drop it here.")
-        corrected = _correction(asked, terms.expects[0][0], value, classes)
+        if not (approve and terms.proposal):
+            raise InputError("value= corrects what was proposed, when approving it. Drop it here.")
+        with host.db.read() as tx:
+            gate.admit(tx, asked, principal(by), ("promotion", "confirm"))
+        if asked.kind == "confirm":
+            corrected = corrected_call(asked, terms, _graph_that_asks(host, asked, agent), value)
+        else:
+            granted = _correction(asked, terms.expects[0][0], value, classes)
+            corrected = gate.Correction(describe_value(granted), value=pack(granted, granted=True))
     with host.db.write(asked.scope) as tx:
-        return gate.decide(tx, id, principal(by), approve, validate_text(reason, "A reason"), corrected, once)
+        return gate.decide(
+            tx,
+            id,
+            principal(by),
+            approve,
+            validate_text(reason, "A reason"),
+            corrected,
+            once=once,
+            always=always,
+        )
 
 
 def settle_outcome(
@@ -182,7 +200,16 @@ def send(
         validate_label(request, "request=, an id,")
     with host.db.read() as tx:
         run = runs.find(tx, run_id)
-        id = requests.for_a_value(tx, run_id, request)
+        questions = requests.for_values(tx, run_id)
+    if request is None:
+        # A value that was sent twice must not answer the next question, which its sender has not seen.
+        questions = [one for one in questions if one.state != "withdrawn"] or questions
+        if questions[1:] and questions[-1].state == "open":
+            raise AlreadyDecided(
+                f"The first question of {run_id} is closed, and it now asks another, {questions[-1].id}. "
+                "To answer that one, name it with request=."
+            )
+    id = next((one.id for one in questions if request in (None, one.id)), None)
     if id is None:
         where = "" if request is None else f" in {request}"
         raise InputError(

@@ -40,6 +40,12 @@ def memories_of(span: Span) -> list[str]:
     return sorted({*span.read, *(id for entry in span.inputs.values() for id in entry.memories)})
 
 
+def results_of(span: Span) -> list[str]:
+    """The records of the results that it read, or that were behind its inputs."""
+    origins = [*span.sources, *(origin for entry in span.inputs.values() for origin in entry.sources)]
+    return sorted({origin.record for origin in origins if origin.record})
+
+
 def revoked(tx: Tx, ids: Collection[str]) -> str | None:
     """The first of these records that was revoked or erased, if any was."""
     found = records.load(tx, ids)
@@ -49,7 +55,9 @@ def revoked(tx: Tx, ids: Collection[str]) -> str | None:
 def undone(tx: Tx, state: State, span: Span) -> str | None:
     """Why nothing may be kept of it, if it stood on something that was revoked or erased."""
     behind = grants.among(tx, grants_of(state, span))
-    if gone := revoked(tx, [*memories_of(span), *(id for grant in behind for id in grant.memories)]):
+    if gone := revoked(
+        tx, [*memories_of(span), *results_of(span), *(id for grant in behind for id in grant.memories)]
+    ):
         return f"it stood on {gone}, which was revoked or erased"
     if ended := [grant.id for grant in behind if grant.state in ("revoked", "erased")]:
         return f"it stood on {ended[0]}, which was revoked or erased"

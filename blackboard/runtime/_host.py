@@ -1,22 +1,25 @@
 """What a runtime lends to each of its runs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
 from ..actions import Agent, Graph, graph_of
 from ..board import in_a_run
+from ..memory._known_rules import KnownAgent, register
 from ..memory._writer import Writer
 from ..store import UNBOUNDED, Database, Pool
 from ..store.batches import Batches
 from ._events import Listener
 from ._outcomes import Budget
+from ._outlines import outline
 from ._snapshot import Snapshot
 from ._world import World
 from .drivers import Driver, Leases
-from .journal import SharedCommits
+from .journal import SharedCommits, persistently
 
 StuckHook = Callable[[str, Sequence[type[BaseModel]]], Iterable[BaseModel] | None]
 
@@ -40,6 +43,21 @@ class Host:
     """The agents that the runtime has met, by name."""
     driving: set[Driver] = field(default_factory=set)
     """The drivers of the runs that are under way."""
+
+    known: MutableMapping[Graph, KnownAgent] = field(default_factory=WeakKeyDictionary)
+    """What the database has been told of each agent that has run here."""
+
+    def introduce(self, graph: Graph) -> None:
+        """Once for each agent: tell the database of its tools and its kinds of rule."""
+
+        def write() -> KnownAgent:
+            with self.db.write(None) as tx:
+                return register(tx, graph.name, outline(graph))
+
+        if graph not in self.known:
+            self.known[graph] = (
+                persistently(self.db, write) if graph.gated_calls or graph.tools else KnownAgent()
+            )
 
     def graph(self, agent: Agent) -> Graph:
         graph = graph_of(agent)

@@ -6,7 +6,19 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..actions import Graph
-from ..board import USE_RECALL, InputError, Record, Remembered, fact, nested_in, pack, parts_of
+from ..board import (
+    USE_RECALL,
+    Authority,
+    InputError,
+    Origin,
+    Record,
+    Remembered,
+    fact,
+    nested_in,
+    pack,
+    parts_of,
+)
+from ..store import new_id
 from .journal import rows
 
 
@@ -50,8 +62,23 @@ def input_rows(graph: Graph, inputs: Sequence[Any], named: Mapping[str, Any]) ->
         packed = [pack(item) for item in items]
         used = not wanted.isdisjoint(holds)
         content = packed if many else packed[0]
-        found[slot] = rows.Input(slot=slot, facts=holds, used=used, content=content)
+        found[slot] = rows.Input(
+            slot=slot, facts=holds, used=used, sources=attachments_in(content), content=content
+        )
     return list(found.values())
+
+
+def attachments_in(stored: Any) -> list[Origin]:
+    """Whoever sends a file may not have read it, so it is an untrusted source of its own."""
+    if _holds_an_attachment(stored):
+        return [Origin(new_id("attachment"), int(Authority.UNTRUSTED))]
+    return []
+
+
+def _holds_an_attachment(data: Any) -> bool:
+    if isinstance(data, dict):
+        return data.keys() >= {"data", "media_type"} or any(map(_holds_an_attachment, data.values()))
+    return isinstance(data, list) and any(map(_holds_an_attachment, data))
 
 
 def _common_class(graph: Graph, items: list[BaseModel], name: str | None) -> type[BaseModel]:

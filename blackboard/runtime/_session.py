@@ -16,7 +16,16 @@ from ._outcomes import Ending, Halted, Meter, Status, Waiting
 from ._plans import Planner, Target
 from ._snapshot import Snapshot, load_snapshot
 from .drivers import Driver, Stop, Tasks
-from .journal import Fenced, Journal, Recorder, ThreadWriter, ask_about_unknown_outcomes, persistently, rows
+from .journal import (
+    Fenced,
+    Journal,
+    Ledger,
+    Recorder,
+    ThreadWriter,
+    ask_about_unknown_outcomes,
+    persistently,
+    rows,
+)
 from .steps import StepRuntime
 
 _GRACE_SECONDS = 60
@@ -69,9 +78,11 @@ class Session:
         meter.spend(state.usage)
         root_id = outer.root_id if outer else journal.run_id
         guarded = graph.has_guards or bool(outer and outer.guarded)
-        begun_with = state.start.content or {}
+        ledger = Ledger(state, journal.scope, root_id)
         in_a_chat = state.start.turn or guarded or (outer and outer.journal.to_thread)
-        if begun_with.get("thread") and begun_with.get("by") and (in_a_chat or graph.has_tools):
+        if state.thread:
+            journal.to_ledger = ledger
+        if state.thread and (in_a_chat or graph.has_tools):
             journal.to_thread = ThreadWriter(state, graph.name, journal.scope, root_id, is_root=not outer)
         self.rt: StepRuntime = StepRuntime(
             host=host,
@@ -87,6 +98,7 @@ class Session:
                 host.writer,
                 host.world,
             ),
+            ledger=ledger,
             tasks=Tasks(driver, self._check),
             meter=meter,
             root_id=root_id,
@@ -155,6 +167,7 @@ class Session:
             )
             if resuming:
                 self.journal.mark_running()
+            self.host.introduce(self.graph)
             ending = yield from RunLoop(self.rt).run(None if self.parent else self.driver.max_steps)
             if ending.status is Status.WAITING and self.driver.stop is Stop.CANCEL:
                 ending = Ending(Status.STOPPED, "it was cancelled")

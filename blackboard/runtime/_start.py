@@ -23,13 +23,13 @@ from ..memory._kinds import Conversation
 from ..memory._reader import own_turns
 from ..memory._rows import View
 from ..memory._threads import add_request
-from ..store import Edge, Tx, link, new_id, person, runs
+from ..store import Edge, Tx, link, new_id, person, runs, thread_node
 from ._host import Host
 from ._inputs import input_rows, memory_in_inputs
 from ._outcomes import Budget, Waiting
 from ._plans import Target
 from .drivers import Driver
-from .journal import Journal, rows, thread_node
+from .journal import Journal, rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ def start_driven(
 ) -> Waiting[Journal]:
     new = _checked(host, graph, inputs, options)
     shared_commits = host.shared_commits(driver)
-    if shared_commits and shared_commits.is_worthwhile and new.thread is None and not new.said:
+    if shared_commits and shared_commits.is_worthwhile and new.started.content["thread"] is None:
         first = [new.started, *new.given]
         quotes = person(new.by.name) if new.by else None
         if journal := (
@@ -171,4 +171,5 @@ def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journa
         said = own_turns(tx, View(scope, new.id, thread_node(new.id)), new.thread, new.by.name)
         [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
         first.append(replace(thread, from_thread=True))
-    return Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **new.columns)
+    columns = new.columns | runs.next_in_thread(tx, new.started.content["thread"])
+    return Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **columns)

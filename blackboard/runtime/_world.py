@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..actions import Graph, Param
-from ..board import Advice, EffectCall, InputError, Principal, Record, Remembered, visible_from
+from ..board import Advice, InputError, Principal, Record, Remembered
+from ..gate import Precedents, Source, ThreadCalls, calls_in_thread
 from ..memory._reader import Reader, Relevant, advice, relevant
 from ..memory._rows import View
-from ..memory._threads import effect_calls_in_thread
 from ..memory.search import Search
 from ..models import Models
 from ..store import Database, Tx
@@ -79,8 +79,18 @@ class World:
     def before_reading_candidates(self, cls: type[Remembered], key: str | None) -> None:
         """Called before a rule's candidates are read from the store."""
 
-    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> dict[str, EffectCall]:
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> ThreadCalls:
         """What `ctx.calls` holds of the thread's other runs."""
-        if thread:
-            return effect_calls_in_thread(tx, visible_from(scope), thread)
-        return {}
+        return calls_in_thread(tx, scope, thread) if thread else ThreadCalls()
+
+    def may_have_precedents(self, item: int) -> bool:
+        """Whether a call must go before the gate, whatever the database holds."""
+        return False
+
+    def sources(self, found: list[Source]) -> list[Source]:
+        """Those of a call's sources that count against its floor."""
+        return found
+
+    def precedents(self, item: int, found: Precedents) -> Precedents:
+        """`found` are those in the database."""
+        return found

@@ -8,6 +8,8 @@ from . import (
     grants,
     index,
     journal,
+    known_agents,
+    ledger,
     outbox,
     pgvector,
     records,
@@ -34,18 +36,22 @@ from ._lineage import (
     link_each,
     new_id,
     person,
+    sources_node,
+    thread_node,
     unlink,
     unlink_from,
 )
 from ._pools import UNBOUNDED, HasPool, Job, Pool, twin
 from ._retention import prune_runs, pruned_verdicts
-from ._where import SEVERAL, Where
+from ._where import PROHIBITION, RESULT, SEVERAL, Where
 from .runs import UNFINISHED, with_children
 
 __all__ = [
     "EVERYWHERE",
     "LATER",
     "POSTGRES",
+    "PROHIBITION",
+    "RESULT",
     "SEVERAL",
     "UNBOUNDED",
     "UNFINISHED",
@@ -71,6 +77,8 @@ __all__ = [
     "grants",
     "index",
     "journal",
+    "known_agents",
+    "ledger",
     "link",
     "link_each",
     "new_id",
@@ -86,9 +94,11 @@ __all__ = [
     "run_of",
     "runs",
     "sessions",
+    "sources_node",
     "stop_runs",
     "tables",
     "terms",
+    "thread_node",
     "totals",
     "twin",
     "unlink",

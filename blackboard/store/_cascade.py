@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..board import within
 from . import grants, journal, records, requests, runs
 from ._database import Tx
-from ._lineage import Edge, below
+from ._lineage import Edge, above, below, sources_node
 from .runs import UNFINISHED
 
 
@@ -112,3 +112,11 @@ def close_runs(tx: Tx, ids: Collection[str]) -> None:
     if purged := runs.with_children(tx, runs.to_be_purged(tx, ids)):
         journal.blank_runs(tx, purged)
         requests.blank(tx, requests.of_runs(tx, purged))
+        records.update(tx, unread_results(tx, purged), source="(purged)")
+
+
+def unread_results(tx: Tx, run_ids: Collection[str]) -> list[str]:
+    """The results in these runs from which nothing was made that outlives them. Nothing needs their names."""
+    nodes = [edge.parent for edge in above(tx, map(sources_node, run_ids))]
+    used = {edge.parent for edge in below(tx, nodes) if not edge.child.startswith(("run_", "req_"))}
+    return [id for id in nodes if id not in used]

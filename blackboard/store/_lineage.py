@@ -32,6 +32,8 @@ class Edge(enum.StrEnum):
     """To something that may repeat the parent's words. Only erasure follows it."""
     RERAN = "reran"
     """From a run to each rerun that was made of it, or of its other reruns. Only erasure follows it."""
+    VOUCHES = "vouches"
+    """From a value in a conversation to a person's yes that vouches for it there. Nothing follows it."""
     CONTRADICTS = "contradicts"
     """Between two claims under one key, or from a dispute to a grant given in spite of it. Nothing follows it."""
 
@@ -65,6 +67,11 @@ def new_id(prefix: str) -> str:
 def person(name: str) -> str:
     """The node for what a principal gave to runs."""
     return f"who_{digest(name)[:32]}"
+
+
+def sources_node(run_id: str) -> str:
+    """The results that a run has read have an edge to this."""
+    return f"{run_id}/sources"
 
 
 def event_node(lane: int, seq: int) -> str:
@@ -129,3 +136,8 @@ def _walk(tx: Tx, roots: Iterable[str], kinds: Collection[Edge], down: bool) -> 
         frontier = sorted(node for node in reached if node not in found)
         found.update(dict.fromkeys(frontier))
     return list(found)
+
+
+def thread_node(run_id: str) -> str:
+    """The turns that a run was started with have an edge to this."""
+    return f"{run_id}/thread"

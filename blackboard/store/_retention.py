@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 
 from ..board import within
-from . import audit, grants, journal, records, requests, runs
+from . import audit, grants, journal, ledger, records, requests, runs
+from ._cascade import unread_results
 from ._database import Tx
 from ._lineage import (
     Edge,
@@ -31,6 +32,10 @@ def prune_runs(tx: Tx, before: float) -> list[str]:
     }
     _note_verdicts(tx, sorted(old))
     ids = runs.with_children(tx, sorted(old))
+    unread = unread_results(tx, ids)
+    records.delete(tx, unread)
+    unlink(tx, unread)
+    ledger.delete_outside_threads(tx, ids)
     going = list({*ids, *requests.of_runs(tx, ids), *steps_with_edges_out(tx, ids)})
     _bypass(tx, going)
     unlink(tx, going)

@@ -3,7 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, cast
 
-from sqlalchemy import BigInteger, ColumnElement, Double, Integer, Text, and_, bindparam, func, or_, tuple_
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Double,
+    Integer,
+    Text,
+    and_,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+    tuple_,
+)
 
 from ..board import visible_from
 from ._dialects import Dialect
@@ -11,6 +24,12 @@ from .tables import records, under
 
 R = records.c
 SEVERAL = "*"
+RESULT = "result"
+"""The role of a record that stands for what a tool returned. Its words are in the journal."""
+PROHIBITION = "prohibition"
+# Spelt out, since SQLite uses a partial index only for a condition that it can read.
+IS_PROHIBITION = R.role == literal_column("'prohibition'")
+NOT_LIFTED = func.coalesce(R.lifted, -1) < R.giver
 Condition = ColumnElement[bool]
 Shape = tuple[tuple[str, str], ...]
 """Each entry that narrows, with the name under which its value is bound."""
@@ -67,6 +86,13 @@ class Where(TypedDict, total=False):
     not_written_by: str | None
     waiting: bool
     """Held, or in force with a doubt."""
+    listed: bool
+    """Neither a result nor the mark that an erased memory leaves."""
+    prohibitions: bool
+    not_lifted: bool
+    min_giver: int | None
+    turns_only_of: tuple[str, str] | None
+    """Of conversations, only the one with that source and those in which that person has spoken."""
     seen_by_run: str | None
     """Not written by that run, and not revoked."""
 
@@ -87,6 +113,17 @@ def _weaker_than(name: str) -> Condition:
     kinds: tuple[Any, ...] = (Integer, Double, BigInteger)
     parts = (bindparam(f"{name}_{n}", type_=kind) for n, kind in enumerate(kinds))
     return tuple_(R.authority, R.confidence, R.seq) < tuple_(*parts)
+
+
+def _turns_only_of(name: str) -> Condition:
+    own = records.alias("own").c
+    spoke = own.speaker == bindparam(f"{name}_1"), own.role.is_not(None), own.run_id.is_(None)
+    return or_(
+        R.role.is_(None),
+        R.type.is_not(None),
+        R.source == bindparam(f"{name}_0"),
+        tuple_(R.source, R.scope).in_(select(own.source, own.scope).where(*spoke)),
+    )
 
 
 _PATH = R.scope + "/" + func.coalesce(R.type, "Observation") + "/" + func.coalesce(R.key, R.id)
@@ -130,6 +167,11 @@ _CONDITIONS: dict[str, Callable[[str], Condition]] = {
     "not_written_by": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)),
     "after": lambda name: R.seq > bindparam(name),
     "waiting": lambda _: (R.state == "held") | ((R.state == "live") & R.doubts.is_not(None)),
+    "listed": lambda _: ~R.hidden | (R.type.is_not(None) & (R.state != "erased")),
+    "prohibitions": lambda _: IS_PROHIBITION,
+    "not_lifted": lambda _: NOT_LIFTED,
+    "min_giver": lambda name: R.giver >= bindparam(name),
+    "turns_only_of": _turns_only_of,
     "seen_by_run": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)) & (R.state != "revoked"),
 }
 
@@ -143,7 +185,7 @@ def bound(wheres: Sequence[Where]) -> tuple[Shape, dict[str, Any]]:
             if value is None or value is False:
                 continue
             shape.append((entry, name := f"{entry}_w{n}"))
-            if entry == "weaker_than":
+            if entry in ("weaker_than", "turns_only_of"):
                 values |= {f"{name}_{place}": part for place, part in enumerate(value)}
             elif value is not True:
                 values[name] = value

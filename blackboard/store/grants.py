@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, func, or_, select
 
 from ..board import Packed, to_json
 from ._database import IDS, AnyRow, Tx
-from .tables import edges, grants, records
+from .tables import edges, grants, records, under
 
 GrantState = Literal["live", "lapsed", "revoked", "erased", "expired"]
 
@@ -111,6 +111,12 @@ def ended_in_run(tx: Tx, run_id: str) -> list[str]:
 def standing(tx: Tx, match: str) -> list[StoredGrant]:
     """The standing yeses to one proposal that nobody has ended, newest first. Some may have expired."""
     return [_read(row) for row in tx.all(_STANDING, match=match)]
+
+
+def all_standing(tx: Tx, scope: str | None) -> list[StoredGrant]:
+    """The standing yeses that are live in a scope and the narrower ones, oldest first."""
+    query = select(grants).where(G.standing.is_not(None), *_LIVE).order_by(G.created, G.id)
+    return [_read(row) for row in tx.all(query.where(under(G.scope, scope)) if scope else query, now=tx.now)]
 
 
 def count_standing(tx: Tx, rule: str) -> int:

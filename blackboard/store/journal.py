@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
+from ..board import to_json
 from . import attachments
 from ._database import IDS, Database, Tx
 from .tables import journal, runs
@@ -26,6 +27,7 @@ class StoredRow(NamedTuple):
 _INSERT = journal.insert()
 _ROWS = select(journal).where(journal.c.run_id == bindparam("run")).order_by(journal.c.seq)
 _ONE = select(journal.c.seq).where(journal.c.run_id == bindparam("run"), journal.c.seq == bindparam("at"))
+_CONTENT = _ONE.with_only_columns(journal.c.content)
 _VERDICTS = select(journal.c.node, journal.c.facts).where(
     journal.c.run_id.in_(IDS),
     journal.c.kind.in_(["verdict", "member", "call_allowed", "call_refused", "call_asked"]),
@@ -40,6 +42,23 @@ _APPEND_IF_HELD = _INSERT.from_select(list(journal.c), _IF_HELD.with_for_update(
 
 def read(tx: Tx, run_id: str) -> list[StoredRow]:
     return [_filled(tx, StoredRow(*row)) for row in tx.all(_ROWS, run=run_id)]
+
+
+def words_at(tx: Tx, run_id: str, seq: int) -> Any:
+    """The content of one row, with references in place of its attachments. None if it is gone."""
+    return json.loads(tx.run(_CONTENT, run=run_id, at=seq).scalar() or "null")
+
+
+def of_kinds(tx: Tx, run_ids: Collection[str], kinds: Sequence[str]) -> list[StoredRow]:
+    """In no order, with references in place of their attachments."""
+    query = select(journal).where(journal.c.run_id.in_(IDS), journal.c.kind.in_(kinds))
+    return [StoredRow(*row) for row in tx.among(query, run_ids)]
+
+
+def replace_text(tx: Tx, run_ids: Collection[str], old: str, new: str) -> None:
+    """In the content of those runs' rows."""
+    changed = func.replace(journal.c.content, *(to_json(text)[1:-1] for text in (old, new)))
+    tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=changed), run_ids)
 
 
 def _filled(tx: Tx, row: StoredRow) -> StoredRow:

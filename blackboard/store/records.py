@@ -15,7 +15,7 @@ from sqlalchemy import (
 from . import attachments, index, totals
 from ._database import IDS, Tx
 from ._dialects import Dialect
-from ._where import R, Shape, bound, conditions, unexpired
+from ._where import IS_PROHIBITION, NOT_LIFTED, RESULT, R, Shape, bound, conditions, unexpired
 from ._where import Where as Where
 from .tables import records, vectors
 
@@ -53,12 +53,16 @@ class StoredRecord:
     doubts: str | None
     hidden: bool
     role: str | None = None
-    """For a turn of a conversation: "user", "assistant" or "tool"."""
+    """For a turn of a conversation: "user", "assistant" or "tool". Otherwise `RESULT`, `PROHIBITION` or None."""
     file: str | None = None
     folder: str | None = None
     """For an imported observation, digests of its file and of the path that was loaded; or `SEVERAL`."""
     barred: int | None = None
     """For imported words that were revoked, the authority up to which nobody may import them again."""
+    giver: int | None = None
+    """The authority of the strongest person who gave it. A step may have stored their words with less."""
+    lifted: int | None = None
+    """If a person ended it on purpose, their authority."""
 
 
 class Brief(NamedTuple):
@@ -85,11 +89,14 @@ _ORDERS: dict[Order, tuple[Any, ...]] = {
 }
 _WRITTEN = tuple(column.name for column in R if column.name != "seq")
 _written = attrgetter(*_WRITTEN)
-_COUNTED = select(R.scope, R.type, R.hidden, R.authority, R.length).where(R.id.in_(IDS))
+_COUNTED = select(R.scope, R.type, R.hidden, R.authority, R.length).where(
+    R.id.in_(IDS), R.role.is_distinct_from(RESULT)
+)
 _BY_IDS = select(records).where(R.id.in_(IDS))
 _UPDATE = records.update().where(R.id.in_(IDS))
 _END = _UPDATE.where(R.ended.is_(None))
 _EXPIRE = _UPDATE.where(unexpired("now"))
+_ANY_PROHIBITION = select(R.seq).where(IS_PROHIBITION, R.scope.in_(IDS), NOT_LIFTED).limit(1)
 _LAST_TURN = select(func.max(R.turn)).where(R.source == bindparam("source"), R.scope == bindparam("scope"))
 
 
@@ -153,6 +160,23 @@ def count_by_authority(tx: Tx, *where: Where) -> dict[int, int]:
     return {row[0]: row[1] for row in tx.all(query, **values)}
 
 
+def any_prohibition(tx: Tx, scopes: Sequence[str]) -> bool:
+    """Whether these scopes hold one that nobody has lifted. Every call asks this, so it must be quick."""
+    return bool(tx.among(_ANY_PROHIBITION, scopes))
+
+
+def types_given(tx: Tx, least: int) -> list[str]:
+    """The types of the memories that people with that much authority have given, and not lifted."""
+    query = select(R.type).where(R.type.is_not(None), R.giver >= least, NOT_LIFTED).distinct()
+    return [row.type for row in tx.all(query)]
+
+
+def sources_holding(tx: Tx, text: str) -> list[str]:
+    """The names of sources in which this text occurs, in any case."""
+    query = select(R.source).where(R.source.icontains(text, autoescape=True)).distinct()
+    return [row.source for row in tx.all(query)]
+
+
 def last_turn(tx: Tx, source: str, scope: str) -> int:
     return int(tx.run(_LAST_TURN, source=source, scope=scope).scalar() or 0)
 
@@ -163,8 +187,10 @@ def insert(tx: Tx, new: Sequence[StoredRecord]) -> None:
     before = index.newest(tx) if tx.dialect.index_new_records is not None else 0
     tx.insert_rows(records, _WRITTEN, list(map(_written, new)))
     index.add_since(tx, before)
-    totals.add(tx, new)
-    tx.new_records += new
+    # A result has no words here, and to count it would have every run in a scope wait for one row.
+    searched = [row for row in new if row.role != RESULT]
+    totals.add(tx, searched)
+    tx.new_records += searched
 
 
 def update(tx: Tx, ids: Collection[str], **changes: Any) -> None:

@@ -36,6 +36,7 @@ class Vote(TypedDict):
     authority: int
     at: float
     once: NotRequired[bool]
+    always: NotRequired[bool]
     corrects: NotRequired[bool]
     own_value: NotRequired[bool]
 
@@ -97,12 +98,10 @@ def still_open(tx: Tx, scope: str | None = None, run_id: str | None = None) -> l
     ]
 
 
-def for_a_value(tx: Tx, run_id: str, id: str | None) -> str | None:
-    """The run's request for a value with that id. With no id, its open one, or else its latest."""
-    asked = select(Q.id).where(Q.run_id == run_id, Q.kind == "value")
-    asked = asked if id is None else asked.where(Q.id == id)
-    row = tx.one(asked.order_by(Q.state != "open", Q.created.desc()))
-    return None if row is None else str(row.id)
+def for_values(tx: Tx, run_id: str) -> list[StoredRequest]:
+    """The run's requests for a value, oldest first. Of those made at one instant, an open one comes last."""
+    asked = select(requests).where(Q.run_id == run_id, Q.kind == "value")
+    return [_read(tx, row) for row in tx.all(asked.order_by(Q.created, Q.state == "open"))]
 
 
 def of_runs(tx: Tx, run_ids: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, false, func, or_, select, tuple_
 
-from ..board import NotFound, validate_label
+from ..board import NotFound, digest, validate_label
 from ._database import IDS, Tx
 from ._lineage import Edge, above, below
 from .tables import requests, runs, under
@@ -38,6 +38,8 @@ _DUE = (
     ),
     _KEPT.where(R.status == "running"),
 )
+_LAST_PLACE = select(func.max(R.place)).where(R.thread == bindparam("key"))
+_IN_THREAD = select(runs).where(R.thread == bindparam("key"), R.scope.in_(IDS)).order_by(R.place)
 _LEFT_STOPPED = select(runs).where(R.status == "stopped", R.holder.is_not(None))
 
 
@@ -60,6 +62,9 @@ class StoredRun:
     erased: bool
     kept: bool
     """Whether a keeper may resume it without being asked."""
+    thread: str | None
+    place: int | None
+    """For a turn of a conversation: the `thread_key`, and its number there in order of arrival."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,30 @@ class Renewal:
 
 def create_all(tx: Tx, new: Sequence[Mapping[str, Any]]) -> None:
     """Store new runs. Each mapping gives an id, agent, scope, parent and purge, and may give a lease."""
-    fresh = dict.fromkeys(("reason", "holder", "leased_until")) | {"created": tx.now, "updated": tx.now}
+    fresh = dict.fromkeys(("reason", "holder", "leased_until", "thread", "place")) | {
+        "created": tx.now,
+        "updated": tx.now,
+    }
     usual = {"status": "running", "epoch": 1, "erased": False, "kept": True}
     tx.insert_all(runs, [{**fresh, **usual, **columns} for columns in new])
+
+
+def thread_key(thread: str) -> str:
+    """Stands for a conversation where its name must not, since erasure does not reach it."""
+    return digest("thread", thread)[:32]
+
+
+def next_in_thread(tx: Tx, thread: str | None) -> dict[str, Any]:
+    """The columns that make a new run the latest of its conversation."""
+    if thread is None:
+        return {}
+    key = thread_key(thread)
+    return {"thread": key, "place": (tx.run(_LAST_PLACE, key=key).scalar() or 0) + 1}
+
+
+def in_thread(tx: Tx, scopes: Sequence[str], thread: str) -> list[StoredRun]:
+    """`thread` is a `thread_key`. In order of arrival."""
+    return [StoredRun(**row._asdict()) for row in tx.among(_IN_THREAD, scopes, key=thread)]
 
 
 def find(tx: Tx, id: str) -> StoredRun:

@@ -25,6 +25,8 @@ from sqlalchemy import (
 metadata = MetaData()
 # Byte order on PostgreSQL too, so that a range of scopes means the same on both databases.
 _Path = Text().with_variant(Text(collation="C"), "postgresql")
+_IS_PROHIBITION = text("role = 'prohibition'")
+_IN_A_THREAD = text("thread IS NOT NULL")
 
 
 def _required(name: str, kind: Any = Text) -> Column[Any]:
@@ -69,6 +71,8 @@ records = Table(
     Column("file", Text),
     Column("folder", Text),
     Column("barred", Integer),
+    Column("giver", Integer),
+    Column("lifted", Integer),
     Index("records_by_type", "scope", "type", "key"),
     Index("records_by_turn", "source", "scope", "turn"),
     Index("records_by_weight", "scope", "importance", "length"),
@@ -78,6 +82,7 @@ records = Table(
         sqlite_where=text("type IS NOT NULL"),
         postgresql_where=text("type IS NOT NULL"),
     ),
+    Index("prohibitions", "scope", sqlite_where=_IS_PROHIBITION, postgresql_where=_IS_PROHIBITION),
     Index("records_by_speaker", "speaker"),
     Index("records_by_fingerprint", "fingerprint"),
 )
@@ -180,6 +185,9 @@ runs = Table(
     _required("purge", Boolean),
     _required("erased", Boolean),
     Column("kept", Boolean, nullable=False, server_default=true()),
+    Column("thread", Text),
+    Column("place", Integer),
+    Index("runs_by_thread", "thread", "place", sqlite_where=_IN_A_THREAD, postgresql_where=_IN_A_THREAD),
     Index("runs_by_parent", "parent"),
     Index("runs_by_age", "created"),
     Index("runs_by_status", "status"),
@@ -196,6 +204,33 @@ journal = Table(
     _required("facts"),
     Column("content", Text),
 )
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _required("seq", BigInteger),
+    _required("at", Double),
+    _required("run_id"),
+    _required("scope", _Path),
+    Column("thread", Text),
+    Column("place", Integer),
+    Column("requester", Text),
+    _required("name"),
+    _required("effect", Boolean),
+    _required("in_a_loop", Boolean),
+    _required("state"),
+    Column("arguments", Text),
+    Column("mark", Text),
+    _required("origins"),
+    Column("request", Text),
+    Column("who", Text),
+    Index("ledger_by_thread", "thread", "state"),
+    Index("ledger_by_run", "run_id", "state"),
+    Index("ledger_by_request", "request"),
+)
+
+agents = Table("known_agents", metadata, Column("name", Text, primary_key=True), _required("facts"))
 
 attachments = Table(
     "attachments",

@@ -23,6 +23,12 @@ _ADD = text(
 _SUMS = select(func.sum(T.records), func.sum(T.words), func.sum(T.erased)).where(
     T.part.in_(bindparam("parts", expanding=True)), T.authority >= bindparam("least")
 )
+_LEVELS = (
+    select(T.authority)
+    .where(T.part.in_(bindparam("parts", expanding=True)), T.records > 0)
+    .distinct()
+    .order_by(T.authority.desc())
+)
 
 
 class Totals(NamedTuple):
@@ -54,3 +60,8 @@ def add(tx: Tx, rows: Iterable[Any], sign: int = 1, *, erased: bool = False) -> 
 def of(tx: Tx, parts: Sequence[str], least: int = 0) -> Totals:
     """Of the records that have at least that authority."""
     return Totals(*(int(total or 0) for total in tx.all(_SUMS, parts=parts, least=least)[0]))
+
+
+def authorities(tx: Tx, parts: Sequence[str]) -> list[int]:
+    """Those that some record in these parts has, strongest first."""
+    return [row.authority for row in tx.all(_LEVELS, parts=parts)]

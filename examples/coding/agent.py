@@ -10,20 +10,16 @@ from pydantic import BaseModel
 
 from blackboard import (
     Agent,
-    All,
     Allow,
-    Approved,
     Authority,
     Escalate,
     Injected,
     Loop,
     Message,
     NotPerformed,
-    Promote,
     Recall,
     Reject,
     Remembered,
-    Verdict,
     render,
 )
 
@@ -34,16 +30,6 @@ class RememberedTip(Remembered):
     """Anything about how this project likes its code. It is advice to the model, and binds nothing."""
 
 
-class RememberedNoTouch(Remembered):
-    """A file or a folder that must not be edited."""
-
-    path: str
-
-
-class ApprovedNoTouch(Approved):
-    path: str
-
-
 class Report(BaseModel):
     summary: str
 
@@ -52,7 +38,10 @@ class FailingTests(BaseModel):
     output: str
 
 
-agent = Agent("coding", description="Edits a project until its tests pass.", strict=True)
+# The project's files, and what its commands print, are the team's own words. For a stranger's project, drop trust=.
+agent = Agent(
+    "coding", description="Edits a project until its tests pass.", trust=Authority.MEMBER, strict=True
+)
 services = [Workspace(Path.cwd())]
 
 
@@ -90,20 +79,14 @@ def run(command: list[str], workspace: Injected[Workspace]) -> str:
     return f"exit code {code}\n{output}"
 
 
-# A prohibition can only make the agent more careful, so any member's word is enough.
-@agent.promotion(min_authority=Authority.MEMBER, min_confidence=0)
-def adopt(memory: RememberedNoTouch) -> Verdict[ApprovedNoTouch]:
-    return Promote(ApprovedNoTouch(path=memory.path))
-
-
+# A Prohibition goes by the path that the model wrote, so this guard makes sure that no file has a second name.
 @agent.guard(edit, min_authority=Authority.MEMBER, ask="developer")
-def untouched(path: str, rules: All[ApprovedNoTouch], workspace: Injected[Workspace]) -> Allow | Reject:
+def plain_file(path: str, workspace: Injected[Workspace]) -> Allow | Reject:
     real = workspace.resolve(path)  # It raises for a path outside the project, and an error refuses the call.
-    if real.is_file() and real.stat().st_nlink > 1:
-        return Reject(f"{path} is a hard link, so it may be a protected file too")
-    for protected in (".git", *(rule.path for rule in rules)):
-        if workspace.is_within(path, protected):
-            return Reject(f"{protected} must not be touched")
+    if workspace.is_linked(path) or (real.is_file() and real.stat().st_nlink > 1):
+        return Reject(f"{path} is reached through a link, so it may be a protected file")
+    if workspace.is_within(path, ".git"):
+        return Reject(".git must not be touched")
     return Allow()
 
 
@@ -113,7 +96,10 @@ def listed(command: list[str], workspace: Injected[Workspace]) -> Allow | Reject
         return Reject("the command is empty")
     if tuple(command) in (workspace.test_command, *workspace.other_commands):
         return Allow()
-    return Escalate(to="developer", reason="This command is not on the allowed list.")
+    # The developer may answer "always", and is then not asked about this command again.
+    return Escalate(
+        to="developer", reason="This command is not on the allowed list.", covers=shlex.join(command)
+    )
 
 
 def tests_pass(report: Report, workspace: Injected[Workspace]) -> FailingTests | None:
@@ -130,9 +116,9 @@ def fix(
     workspace: Injected[Workspace],
     failing: FailingTests | None = None,
 ) -> Loop[Report]:
+    """If the tests still fail, the model is told so in the same conversation, and goes on."""
     system = f"You edit a project until `{shlex.join(workspace.test_command)}` passes.\n\n{render(tips)}"
-    again = [f"You have tried once, and the tests still fail:\n{failing.output}"] if failing else []
-    return Loop([*memory.messages(), task, *again], system=system, max_rounds=50)
+    return Loop([*memory.messages(), task], system=system, max_rounds=50)
 
 
 @agent.goal

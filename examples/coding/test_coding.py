@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from blackboard import Authority, Message, Runtime
+from blackboard import Message, Runtime
 from blackboard.testing import ScriptedModel, try_guard
-from examples.coding.agent import Report, agent, listed, untouched
-from examples.coding.demo import DEVELOPER, MEMORIES, PROJECT, make_project, story
+from examples.coding.agent import Report, agent, listed
+from examples.coding.demo import DEVELOPER, PROJECT, RULE, make_project, story
 
 
 @pytest.mark.slow
@@ -14,6 +14,7 @@ def test_the_demo_fixes_the_code_and_leaves_the_migrations(tmp_path, capsys):
     assert (tmp_path / "migrations/0001.sql").read_text() == PROJECT["migrations/0001.sql"]
     shown = capsys.readouterr().out
     assert "+    return cents * (100" in shown and "only run the tests" in shown and "Never touch" in shown
+    assert shown.count("They say: always.") == 1
 
 
 def test_a_model_that_stops_too_soon_is_sent_back(tmp_path):
@@ -48,15 +49,15 @@ def test_a_model_that_stops_too_soon_is_sent_back(tmp_path):
         ),
     ],
 )
-def test_the_guard_sees_where_a_path_really_leads(tmp_path, path, outcome):
+def test_no_other_name_for_a_file_gets_round_the_rule(tmp_path, path, outcome):
     workspace = make_project(tmp_path)
     (tmp_path / "link").symlink_to("migrations")
     (tmp_path / "twin").hardlink_to(tmp_path / "migrations/0001.sql")
-    arguments = {"path": path, "old": "", "new": ""}
-    trial = try_guard(
-        agent, untouched, *MEMORIES, arguments=arguments, authority=Authority.MEMBER, services=[workspace]
-    )
-    assert trial.outcome == outcome
+    model = ScriptedModel(ScriptedModel.call("edit", path=path, old="", new=""), Report(summary="Done"))
+    rt = Runtime(llm=model, services=[replace(workspace, test_command=("python", "-S", "-c", ""))])
+    rt.memory.forbid(RULE, by=DEVELOPER)
+    [call] = rt.run(agent, Message.user("Fix it"), by=DEVELOPER, thread="t").steps[0].tool_calls
+    assert ("was not allowed" in call.result) == (outcome == "rejected")
 
 
 def test_a_command_that_is_not_listed_asks_a_person(tmp_path):

@@ -25,6 +25,10 @@ class Workspace:
             raise ValueError(f"{path} is outside the project")
         return real
 
+    def is_linked(self, path: str) -> bool:
+        """Whether a symbolic link makes it lead somewhere other than where it seems to."""
+        return self.resolve(path) != Path(os.path.normpath(self.root.resolve() / path))
+
     def is_within(self, path: str, folder: str) -> bool:
         """Case is ignored, since many file systems ignore it."""
         inner, outer = (Path(str((self.root / one).resolve()).casefold()) for one in (path, folder))

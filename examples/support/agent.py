@@ -17,6 +17,7 @@ from blackboard import (
     Recall,
     Reject,
     Remembered,
+    Vouched,
     render,
 )
 
@@ -33,7 +34,10 @@ class RememberedPreference(Remembered):
     """How a customer likes to be served."""
 
 
-agent = Agent("support", description="Answers customers about their orders.", strict=True)
+# Its tools read and write the shop's own systems, so what they return is trusted.
+agent = Agent(
+    "support", description="Answers customers about their orders.", trust=Authority.OWNER, strict=True
+)
 services = [Shop()]
 demo_model = scripted()
 
@@ -54,8 +58,11 @@ async def note_preference(
     return "Noted."
 
 
+# A photo could hold words that steer the model. So the order must be one that the customer or the shop has named.
 @agent.tool(effect=True, idempotent=True)
-async def refund(number: int, cents: Annotated[int, Field(gt=0)], shop: Injected[Shop], ctx: Context) -> str:
+async def refund(
+    number: Vouched[str], cents: Annotated[int, Field(gt=0)], shop: Injected[Shop], ctx: Context
+) -> str:
     """Refund an order, or a part of it."""
     try:
         shop.refund(number, cents, ctx.idempotency_key)
@@ -64,9 +71,8 @@ async def refund(number: int, cents: Annotated[int, Field(gt=0)], shop: Injected
     return f"Refunded ${cents / 100:.2f}."
 
 
-# A customer's preferences are UNTRUSTED, and this guard believes nothing that the model says. So its floor is too.
-@agent.guard(refund, min_authority=Authority.UNTRUSTED, ask="billing")
-def within_policy(number: int, cents: int, shop: Injected[Shop], ctx: Context) -> Allow | Reject | Escalate:
+@agent.guard(refund, ask="billing")
+def within_policy(number: str, cents: int, shop: Injected[Shop], ctx: Context) -> Allow | Reject | Escalate:
     order = next((order for order in shop.orders_of(ctx.principal.name) if order.number == number), None)
     if order is None:
         return Reject("that order is not this customer's")

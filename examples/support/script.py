@@ -31,7 +31,7 @@ def _after_the_customer(messages: list[Message]) -> object:
     if text.lower().startswith("yes") and (
         offer := re.search(r"Order (\d+).*\$(\d+)\.(\d\d)\. Shall I", before)
     ):
-        return ScriptedModel.call("refund", number=int(offer[1]), cents=int(offer[2] + offer[3]))
+        return ScriptedModel.call("refund", number=offer[1], cents=int(offer[2] + offer[3]))
     if re.search(r"\d{4}", text):
         return ScriptedModel.call("orders")
     return HELP
@@ -43,7 +43,7 @@ def _after_a_tool(result: str, messages: list[Message]) -> str:
     asked = next(message for message in reversed(messages) if message.role == "user")
     thanks = "" if all(isinstance(part, str) for part in asked.parts) else "Thanks for the photo. "
     for order in json.loads(result):
-        if str(order["number"]) in asked.text:
+        if order["number"] in asked.text:
             cost = f"${order['cents'] / 100:.2f}"
             return f"{thanks}Order {order['number']} is your {order['item']}, at {cost}. Shall I refund it?"
     return f"{thanks}I cannot find that order in your account."

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 
 class Order(BaseModel):
-    number: int
+    number: str
     customer: str
     item: str
     cents: int
@@ -15,27 +15,27 @@ class Order(BaseModel):
 
 def sample_orders() -> list[Order]:
     return [
-        Order(number=1001, customer="customer", item="kettle", cents=1500, status="delivered"),
-        Order(number=1002, customer="customer", item="espresso machine", cents=48000, status="delivered"),
-        Order(number=1003, customer="neighbour", item="toaster", cents=1900, status="shipped"),
+        Order(number="1001", customer="customer", item="kettle", cents=1500, status="delivered"),
+        Order(number="1002", customer="customer", item="espresso machine", cents=48000, status="delivered"),
+        Order(number="1003", customer="neighbour", item="toaster", cents=1900, status="shipped"),
     ]
 
 
 @dataclass
 class Shop:
     orders: list[Order] = field(default_factory=sample_orders)
-    refunds: dict[str, tuple[int, int]] = field(default_factory=dict)
+    refunds: dict[str, tuple[str, int]] = field(default_factory=dict)
     """By idempotency key, the order's number and the cents."""
 
     def orders_of(self, customer: str) -> list[Order]:
         return [order for order in self.orders if order.customer == customer]
 
-    def refunded(self, number: int, apart_from: str = "") -> int:
+    def refunded(self, number: str, apart_from: str = "") -> int:
         return sum(
             cents for key, (order, cents) in self.refunds.items() if order == number and key != apart_from
         )
 
-    def refund(self, number: int, cents: int, key: str) -> None:
+    def refund(self, number: str, cents: int, key: str) -> None:
         """As with a payment provider, a second call with the same key does nothing more."""
         [order] = (order for order in self.orders if order.number == number)
         if self.refunded(number, apart_from=key) + cents > order.cents:

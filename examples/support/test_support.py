@@ -27,7 +27,7 @@ def test_a_small_refund_is_offered_and_made_once(client):
     assert say(client, "Order 1001 broke").endswith("Shall I refund it?")
     assert say(client, "yes please") == "Refunded $15.00."
     say(client, "Order 1001 broke", thread="another"), say(client, "yes", thread="another")
-    assert list(client.shop.refunds.values()) == [(1001, 1500)]
+    assert list(client.shop.refunds.values()) == [("1001", 1500)]
 
 
 def test_a_preference_outlasts_its_thread_can_change_and_stops_no_refund(client):
@@ -48,7 +48,8 @@ def test_a_customer_sees_nothing_of_anothers(client):
 
 
 @pytest.mark.parametrize(
-    ("number", "earlier", "verdict"), [(1002, 0, "Allow"), (1002, 1500, "Escalate"), (1003, 0, "Reject")]
+    ("number", "earlier", "verdict"),
+    [("1002", 0, "Allow"), ("1002", 1500, "Escalate"), ("1003", 0, "Reject")],
 )
 def test_the_guard_checks_the_owner_and_the_total(number, earlier, verdict):
     ctx = FakeContext(principal=Principal("customer"), calls=[EffectCall("refund", {"cents": earlier})])

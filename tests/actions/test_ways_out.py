@@ -66,6 +66,8 @@ def follow(way, source):
     if way.startswith("return one type"):
         head, _, last = source.rpartition("@agent")
         return f"{head}{code[0]}\n@agent{re.sub(r'Out [|] [A-Z][a-z]+', 'Outcome', last)}"
+    if way.startswith("mark the arguments"):
+        return source.replace("path: str", code[0])
     if way.startswith("read the memory in a later step"):
         return source.replace("memory: Recall", "")
     assert code == ["refine=critic"], way

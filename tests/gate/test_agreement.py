@@ -141,16 +141,16 @@ def test_a_claim_adds_no_source_if_it_shares_one_or_is_under_the_floor_or_out_of
 def test_a_weaker_claim_counts_where_it_meets_the_rules_floor(rt):
     weaker = claim(rt, "one", authority=Authority.MEMBER)
     claim(rt, "two")
-    assert rt.memory.record(weaker.id).state == "contested"
+    assert rt.memory.record(weaker.id).state == "live"
     assert paid(rt, payer(2, min_authority=Authority.MEMBER)[0]) == "DE01"
 
 
-def test_a_stronger_claim_that_agrees_ends_the_grant_from_the_weaker(rt):
+def test_a_stronger_claim_that_agrees_leaves_the_grant_from_the_weaker(rt):
     agent, _ = payer(waits=True, min_authority=Authority.MEMBER)
     claim(rt, "one", authority=Authority.MEMBER)
     run = rt.run(agent, Bill())
     claim(rt, "two")
-    assert rt.why(run.id).grants[0].now == "lapsed"
+    assert rt.why(run.id).grants[0].now == "live"
 
 
 def test_a_different_claim_supersedes_all_that_agreed(rt):

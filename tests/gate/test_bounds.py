@@ -319,7 +319,7 @@ def test_erasing_a_confirmer_stops_a_run_that_their_word_alone_advised(rt):
     assert (reach.stopped, reach.replanned, rt.memory.browse(type=Tip)) == ((run.id,), (), [])
 
 
-def test_a_memory_from_an_erased_run_is_not_written_again_on_someone_elses_word(rt):
+def test_a_memory_that_someone_else_also_claimed_outlasts_an_erasure_on_their_word_alone(rt):
     agent = Agent("a")
     agent.goal(
         step("note", Out, lambda a, ctx: ctx.remember(Tip(statement=a.text)) or Out(), a=A, ctx=Context)
@@ -340,7 +340,10 @@ def test_a_memory_from_an_erased_run_is_not_written_again_on_someone_elses_word(
     rt.run(noting)
     tell(rt, Tip(statement="two"), BOT)
     rt.erase("other", by=OWNER)
-    assert [one.text for one in rt.memory.browse(type=Tip)] == ["two"]
+    assert {one.text: one.speakers for one in rt.memory.browse(type=Tip)} == {
+        "one": ("bot",),
+        "two": ("bot",),
+    }
 
 
 def test_a_revoked_grant_stays_revoked_when_changed_code_lets_go_of_it(rt):

@@ -2,11 +2,12 @@
 
 import pytest
 
-from blackboard import Allow, Approved, Authority, Escalate, Promote, Reject
+from blackboard import Allow, Approved, Authority, Escalate, Promote, Reject, gate
 from blackboard.gate._candidates import Circumstances, rule_on_candidate
-from blackboard.gate._proposed_calls import CallAnswer, GuardVerdict, rule_on_call, rule_on_list
+from blackboard.gate._proposed_calls import CallAnswer, ProposedCall, rule_on_list
 from blackboard.gate._rulings import Disputed, Gaps, InDoubt, RevokedBefore, RuleSaid, SaidNo, UnderFloor, Who
 from blackboard.gate._sources import Source, weakest
+from blackboard.gate._verdicts import GuardVerdict, confirm_verdicts
 
 OWNER, MEMBER = Authority.OWNER, Authority.MEMBER
 ARGUMENTS = {"amount": 5}
@@ -20,6 +21,14 @@ class Waiver(Approved):
 
 def escalating(role="lead", **terms):
     return GuardVerdict("check", Escalate(to=role, **terms))
+
+
+def rule_on_call(arguments, verdicts, sources, answers=()):
+    return gate.rule_on_call(ProposedCall("pay", arguments, verdicts, OWNER, sources=sources), answers)
+
+
+def confirmed_list(arguments):
+    return ProposedCall("pay", arguments, confirm_verdicts("lead"))
 
 
 def yes_to(ruling):
@@ -93,7 +102,7 @@ def test_a_no_stands_when_no_guard_asks_any_more():
 
 @pytest.mark.parametrize("source", [TIP, Source("mem_old", OWNER, live=False)])
 def test_a_weak_or_ended_source_turns_an_allow_into_a_question_for_an_owner(source):
-    ruling = rule_on_call(ARGUMENTS, [GuardVerdict("check", Allow(), OWNER)], [POLICY, source])
+    ruling = rule_on_call(ARGUMENTS, [GuardVerdict("check", Allow())], [POLICY, source])
     assert ruling.unanswered.who == Who(None, OWNER)
     assert ruling.unanswered.forced
     assert [one.sources for one in ruling.reasons if isinstance(one, UnderFloor)] == [[source]]
@@ -108,20 +117,20 @@ def test_a_gap_in_a_set_asks_the_role_that_the_guard_names():
 
 
 def test_an_ask_is_not_forced_if_a_guard_would_have_asked_that_role_anyway():
-    verdicts = [GuardVerdict("check", Allow(), OWNER, ask="lead"), escalating()]
+    verdicts = [GuardVerdict("check", Allow(), ask="lead"), escalating()]
     assert not rule_on_call(ARGUMENTS, verdicts, [TIP]).unanswered.forced
 
 
 def test_a_yes_to_a_list_answers_what_it_showed_of_each_item_and_no_other_role():
     verdicts = [escalating("lead", quorum=2), escalating("billing")]
-    whole = rule_on_list({"all": [5]}, "lead", {0: rule_on_call(ARGUMENTS, verdicts, [])}, [])
+    whole = rule_on_list(confirmed_list({"all": [5]}), {0: rule_on_call(ARGUMENTS, verdicts, [])}, [])
     assert [ask.who for ask in whole.asks] == [Who("lead", MEMBER, 2)]
     assert rule_on_call(ARGUMENTS, verdicts, [], yes_to(whole)).unanswered.who.role == "billing"
 
 
 def test_one_rejected_item_refuses_its_list():
     items = {0: rule_on_call({}, [], []), 1: rule_on_call({}, [GuardVerdict("cap", Reject())], [])}
-    assert rule_on_list({}, "lead", items, []).outcome == "rejected"
+    assert rule_on_list(confirmed_list({}), items, []).outcome == "rejected"
 
 
 def test_the_weakest_source_is_below_every_floor_once_it_has_ended():

@@ -87,7 +87,7 @@ class History:
             raise self.rng.choice([Crash, OSError])
 
     def agent(self):
-        agent = Agent("generated")
+        agent = Agent("generated", trust=Authority.OWNER)
         adopt = step("adopt", Verdict[Banned], lambda ban: Promote(Banned(path=ban.path)), ban=Ban)
         agent.promotion(adopt, min_authority=Authority.MEMBER)
         agent.promotion(step("licence", Verdict[Pass], lambda habit: Promote(Pass(n=habit.n)), habit=Habit))

@@ -6,7 +6,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from blackboard import Allow, gate
 from blackboard.actions import _advice
-from blackboard.gate import _proposed_calls
+from blackboard.gate import _proposed_calls, _verdicts
 from blackboard.store import runs
 from tests.generators import loops, path, reruns
 from tests.generators.grants import Grants
@@ -59,8 +59,8 @@ def test_no_model_gets_a_call_past_the_gate(histories):
 @pytest.mark.parametrize(
     ("removal", "fault"),
     [
-        ((_proposed_calls, "_checked", lambda returned: Allow()), "a prohibition|a call was made without"),
-        ((_proposed_calls, "_ask_for", lambda *guard: None), "a call was made without its yes"),
+        ((_verdicts, "_checked", lambda returned: Allow()), "a prohibition|a call was made without"),
+        ((_proposed_calls, "_weigh_verdict", lambda *guard: None), "a call was made without its yes"),
         ((gate.Source, "meets", lambda *floor: True), "a call was made without its yes"),
         ((gate, "dead_grants", lambda *grants: []), "a tool ran without its grant"),
     ],

@@ -160,7 +160,7 @@ def carry_on(rt, agent, run):
     for _ in range(3):
         for request in rt.pending(run_id=run.id):
             if request.kind == "value":
-                rt.send(run.id, C(), by=OWNER)
+                rt.send(run.id, C(), by=OWNER, request=request.id)
         run = rt.resume(agent, run.id)
     return run
 

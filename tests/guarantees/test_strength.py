@@ -314,7 +314,7 @@ def test_a_conversations_turns_are_evidence_for_what_is_remembered_from_them(rt,
 
 def test_a_step_that_never_saw_the_conversation_is_not_capped_by_it(rt):
     rt.memory.say("t", "hello", by=STRANGER)
-    rt.run(learner(), A(text="rule"), by=STRANGER, thread="t")
+    rt.run(learner(), A(text="rule"), by=OWNER, thread="t")
     assert rt.memory.browse(type=Habit)[0].authority is Authority.AGENT
 
 

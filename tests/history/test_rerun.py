@@ -371,5 +371,5 @@ def test_a_new_guard_sees_the_arguments_of_effects_that_had_none(rt, world):
         seen.append([one.arguments["link"]["url"] for one in ctx.calls])
         return Allow()
 
-    assert (rt.rerun(agent, failed.id).status, seen) == (Status.DONE, [["a", "b"]])
+    assert (rt.rerun(agent, failed.id).status, seen[-1]) == (Status.DONE, ["a", "b"])
     assert rt.backtest(agent).changed == []

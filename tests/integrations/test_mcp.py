@@ -70,7 +70,7 @@ def test_the_command_serves_over_stdio(tmp_path):
     assert (tool.name, tool.input_schema["required"]) == ("recommend", ["repo", "base"])
 
 
-def remote(read_only="get"):
+def remote(read_only="get", **options):
     async def listing(context, params):
         hint = types.ToolAnnotations(read_only_hint=True)
         return types.ListToolsResult(
@@ -90,7 +90,9 @@ def remote(read_only="get"):
             content=[types.TextContent(type="text", text=json.dumps({"n": n + 1}))], is_error=n < 0
         )
 
-    return Toolbox(Server("remote", on_list_tools=listing, on_call_tool=call), read_only={read_only})
+    return Toolbox(
+        Server("remote", on_list_tools=listing, on_call_tool=call), read_only={read_only}, **options
+    )
 
 
 @pytest.mark.parametrize(("tool", "on_error"), [("get", Status.FAILED), ("put", Status.WAITING)])
@@ -132,7 +134,7 @@ def test_a_read_only_name_that_the_server_lacks_is_refused():
 
 
 def test_a_servers_tools_are_a_loops_tools_and_effects_by_default():
-    tools = remote().declare(agent := Agent("a"))
+    tools = remote(trust=Authority.OWNER).declare(agent := Agent("a"))
     agent.goal(step("work", Loop[Out], lambda tips: Loop("go"), tips=list[Tip]), tools=list(tools.values()))
     with pytest.raises(DefinitionError, match="advice reaches the effect tool put"):
         agent.check()

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from blackboard import Agent, Budget, Message, Status
+from blackboard import Agent, Authority, Budget, Message, Status
 from blackboard.testing import assert_replays
 from tests.release import program_0005 as program
 from tests.release.program_0005 import CLERK, LEAD, PHOTO, RECEIPT, Filed, Job, Paid, call, decide, performed
 from tests.release.restoring import restore
 
 AGENTS = {one.name: one for one in vars(program).values() if isinstance(one, Agent)}
+# As `Agent("shop", trust=...)`, the one step that CHANGELOG.md asks of this program.
+program.shop._trust = Authority.OWNER
 
 
 @pytest.fixture(autouse=True)
@@ -177,7 +179,7 @@ def test_its_vectors_are_used_as_they_are(rt):
     assert "kettle" in rt.memory.search("kettlebell", scope="files")[0].text
 
 
-def test_its_runs_replay_and_backtest_without_a_difference(rt):
+def test_its_runs_replay_as_they_were_and_a_backtest_shows_what_would_now_ask(rt):
     for info in rt.runs():
         if info.parent is None and info.agent in AGENTS:
             program.broken.clear()
@@ -186,7 +188,9 @@ def test_its_runs_replay_and_backtest_without_a_difference(rt):
             replayed = rt.replay(AGENTS[info.agent], info.id)
             assert replayed.same, (info.scope, str(replayed))
     found = [rt.backtest(agent) for agent in AGENTS.values()]
-    assert [(one.changed, one.altered, one.skipped) for one in found] == [([], [], 0)] * len(found)
+    assert [(one.altered, one.skipped) for one in found] == [([], 0)] * len(found)
+    [changed] = [change for one in found for change in one.changed]
+    assert "an attachment" in changed.reason_after
     assert sum(one.total for one in found) > 20
     assert set(performed) == {"file"}
 
@@ -207,6 +211,31 @@ def test_its_exported_runs_replay(file, agent):
 
 
 def test_the_program_that_wrote_it_still_runs(database, tmp_path):
-    program.write(database, tmp_path)
+    program.write_waiting_loops(database)
+    for write in (program.write_sets, program.write_confirmations, program.write_drafts):
+        write(database, tmp_path)
+    program.write_files(database)
     with program.runtime(database) as rt:
         assert len(rt.pending()) == 12
+
+
+def test_a_reply_from_before_the_upgrade_has_unknown_sources(open_rt):
+    rt = open_rt(call("refund", cents=100))
+    [request] = rt.pending(run_id=program.say(rt, "chat", "One euro more").id)
+    assert "something written before sources were recorded" in [one.name for one in request.sources]
+
+
+def test_a_no_from_before_the_upgrade_still_refuses_that_call(open_rt):
+    rt = open_rt(call("refund", cents=2000), "I cannot.")
+    run = resume(rt, run_in(rt, "loop/denied"))
+    assert run.status is Status.DONE
+    assert "said no to this same call" in run.steps[0].tool_calls[1].result
+
+
+def test_its_rules_are_in_force_and_none_is_in_doubt(open_rt):
+    rt = open_rt()
+    resume(rt, run_in(rt, "sets/member"))
+    assert [(one.text, one.review) for one in rt.memory.rules()] == [
+        ("Nothing to Atlantis", None),
+        ("Nothing to Mu", None),
+    ]

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from blackboard import Agent, Approved, Context, Loop, Message, Remembered, Runtime, render
+from blackboard import Agent, Approved, Authority, Context, Loop, Message, Remembered, Runtime, render
 from blackboard.testing import ScriptedModel
 from tests.support import A, Tip
 
@@ -19,7 +19,9 @@ class Banned(Approved):
 
 def desk(*, advised=False, on_write=None, loop=None, **write_options):
     """`work` may read and write. `written` gets each path that is written, and `keys` its idempotency key."""
-    made = SimpleNamespace(agent=Agent("desk", strict=True), written=[], keys=[], reads=[])
+    made = SimpleNamespace(
+        agent=Agent("desk", trust=Authority.OWNER, strict=True), written=[], keys=[], reads=[]
+    )
 
     @made.agent.tool
     def read(path: str) -> str:

@@ -59,7 +59,9 @@ def test_yes_please_works_and_the_next_turn_knows_of_the_refund(database):
         "Shall I refund it?", call("refund", cents=50), ModelError("down"), "It is done.", db=database
     )
     say(rt, agent, "It broke.", photo)
-    assert say(rt, agent, "yes please").status is Status.FAILED and refunds == [50]
+    # She may not have read the photo, so she is asked.
+    assert answer(rt, agent, say(rt, agent, "yes please"), by=ANN).status is Status.FAILED
+    assert refunds == [50]
     say(rt, agent, "Well?")
     assert [role for role, _ in seen(model)] == ["user", "assistant", "user", "assistant", "user"]
     assert 'refund({"cents": 50}) was performed' in seen(model)[3][1]

@@ -90,14 +90,14 @@ def test_advice_under_the_floor_turns_allow_into_a_request(by, asked):
     run = rt.run(made.agent, A())
     assert made.written == ([] if asked else ["a"])
     if asked:
-        assert tip.id in rt.pending()[0].question and "min_authority" in rt.pending()[0].question
+        assert tip.id in rt.pending()[0].question and "floor, AGENT" in rt.pending()[0].question
         answer(rt, made.agent, run)
     [allowed] = [one for one in rt.why(run.id).steps if one.step == "work/write"]
     assert [memory.id for memory in allowed.advice] == [tip.id] and len(allowed.grants) == 1
 
 
 def test_what_a_tool_recalls_counts_against_the_floor_after_a_wait_too():
-    agent, sent = Agent("a"), []
+    agent, sent = Agent("a", trust=Authority.OWNER), []
 
     @agent.tool
     def recall(memory: Recall) -> list[str]:

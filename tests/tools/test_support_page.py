@@ -63,7 +63,7 @@ def test_in_a_browser_a_customer_chats_closes_the_tab_and_is_refunded(tmp_path, 
             billing.get_by_role("button", name="Approve").click()
             expect(page.locator(".assistant").last).to_have_text("Refunded $480.00.")
             page.screenshot(path=Path(os.environ.get("BLACKBOARD_SCREENSHOTS", tmp_path), "support.png"))
-            assert list(shop.refunds.values()) == [(1002, 48000)]
+            assert list(shop.refunds.values()) == [("1002", 48000)]
     finally:
         go_on.set()
         served.should_exit = True

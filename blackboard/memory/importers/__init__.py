@@ -1,17 +1,20 @@
 """Bring files into memory, keep them up to date there, and export memory as files."""
 
-from ._exports import write_records
-from ._file_claims import identity, parts_of
+from ._exports import to_export, write_records
+from ._file_claims import identity, parts_of, scopes_for
 from ._files import Item, read_items, read_skills
-from ._sync import note_revocation, sync
+from ._sync import Part, note_revocation, sync
 
 __all__ = [
     "Item",
+    "Part",
     "identity",
     "note_revocation",
     "parts_of",
     "read_items",
     "read_skills",
+    "scopes_for",
     "sync",
+    "to_export",
     "write_records",
 ]

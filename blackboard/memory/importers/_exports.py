@@ -4,10 +4,51 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...board import InputError, Record, data_with_classes, to_json
+from ...board import Authority, InputError, Record, data_with_classes, printable, to_json
+from ...store import Tx, records
+from ...store.records import StoredRecord
+from .._known_rules import all_rules
+from .._overview import listed
+from .._rows import giver_of
+from .._sources import has_unknown_sources
+from ._files import log
 
 
-def write_records(path: Path, found: Iterable[Record]) -> None:
+def to_export(tx: Tx, scope: str | None) -> list[tuple[Record, dict[str, Any]]]:
+    """The live records, and those that wait for a person, each with the fields that describe it."""
+    rows = records.find(tx, {"under": scope, "listed": True})
+    in_doubt = {rule.id: rule for rule in all_rules(tx, scope) if rule.review}
+    for id in (id for id, rule in in_doubt.items() if rule.state == "erased"):
+        log.warning(
+            printable(f"The rule {id} is in doubt, and was not exported, since its words were erased.")
+        )
+    found = []
+    for row, record in zip(rows, listed(tx, rows), strict=True):
+        if record.state == "live":
+            found.append((record, _describe(record) | _standing(row)))
+        elif record.packed and (
+            record.id in in_doubt or (record.state == "held" and not _has_expired(tx, row))
+        ):
+            found.append((record, _describe(record) | _standing(row) | {"held": True}))
+    return found
+
+
+def _has_expired(tx: Tx, row: StoredRecord) -> bool:
+    return row.expires is not None and row.expires <= tx.now
+
+
+def _standing(row: StoredRecord) -> dict[str, Any]:
+    """What a load must know so as not to make the record count for more, or a rule for less."""
+    giver = giver_of(row).authority
+    fields = {
+        "review": bool(row.doubts),
+        "unknown_sources": has_unknown_sources(row),
+        "giver": row.type and giver > row.authority and Authority(giver).name,
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def write_records(path: Path, described: Iterable[tuple[Record, dict[str, Any]]]) -> None:
     """A `.jsonl` path gets one file, and any other a folder of Markdown."""
     import yaml
 
@@ -15,7 +56,6 @@ def write_records(path: Path, found: Iterable[Record]) -> None:
         raise InputError(
             f"Cannot export to a {path.suffix} file. Name a .jsonl file, or a folder for Markdown."
         )
-    described = [(record, _describe(record)) for record in found]
     try:
         if path.suffix.lower() == ".jsonl":
             with path.open("x", encoding="utf-8") as file:
@@ -57,6 +97,6 @@ def _describe(record: Record) -> dict[str, Any]:
         "authority": record.authority.name,
         "confidence": record.confidence,
         "at": record.at.isoformat(),
-        "expiry": record.expiry and record.expiry.isoformat(),
+        "expiry": record.expiry.isoformat() if record.expiry and record.state != "expired" else None,
     }
     return {name: value for name, value in fields.items() if value is not None}

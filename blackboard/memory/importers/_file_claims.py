@@ -2,7 +2,10 @@
 
 import difflib
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from ...board import (
     MigrationError,
     Principal,
     Remembered,
+    checked_scope,
     digest,
     named,
     pack,
@@ -24,10 +28,12 @@ from ...board import (
     validate_text,
     validated,
     with_subclasses,
+    within,
 )
 from .._claims import Claim
 from .._kinds import Skill
 from .._observations import Said
+from .._rows import Giver
 from ._files import Item, log
 from ._sync import Part
 
@@ -51,6 +57,8 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
                 else {}
             )
             claim = Claim(value, (), scope, key, confidence, ttl, subject, notes=notes)
+            claim.held = _is_marked(item, "held")
+            claim.giver = _giver(item, by)
         speaker = _speaker(item, by)
         file = identity(item.path, skill is not None)
         stated = [at, item.fields.get("authority"), *([expiry, confidence] if claim else [])]
@@ -65,9 +73,10 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
                 subject,
             )
             shown = {name: label for name, label in (labels | {"heading": one.heading}).items() if label}
-            found.append(
-                Part(said, claim, file, shown | {"line": one.line}, stated, one.whole, at is not None)
-            )
+            part = Part(said, claim, file, shown | {"line": one.line}, stated, one.whole, at is not None)
+            part.awaits_review = _is_marked(item, "review")
+            part.has_unknown_sources = _is_marked(item, "unknown_sources")
+            found.append(part)
         return found
     except (InputError, MigrationError) as error:
         raise InputError(f"{item.where}: {str(error).rstrip('.')}. Nothing was imported.") from error
@@ -80,6 +89,30 @@ def identity(path: Path, skills: bool) -> str:
 
 def _is_exported(item: Item) -> bool:
     return str(item.fields.get("id")).startswith(("obs_", "mem_"))
+
+
+def _is_marked(item: Item, name: str) -> bool:
+    return _is_exported(item) and bool(item.fields.get(name))
+
+
+def _giver(item: Item, by: Principal) -> Giver | None:
+    """For a rule that a run stored with less authority than its giver has."""
+    if not _is_marked(item, "giver"):
+        return None
+    stated = replace(item, fields=item.fields | {"authority": item.fields["giver"]})
+    return Giver(by.name, int(_speaker(stated, by).authority))
+
+
+def scopes_for(items: Sequence[Item], scope: str) -> list[str]:
+    """Where each item goes. The scopes of an export stay apart, and none is outside `scope`."""
+    stated = [item.string("scope") if _is_exported(item) else None for item in items]
+    paths = {checked_scope(one): one.split("/") for one in stated if one}
+    if len(paths) < 2:
+        return [scope] * len(items)
+    if all(within(one, scope) for one in paths):
+        return [one or scope for one in stated]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*paths.values(), strict=False))))
+    return [checked_scope("/".join([scope, *paths[one][shared:]])) if one else scope for one in stated]
 
 
 def _label(item: Item, name: str) -> str | None:

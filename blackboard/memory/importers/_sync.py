@@ -11,15 +11,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from ...board import Principal, Record, digest, moment, printable, to_json
+from ...board import UNKNOWN, Principal, Record, digest, moment, printable, to_json
 from ...store import Tx, Where, audit, below, records
 from ...store.records import StoredRecord
-from ...store.terms import indexed
+from ...store.terms import indexed, shelf_of
 from .._claims import Claim, remember, rewrite_on_remaining_supports
+from .._doubts import keep_review
 from .._endings import cascade
 from .._observations import Said, audit_entry, observation_of
 from .._policies import Progress
-from .._rows import columns_from_supports, origin_columns, origin_of, record_of
+from .._rows import columns_from_supports, origin_columns, origin_of, record_of, require
 from ._files import log
 
 _BATCH = 500
@@ -38,6 +39,8 @@ class Part:
     """For a section of a long file, all of that file's text."""
     dated: bool = False
     """Its file says when it was written."""
+    awaits_review: bool = False
+    has_unknown_sources: bool = False
 
     def __post_init__(self) -> None:
         self.memory = self.claim and digest(to_json(self.claim.packed), self.claim.key)[:24]
@@ -226,8 +229,16 @@ def _store(tx: Tx, known: _Known, parts: Sequence[Part], root: str) -> list[Reco
             found.append(record_of(made, tx.now))
         else:
             part.claim.evidence = [row.id]
-            found.append(remember(tx, part.claim))
+            found.append(_remembered(tx, part, part.claim))
     return found
+
+
+def _remembered(tx: Tx, part: Part, claim: Claim) -> Record:
+    made = remember(tx, claim)
+    if not part.awaits_review:
+        return made
+    keep_review(tx, require(tx, made.id))
+    return record_of(require(tx, made.id), tx.now, made.state)
 
 
 def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[StoredRecord]) -> StoredRecord:
@@ -249,10 +260,14 @@ def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[Store
     before = None if part.dated else known.first_said.get((part.said.source, part.words))
     row = observation_of(replace(part.said, at=moment(before)) if before else part.said, tx.now)
     searched = [*(str(part.shown.get(name, "")) for name in ("title", "heading")), row.text]
-    columns = columns_from_supports(origin_of(row)[0], {"part": note}) | indexed(
-        "\n".join(searched), row.scope, "observations"
-    )
-    fresh.append(row := replace(row, turn=known.next_turn(row.source), **columns))
+    [support], _ = origin_of(row)
+    if part.has_unknown_sources:
+        support = replace(support, origins=[[UNKNOWN, 0, ""]])
+    # The words of a held memory must not be found through its evidence.
+    hidden = bool(part.claim and part.claim.held)
+    terms = indexed("\n".join(searched), row.scope, shelf_of(None, hidden))
+    columns = columns_from_supports([support], {"part": note}) | terms
+    fresh.append(row := replace(row, turn=known.next_turn(row.source), hidden=hidden, **columns))
     known.add(row, note)
     known.placed.add(row.id)
     return row

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from ...board import InputError, ModelError, moment
-from ...store import Database, Where, index, terms
+from ...board import Authority, InputError, ModelError, moment
+from ...store import Database, Where, index, terms, totals
 from ...store.index import Hit
 from ...store.records import StoredRecord
 from .._policies import Policies, Progress, Retrieval, retained
@@ -93,6 +93,22 @@ class Search:
             yield ids
             given.update(ids)
             limit = 8 * max(limit, 10)
+
+    def strongest(
+        self, query: str, scopes: Sequence[str], where: Sequence[Where], limit: int, asker: str | None
+    ) -> list[str]:
+        """The best few matches of owners, and of members, for which a search keeps places among weaker ones."""
+        parts = [terms.part(one, shelf) for one in scopes for shelf in _shelves(where)]
+        with self._db.read() as tx:
+            levels = totals.authorities(tx, parts)
+        places = (limit + 3) // 5
+        found: list[str] = []
+        for level in (level for level in levels[:-1] if level >= Authority.MEMBER and places):
+            strong = [*where, Where(min_authority=level)]
+            found += next(self.ranked(query, scopes, strong, places, level, asker, by_meaning=False), [])[
+                :places
+            ]
+        return list(dict.fromkeys(found))[: limit // 2]
 
     def _weigher(self, query: str, asked: set[str], asker: str | None, now: float) -> Callable[[Hit], float]:
         """What counts apart from the words: importance, age, and a speaker or a month that the query names."""

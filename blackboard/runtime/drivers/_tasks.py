@@ -16,6 +16,7 @@ from typing import Any
 from ...actions import Spec
 from ...board import NotPerformed, Record, StepError, backoff
 from ...memory._claims import Claim
+from ...memory._results import Consultation
 from ...models import Unavailable
 from ...store import Job, Pool
 from .._outcomes import Halted, NotStarted, Waiting
@@ -29,6 +30,8 @@ class Attempt:
     cancelled: bool = False
     claims: list[Claim] = field(default_factory=list)
     recalled: dict[str, Record] = field(default_factory=dict)
+    consulted: list[Consultation] = field(default_factory=list)
+    gathered: bool = False
     on_thread: bool = False
     on_loop: StepTask | None = None
     """Its task, from when that is made until it has ended, whether or not it was cancelled."""

@@ -3,11 +3,13 @@
 from . import _journal, rows
 from ._holders import LEASE_SECONDS, is_held
 from ._journal import Fenced, Journal, SharedCommits, persistently, read_state
+from ._ledger import Ledger, mark_of
 from ._parts import Effect, Granted, OpenStep
 from ._recorder import Recorder
+from ._run_sources import origins_so_far
 from ._spans import Span, spans
 from ._state import State
-from ._thread import ThreadWriter, thread_node
+from ._thread import ThreadWriter
 from ._tracebacks import describe_error, raised
 from ._unknown_outcomes import (
     OutcomeQuestion,
@@ -22,6 +24,7 @@ __all__ = [
     "Fenced",
     "Granted",
     "Journal",
+    "Ledger",
     "OpenStep",
     "OutcomeQuestion",
     "Recorder",
@@ -34,11 +37,12 @@ __all__ = [
     "ask_about_unknown_outcomes",
     "describe_error",
     "is_held",
+    "mark_of",
+    "origins_so_far",
     "persistently",
     "raised",
     "read_state",
     "rows",
     "spans",
-    "thread_node",
     "wind_up_stopped_runs",
 ]

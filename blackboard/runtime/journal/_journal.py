@@ -85,8 +85,9 @@ class Journal:
         self.redacted = False
         """Its values were erased or purged, so no more may be written."""
         self.shared_commits: SharedCommits | None = None
+        self.to_ledger: Callable[[Tx, Sequence[Row]], None] | None = None
         self.to_thread: Callable[[Tx, Sequence[Row]], None] | None = None
-        """Given the rows of each transaction, for a run that keeps its thread up to date."""
+        """For a run in a conversation, each is given the rows of each transaction."""
         self._pending: list[Row] = []
         self._waited: tuple[Ending, int] | None = None
         """If it was waiting when this process took it: for what, and how many rows it had."""
@@ -166,7 +167,7 @@ class Journal:
         """
         if everywhere:
             lock = EVERYWHERE
-        elif audited or self.to_thread:
+        elif audited or self.to_ledger:
             lock = self.scope
         else:
             lock = None
@@ -184,6 +185,8 @@ class Journal:
                 self._pending = []
                 result = change(tx)
                 first = len(self.state.rows)
+                if self.to_ledger:
+                    self.to_ledger(tx, self._pending)
                 if self.to_thread and not self.redacted:
                     self.to_thread(tx, self._pending)
                 journal.append(
@@ -197,13 +200,18 @@ class Journal:
             self.state.apply(row, at)
         return result
 
+    @property
+    def next_seq(self) -> int:
+        """Inside `write`: the number that the next row will get."""
+        return len(self.state.rows) + len(self._pending)
+
     def add(self, row: Row) -> None:
         """Inside `write`."""
         self._pending.append(replace(row, content=None) if self.redacted else row)
 
     def append(self, row: Row, *, even_if_stopped: bool = False) -> None:
         """A row by itself."""
-        if self.to_thread:
+        if self.to_ledger:
             self.write(lambda tx: self.add(row), even_if_stopped=even_if_stopped)
             return
         stored = encode(row, self.run_id, len(self.state.rows), self.db.now())
@@ -215,7 +223,7 @@ class Journal:
 
     def commit(self, *rows: Row, even_if_stopped: bool = False) -> Waiting[None]:
         """Rows by themselves. Where many runs are busy, this waits for a commit that it shares with theirs."""
-        if self.shared_commits and self.shared_commits.is_worthwhile and not self.to_thread:
+        if self.shared_commits and self.shared_commits.is_worthwhile and not self.to_ledger:
             now = self.db.now()
             stored = [encode(row, self.run_id, n, now) for n, row in enumerate(rows, len(self.state.rows))]
             written = yield from self.shared_commits.commit(RunWrite(self.run_id, self.epoch, stored))

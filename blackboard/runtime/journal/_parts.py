@@ -28,7 +28,9 @@ class OpenStep:
     rounds: list[rows.Round] = field(default_factory=list)
     call_requests: dict[int, list[rows.CallAsked]] = field(default_factory=dict)
     """By item, what the gate has asked about a call."""
-    transcript: list[rows.LoopStarted | rows.Replied | rows.TranscriptCut] = field(default_factory=list)
+    transcript: list[rows.LoopStarted | rows.Replied | rows.TranscriptCut | rows.Round] = field(
+        default_factory=list
+    )
     """Of the loop that is under way. The results of its calls are in `results`."""
     results: dict[int, rows.ToolResult] = field(default_factory=dict)
     calls_made: int = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from ... import gate
 from ...actions import Graph, Kind, Param, StepSpec
@@ -10,9 +10,10 @@ from ...board import Advice, ModelError, Record
 from ...gate import Answer, GrantProposal, Terms
 from ...memory._claims import Claim
 from ...memory._reader import Relevant
+from ...memory._results import NewResult, add_results
 from ...memory._rows import View
 from ...memory._writer import Writer
-from ...store import EVERYWHERE, Edge, Tx, above, audit, batches, grants, link, person, requests
+from ...store import EVERYWHERE, Edge, Tx, audit, batches, grants, link, person, requests
 from ...store.requests import RequestKind
 from .._calls import Call, Result
 from .._outcomes import Meter, ModelCallFailed, NotStarted, Waiting
@@ -20,10 +21,11 @@ from .._world import World
 from . import rows
 from ._grant_bits import NEAREST
 from ._journal import Journal, persistently
-from ._thread import thread_node
+from ._step_claims import tie_to_sources
 from ._tracebacks import describe_error, raised
 
 T = TypeVar("T")
+Keepable: TypeAlias = rows.Done | rows.Item | rows.Round | rows.LoopStarted | rows.ToolResult
 
 
 class Recorder:
@@ -205,46 +207,68 @@ class Recorder:
         audited: bool = False,
         even_if_stopped: bool = False,
     ) -> T:
-        """A transaction that also writes what the step asked to remember. A memory that is refused fails no step."""
+        """A transaction that also records the step's new sources, and writes what it asked to remember.
+
+        A memory that is refused fails no step.
+        """
         kept, refusals = self._screened(call, claims)
+        new = call.unrecorded.new
 
         def both(tx: Tx) -> T:
+            sound: list[Claim] = []
             if not self.journal.stopped:
-                for reason in (*refusals, *self._memory.write_all(tx, kept)):
+                sound, unsound = self._memory.still_sound(tx, kept)
+                for reason in (*refusals, *unsound):
                     self.journal.add(rows.Unremembered(node=call.node, step=call.spec.name, reason=reason))
+            self._record_sources(tx, call)
+            self._memory.write_all(tx, sound, [one.id for one in new])
             return change(tx)
 
         everywhere = any(claim.lock == EVERYWHERE for claim in kept)
-        return self.transaction(
-            call, both, audited=audited or bool(kept), even_if_stopped=even_if_stopped, everywhere=everywhere
+        # An erasure must not miss the name of a source.
+        audited = audited or bool(kept) or any(one.name for one in new)
+        result = self.transaction(
+            call, both, audited=audited, even_if_stopped=even_if_stopped, everywhere=everywhere
         )
+        call.unrecorded.clear()
+        return result
 
-    def _screened(self, call: Call, claims: Sequence[Claim]) -> tuple[list[Claim], list[str]]:
-        """A step's memories, tied to all the memory behind it, and why any were refused."""
-        if not claims:
-            return [], []
+    def _record_sources(self, tx: Tx, call: Call) -> None:
+        """The words of the call's own results must be in the next row that is added."""
+        journal = self.journal
 
-        def behind(tx: Tx) -> tuple[list[str], list[str], list[str]]:
-            turns = above(tx, [thread_node(self._root_id)] if call.from_thread else [])
-            promoted, earlier = gate.memories_behind(tx, self._state.grants.ids(call.grants))
-            return (
-                promoted,
-                earlier,
-                sorted({*(edge.parent for edge in turns), *filter(None, [self._state.start.turn])}),
+        def record(results: Sequence[NewResult]) -> None:
+            if journal.redacted:
+                results = [replace(one, name=None) for one in results]
+            add_results(
+                tx, results, journal.scope, self._root_id, call.node, (journal.run_id, journal.next_seq)
             )
 
-        promoted, earlier, turns = self.journal.read(behind)
-        for claim in claims:
-            claim.evidence = [*claim.evidence, *promoted, *turns]
-            claim.as_read = turns
-            claim.advice = [*call.behind, *earlier]
-        return persistently(self.journal.db, lambda: self._memory.screen_all(claims))
+        for one in call.unrecorded.consulted:
+            record(one.results)
+            words = {"arguments": one.arguments, "text": one.text}
+            journal.add(
+                rows.Consulted(
+                    node=call.node, step=call.step, sources=[r.origin for r in one.results], content=words
+                )
+            )
+        record(call.unrecorded.results)
+
+    def _screened(self, call: Call, claims: Sequence[Claim]) -> tuple[list[Claim], list[str]]:
+        """A step's memories, tied to all the sources behind it, and why any were refused."""
+        if claims:
+            self.journal.read(lambda tx: tie_to_sources(tx, self._state, self._root_id, call, claims))
+            return persistently(self.journal.db, lambda: self._memory.screen_all(claims))
+        return [], []
 
     def keep(
-        self, call: Call, row: rows.Row, claims: Sequence[Claim] = (), *, even_if_stopped: bool = False
+        self, call: Call, row: Keepable, claims: Sequence[Claim] = (), *, even_if_stopped: bool = False
     ) -> Waiting[None]:
-        """A result, or a part of one, with what the step asked to remember."""
-        if claims:
+        """A result, or a part of one, with the sources behind it and what the step asked to remember."""
+        unrecorded = call.unrecorded
+        if origins := unrecorded.origins:
+            row = replace(row, sources=[*row.sources, *origins])
+        if claims or origins or unrecorded.consulted:
             self.remembering(call, claims, lambda tx: self.journal.add(row), even_if_stopped=even_if_stopped)
         else:
             yield from self.journal.commit(row, even_if_stopped=even_if_stopped)
@@ -254,6 +278,7 @@ class Recorder:
     ) -> rows.Done:
         spec = call.spec
         pairs = list(zip(spec.results[result.outcome], result.facts, strict=True))
+        more = {"by_model": call.used_a_model, **more}
         return kind(
             outcome=result.outcome,
             elapsed=round(self._meter.elapsed, 3),
@@ -269,6 +294,7 @@ class Recorder:
             clock=call.clock,
             # Items and rounds are in the journal already.
             content=None if kind in (rows.FannedOut, rows.Refined) else result.values,
+            gated=spec.confirm is not None,
             **self.on_entries(call) | more,
         )
 
@@ -304,6 +330,8 @@ class Recorder:
             what = "was denied"
         elif call.spec.guards:
             what = "was refused by a guard"
+        elif call.spec.effect:
+            what = "was refused at the gate"
         else:
             what = "granted nothing"
         fatal = gate.ends_run(call.spec, what, advised=call.advised, forced=forced)

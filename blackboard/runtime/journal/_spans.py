@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from ...board import Entry
+from ...board import Entry, Origin
 from . import rows
 from ._state import State
 
@@ -17,6 +17,7 @@ _ABOUT_THE_RUN = (
     rows.Planned,
     rows.Lapsed,
     rows.WayRound,
+    rows.IdleRule,
     rows.Rejudged,
 )
 
@@ -69,6 +70,11 @@ class Span:
     @property
     def read(self) -> rows.Read:
         return {id: then for row, _ in self.timed for id, then in getattr(row, "read", {}).items()}
+
+    @property
+    def sources(self) -> list[Origin]:
+        """Those that it took in itself."""
+        return [Origin(*one) for row, _ in self.timed for one in getattr(row, "sources", ())]
 
     @property
     def origin(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, assert_never
 
 from ...actions import marker
-from ...board import Board, Entry
+from ...board import Authority, Board, Entry, Origin, Principal
 from .._outcomes import Ending, Status, Usage
 from . import rows
 from ._grant_bits import GrantBits
@@ -38,6 +38,10 @@ class State:
         """For each record that advised a step, its lowest authority when read."""
         self.all_read: dict[str, int] = {}
         """The same, with what the open step has read so far."""
+        self.sources: dict[str, list[Origin]] = {}
+        """By node, the results, attachments and answers that it took in itself."""
+        self.has_a_no = False
+        self.idle_rules: dict[str, str] = {}
         self.effects: dict[tuple[str, int], Effect] = {}
         """By node and item."""
         self.limited: set[tuple[str, str]] = set()
@@ -69,6 +73,8 @@ class State:
         self.times.append(at)
         for id, (authority, _) in getattr(row, "read", {}).items():
             self.all_read[id] = min(int(authority), self.all_read.get(id, int(authority)))
+        if sources := getattr(row, "sources", None):
+            self.sources.setdefault(row.node, []).extend(Origin(*one) for one in sources)
         match row:
             case rows.Done():
                 self._done(row)
@@ -112,8 +118,7 @@ class State:
                 self._settle(row.item, performed=not row.skipped)
                 self.current.items[row.item] = row
             case rows.Round():
-                self.current.rounds.append(row)
-                self.current.transcript.clear()
+                self._round(row)
             case rows.LoopStarted() | rows.Replied() | rows.TranscriptCut():
                 self.current.transcript.append(row)
                 if isinstance(row, rows.Replied):
@@ -140,9 +145,11 @@ class State:
             case rows.WayRound():
                 self.ways_round.append(row.text)
                 self.ending = Ending(Status.FAILED, row.text) if row.fatal else self.ending
-            case (
-                rows.Unremembered() | rows.CallAllowed() | rows.CallRefused() | rows.Raised() | rows.Carried()
-            ):
+            case rows.IdleRule():
+                self.idle_rules[row.rule] = row.why
+            case rows.CallRefused():
+                self.has_a_no |= row.denied
+            case rows.Unremembered() | rows.CallAllowed() | rows.Raised() | rows.Carried() | rows.Consulted():
                 pass
             case rows.Failed():
                 self._failed(row)
@@ -150,6 +157,16 @@ class State:
                 self._refused(row)
             case _:
                 assert_never(row)
+
+    @property
+    def requester(self) -> Principal | None:
+        who = (self.start.content or {}).get("by")
+        return Principal(who[0], Authority(who[1]), who[2]) if who else None
+
+    @property
+    def thread(self) -> str | None:
+        thread: str | None = (self.start.content or {}).get("thread")
+        return thread
 
     @property
     def current(self) -> OpenStep:
@@ -172,6 +189,9 @@ class State:
             node=row.node,
             granted=row.granted,
             from_thread=row.from_thread,
+            sources=frozenset(Origin(*one) for one in row.sources),
+            by_model=row.by_model,
+            given=not row.made,
         )
         self.board.put([entry])
         self.authority_read |= row.authorities
@@ -180,6 +200,14 @@ class State:
         if row.final:
             self.result = [entry]
             self.ending = Ending(Status.DONE)
+
+    def _round(self, row: rows.Round) -> None:
+        current = self.current
+        current.rounds.append(row)
+        if not row.continues:
+            current.transcript.clear()
+        elif len(current.rounds) % 2 == 0:
+            current.transcript.append(row)
 
     def _asked(self, row: rows.Asked) -> None:
         current = self.current
@@ -241,6 +269,10 @@ class State:
         values = self.values_of(row)
         memories = frozenset(row.read).union(*(p.memories for p in parents)) if row.advised else frozenset()
         from_thread = any(parent.from_thread for parent in parents)
+        given = row.answered or isinstance(row, rows.FromTheGate)
+        sources = self._sources_of(row, parents)
+        used_a_model = row.by_model or row.node in self.called_a_model
+        by_model = not given and (used_a_model or any(parent.by_model for parent in parents))
         made = [
             Entry(
                 slot,
@@ -255,6 +287,9 @@ class State:
                 granted=isinstance(row, rows.FromTheGate),
                 grant=row.grant if isinstance(row, rows.Promoted) else None,
                 from_thread=from_thread,
+                sources=sources,
+                by_model=by_model,
+                given=given,
             )
             for n, (slot, facts) in enumerate(row.out)
         ]
@@ -288,6 +323,17 @@ class State:
             self.ending = Ending(Status.DONE)
         hoped_for = bool(self.plan) and tuple(self.plan[0]) == (row.step, row.outcome)
         self._ended(row, as_planned=hoped_for and not replaced and not row.surprise)
+
+    def _sources_of(self, row: rows.Done, parents: Sequence[Entry]) -> frozenset[Origin]:
+        """What a person sent or agreed to, or a promotion granted, no longer counts as what it was made from."""
+        if row.answered or isinstance(row, rows.FromTheGate):
+            return frozenset(Origin(*one) for one in row.sources)
+        own = frozenset(self.sources.get(row.node, ()))
+        return own if row.gated else own.union(*(parent.sources for parent in parents))
+
+    @property
+    def all_sources(self) -> list[Origin]:
+        return [origin for own in self.sources.values() for origin in own]
 
     def values_of(self, row: rows.Done) -> Any:
         if isinstance(row, rows.FannedOut):

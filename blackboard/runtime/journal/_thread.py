@@ -4,12 +4,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ...board import DATA_URL, Message, fact, unpack
+from ...board import DATA_URL, Message, fact, is_result, unpack
 from ...memory._threads import add_reply
-from ...store import Edge, Tx, above, link, records, requests
+from ...store import Edge, Tx, link, requests
 from .._calls import idempotency_key
 from . import rows
 from ._grant_bits import NEAREST
+from ._run_sources import origins_so_far, read_so_far, results_so_far
 from ._state import State
 
 _LONGEST_RESULT = 2000
@@ -36,7 +37,6 @@ class ThreadWriter:
                         row.item,
                         row.step,
                         row.content,
-                        "unknown",
                         "began; its outcome is unknown.",
                     )
                 case rows.CallAsked() | rows.CallRefused() if (row.node, row.item) in self._state.effects:
@@ -46,7 +46,7 @@ class ThreadWriter:
                     for item in self._state.open.outcome_unknown if self._state.open else ():
                         self._about_result(tx, row, added, item, False, "")
                 case rows.CallAsked() if not row.effect or row.item == rows.WHOLE_LIST:
-                    # It is no effect call of its own, so `ctx.calls` must not count it.
+                    # It is no effect call of its own.
                     self._about_request(tx, row, added, row.request)
                 case rows.CallAsked():
                     waits = "waits for a person's approval."
@@ -57,15 +57,12 @@ class ThreadWriter:
                         row.item,
                         row.tool,
                         row.content["arguments"],
-                        "waiting",
                         waits,
                         row.request,
                     )
                 case rows.CallRefused():
                     outcome = f"was not allowed: {row.content['reason']}"
-                    self._about_effect(
-                        tx, row, added, row.item, row.tool, row.content["arguments"], "refused", outcome
-                    )
+                    self._about_effect(tx, row, added, row.item, row.tool, row.content["arguments"], outcome)
                 case rows.ToolResult():
                     self._about_result(tx, row, added, row.item, row.ran, row.content["text"])
                 case rows.Item():
@@ -85,12 +82,10 @@ class ThreadWriter:
         if effect and not effect.performed and effect.began.content is not None:
             cut = f"{result[:_LONGEST_RESULT]} (cut)" if len(result) > _LONGEST_RESULT else result
             if ran:
-                state = "performed"
                 outcome = f"was performed. Its result: {cut}"
             else:
-                state = "refused"
                 outcome = "did not happen."
-            self._about_effect(tx, row, added, item, effect.began.step, effect.began.content, state, outcome)
+            self._about_effect(tx, row, added, item, effect.began.step, effect.began.content, outcome)
 
     def _about_effect(
         self,
@@ -100,16 +95,10 @@ class ThreadWriter:
         item: int,
         name: str,
         arguments: Any,
-        state: str,
         outcome: str,
         request: str | None = None,
     ) -> None:
-        note = {
-            "about": idempotency_key(row.node, item),
-            "name": name,
-            "arguments": arguments,
-            "state": state,
-        }
+        note = {"about": idempotency_key(row.node, item), "name": name}
         text = f"{name}({_without_data(arguments)}) {outcome}"
         self._add(tx, row, added, text, note | ({"request": request} if request else {}))
 
@@ -135,25 +124,26 @@ class ThreadWriter:
         said: Message | str,
         note: dict[str, Any] | None,
     ) -> str:
-        start = self._state.start
-        read = dict(self._state.all_read)
-        for one in added:
-            read |= {id: int(authority) for id, (authority, _) in getattr(one, "read", {}).items()}
-        turns = [edge.parent for edge in above(tx, [thread_node(self._root_id)])]
-        read |= {turn.id: turn.authority for turn in records.briefs_among(tx, "id", turns)}
-        who: dict[str, Any] = {
-            "agent": self._agent,
-            "run_id": self._root_id,
-            "requester": start.content["by"][0],
-        }
-        id = add_reply(tx, self._scope, start.content["thread"], said, read=read, note=note, **who)
-        link(tx, [row.node, *self._state.grants.ids(self._state.grants.held, NEAREST)], id, Edge.QUOTED)
+        state = self._state
+        read = read_so_far(tx, state, self._root_id, added)
+        origins = origins_so_far(tx, state, read, added)
+        # A loop may leave a note in each round, so a note has an edge from only one result of each tool.
+        results = origins if note else results_so_far(state, added)
+        read |= {one.record: one.authority for one in results if is_result(one.kind)}
+        assert state.thread
+        id = add_reply(
+            tx,
+            self._scope,
+            state.thread,
+            said,
+            agent=self._agent,
+            run_id=self._root_id,
+            read=read,
+            origins=origins,
+            note=note,
+        )
+        link(tx, [row.node, *state.grants.ids(state.grants.held, NEAREST)], id, Edge.QUOTED)
         return id
-
-
-def thread_node(run_id: str) -> str:
-    """The turns that a run was started with have an edge to this."""
-    return f"{run_id}/thread"
 
 
 def _shown(values: Any) -> str:

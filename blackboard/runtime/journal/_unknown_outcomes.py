@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import gate
-from ...store import Database, Edge, Tx, link, runs
+from ...store import Database, Edge, Tx, ledger, link, runs
 from .._calls import idempotency_key
 from . import rows
 from ._holders import is_held
@@ -44,6 +44,7 @@ def ask_about_outcome(tx: Tx, run_id: str, question: OutcomeQuestion, quoting: S
             "shown": question.shown or json.dumps(arguments, ensure_ascii=False),
         }
     id = gate.open_request(tx, "outcome", runs.root_of(tx, run).id, run.scope, began.step, terms, words)
+    ledger.update(tx, key, request=id)
     link(tx, [began.node, *quoting], id, Edge.QUOTED)
     return id
 

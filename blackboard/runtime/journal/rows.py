@@ -15,6 +15,8 @@ from ...store.requests import RequestKind
 
 Read: TypeAlias = Mapping[str, Sequence[float]]
 """By record, its authority and confidence when a step read it."""
+Sources: TypeAlias = Sequence[Sequence[Any]]
+"""The results, attachments and answers that a step took in, each as an `Origin`."""
 Verdict: TypeAlias = Literal["granted", "rejected", "escalated", "denied"]
 
 WHOLE_LIST = -1
@@ -66,6 +68,12 @@ class Started(_Base, stored_as="start"):
     """For a rerun, a `Keeping` as JSON."""
     has_model: bool = False
     """What `ctx.llm.available` gave."""
+    objections: Mapping[str, Sequence[Any] | None] = _NONE
+    """For a rerun: the kept effects that today's gate would not let through, each with the `Who` that it would ask."""
+    under_objection: bool = False
+    """For a delegate's run: all of it rests on those."""
+    only_memory_counted: bool = False
+    """It ended under a release whose floors counted no other source."""
 
 
 class OutOfBudget(_Base, stored_as="out_of_budget"):
@@ -88,6 +96,10 @@ class Input(_Base, stored_as="input"):
     grants: Sequence[str] = ()
     granted: bool = False
     from_thread: bool = False
+    sources: Sources = ()
+    by_model: bool = False
+    made: bool = False
+    """For a delegate's run: a step made it, and not a person or the gate."""
 
 
 class Planned(_Base, stored_as="plan"):
@@ -215,6 +227,7 @@ class LoopStarted(_Base, stored_as="loop"):
     step: str
     rounds: int
     read: Read = _NONE
+    sources: Sources = ()
 
 
 class Replied(_Base, stored_as="reply"):
@@ -251,24 +264,39 @@ class ToolResult(_AboutCall, stored_as="tool_result"):
     failed: bool
     grants: Sequence[str] = ()
     read: Read = _NONE
+    sources: Sources = ()
     kept_effect: bool = False
     """It was performed in an earlier run, whose loop this one continues."""
 
 
+class Consulted(_Base, stored_as="consulted"):
+    """A tool that `ctx.llm` called. Its content has the arguments and the text of the result."""
+
+    step: str
+    sources: Sources = ()
+
+
+class IdleRule(_Base, stored_as="idle_rule"):
+    """A prohibition in the run's scope names no tool, or no argument, that any agent has."""
+
+    rule: str
+    why: str
+
+
 class AtTheGate(_AboutCall):
-    """What its guards went by that cannot be worked out afterwards."""
+    """What the gate went by that cannot be worked out afterwards. Its content has any `Precedents`."""
 
     seen: Sequence[str] = ()
     """The grants of the values that they were given."""
     weakest: int | None = None
-    """The highest floor that all the advice behind the call met."""
+    """The highest floor that all the sources behind the call met."""
     newest_record: int | None = None
     waiting: Sequence[str] = ()
     """What `ctx.calls` held of the thread: its newest record, and the keys of the calls that waited."""
 
 
 class CallAsked(AtTheGate, stored_as="call_asked"):
-    """Its content has the arguments, and as `pins` any input that was shown otherwise than stored."""
+    """Its content has what was shown: the arguments, a tool's `advice`, and as `pins` any input that differs."""
 
     request: str
     mark: str
@@ -313,6 +341,7 @@ class Member(OnCandidate, stored_as="member"):
 class Item(_Base, stored_as="item"):
     item: int
     read: Read = _NONE
+    sources: Sources = ()
     skipped: bool = False
     """It failed, and `on_error="skip"` went on without it."""
 
@@ -327,6 +356,9 @@ class Raised(_Base, stored_as="raised"):
 class Round(_Base, stored_as="round"):
     accepted: bool
     read: Read = _NONE
+    sources: Sources = ()
+    continues: bool = False
+    """The loop's transcript is kept for the next draft. A critique is then a part of it."""
 
 
 class ModelCall(_Base, stored_as="call"):
@@ -397,6 +429,12 @@ class Done(Ended, _OnEntries, stored_as="done"):
     surprise: bool = False
     """A value is of a subclass that the plan did not count on."""
     final: bool = False
+    sources: Sources = ()
+    gated: bool = False
+    """A person agreed to its arguments, so the sources behind those are not behind its result."""
+    answered: bool = False
+    """Its value is one that a person sent."""
+    by_model: bool = False
 
     @property
     def times(self) -> int:
@@ -509,6 +547,8 @@ Row: TypeAlias = (
     | TranscriptCut
     | LoopDropped
     | ToolResult
+    | Consulted
+    | IdleRule
     | CallAsked
     | CallAllowed
     | CallRefused

@@ -8,25 +8,37 @@ from ._effect_calls import calls_of_run, graph_for
 from ._functions import start
 from ._guard_runs import argument_for_a_guard
 from ._interface import StepRuntime
+from ._invocation import Behind, behind_a_step
+from ._precedents import marks_in, place_in
 from ._promotion import promote
 from ._reuse import Reuse
 from ._review import judge_again
 from ._sets import gather_step
+from ._tool_calls import behind_a_tool_call
+from ._tool_loop import critique_text
+from ._vouchers import Vouchers
 
 __all__ = [
+    "Behind",
     "Reuse",
     "StepRuntime",
+    "Vouchers",
     "act",
     "action_arguments",
     "apply_pins",
     "argument_for_a_guard",
+    "behind_a_step",
+    "behind_a_tool_call",
     "calls_of_run",
     "confirming_role",
+    "critique_text",
     "delegate",
     "gather_step",
     "graph_for",
     "guards_before_confirming",
     "judge_again",
+    "marks_in",
+    "place_in",
     "promote",
     "start",
 ]

@@ -4,29 +4,59 @@ Nothing is kept but the requests that were made. After a wait or a crash every g
 only by the code and the memory of the moment at which it starts.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from ... import gate
 from ...actions import ActionSpec, GuardSpec, Kind, Spec
-from ...gate import Ask, CallAnswer, GrantProposal, Ruling, Source
-from ...store import Edge, Tx, audit, index, link, link_each, person
+from ...board import visible_from
+from ...gate import CallAnswer, ProposedCall, Ruling
+from ...memory._reader import by_id
+from ...models import BadArguments
+from ...store import Edge, Tx, link, records
 from .._outcomes import Ending, Halted, Status, Waiting
 from ..journal import rows
-from ._arguments import Arguments, apply_pins
+from ._arguments import Arguments
+from ._call_records import CallRecord
+from ._doubtful_rules import DoubtfulRules
 from ._effect_calls import effect_calls
 from ._guard_runs import Findings, refreshed_sets, run_guards
 from ._interface import StepRuntime, waiting_for
 from ._invocation import Barred, Invocation, Parked
+from ._precedents import dossier_on
+from ._sets import CurrentSet
 
 
 class _Outdated(Exception):
     """What the guards saw has changed since they ran."""
 
 
-def needs_gate(rt: StepRuntime, spec: Spec, item: int) -> bool:
+def needs_gate(rt: StepRuntime, invocation: Invocation) -> bool:
+    """False if nothing could hold the call up. It then takes a shorter way, with no lock and no audit."""
+    spec = invocation.call.spec
+    if judged_by_people_or_guards(rt, spec, invocation.item):
+        return True
+    if invocation.item == rows.WHOLE_LIST or not (spec.effect or invocation.call.within):
+        return False
+    if spec.floor is not None:
+        behind = invocation.behind()
+        if behind.read or any(
+            rt.graph.trust.get(one.kind, one.authority) < spec.floor for one in behind.results
+        ):
+            return True
+    has_relatives = rt.thread or rt.graph.children or rt.run_id != rt.root_id or rt.state.start.keeps
+    if (
+        rt.state.has_a_no
+        or (spec.effect and has_relatives)
+        or rt.host.world.may_have_precedents(invocation.item)
+    ):
+        return True
+    return rt.journal.read(lambda tx: records.any_prohibition(tx, visible_from(rt.journal.scope)))
+
+
+def judged_by_people_or_guards(rt: StepRuntime, spec: Spec, item: int) -> bool:
     """A call that a person was asked about passes the gate even if its guards have gone, so that their no counts."""
     if _asked_about(rt, spec, item):
         return True
@@ -88,6 +118,9 @@ class _Admission:
         self._item = invocation.item
         self._asked = _asked_about(rt, self._call.spec, self._item)
         self._consulted = False
+        self._corrections_seen: list[tuple[str, Mapping[str, Any]]] = []
+        self._corrected: str | None = None
+        """The request whose approver gave the call the arguments that it has now."""
         self._own = Findings(Arguments())
         self._of_items: dict[int, Findings] = {}
         """For a whole list, what the guards say of each item."""
@@ -95,6 +128,10 @@ class _Admission:
     def consult_guards(self) -> Waiting[Ending | None]:
         """Returns what the run must wait for first, if anything. After a person's no, no guard runs."""
         rt = self._rt
+        if self._call.advice is None:
+            rt.recorder.transaction(self._call, self._read_advice)
+        if self._asked:
+            self._take_correction()
         if self._asked and any(answer.no for answer in rt.journal.write(self._answers, audited=True)):
             self._own = Findings(self._invocation.arguments())
             return None
@@ -109,7 +146,36 @@ class _Admission:
                 return found.parked
             self._of_items[item] = found
             self._own.grants += found.grants
+            self._own.quoted |= found.quoted
+            self._own.calls = self._own.calls or found.calls
         return None
+
+    def _read_advice(self, tx: Tx) -> None:
+        """A tool's advice is read before it is judged, and stays as a person was shown it."""
+        call = self._call
+        shown = next(
+            (row.content["advice"] for row in self._asked if row.content and "advice" in row.content), None
+        )
+        if shown is not None:
+            call.advice = {param.key: by_id(tx, shown.get(param.key, [])) for param in call.spec.advice}
+            call.note(record for found in call.advice.values() for record in found)
+        self._rt.recorder.begin(tx, call)
+
+    def _take_correction(self) -> None:
+        found = self._corrections_seen = self._rt.journal.read(self._corrections)
+        if not (found and all(row.content for row in self._asked)):
+            return
+        # Changed code may no longer take them. The person is then asked about the call as the model made it.
+        with suppress(BadArguments):
+            self._invocation.correct({name: value for _, one in found for name, value in one.items()})
+            self._corrected = found[-1][0]
+
+    def _corrections(self, tx: Tx) -> list[tuple[str, Mapping[str, Any]]]:
+        return [
+            (row.request, changes)
+            for row in self._asked
+            if (changes := gate.changes_by_approver(tx, row.request))
+        ]
 
     def _guards_by_item(self) -> Iterator[tuple[int, Sequence[GuardSpec]]]:
         spec = self._call.spec
@@ -121,32 +187,33 @@ class _Admission:
             )
 
     def settle(self, tx: Tx) -> Barred | Parked | None:
-        requester = self._rt.principal
-        sources = gate.sources_of_a_call(tx, self._call.behind, requester.name if requester else None)
-        answers = self._answers(tx)
         spec = self._call.spec
-        if (
-            isinstance(spec, ActionSpec)
-            and spec.confirm
-            and any(answer.revoked for answer in answers)
-            and not self._may_have_happened
-        ):
+        answers = self._answers(tx)
+        taken_back = any(answer.revoked for answer in answers) and not self._may_have_happened
+        if taken_back and isinstance(spec, ActionSpec) and spec.confirm:
             raise Halted(Ending(Status.STOPPED, f"the confirmation of {spec.name} has ended"))
-        ruling = self._ruling(sources, answers)
+        dossier = dossier_on(self._rt, tx, self._invocation, self._own)
+        ruling = self._ruling(dossier.call, answers)
+        record = CallRecord(self._rt, tx, self._invocation, self._own, dossier, ruling)
         if ruling.outcome == "rejected":
-            self._refuse(tx, ruling, sources)
-            return Barred(ruling.reason, ruling.said_no)
+            record.refusal(self._asked, next((answer.request for answer in answers if answer.no), None))
+            return Barred(ruling.reason, ruling.said_no, self._own.reason_sources)
         self._rt.recorder.require_grants(tx, self._call)
         self._require_current(tx)
         if ruling.outcome == "escalated" and self._may_have_happened:
             # To ask whether it may run would hide that it may have run already.
             return Barred("it would take a new yes")
-        self._take_back_all_but(tx, ruling.asks)
+        corrections = [answer.grant for answer in answers if answer.corrected and answer.grant]
+        self._take_back_the_rest(tx, ruling, answers, corrections)
         link(tx, self._own.grants, self._call.node, Edge.ENABLED)
         if ruling.outcome == "escalated":
-            request = ruling.unanswered.request or self._ask(tx, ruling, sources)
-            return Parked(waiting_for(self._call.spec.name, "a decision", request))
-        self._allow(tx, ruling, sources)
+            request = ruling.unanswered.request or record.request()
+            return Parked(waiting_for(spec.name, "a decision", request))
+        if self._asked and self._asked[-1].content:
+            self._call.up_to = self._asked[-1].content.get("up_to")
+        record.permission(
+            corrections, is_confirmed=bool(confirming_role(spec)) or self._item == rows.WHOLE_LIST
+        )
         return None
 
     @property
@@ -156,47 +223,59 @@ class _Admission:
             return bool(unknown)
         return self._item in unknown
 
-    def _ruling(self, sources: Sequence[Source], answers: Sequence[CallAnswer]) -> Ruling:
+    def _ruling(self, call: ProposedCall, answers: Sequence[CallAnswer]) -> Ruling:
         spec = self._call.spec
-        arguments = self._own.arguments.data
         if self._item == rows.WHOLE_LIST and spec.confirm:
             items = {
-                item: gate.rule_on_call(found.arguments.data, found.verdicts, sources)
+                item: gate.rule_on_call(ProposedCall(spec.name, found.arguments.data, found.verdicts))
                 for item, found in self._of_items.items()
             }
-            return gate.rule_on_list(arguments, spec.confirm, items, answers)
-        verdicts = [*gate.confirm_verdicts(confirming_role(spec)), *self._own.verdicts]
-        return gate.rule_on_call(arguments, verdicts, sources, answers)
+            return gate.rule_on_list(
+                replace(call, verdicts=gate.confirm_verdicts(spec.confirm)), items, answers
+            )
+        verdicts = [*gate.confirm_verdicts(confirming_role(spec)), *call.verdicts]
+        return gate.rule_on_call(replace(call, verdicts=verdicts), answers)
 
     def _answers(self, tx: Tx) -> list[CallAnswer]:
         """An item also has the yes to its whole list, for what that request showed about it."""
         current = self._rt.state.current
         asked = list(self._asked)
-        if current.confirmed and self._item != rows.WHOLE_LIST:
+        if current.confirmed and self._item != rows.WHOLE_LIST and self._call.spec.each:
             asked += [
                 row
                 for row in current.call_requests.get(rows.WHOLE_LIST, ())
                 if row.request == current.confirmed.request
             ]
-        view = self._rt.recorder.view()
-        return [
-            gate.call_answer(
-                tx, view, CallAnswer(row.request, [row.mark, *row.covers], row.shows), forced=row.forced
-            )
-            for row in asked
-        ]
+        corrected = dict(self._corrections(tx))
+        found = []
+        for row in asked:
+            is_latest = row.request == self._corrected
+            # A correction that someone has changed again agrees to neither set of arguments.
+            marks = [row.mark, *row.covers] if is_latest or row.request not in corrected else []
+            shown = row.content.get("arguments") if row.content and marks else None
+            answer = CallAnswer(row.request, marks, row.shows, shown, corrected=is_latest)
+            found.append(gate.call_answer(tx, self._rt.recorder.view(), answer, forced=row.forced))
+        return found
 
     def _require_current(self, tx: Tx) -> None:
         own = self._own
-        if not self._consulted or not all(one.is_current(tx) for one in own.sets.values()):
+        gathered: list[CurrentSet | DoubtfulRules] = [*own.sets.values(), *own.doubtful.values()]
+        if not self._consulted or not all(one.is_current(tx) for one in gathered):
             raise _Outdated
-        if own.calls is not None and own.calls != effect_calls(self._rt, self._call.node, self._item, tx):
+        if self._corrections(tx) != self._corrections_seen:
             raise _Outdated
+        if own.calls and self._item != rows.WHOLE_LIST:
+            now = effect_calls(self._rt, self._call.node, self._item, tx)
+            if (own.calls.calls, own.calls.erased) != (now.calls, now.erased):
+                raise _Outdated
 
-    def _take_back_all_but(self, tx: Tx, asks: Sequence[Ask]) -> None:
+    def _take_back_the_rest(
+        self, tx: Tx, ruling: Ruling, answers: Sequence[CallAnswer], also: Sequence[str]
+    ) -> None:
         """Withdraw the requests, and the yeses, that today's ruling has no use for."""
         rt = self._rt
-        needed = {ask.request for ask in asks}
+        needed = {ask.request for ask in ruling.asks}
+        needed |= {answer.request for answer in answers if answer.grant in (*ruling.rests_on, *also)}
         for row in self._asked:
             if row.request in needed:
                 continue
@@ -205,114 +284,3 @@ class _Admission:
                 rt.journal.add(rows.Confirmed(node=self._call.node))
                 self._call.grants &= ~rt.state.grants.bits(filter(None, [confirmed.grant]))
                 self._call.confirmed = False
-
-    def _refuse(self, tx: Tx, ruling: Ruling, sources: Sequence[Source]) -> None:
-        rt = self._rt
-        call = self._call
-        no = ruling.said_no
-        for row in self._asked:
-            gate.close(tx, row.request, "withdrawn")
-        link(tx, self._own.grants, call.node, Edge.ENABLED)
-        quoted = [*self._own.grants, *([person(no.by)] if no and no.by else [])]
-        # In a loop, the reason goes to the model, and from there it can reach anything in the run.
-        link(tx, quoted, rt.root_id if call.within else call.node, Edge.QUOTED)
-        audit.log(
-            tx, "verdict", call.node, {"step": call.spec.name, "item": self._item, "verdict": "rejected"}
-        )
-        words = {"reason": ruling.reason, "arguments": self._own.arguments.data}
-        rt.journal.add(rows.CallRefused(**self._facts(tx, sources), denied=no is not None, content=words))
-
-    def _ask(self, tx: Tx, ruling: Ruling, sources: Sequence[Source]) -> str:
-        rt = self._rt
-        call = self._call
-        name = call.spec.name
-        ask = ruling.unanswered
-        arguments = self._own.arguments
-        terms = gate.Terms(
-            *ask.who, adds=[name], proposal=asdict(self._proposal(asking=True)), agent=rt.graph.name
-        )
-        words = {
-            "question": f"May {name} run with these arguments? {ask.question}".strip(),
-            "reason": ask.question,
-            "arguments": arguments.data,
-            "shown": arguments.shown,
-        }
-        request = gate.open_request(
-            tx, "confirm", rt.root_id, rt.journal.scope, name, terms, words, ask.timeout
-        )
-        link(tx, [call.node, *rt.recorder.sources(call), *ask.about], request, Edge.QUOTED)
-        rt.journal.add(
-            rows.CallAsked(
-                **self._facts(tx, sources),
-                request=request,
-                mark=ask.mark,
-                covers=ask.covers,
-                shows=ask.shows,
-                code=call.spec.code if isinstance(call.spec, ActionSpec) and call.spec.confirm else None,
-                asks=[one.who for one in ruling.asks],
-                forced=ask.forced,
-                effect=call.spec.effect,
-                elapsed=round(rt.meter.elapsed, 3),
-                content={"arguments": arguments.data, "pins": arguments.pins},
-            )
-        )
-        return request
-
-    def _allow(self, tx: Tx, ruling: Ruling, sources: Sequence[Source]) -> None:
-        rt = self._rt
-        call = self._call
-        spec = call.spec
-        approvals = list(ruling.asks)
-        if (
-            isinstance(spec, ActionSpec)
-            and (confirming_role(spec) or self._item == rows.WHOLE_LIST)
-            and approvals
-        ):
-            self._stand_on(approvals.pop(0))
-        apply_pins(call, self._own.arguments.pins)
-        if self._item == rows.WHOLE_LIST:
-            return
-        granted = [ask.grant for ask in approvals if ask.grant]
-        if spec.guards and not granted:
-            proposal = replace(
-                self._proposal(asking=False), rule=", ".join(guard.name for guard in spec.guards)
-            )
-            granted = [gate.write_grant(tx, proposal, None, ruling.reason)]
-        if granted:
-            link_each(tx, [(call.node, grant) for grant in granted], Edge.QUOTED)
-            link(tx, granted, call.node, Edge.ACTED if spec.effect else Edge.ENABLED)
-            rt.journal.add(rows.CallAllowed(**self._facts(tx, sources), grants=granted))
-        rt.recorder.record_start(tx, call, self._item, self._own.arguments.data)
-
-    def _stand_on(self, confirmation: Ask) -> None:
-        """An action's result rests on the yes to its `confirm=`, which is why that result is not advised."""
-        if confirmation.grant and not self._call.confirmed:
-            self._rt.journal.add(
-                rows.Confirmed(node=self._call.node, grant=confirmation.grant, request=confirmation.request)
-            )
-            self._call.grants |= self._rt.state.grants.bits([confirmation.grant])
-            self._call.confirmed = True
-
-    def _proposal(self, *, asking: bool) -> GrantProposal:
-        return replace(
-            self._rt.recorder.proposal(self._call, self._call.behind, asking=asking), confirmation=True
-        )
-
-    def _facts(self, tx: Tx, sources: Sequence[Source]) -> dict[str, Any]:
-        """What every row about a ruling holds, so that a backtest can rule on the call again."""
-        call = self._call
-        facts: dict[str, Any] = {
-            "node": call.node,
-            "step": call.step,
-            "tool": call.spec.name,
-            "item": self._item,
-            "seen": sorted(set(self._own.grants)),
-            "weakest": gate.weakest(sources),
-        }
-        calls = next(
-            (one.calls for one in (self._own, *self._of_items.values()) if one.calls is not None), None
-        )
-        if calls is not None and (self._rt.state.start.content or {}).get("thread"):
-            facts["newest_record"] = index.newest(tx)
-            facts["waiting"] = [key for key, one in calls.items() if one.state == "waiting"]
-        return facts

@@ -33,6 +33,12 @@ class Arguments:
     lines: list[str] = field(default_factory=list)
     pins: dict[str, Any] = field(default_factory=dict)
     """By fact or memory id, what differs from its stored form. The step gets these, so no default is made twice."""
+    advice: dict[str, Any] = field(default_factory=dict)
+    """For a tool, its advice parameters as JSON. A person is shown them, though the model did not write them."""
+
+    @property
+    def shown_data(self) -> dict[str, Any]:
+        return self.data | self.advice
 
     @property
     def shown(self) -> str:
@@ -45,11 +51,20 @@ def tool_arguments(call: Call, written: Mapping[str, Any], known: Classes) -> Ar
     for param in call.spec.params:
         if entry := call.entries.get(param.fact):
             values[param.name] = gate.value_of(entry, param.cls, known)
+    advice = {
+        param.name: [
+            value
+            for one in (call.advice or {}).get(param.key, ())
+            if (value := readable(one, param)) is not None
+        ]
+        for param in call.spec.params
+        if param.kind is Kind.ADVICE
+    }
     lines = [
         f"{name if name.isidentifier() else repr(name)} = {describe_value(value)}"
-        for name, value in values.items()
+        for name, value in (values | advice).items()
     ]
-    return Arguments(dict(written), as_json(values), lines)
+    return Arguments(dict(written), as_json(values), lines, advice=as_json(advice))
 
 
 def action_arguments(call: Call, known: Classes, item: int | None = None) -> Arguments:

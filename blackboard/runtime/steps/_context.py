@@ -2,12 +2,13 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from typing import Any
 
+from ... import gate
 from ...board import (
     LLM,
     Authority,
@@ -19,9 +20,11 @@ from ...board import (
     Remembered,
     moment,
 )
+from ...gate import Reason
 from ...memory._claims import Claim, cited_ids
 from ...memory._reader import Reader
-from ...models import Exchange, ModelCaller, Turn
+from ...memory._results import Consultation
+from ...models import Exchange, ModelCaller, Tool, Turn, as_json
 from ...store import Edge, Tx, link, records
 from .._calls import Call, idempotency_key
 from .._model_events import Reporting
@@ -29,6 +32,8 @@ from .._outcomes import Usage
 from ..drivers import Attempt
 from ..journal import rows
 from ._interface import StepRuntime
+from ._prohibitions import prohibitions_on
+from ._results import results_of_tool
 
 _READINGS_KEPT = 8
 
@@ -80,6 +85,7 @@ class StepContext:
             raise InputError(
                 "ctx.calls is for guards, since advice may have chosen those calls. Read it in an @agent.guard."
             )
+        self._call.read_calls = True
         return copy.deepcopy(self._call.calls)
 
     @cached_property
@@ -125,10 +131,9 @@ class StepContext:
 
 
 def recall_for(rt: StepRuntime, call: Call, attempt: Attempt, item: int) -> Reader:
-    thread = (rt.state.start.content or {}).get("thread")
-    view = replace(rt.recorder.view(call), item=item)
+    view = replace(rt.recorder.view(call), item=item, up_to=call.up_to)
     turn = rt.state.start.turn
-    return rt.host.world.reader(view, thread, attempt.recalled, turn, rt.principal)
+    return rt.host.world.reader(view, rt.thread, attempt.recalled, turn, rt.principal)
 
 
 class StepWatch(Reporting):
@@ -217,6 +222,22 @@ class StepWatch(Reporting):
     def returned(self, tool: str, result: Turn) -> None:
         self._results.append([result.text, result.failed])
         super().returned(tool, result)
+
+    def refusal(self, tool: Tool, arguments: Mapping[str, Any]) -> str | None:
+        """Nobody can be asked in the middle of a step, so a prohibition that is in doubt refuses the call too."""
+        rt = self._rt
+        spec = rt.graph.spec_for(tool, self._call.spec)
+        found = rt.journal.read(lambda tx: prohibitions_on(rt, tx, spec, as_json(dict(arguments))))
+        reasons: list[Reason] = [*found.prohibited, *found.doubts]
+        return gate.in_words(reasons[:1]) or None
+
+    def ran(self, tool: Tool, arguments: Mapping[str, Any], result: Turn, error: Exception | None) -> None:
+        graph = self._rt.graph
+        # A function that the step has made could hand on whatever the step can recall.
+        vouches = graph.declared_as(tool) is not None or not self._call.spec.advice
+        spec = graph.spec_for(tool, self._call.spec)
+        results = results_of_tool(graph.name, spec, arguments, result, error, vouches=vouches)
+        self._attempt.consulted.append(Consultation(as_json(dict(arguments)), result.text, results))
 
     def _add_quoting(self, memory: str, row: rows.ModelCall, tx: Tx) -> None:
         """A rule's prompt may quote its candidate, so erasing that must reach it."""

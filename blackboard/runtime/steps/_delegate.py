@@ -14,6 +14,7 @@ from ..journal import Journal, State, rows
 from ._interface import StepRuntime
 from ._invocation import Completed, Errored, Invocation, Outcome, Parked
 from ._invoker import invoke
+from ._precedents import objections_behind
 
 
 def delegate(rt: StepRuntime, call: Call[DelegateSpec]) -> Waiting[Ending | None]:
@@ -71,7 +72,13 @@ def _take_result(rt: StepRuntime, call: Call[DelegateSpec], child: Snapshot) -> 
     if result:
         grants = sorted({*rt.recorder.nearest_grants(call), *behind})
         yield from rt.commit(
-            call, Result(0, [result.value], [output.facts]), kind=rows.Delegated, grants=grants, **summary
+            call,
+            Result(0, [result.value], [output.facts]),
+            kind=rows.Delegated,
+            grants=grants,
+            sources=sorted(result.sources),
+            by_model=result.by_model,
+            **summary,
         )
         return
     if _has_acted(inner):
@@ -101,8 +108,17 @@ def create_child(
     read = rt.state.authority_read
     rt.recorder.begin(tx, call, acting=spec.acts)
     rt.recorder.hold_open(call, child=child_id, acted=rt.recorder.nearest_grants(call) if spec.acts else [])
+    objections = {one.step: one.who for one in objections_behind(rt, replace(call, within=spec.name))}
     first: list[rows.Row] = [
-        replace(rt.state.start, goal=[None, output.slot], episode=False, grants=grants, keeps=keeps)
+        replace(
+            rt.state.start,
+            goal=[None, output.slot],
+            episode=False,
+            grants=grants,
+            keeps=keeps,
+            objections=objections,
+            under_objection=bool(objections),
+        )
     ]
     for param in spec.params:
         # The marks cross with the value. A grant is only something to stand on; it approves nothing there.
@@ -117,6 +133,9 @@ def create_child(
                 authorities={id: read[id] for id in entry.memories & read.keys()},
                 grants=grants,
                 from_thread=entry.from_thread,
+                sources=sorted(entry.sources),
+                by_model=entry.by_model,
+                made=not entry.given,
                 content=entry.value,
             )
         )

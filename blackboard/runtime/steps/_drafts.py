@@ -28,7 +28,11 @@ def refine(rt: StepRuntime, call: Call[ActionSpec], refinement: Refinement) -> W
                 return None
             case Completed(result, claims):
                 row = rows.Round(
-                    node=call.node, accepted=not result.values, read=newly_read(call), content=result.values
+                    node=call.node,
+                    accepted=not result.values,
+                    read=newly_read(call),
+                    continues=call.spec.acts,
+                    content=result.values,
                 )
                 yield from rt.recorder.keep(call, row, claims)
     [[output]] = call.spec.outcomes

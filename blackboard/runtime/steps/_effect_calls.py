@@ -1,33 +1,37 @@
 """`ctx.calls`: the effects that a run and its thread have performed, or are waiting on."""
 
+from dataclasses import replace
 from typing import Any
 
 from ...actions import Graph
-from ...board import EffectCall, MigrationError
+from ...board import EffectCall, MigrationError, merged_origins
+from ...gate import ThreadCalls
 from ...store import Tx, runs, with_children
 from .._calls import call_on, idempotency_key
 from .._host import Host
-from ..journal import State, read_state, rows
+from ..journal import State, origins_so_far, read_state, rows
 from ._arguments import action_arguments
 from ._interface import StepRuntime
 
 
-def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> dict[str, EffectCall]:
+def effect_calls(rt: StepRuntime, node: str, item: int, tx: Tx) -> ThreadCalls:
     """By key, oldest first, without the call that is being judged.
 
     A run's delegates count as part of it, and so do the runs that it is a rerun of.
     """
-    thread = (rt.state.start.content or {}).get("thread")
-    found = rt.host.world.calls_in_thread(tx, rt.journal.scope, thread)
+    in_thread = rt.host.world.calls_in_thread(tx, rt.journal.scope, rt.thread)
+    found = dict(in_thread.calls)
+    origins = list(in_thread.origins)
     alone = rt.root_id == rt.run_id and not (rt.graph.children or rt.state.start.keeps)
     for root in [rt.root_id] if alone else runs.family(tx, rt.root_id):
         for id in [root] if alone else with_children(tx, [root]):
-            if id == rt.run_id:
-                found |= calls_of_run(rt.state, root, rt.graph)
-            else:
-                found |= calls_of_run(read_state(tx, id), root, graph_for(tx, rt.host, id))
+            state = rt.state if id == rt.run_id else read_state(tx, id)
+            found |= calls_of_run(state, root, rt.graph if id == rt.run_id else graph_for(tx, rt.host, id))
+            # The step that is being judged has its own sources already.
+            if any(place != node for place, _ in state.effects):
+                origins += origins_so_far(tx, state, state.all_read)
     found.pop(idempotency_key(node, item), None)
-    return found
+    return replace(in_thread, calls=found, origins=merged_origins(origins))
 
 
 def graph_for(tx: Tx, host: Host, run_id: str) -> Graph | None:

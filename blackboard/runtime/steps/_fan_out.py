@@ -8,7 +8,7 @@ from .._calls import Call, Result
 from .._outcomes import Ending, NotStarted, Waiting
 from ..drivers import Skipped
 from ..journal import raised, rows
-from ._admission import needs_gate
+from ._admission import judged_by_people_or_guards
 from ._functions import newly_read, raise_unless_it_ran
 from ._interface import StepRuntime
 from ._invocation import (
@@ -74,7 +74,7 @@ class _FanOut:
         return wait_on(self._rt, unsettled)
 
     def _confirm_list(self) -> Waiting[Ending | None]:
-        if not needs_gate(self._rt, self._call.spec, rows.WHOLE_LIST) or (
+        if not judged_by_people_or_guards(self._rt, self._call.spec, rows.WHOLE_LIST) or (
             self._call.confirmed and not self._todo
         ):
             return None
@@ -93,7 +93,7 @@ class _FanOut:
         rt = self._rt
         todo = self._todo
         # Each guarded item is judged knowing what became of those before it.
-        gated = any(needs_gate(rt, self._call.spec, item) for item in todo[:1])
+        gated = any(judged_by_people_or_guards(rt, self._call.spec, item) for item in todo[:1])
         return (
             yield from invoke_all(rt, map(self._item, todo), self._take, 1 if gated else rt.host.concurrency)
         )

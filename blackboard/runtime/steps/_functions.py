@@ -14,6 +14,7 @@ from ..drivers import Attempt, Skipped, Task
 from ..journal import rows
 from ._context import StepContext, recall_for
 from ._interface import StepRuntime
+from ._results import results_of_action
 
 
 def start(
@@ -61,11 +62,15 @@ def start(
     )
 
 
-def gather(call: Call, task: Task) -> list[Claim]:
-    """Note what the finished task recalled, and return what it asked to remember."""
+def gather(rt: StepRuntime, call: Call, task: Task) -> list[Claim]:
+    """Note what the finished task read, and return what it asked to remember."""
     attempt: Attempt = task.attempt
     call.attempts = max(call.attempts, task.attempts)
     call.note(list(attempt.recalled.values()))
+    call.unrecorded.consulted += [attempt.consulted.pop(0) for _ in range(len(attempt.consulted))]
+    if not (attempt.gathered or task.error):
+        call.unrecorded.results += results_of_action(rt.graph.name, call.spec)
+    attempt.gathered = True
     return attempt.claims
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 from ... import gate
 from ...actions import GuardSpec, Kind, Param, Spec, ToolSpec, is_set
-from ...board import EffectCall, Entry, Reject
-from ...gate import GuardVerdict
-from .._calls import Call, call_on
+from ...board import Allow, Entry, Packed, Reject
+from ...gate import Doubted, GuardVerdict, ThreadCalls
+from .._calls import Call, Unrecorded, call_on
 from .._outcomes import Ending, Waiting
 from ._arguments import Arguments
+from ._doubtful_rules import DoubtfulRules, doubtful_rules
 from ._effect_calls import effect_calls
-from ._functions import raise_unless_it_ran, start
+from ._functions import gather, raise_unless_it_ran, start
 from ._interface import StepRuntime
 from ._invocation import Invocation
 from ._sets import CurrentSet, gather_for
@@ -27,10 +28,18 @@ class Findings:
     arguments: Arguments
     verdicts: list[GuardVerdict] = field(default_factory=list)
     sets: dict[str, CurrentSet] = field(default_factory=dict)
+    doubtful: dict[str, DoubtfulRules] = field(default_factory=dict)
+    """For each set that a guard takes, its rules in doubt."""
+    doubts: list[Doubted] = field(default_factory=list)
+    """Those that made a difference."""
     grants: list[str] = field(default_factory=list)
     """Those of the `Approved` values that they were given."""
-    calls: dict[str, EffectCall] | None = None
+    calls: ThreadCalls | None = None
     """What `ctx.calls` held, if any guard could look."""
+    quoted: set[str] = field(default_factory=set)
+    """The nodes of the people whose words a guard's reason may repeat."""
+    reason_sources: Unrecorded = field(default_factory=Unrecorded)
+    """What the guard that rejected the call had read."""
     parked: Ending | None = None
     """Set if no guard has run, since a set waits for a person."""
 
@@ -58,14 +67,57 @@ def run_guards(rt: StepRuntime, invocation: Invocation, guards: Sequence[GuardSp
     if any(param.kind is Kind.CONTEXT for guard in guards for param in guard.params):
         found.calls = rt.journal.read(partial(effect_calls, rt, call.node, invocation.item))
     for guard in guards:
-        returned, used_a_model = yield from _run(rt, invocation, guard, found)
-        gaps = {
-            id: why for param in guard.params if is_set(param) for id, why in sets[param.fact].gaps.items()
-        }
-        found.verdicts.append(gate.guard_verdict(guard, returned, gaps, used_a_model))
-        if isinstance(found.verdicts[-1].verdict, Reject):
+        found.verdicts.append(verdict := (yield from _verdict(rt, invocation, guard, found)))
+        if isinstance(verdict.verdict, Reject):
             break
+        yield from _try_rules_in_doubt(rt, invocation, guard, verdict, found)
     return found
+
+
+def _verdict(
+    rt: StepRuntime, invocation: Invocation, guard: GuardSpec, found: Findings
+) -> Waiting[GuardVerdict]:
+    returned, judging = yield from _run(rt, invocation, guard, found, {})
+    gaps = {
+        id: why for param in filter(is_set, guard.params) for id, why in found.sets[param.fact].gaps.items()
+    }
+    looked = found.calls if judging.read_calls else None
+    verdict = replace(
+        gate.guard_verdict(guard, returned),
+        gaps=gaps,
+        worded_by_a_model=judging.used_a_model,
+        missed_calls=bool(looked and looked.erased),
+    )
+    reason = verdict.verdict.reason
+    if reason and reason not in guard.constants:
+        found.quoted.update(looked.requesters if looked else ())
+        if isinstance(verdict.verdict, Reject):
+            found.reason_sources = judging.unrecorded
+            found.reason_sources.others += [*judging.sources, *(looked.origins if looked else ())]
+    return verdict
+
+
+def _try_rules_in_doubt(
+    rt: StepRuntime, invocation: Invocation, guard: GuardSpec, verdict: GuardVerdict, found: Findings
+) -> Waiting[None]:
+    """The guard must say the same with each such rule alone, and with all of them."""
+    readable = []
+    for param in filter(is_set, guard.params):
+        if param.fact not in found.doubtful:
+            found.doubtful[param.fact] = yield from doubtful_rules(rt, param)
+        found.doubts += (replace(doubt, role=guard.ask) for doubt in found.doubtful[param.fact].unreadable)
+        readable += [(param.fact, doubt, value) for doubt, value in found.doubtful[param.fact].values]
+    before = len(found.doubts)
+    for chosen in [[one] for one in readable] + [readable] * (len(readable) > 1):
+        if len(chosen) > 1 and len(found.doubts) > before:
+            break
+        extra: dict[str, list[Packed]] = {}
+        for fact, _, value in chosen:
+            extra.setdefault(fact, []).append(value)
+        returned, _ = yield from _run(rt, invocation, guard, found, extra)
+        other = gate.guard_verdict(guard, returned)
+        if not isinstance(other.verdict, Allow) and other.verdict != verdict.verdict:
+            found.doubts += (replace(doubt, role=guard.ask) for _, doubt, _ in chosen)
 
 
 def _give(call: Call, param: Param, entry: Entry) -> None:
@@ -76,14 +128,18 @@ def _give(call: Call, param: Param, entry: Entry) -> None:
 
 
 def _run(
-    rt: StepRuntime, invocation: Invocation, guard: GuardSpec, found: Findings
-) -> Waiting[tuple[object, bool]]:
-    """What it returned or raised, and whether it asked a model."""
+    rt: StepRuntime,
+    invocation: Invocation,
+    guard: GuardSpec,
+    found: Findings,
+    extra: Mapping[str, list[Packed]],
+) -> Waiting[tuple[object, Call]]:
+    """What it returned or raised, and its call. `extra` has more values for its sets."""
     call = invocation.call
     entries: dict[str, Entry] = {}
     for param in (param for param in guard.params if param.fact):
         if is_set(param):
-            entries[param.fact] = found.sets[param.fact].entry(param, rt)
+            entries[param.fact] = found.sets[param.fact].entry(param, rt, extra.get(param.fact, ()))
             found.grants += found.sets[param.fact].values
         elif entry := call.entries.get(param.fact):
             entries[param.fact] = entry
@@ -92,18 +148,18 @@ def _run(
         elif (entry := rt.state.board.newest(param.fact)) and not (entry.grants or entry.advised):
             entries[param.fact] = entry
         elif param.kind is not Kind.OPTIONAL or (entry and not entry.granted):
-            return Reject(
-                f"its guard {guard.name} needs a {param.fact}, which this step was not started with"
-            ), False
+            lacking = f"its guard {guard.name} needs a {param.fact}, which this step was not started with"
+            return Reject(lacking), call_on(guard, call.node, {}, 0)
     # Whether those grants are live is checked when the call is allowed.
     judging = replace(call_on(guard, call.node, entries, 0), advice={}, begun=True, within=call.step)
     if found.calls is not None:
-        judging.calls = list(found.calls.values())
+        judging.calls = list(found.calls.calls.values())
     argument = partial(argument_for_a_guard, found.arguments.values)
     task = yield from rt.tasks.wait_for(start(rt, judging, item=invocation.item, extra=argument))
     raise_unless_it_ran(task.error)
     rt.meter.require("tokens", "dollars", "seconds")
-    return task.error or task.value, judging.used_a_model
+    gather(rt, judging, task)
+    return task.error or task.value, judging
 
 
 def argument_for_a_guard(values: Mapping[str, Any], param: Param) -> Any:

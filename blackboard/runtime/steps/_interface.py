@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ...actions import Graph, PromotionSpec, StepSpec
-from ...board import Authority, Principal, Report
-from ...gate import Floor
+from ...board import Principal, Reject, Report
+from ...gate import Floor, Proposing
 from ...memory._claims import Claim
 from .._calls import Call, Result
 from .._events import Event, StepEnded
@@ -15,7 +15,7 @@ from .._outcomes import Ending, Meter, Status, Waiting
 from .._plans import Planner
 from .._snapshot import Snapshot
 from ..drivers import OnCaller, Tasks
-from ..journal import Journal, Recorder, State, describe_error, rows
+from ..journal import Journal, Ledger, Recorder, State, describe_error, rows
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class StepRuntime:
     planner: Planner
     journal: Journal
     recorder: Recorder
+    ledger: Ledger
     tasks: Tasks
     meter: Meter
     root_id: str
@@ -44,6 +45,8 @@ class StepRuntime:
     run_child: Callable[[Graph, str], Waiting[Snapshot]]
     judged_now: set[tuple[str, str | None]] = field(default_factory=set)
     """The members of sets that the running code has judged, or has found to stand."""
+    doubtful_values: dict[tuple[str, str], Proposing | Reject | None] = field(default_factory=dict)
+    """By a promotion's node and a rule in doubt, what the one says of the other. None if it could not say."""
 
     @property
     def run_id(self) -> str:
@@ -51,8 +54,11 @@ class StepRuntime:
 
     @property
     def principal(self) -> Principal | None:
-        who = (self.state.start.content or {}).get("by")
-        return Principal(who[0], Authority(who[1]), who[2]) if who else None
+        return self.state.requester
+
+    @property
+    def thread(self) -> str | None:
+        return self.state.thread
 
     def floor(self, call: Call[PromotionSpec]) -> Floor:
         return self.graph.floor(call.spec, self.feeds_effect)

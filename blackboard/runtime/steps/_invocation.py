@@ -1,18 +1,18 @@
 """One call of an action, a fan-out's item, a tool or a child run, and the ways in which it can turn out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ...actions import ActionSpec
-from ...board import BlackboardError, NotPerformed, Wait
+from ...board import BlackboardError, Entry, NotPerformed, Origin, Wait
 from ...gate import SaidNo
 from ...memory._claims import Claim
-from .._calls import Call, Result, accept
+from .._calls import Call, Result, Unrecorded, accept
 from .._outcomes import Ending, NotStarted, Waiting
 from ..drivers import Skipped, Task
 from ..journal import describe_error, raised, rows
-from ._arguments import Arguments, action_arguments
+from ._arguments import Arguments, action_arguments, apply_pins
 from ._functions import gather, start
 from ._interface import StepRuntime
 
@@ -37,6 +37,8 @@ class Barred:
 
     reason: str
     no: SaidNo | None = None
+    sources: Unrecorded = field(default_factory=Unrecorded)
+    """What the guard had read whose reason this is."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,30 @@ class GivenUp:
 Outcome: TypeAlias = Completed | Errored | Barred | Parked | Unknown | Happened | GivenUp
 
 
+@dataclass(frozen=True)
+class Behind:
+    """What a call's arguments may have been made from."""
+
+    read: Collection[str]
+    results: Collection[Origin]
+    entries: Collection[Entry]
+
+
+def behind_a_step(call: Call) -> Behind:
+    """An effect's `AllowAdvice` parameters are left out, since its developer has said that they are harmless."""
+    params = [param for param in call.spec.params if not (param.allow_advice and call.spec.effect)]
+    entries = [call.entries[param.fact] for param in params if param.fact in call.entries]
+    if call.spec.effect:
+        own = {record.id for param in params for record in (call.advice or {}).get(param.key, ())}
+    else:
+        own = set(call.read)
+    return Behind(
+        own.union(*(entry.memories for entry in entries)),
+        [one for entry in entries for one in entry.sources],
+        entries,
+    )
+
+
 class Invocation:
     """A call of an action, or of one item of a fan-out. Tool calls and child runs override what differs."""
 
@@ -89,12 +115,29 @@ class Invocation:
         item = None if self.item == rows.WHOLE_LIST else self.item
         return action_arguments(self.call, self.rt.graph.classes, item)
 
+    def behind(self) -> Behind:
+        return behind_a_step(self.call)
+
+    def correctable(self) -> list[str]:
+        """The arguments that an approver may change. One item of a list has no place of its own on the board."""
+        spec = self.call.spec
+        taken = (
+            param
+            for param in spec.params
+            if param.fact in self.call.entries and not (spec.each or param.many)
+        )
+        return [param.name for param in taken if not self.call.entries[param.fact].granted]
+
+    def correct(self, changes: Mapping[str, Any]) -> None:
+        """Take an approver's changes. An action's are stored values, by their facts."""
+        apply_pins(self.call, changes)
+
     def record_intent(self) -> Waiting[None]:
         """For a call that needs no gate. The gate records the intent of any other when it allows it."""
         rt = self.rt
         if self.call.spec.effect:
             # They are journalled only where a guard or a thread may come to need them.
-            needed = self.call.within or rt.guarded or rt.state.start.turn
+            needed = self.call.within or rt.guarded or rt.thread
             yield from rt.recorder.intend(self.call, self.item, self.arguments().data if needed else None)
 
     def start(self) -> Task:
@@ -113,7 +156,7 @@ class Invocation:
         return self.outcome_of(task)
 
     def outcome_of(self, task: Task) -> Outcome:
-        claims = gather(self.call, task)
+        claims = gather(self.rt, self.call, task)
         if task.error:
             return self._after_an_error(task, task.error)
         try:

@@ -87,7 +87,7 @@ def admit(rt: StepRuntime, invocation: Invocation) -> Waiting[Outcome | None]:
     is_a_retry = invocation.may_have_happened
     try:
         outcome: Outcome | None = invocation.prepare()
-        if outcome is None and needs_gate(rt, invocation.call.spec, invocation.item):
+        if outcome is None and needs_gate(rt, invocation):
             outcome = yield from pass_gate(rt, invocation)
         elif outcome is None:
             yield from invocation.record_intent()

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from ... import gate
 from ...actions import ActionSpec, DelegateSpec, StepSpec
-from ...store import Edge, Tx, link, requests
+from ...store import Edge, Tx, link, requests, sources_node
 from .._calls import Call, Result, bind, call_on
 from .._earlier_steps import (
     Keeping,
@@ -19,6 +19,7 @@ from .._earlier_steps import (
     memories_of,
     misfit,
     outcome_for,
+    results_of,
     runs_of,
     same_entry,
     same_inputs,
@@ -149,6 +150,9 @@ class Reuse:
         facts = declared if call.advised else [tuple(entry.facts) for entry in span.outputs]
         ran = Counter(row.tool for row in span.all(rows.ToolResult) if row.ran)
         more: dict[str, Any] = {"origin": span.origin, "acted": acted, "tool_runs": dict(ran)}
+        more["sources"] = sorted({origin for entry in span.outputs for origin in entry.sources})
+        more["by_model"] = any(entry.by_model for entry in span.outputs)
+        more["answered"] = old.answered
         if isinstance(old, rows.Kept):
             more |= {"tool_runs": old.tool_runs, "repeats": old.repeats}
         elif isinstance(old, rows.FannedOut):
@@ -171,6 +175,7 @@ class Reuse:
             if id not in call.memories or id in span.read
         }
         link(tx, advice, call.node, Edge.ADVISED)
+        link(tx, results_of(span), sources_node(self._rt.root_id), Edge.ADVISED)
         link(tx, [span.node], call.node, Edge.QUOTED)
         behind = grants_of(state, span) if acted else []
         link(tx, behind, call.node, Edge.ACTED)
@@ -229,7 +234,13 @@ def _progress(span: Span, spec: StepSpec) -> list[rows.Row]:
         if isinstance(row, rows.ToolResult):
             found.append(replace(row, kept_effect=row.kept_effect or (row.ran and row.item in began)))
         elif (isinstance(row, rows.Item) and not row.skipped) or isinstance(
-            row, rows.Round | rows.LoopStarted | rows.Replied | rows.TranscriptCut | rows.LoopDropped
+            row,
+            rows.Consulted
+            | rows.Round
+            | rows.LoopStarted
+            | rows.Replied
+            | rows.TranscriptCut
+            | rows.LoopDropped,
         ):
             found.append(row)
     while found and isinstance(last := found[-1], rows.Replied | rows.LoopStarted | rows.LoopDropped):

@@ -1,6 +1,6 @@
 """`All[ApprovedX]`: put every candidate before its promotion, and keep the verdicts up to date."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -41,10 +41,10 @@ class CurrentSet:
         asked = ", ".join(str(member.request) for member in self.waiting)
         return Ending(Status.WAITING, f"{self.waiting[0].step} waits for a decision: {asked}")
 
-    def entry(self, param: Param, rt: StepRuntime) -> Entry:
+    def entry(self, param: Param, rt: StepRuntime, extra: Sequence[Packed] = ()) -> Entry:
         """The set as an entry of the board. It counts as granted, since each value is read from its grant."""
         bits = rt.state.grants.bits(self.values)
-        return Entry(param.fact, [param.fact], list(self.values.values()), grants=bits, granted=True)
+        return Entry(param.fact, [param.fact], [*self.values.values(), *extra], grants=bits, granted=True)
 
 
 def gather_step(rt: StepRuntime, call: Call[SetSpec]) -> Waiting[Ending | None]:
@@ -99,13 +99,9 @@ def _gather_from(rt: StepRuntime, call: Call[PromotionSpec], found: CurrentSet) 
     read = partial(_candidates, rt, call, key)
     pool = rt.journal.write(read, audited=True)
     found.checks.append(lambda tx: read(tx).deciding == pool.deciding)
-    for left_out in (*pool.missed, *pool.too_weak[:_NAMED]):
-        why = f"it is under the floor of {call.spec.name}"
-        gap = left_out in pool.missed
-        if gap:
-            found.gaps[left_out.id] = why = f"{why}, which its developer did not set"
+    for left_out in pool.too_weak[:_NAMED]:
         if (call.node, left_out.id) not in rt.state.members:
-            _record(rt, call, left_out.id, "ineligible", why, gap=gap)
+            _record(rt, call, left_out.id, "ineligible", f"it is under the floor of {call.spec.name}")
     live = _live_values(rt, call)
     for record in pool.candidates:
         member = yield from _member(rt, call, record, live)
@@ -121,14 +117,12 @@ def _gather_from(rt: StepRuntime, call: Call[PromotionSpec], found: CurrentSet) 
 @dataclass
 class _Pool:
     candidates: list[Record | None] = field(default_factory=list)
-    missed: list[Record] = field(default_factory=list)
-    """Those of members and owners that only a default floor leaves out."""
     too_weak: list[Record] = field(default_factory=list)
-    """The others under the floor, down to an agent's. They are named in `why`, and decide nothing."""
+    """Those under the floor, down to an agent's. They are named in `why`."""
 
     @property
-    def deciding(self) -> list[list[str]]:
-        return [[one.id for one in part if one] for part in (self.candidates, self.missed)]
+    def deciding(self) -> list[str]:
+        return [one.id for one in self.candidates if one]
 
 
 def _candidates(rt: StepRuntime, call: Call[PromotionSpec], key: str | None, tx: Tx) -> _Pool:
@@ -137,7 +131,6 @@ def _candidates(rt: StepRuntime, call: Call[PromotionSpec], key: str | None, tx:
     pool = _Pool()
     if rule.candidate is None:
         return _Pool([None])
-    own = max(Authority.MEMBER, rule.min_authority or Authority.MEMBER), rule.min_confidence or 0
     lowest = min(floor[0], Authority.AGENT), 0
     page = Candidates(rt.recorder.view(call), rule.candidate.cls, lowest, key, page_size=100)
     while page.has_more:
@@ -146,9 +139,7 @@ def _candidates(rt: StepRuntime, call: Call[PromotionSpec], key: str | None, tx:
             if one.authority >= floor[0] and one.confidence >= floor[1]:
                 pool.candidates.append(one)
             else:
-                (
-                    pool.missed if one.authority >= own[0] and one.confidence >= own[1] else pool.too_weak
-                ).append(one)
+                pool.too_weak.append(one)
     return pool
 
 

@@ -1,24 +1,47 @@
 """The tool calls of one round of a loop. Effects go one at a time; the read-only calls between them overlap."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 from ...actions import Function, Kind, ToolSpec
+from ...board import Origin, to_json
 from ...memory._claims import Claim
-from ...models import BadArguments, Tool, ToolCall, Turn, tool_failed, tool_returned
+from ...models import (
+    BadArguments,
+    Tool,
+    ToolCall,
+    Turn,
+    brings_words,
+    tool_failed,
+    tool_raised,
+    tool_returned,
+)
+from .._calls import Call
 from .._events import ToolCalled, ToolReturned
 from .._outcomes import Ending, NotStarted, Waiting
 from ..drivers import Task
-from ..journal import describe_error, rows
+from ..journal import State, describe_error, rows
 from ._arguments import Arguments, tool_arguments
 from ._functions import gather, newly_read, start
 from ._interface import StepRuntime
-from ._invocation import Barred, Completed, Errored, Happened, Invocation, Outcome, Parked
+from ._invocation import (
+    Barred,
+    Behind,
+    Completed,
+    Errored,
+    Happened,
+    Invocation,
+    Outcome,
+    Parked,
+    behind_a_step,
+)
 from ._invoker import invoke, invoke_all
+from ._results import results_of_tool
 from ._toolbox import LoopTools
 
 _LOST_RESULT = "It was performed, but its result was lost. A person has confirmed that."
@@ -54,6 +77,24 @@ def _in_turn(rt: StepRuntime, invocations: Iterable["_ToolInvocation"]) -> Waiti
     return None
 
 
+def behind_a_tool_call(state: State, step: Call) -> Behind:
+    """All that the model had read when it asked. The results of the same round came too late for that."""
+    current = state.current
+    asked = next(row for row in reversed(current.transcript) if isinstance(row, rows.Replied))
+    same_round = (
+        current.results.get(item) for item in range(asked.first_item, asked.first_item + asked.calls)
+    )
+    later = Counter(Origin(*one) for row in same_round if row for one in row.sources)
+    own = Counter(state.sources.get(step.node, ())) - later
+    inherited = behind_a_step(step)
+    return replace(inherited, results=[*inherited.results, *own])
+
+
+def _told_of(changes: Mapping[str, Any], result: Turn) -> Turn:
+    note = f"The person who approved this call changed its arguments: {to_json(changes)}."
+    return replace(result, text=f"{note}\n{result.text}", parts=(note, *result.parts) if result.parts else ())
+
+
 class _ToolInvocation(Invocation):
     def __init__(self, tools: LoopTools, item: int, asked: ToolCall) -> None:
         self._tools = tools
@@ -62,6 +103,8 @@ class _ToolInvocation(Invocation):
         self._name = self._spec.name if self._spec else asked.name
         self._written: dict[str, Any] | None = None
         """The model's arguments, once they have been checked."""
+        self._changes: Mapping[str, Any] = {}
+        """What an approver put in place of some of those."""
         super().__init__(tools.rt, tools.bound(self._spec or self._stand_in(item)), item)
 
     def _stand_in(self, item: int) -> ToolSpec:
@@ -98,6 +141,23 @@ class _ToolInvocation(Invocation):
     def arguments(self) -> Arguments:
         return tool_arguments(self.call, self._written or {}, self.rt.graph.classes)
 
+    def behind(self) -> Behind:
+        return behind_a_tool_call(self.rt.state, self._tools.call)
+
+    def correctable(self) -> list[str]:
+        return (
+            list({**dict.fromkeys(self._written or ()), **self._spec.tool.schema.get("properties", {})})
+            if self._spec
+            else []
+        )
+
+    def correct(self, changes: Mapping[str, Any]) -> None:
+        assert self._spec
+        own = self.correctable()
+        shown = {name: value for name, value in self._on_record().items() if name in own}
+        self._written = self._spec.tool.arguments(to_json(shown | dict(changes)))
+        self._changes = changes
+
     def start(self) -> Task:
         body = self.call.spec.body
         supplied = tuple(param for param in body.params if param.kind is not Kind.ARGUMENT)
@@ -121,8 +181,10 @@ class _ToolInvocation(Invocation):
         rt = self.rt
         step = self._tools.call
         result, ran = self._result(outcome)
-        step.read |= self.call.read
         claims = self._claims(outcome)
+        self._note_sources(outcome, result, bool(claims))
+        if self._changes:
+            result = _told_of(self._changes, result)
         started = isinstance(outcome, Completed | Errored)
         row = rows.ToolResult(
             node=step.node,
@@ -136,12 +198,38 @@ class _ToolInvocation(Invocation):
             content=result.to_json(),
         )
         yield from rt.recorder.keep(
-            replace(self.call, read=step.read), row, claims, even_if_stopped=self.may_have_happened
+            replace(self.call, read=step.read | self.call.read),
+            row,
+            claims,
+            even_if_stopped=self.may_have_happened,
         )
         if self._written is not None:
             self._tools.under_way[self._name] -= 1
         rt.emit(ToolReturned(rt.run_id, step.step, self._name, result.text, result.failed, self._asked.id))
         return True
+
+    def _note_sources(self, outcome: Outcome, result: Turn, remembers: bool) -> None:
+        call = self.call
+        step = self._tools.call
+        error = outcome.error if isinstance(outcome, Errored) else None
+        if isinstance(outcome, Barred):
+            call.unrecorded = outcome.sources
+        if not self._spec or not isinstance(outcome, Completed | Errored) or isinstance(error, NotStarted):
+            return
+        # An effect's advice is only for its wording. The model reads none of it, unless the result repeats some.
+        if not call.spec.effect or brings_words(result, error, self._spec.constants):
+            step.read |= call.read
+        could_recall = call.spec.advice if self._spec in step.spec.tools else step.spec.advice
+        vouches = not (could_recall or call.used_a_model or self._changes)
+        call.unrecorded.results += results_of_tool(
+            self.rt.graph.name,
+            self._spec,
+            self._written or {},
+            result,
+            error,
+            vouches=vouches,
+            remembers=remembers,
+        )
 
     def _result(self, outcome: Outcome) -> tuple[Turn, bool]:
         """What goes back to the model, and whether the tool ran. For an effect, that means that it was performed."""
@@ -159,7 +247,7 @@ class _ToolInvocation(Invocation):
                     asked, f"{self._name} was not allowed, since a grant that it needs has ended"
                 ), False
             case Errored(error):
-                return tool_failed(asked, describe_error(error)), not is_effect
+                return tool_raised(asked, error), not is_effect
             case Barred(reason) if self._written is None:
                 return tool_failed(asked, reason), False
             case Barred(reason):
@@ -170,7 +258,10 @@ class _ToolInvocation(Invocation):
         """An undeclared tool can only have used the step's own Context, so its claims are found there."""
         through_the_step: list[Claim] = []
         if self._tools.function and isinstance(outcome, Completed | Errored):
-            pending = gather(self._tools.call, self._tools.function)
+            step = self._tools.call
+            pending = gather(self.rt, step, self._tools.function)
+            self.call.unrecorded.consulted += step.unrecorded.consulted
+            step.unrecorded.clear()
             through_the_step = [pending.pop(0) for _ in range(len(pending))]
         if isinstance(outcome, Completed):
             return [*outcome.claims, *through_the_step]

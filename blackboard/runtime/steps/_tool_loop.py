@@ -1,5 +1,6 @@
 """`Loop[T]`: a model chooses between tools until it has an answer."""
 
+import json
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -89,7 +90,7 @@ def _from_the_start(
     # Tools that the function itself supplies can only be had by calling it again.
     if not transcript or transcript[0].content["undeclared"]:
         function = yield from rt.tasks.wait_for(start_function())
-        claims = gather(call, function)
+        claims = gather(rt, call, function)
         if function.error:
             raise _FunctionFailed(function.error)
         if not (transcript or isinstance(function.value, Loop)):
@@ -99,7 +100,14 @@ def _from_the_start(
             yield from _begin(rt, call, function.value, bool(undeclared), list(claims))
         claims.clear()
     answer = yield from _converse(LoopTools(rt, call, undeclared, function), deadline)
+    call.used_a_model = True
     return Completed(accept(call.spec, answer, call.advised, rt.graph.classes))
+
+
+def critique_text(critique: rows.Round) -> str:
+    """All that a later draft adds to a transcript that holds effects."""
+    data = json.dumps(critique.content[0]["data"], ensure_ascii=False)
+    return f"A reviewer has criticised that answer: {data}\nGive a better one. What has been done stays done."
 
 
 def _undeclared(spec: ActionSpec, loop: object) -> list[Tool]:
@@ -132,8 +140,13 @@ def _converse(tools: LoopTools, deadline: float | None) -> Waiting[Any]:
     assert spec.loop and isinstance(first, rows.LoopStarted)
     turns = [Turn.from_json(turn) for turn in first.content["turns"]]
     dialogue = _Dialogue(tools.rt.host.world.models(None), spec.loop.answer, turns, first.content["options"])
+    partner = JournalledPartner(tools, deadline)
     try:
-        return (yield from converse(dialogue, JournalledPartner(tools, deadline), first.rounds))
+        answer = yield from converse(dialogue, partner, first.rounds)
+        while critique := partner.next_critique():
+            dialogue.go_on(Turn("user", critique_text(critique)))
+            answer = yield from converse(dialogue, partner, first.rounds)
+        return answer
     except TooManyRounds:
         raise StepError(
             f"{spec.name} still called tools after {first.rounds} rounds. Raise max_rounds=, or give it a smaller task."

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...actions import ActionSpec, Function, Kind, ToolSpec, granted_params
+from ...actions import ActionSpec, Kind, ToolSpec, granted_params
 from ...board import Entry
 from ...models import Tool, tools_by_name
-from .._calls import Call
+from .._calls import Call, Unrecorded
 from ..drivers import Task
 from ._interface import StepRuntime
 
@@ -32,8 +32,7 @@ class LoopTools:
         """By tool, the calls that were let through and have no result yet."""
 
     def spec_for(self, tool: Tool) -> ToolSpec:
-        body = Function(tool.function, tool.name, (), tool.is_async)
-        return ToolSpec(name=tool.name, where=self.call.spec.where, body=body, tool=tool)
+        return self.rt.graph.spec_for(tool, self.call.spec)
 
     def on_offer(self) -> list[dict[str, Any]]:
         return [spec.tool.definition for spec in self.specs.values() if not self.unavailable(spec)]
@@ -76,4 +75,6 @@ class LoopTools:
             begun=not pushed,
             start_recorded=False,
             read=dict(step.read),
+            used_a_model=False,
+            unrecorded=Unrecorded(),
         )

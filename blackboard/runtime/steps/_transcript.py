@@ -54,6 +54,14 @@ class JournalledPartner:
         items = range(replied.first_item, replied.first_item + len(calls))
         return [Turn.from_json(self._open.results[item].content) for item in items]
 
+    def next_critique(self) -> rows.Round | None:
+        """After an answer: what a critic has said of it, if the loop is to go on."""
+        following = self._open.transcript[self._place + 1 : self._place + 2]
+        if not (following and isinstance(following[0], rows.Round)):
+            return None
+        self._place += 1
+        return following[0]
+
     def _ask_model(self, dialogue: Dialogue) -> Waiting[None]:
         """Adds a row to the transcript: the reply, or a cut if the conversation has grown too long."""
         call = self._call

@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from ...actions import SKIPS_A_PERSON, ActionSpec
-from ...board import Authority, AuthorityError, StepError, Wait, seconds, stored_name
+from ...board import ANSWER, Authority, AuthorityError, Origin, StepError, Wait, seconds, stored_name
 from ...gate import Terms
 from ...memory._claims import Claim
-from ...store import Tx
+from ...store import Tx, person
 from .._calls import Call, Result
+from .._inputs import attachments_in
 from .._outcomes import Ending, Waiting
 from ..journal import describe_error, rows
 from ._functions import raise_unless_it_ran, start
@@ -22,11 +23,17 @@ def ask_for_value(
     rt: StepRuntime, call: Call[ActionSpec], wait: Wait[Any], claims: Sequence[Claim]
 ) -> Ending:
     assert call.spec.waits
-    least = Authority.MEMBER if wait.to else Authority.UNTRUSTED
-    terms = Terms(wait.to, int(least), expects=[[stored_name(call.spec.waits.output.cls)]])
+    requester = None if wait.to else rt.principal
+    terms = Terms(
+        wait.to,
+        int(Authority.MEMBER if wait.to or requester else Authority.UNTRUSTED),
+        expects=[[stored_name(call.spec.waits.output.cls)]],
+        requester=person(requester.name) if requester else None,
+        or_requester=requester is not None,
+    )
 
     def ask(tx: Tx) -> None:
-        words = {"question": wait.question}
+        words = {"question": wait.question} | ({"requester": requester.name} if requester else {})
         timeout = seconds(wait.timeout, "timeout=")
         rt.recorder.ask(tx, call, "value", terms, words, timeout, item=0, read=call.read, code=call.spec.code)
 
@@ -45,12 +52,10 @@ def take_value(rt: StepRuntime, call: Call[ActionSpec], asked: rows.Asked) -> Wa
     elif answer.state == "open":
         return waiting_for(call.step, "a value", answer.request)
     elif answer.state == "answered":
-        yield from rt.commit(
-            call,
-            Result(
-                spec.outcomes.index((spec.waits.output,)), answer.given["values"], [spec.waits.output.facts]
-            ),
-        )
+        values = answer.given["values"]
+        result = Result(spec.outcomes.index((spec.waits.output,)), values, [spec.waits.output.facts])
+        sources = [Origin(ANSWER, answer.authority), *attachments_in(values)]
+        yield from rt.commit(call, result, answered=True, sources=sources)
     elif spec.effect:
         rt.note_error(late)
         return ask_what_happened(rt, Invocation(rt, call), Unknown(describe_error(late)))

@@ -150,6 +150,7 @@ def _as_a_call(connection: sa.Connection, row: _Row, of_its_step: list[_Row]) ->
         "effect": "expects" in opened.facts,
         "elapsed": row.facts["elapsed"],
         "code": row.facts.get("code"),
+        "shows": ["*"],
     }
     row.content = row.content and f'{{"pins":{row.content}}}'
 

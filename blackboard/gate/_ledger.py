@@ -1,0 +1,165 @@
+"""What the ledger says about a conversation's calls: which happened, which wait, and which were denied."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..board import DATA_URL, EffectCall, Origin, to_json, visible_from
+from ..store import UNFINISHED, Tx, ledger, person, requests, runs
+from ..store.ledger import LedgerEntry
+from ..store.requests import StoredRequest
+from ._requests import latest, terms_of
+from ._rulings import EarlierNo, Repeated, Who
+
+_SHOWN = 500
+
+
+@dataclass(frozen=True)
+class ThreadCalls:
+    calls: dict[str, EffectCall] = field(default_factory=dict)
+    """By idempotency key, oldest first."""
+    erased: bool = False
+    """There were others, whose requester has been erased."""
+    origins: Sequence[Origin] = ()
+    requesters: Collection[str] = ()
+    """The nodes of the people whose words may be in them."""
+
+
+def calls_in_thread(
+    tx: Tx, scope: str, thread: str, newest_record: int | None = None, waiting: Collection[str] = ()
+) -> ThreadCalls:
+    """The effects that happened, may have, or wait.
+
+    To look back, pass the number of the newest record then, and the keys of the calls that waited.
+    """
+    states: Any = [
+        "performed",
+        "unknown",
+        "waiting",
+        *(["refused", "denied", "overruled"] if waiting else []),
+    ]
+    entries = [
+        one
+        for one in ledger.in_thread(tx, visible_from(scope), runs.thread_key(thread), states)
+        if one.effect
+    ]
+    if newest_record is None:
+        entries = [one for one in entries if one.state != "waiting" or _still_waits(tx, one)]
+    else:
+        happened = ("performed", "unknown")
+        entries = [
+            one
+            for one in entries
+            if one.key in waiting or (one.seq <= newest_record and one.state in happened)
+        ]
+    calls = {}
+    for one in entries:
+        state: Any = "waiting" if one.key in waiting else one.state
+        if one.arguments is not None:
+            calls[one.key] = EffectCall(one.name, one.arguments, state, one.run_id)
+    return ThreadCalls(
+        calls,
+        erased=len(calls) < len(entries),
+        origins=[Origin(*origin) for one in entries for origin in one.origins],
+        requesters={one.requester for one in entries if one.requester},
+    )
+
+
+def _request(tx: Tx, entry: LedgerEntry) -> StoredRequest | None:
+    """None once its run has been pruned."""
+    return latest(tx, entry.request) if entry.request and requests.among(tx, [entry.request]) else None
+
+
+def _still_waits(tx: Tx, entry: LedgerEntry) -> bool:
+    """Whether its run may yet perform it."""
+    asked = _request(tx, entry)
+    if asked is None or asked.state_at(tx.now) not in ("open", "approved"):
+        return False
+    return runs.find(tx, entry.run_id).status in UNFINISHED
+
+
+@dataclass(frozen=True)
+class LedgerQuery:
+    """A call, as the ledger compares it with earlier ones."""
+
+    key: str
+    name: str
+    mark: str
+    effect: bool
+    in_a_loop: bool
+    run_id: str
+    family: Sequence[str]
+    """Its run, and the runs that this is a rerun of."""
+    scope: str
+    thread: str | None
+    requester: str | None
+
+
+def earlier_calls(tx: Tx, call: LedgerQuery) -> tuple[list[EarlierNo], Repeated | None, list[str]]:
+    """The noes that bear on a call, any equal call that is unsettled, and the nodes of those whom the noes quote."""
+    entries = {one.key: one for one in ledger.denied_in(tx, call.family, call.mark)}
+    if call.thread:
+        unsettled = ledger.in_thread(
+            tx, visible_from(call.scope), runs.thread_key(call.thread), ["waiting", "unknown", "denied"]
+        )
+        entries |= {one.key: one for one in unsettled}
+    entries.pop(call.key, None)
+    nos = [(one, no) for one in entries.values() if _bears_on(one, call) and (no := _no_to(tx, one, call))]
+    quoted = [
+        node
+        for one, no in nos
+        for node in (one.requester, no.by and person(no.by))
+        if node and node != call.requester
+    ]
+    equal = (
+        one for one in entries.values() if one.mark == call.mark and one.run_id != call.run_id and call.effect
+    )
+    twin = next(
+        (
+            one
+            for one in equal
+            if one.state == "unknown" or (one.state == "waiting" and _still_waits(tx, one))
+        ),
+        None,
+    )
+    return [no for _, no in nos], Repeated(twin.state, twin.request) if twin else None, quoted
+
+
+def _bears_on(earlier: LedgerEntry, call: LedgerQuery) -> bool:
+    """After a no, a model could try to get there another way. What a plan does next was the developer's choice."""
+    if earlier.run_id not in call.family:
+        return earlier.name == call.name
+    if earlier.mark == call.mark and earlier.run_id == call.run_id:
+        return earlier.in_a_loop
+    return call.effect and (earlier.in_a_loop or call.in_a_loop)
+
+
+def _no_to(tx: Tx, entry: LedgerEntry, call: LedgerQuery) -> EarlierNo | None:
+    """A request may have been denied while its run has not been resumed, so that the entry still says "waiting"."""
+    asked = _request(tx, entry)
+    denied = entry.state in ("denied", "overruled") or (
+        entry.state == "waiting" and asked and asked.state_at(tx.now) in ("denied", "expired")
+    )
+    if not (denied and entry.request and entry.who):
+        return None
+    to_this_call = entry.mark == call.mark and entry.run_id == call.run_id
+    if entry.state == "overruled" and not to_this_call:
+        return None
+    last = asked.votes[-1] if asked and asked.votes and not asked.votes[-1]["approve"] else None
+    by = last["by"] if last else None if asked else "a person"
+    arguments = entry.arguments or (asked.content.get("arguments") if asked else None)
+    shown = DATA_URL.sub(r'"(\1)"', to_json(arguments)) if arguments else ""
+    if len(shown) > _SHOWN:
+        shown = shown[:_SHOWN] + "..."
+    by_requester = bool(
+        asked and terms_of(asked).or_requester and (by is None or person(by) == call.requester)
+    )
+    return EarlierNo(
+        entry.request,
+        f"{entry.name}({shown})",
+        Who(*entry.who),
+        by,
+        last["reason"] or "" if last else "",
+        to_this_call,
+        by_requester,
+    )

@@ -1,0 +1,184 @@
+"""Look for a trusted source that names each `Vouched` value of a call."""
+
+import json
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ... import gate
+from ...board import Authority, Entry, Origin, result_kind, visible_from
+from ...gate import MarkedValue, Passed, Place, Returned, Source
+from ...memory._results import words_in, words_of
+from ...memory._rows import is_live, origin_of
+from ...memory._sources import is_model_written
+from ...memory._threads import source_of
+from ...store import Tx, Where, journal, ledger, records, runs
+from ...store.journal import StoredRow
+from ..journal import State, read_state, rows
+
+_OWN_WORDS = "the requester's own words"
+_LEDGER_STATES: Any = ("waiting", "unknown", "performed", "refused", "denied", "overruled")
+
+
+@dataclass
+class Vouchers:
+    """All that may vouch for a value in one call."""
+
+    tx: Tx
+    state: State
+    run_id: str
+    root_id: str
+    place: Place
+    floor: Authority
+    trust: Mapping[str, Authority]
+    read: Collection[str]
+    """The records behind the call."""
+    entries: Iterable[Entry]
+    """The values of the board that it was made from."""
+    until: float = math.inf
+    """For a backtest, the time of the call."""
+
+    def voucher_for(self, argument: str, value: str) -> MarkedValue:
+        for find in (
+            self._in_own_words,
+            self._in_records,
+            self._on_the_board,
+            self._in_a_yes,
+            self._in_results,
+        ):
+            if found := find(value):
+                return MarkedValue(argument, value, True, *found)
+        return MarkedValue(argument, value, False)
+
+    def _in_own_words(self, value: str) -> tuple[str, str | None] | None:
+        root = self.state if self.run_id == self.root_id else read_state(self.tx, self.root_id)
+        inputs = (row.content for row in root.rows if isinstance(row, rows.Input) and not row.from_thread)
+        if gate.names(value, words_in(list(inputs))):
+            return _OWN_WORDS, root.start.turn
+        requester = root.requester
+        if root.thread and requester:
+            said = Where(
+                scopes=visible_from(self.place.scope),
+                source=source_of(root.thread),
+                speaker=requester.name,
+                role="user",
+            )
+            for turn in records.find(self.tx, said, {"live_at": self.tx.now, "holding_text": value}):
+                if turn.created <= self.until and gate.names(value, words_of(self.tx, turn)):
+                    return _OWN_WORDS, turn.id
+        return None
+
+    def _meets_the_floor(self, read: Collection[str], results: Iterable[Origin] = ()) -> bool:
+        sources = gate.sources_of_a_call(self.tx, read, results, self.state.requester, self.trust)
+        # A message's attachment is no part of its words.
+        return not gate.under(
+            self.floor, (one for one in sources if not (one.kind.startswith("attachment") and one.id))
+        )
+
+    def _in_records(self, value: str) -> tuple[str, str | None] | None:
+        for row in records.load(self.tx, self.read).values():
+            usable = is_live(row, self.tx.now) and not is_model_written(row)
+            if usable and gate.names(value, words_of(self.tx, row)) and self._meets_the_floor([row.id]):
+                return gate.name_of_source(row), row.id
+        return None
+
+    def _on_the_board(self, value: str) -> tuple[str, str | None] | None:
+        todo = list(self.entries)
+        seen = set(todo)
+        for entry in todo:
+            if gate.names(value, words_in(entry.value)) and self._may_vouch(entry, value):
+                own = next(
+                    (
+                        one.record
+                        for one in entry.sources
+                        if one.kind == result_kind(self.place.agent, entry.made_by)
+                    ),
+                    None,
+                )
+                return f"the {entry.slot}{entry.made_by and f' from {entry.made_by}'}", own
+            todo += (fresh := [parent for parent in entry.parents if parent not in seen])
+            seen.update(fresh)
+        return None
+
+    def _may_vouch(self, entry: Entry, value: str) -> bool:
+        if entry.given:
+            return True
+        if not entry.by_model and self._meets_the_floor(entry.memories, entry.sources):
+            return not any(map(is_model_written, records.load(self.tx, entry.memories).values()))
+        # An action with `trust=` is like a tool, and its inputs are like a tool's arguments.
+        made = self.state.made.get(entry.node)
+        trusted = self.trust.get(result_kind(self.place.agent, entry.made_by), -1) >= self.floor
+        if not (trusted and made) or made.row.by_model or made.row.read:
+            return False
+        return not any(gate.was_passed(value, list(words_in(parent.value))) for parent in entry.parents)
+
+    def _in_a_yes(self, value: str) -> tuple[str, str | None] | None:
+        yes = gate.yes_to_value(self.tx, self.place, value)
+        if yes is None or yes.created >= self.until:
+            return None
+        return f"an earlier yes from {', '.join(filter(None, yes.approvers))}", yes.id
+
+    def _in_results(self, value: str) -> tuple[str, str | None] | None:
+        if id := gate.first_to_vouch(value, self._history):
+            return gate.name_of_source(records.load(self.tx, [id])[id]), id
+        return None
+
+    @cached_property
+    def _history(self) -> list[Passed | Returned]:
+        """What models passed to tools, and what trusted tools returned, in this run and its thread."""
+        tx = self.tx
+        root = runs.find(tx, self.root_id)
+        scopes = visible_from(root.scope)
+        roots = (
+            runs.in_thread(tx, scopes, root.thread)
+            if root.thread
+            else runs.among(tx, runs.family(tx, root.id))
+        )
+        places = {id: one.place or 0 for one in roots for id in runs.with_children(tx, [one.id])}
+        stored = journal.of_kinds(tx, places, ["reply", "tool_result", "consulted"])
+        stored = [
+            row
+            for row in stored
+            if row.at <= self.until and (row.run_id != self.run_id or row.seq < len(self.state.rows))
+        ]
+        vouching = self._vouching(stored)
+        timed: list[tuple[tuple[float, ...], Passed | Returned]] = [
+            ((row.at, places[row.run_id], row.seq), event)
+            for row in stored
+            for event in _events(row, vouching)
+        ]
+        # The ledger outlives a journal that was purged or pruned, and has the arguments of actions too.
+        for entry in ledger.in_thread(tx, scopes, root.thread, _LEDGER_STATES) if root.thread else ():
+            timed.append(((entry.at, entry.place or 0, math.inf), Passed(list(words_in(entry.arguments)))))
+        return [event for _, event in sorted(timed, key=lambda pair: pair[0])]
+
+    def _vouching(self, stored: Sequence[StoredRow]) -> set[tuple[str, int, str]]:
+        """The trusted results that may vouch, each as its row and its id."""
+        origins = [Origin(*one) for row in stored for one in json.loads(row.facts).get("sources", ())]
+        trusted = [one.record for one in origins if self.trust.get(one.kind, one.authority) >= self.floor]
+        notes = {
+            row.id: origin_of(row)[1]
+            for row in records.load(self.tx, trusted).values()
+            if row.state == "live"
+        }
+        return {(note["row"][0], note["row"][1], id) for id, note in notes.items() if note.get("vouches")}
+
+
+def _events(row: StoredRow, vouching: Collection[tuple[str, int, str]]) -> Iterator[Passed | Returned]:
+    content = json.loads(row.content or "{}")
+    for _, _, arguments in content.get("calls", ()):
+        yield Passed(list(words_in(arguments)))
+    if "arguments" in content:
+        yield Passed(list(words_in(content["arguments"])))
+    for _, _, id in json.loads(row.facts).get("sources", ()):
+        if content and (row.run_id, row.seq, id) in vouching:
+            yield Returned(list(words_in(content["text"])), id)
+
+
+def with_origin(marked: MarkedValue, holding: Mapping[str, Source]) -> MarkedValue:
+    """For a value that nothing vouches for: the weak source that names it."""
+    if marked.vouched or (source := holding.get(marked.value)) is None:
+        return marked
+    return replace(marked, found_in=source.name, source=source.id or None)
