@@ -47,7 +47,11 @@ bench: .venv/.bench
 bench-load: .venv/.bench
 	$(BIN)/python -m benchmarks.load
 
-bench-authority bench-backtest bench-review bench-storage: .venv/.examples
+bench-authority: .venv/.examples
+	$(BIN)/python -m benchmarks.authority
+	$(BIN)/python -m benchmarks.asks
+
+bench-backtest bench-review bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 bench-loops bench-recall bench-search bench-temporal: .venv/.dev

@@ -1,6 +1,6 @@
 """The gate: it rules on calls and candidates, and keeps the grants and requests that follow."""
 
-from . import _proposed_calls, _verdicts
+from . import _erasure, _proposed_calls, _verdicts, _vouching
 from ._answers import Correction, admit, answer, call_answer, changes_by_approver, decide
 from ._binding import grant_stands, must_judge_again, request_stands, rule_changed, rule_version, value_of
 from ._candidates import Circumstances, Proposing, checked_verdict, rule_on_candidate
@@ -96,8 +96,10 @@ __all__ = [
     "ThreadCalls",
     "UnderFloor",
     "Who",
+    "_erasure",
     "_proposed_calls",
     "_verdicts",
+    "_vouching",
     "act_on",
     "admit",
     "answer",

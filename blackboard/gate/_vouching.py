@@ -23,16 +23,17 @@ class Returned:
     """A result that may vouch."""
 
     words: Sequence[str]
-    source: str
+    record: str | None
+    """None for a constant in the tool's own code."""
 
 
-def first_to_vouch(value: str, history: Iterable[Passed | Returned]) -> str | None:
+def first_to_vouch(value: str, history: Iterable[Passed | Returned]) -> Returned | None:
     """The result that named the value before any model had passed it to a tool. A later one may only be an echo."""
     for event in history:
         if isinstance(event, Passed) and was_passed(value, event.words):
             return None
         if isinstance(event, Returned) and names(value, event.words):
-            return event.source
+            return event
     return None
 
 

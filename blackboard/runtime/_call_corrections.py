@@ -87,7 +87,7 @@ def _tool_values(spec: ToolSpec, shown: dict[str, Any], named: Mapping[str, Any]
             after = spec.tool.arguments(to_json(as_json(shown | merged)))
     except BadArguments as error:
         raise InputError(f"That does not fit {spec.name}: {error}.") from error
-    return {name: after[name] for name in named}
+    return {name: after[name] for name in named if as_json(after[name]) != shown.get(name)}
 
 
 def _action_value(cls: type[BaseModel], shown: Any, part: object) -> BaseModel:

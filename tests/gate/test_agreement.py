@@ -349,3 +349,40 @@ def test_try_promotion_takes_several_claims():
     assert try_promotion(agent, trust, *claims, key="acme", by=speakers).to == "fraud"
     with pytest.raises(InputError, match="2 speakers for 3 memories"):
         try_promotion(agent, trust, *claims, by=speakers[:2])
+
+
+def test_a_request_for_two_sources_is_judged_again_when_one_expires(rt, clock):
+    agent, _ = payer(2, ask={"reason": "Pay?"})
+    claim(rt, "one")
+    claim(rt, "two", ttl=timedelta(hours=1))
+    run = rt.run(agent, Bill())
+    clock.advance(hours=2)
+    assert rt.resume(agent, run.id).result.iban == "none"
+    assert rt.pending() == []
+
+
+def test_a_grant_expires_with_the_first_of_its_memories(rt):
+    memory = claim(rt, "one", ttl=timedelta(hours=1))
+    assert rt.why(rt.run(payer()[0], Bill()).id).grants[0].expiry == memory.expiry
+
+
+def standing(rt, **options):
+    agent, _ = payer(ask={"ttl": 3600}, **options)
+    claim(rt, "one")
+    rt.run(agent, Bill())
+    rt.decide(rt.pending()[0].id, by=FINANCE, approve=True)
+    dispute(rt)
+    return agent, rt.run(agent, Bill())
+
+
+def test_a_dispute_leaves_a_standing_yes_alone_unless_its_rule_names_a_role(rt):
+    assert standing(rt)[1].result.iban == "DE01"
+
+
+def test_the_role_for_a_dispute_cannot_correct_a_standing_yes_and_its_no_opens_no_other_route(rt):
+    agent, run = standing(rt, on_dispute="fraud")
+    [request] = rt.pending(run_id=run.id)
+    with pytest.raises(AuthorityError):
+        rt.decide(request.id, by=FRAUD, approve=True, value={"iban": "XX99"})
+    rt.decide(request.id, by=FRAUD, approve=False)
+    assert rt.resume(agent, run.id).status is Status.STOPPED

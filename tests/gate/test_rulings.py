@@ -1,5 +1,7 @@
 """The gate's rulings, with no run and no database."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from blackboard import Allow, Approved, Authority, Escalate, Promote, Reject, gate
@@ -183,3 +185,17 @@ def test_a_rule_that_escalates_keeps_its_own_terms_in_a_dispute():
     assert ask.who == Who("legal", MEMBER, 2, True)
     assert ask.timeout == 9
     assert not ask.forced
+
+
+def test_two_guards_gaps_are_both_told_of():
+    verdicts = [GuardVerdict(name, Allow(), gaps={f"mem_{name}": "it is held"}) for name in "ab"]
+    assert list(rule_on_call(ARGUMENTS, verdicts, []).unanswered.about) == ["mem_a", "mem_b"]
+
+
+def test_a_rules_version_changes_with_a_doubt_and_with_the_disputes_that_it_heeds():
+    def version(role, doubt=None, disputes=()):
+        return gate.rule_version(SimpleNamespace(code="c", on_dispute=role), (OWNER, 0.9), doubt, disputes)
+
+    heeding = [version("lead"), version("legal"), version("lead", "obs"), version("lead", None, ["mem"])]
+    assert len({version(None), *heeding}) == 5
+    assert version(None, None, ["mem"]) == version(None)

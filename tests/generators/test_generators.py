@@ -4,11 +4,16 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from blackboard import Allow, gate
+from blackboard import Allow, Authority, gate
 from blackboard.actions import _advice
-from blackboard.gate import _proposed_calls, _verdicts
+from blackboard.gate import _erasure, _proposed_calls, _verdicts, _vouching
+from blackboard.memory import _keys, _prohibitions, _rules
+from blackboard.memory._rows import Giver
+from blackboard.runtime import _inputs
+from blackboard.runtime.journal import _recorder, _step_claims, _thread
+from blackboard.runtime.steps import _guard_runs, _tool_calls, _vouchers
 from blackboard.store import runs
-from tests.generators import loops, path, reruns
+from tests.generators import loops, origin, path, reruns, restraint
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
@@ -121,3 +126,64 @@ def test_the_generator_sees_path_break_in_the_expected_way_without_a_guard(
     with pytest.raises(Broken, match=f"^the {what_differs} differ"):
         for seed in range(1000):
             path.holds(seed)
+
+
+@pytest.mark.parametrize("histories", [15, pytest.param(150, marks=pytest.mark.slow)])
+def test_no_weak_word_reaches_an_effect_or_a_stronger_record(histories):
+    for seed in range(histories):
+        origin.holds(seed)
+    assert reached["effects after a model's choice"] > histories
+    assert reached["weak words that a person agreed to"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("removal", "fault"),
+    [
+        ((_proposed_calls, "_weigh_floor", lambda *case: None), "reached (pay|mail)"),
+        ((_tool_calls, "results_of_tool", lambda *call, **how: []), "reached"),
+        ((_vouching, "was_passed", lambda value, words: False), "reached mail"),
+        ((_vouchers, "is_model_written", lambda row: False), "reached mail"),
+        ((_vouchers.Vouchers, "_meets_the_floor", lambda *sources: True), "reached mail"),
+        ((_recorder, "tie_to_sources", lambda *claims: None), "reached"),
+        ((_thread, "origins_so_far", lambda *run: []), "reached"),
+        ((_inputs, "attachments_in", lambda stored: []), "reached"),
+    ],
+)
+def test_the_generator_sees_origin_break_without_a_check(monkeypatch, removal, fault):
+    monkeypatch.setattr(*removal)
+    with pytest.raises(Broken, match=fault):
+        for seed in range(600):
+            origin.holds(seed)
+
+
+@pytest.mark.parametrize("histories", [15, pytest.param(150, marks=pytest.mark.slow)])
+def test_no_rule_lapses(histories):
+    for seed in range(histories):
+        restraint.holds(seed)
+    assert reached["calls that a rule covered"] > histories / 2
+    assert reached["calls with no rule"]
+
+
+def nothing(*given):
+    yield from ()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "removal",
+    [
+        (_rules, "why_it_ended", lambda row, now: None),
+        (_erasure, "leave_marks", lambda tx, erased: None),
+        (_guard_runs, "_try_rules_in_doubt", nothing),
+        (_keys, "lifts_by_replacing", lambda new: int(Authority.OWNER)),
+        (_step_claims, "Giver", lambda name, authority: Giver(name, 0)),
+        (_prohibitions.Ban, "covers", lambda ban, arguments: False),
+    ],
+    ids=["endings", "erasure", "sets", "replacement", "givers", "prohibitions"],
+)
+def test_the_generator_sees_a_rule_lapse_without_a_check(monkeypatch, removal):
+    monkeypatch.setattr(*removal)
+    with pytest.raises(Broken, match="a rule lapsed"):
+        for seed in range(600):
+            restraint.holds(seed)

@@ -1,6 +1,6 @@
 """A run's rows, the state that they fold into, and the transactions that write them."""
 
-from . import _journal, rows
+from . import _journal, _recorder, _step_claims, _thread, rows
 from ._holders import LEASE_SECONDS, is_held
 from ._journal import Fenced, Journal, SharedCommits, persistently, read_state
 from ._ledger import Ledger, mark_of
@@ -33,6 +33,9 @@ __all__ = [
     "State",
     "ThreadWriter",
     "_journal",
+    "_recorder",
+    "_step_claims",
+    "_thread",
     "ask_about_outcome",
     "ask_about_unknown_outcomes",
     "describe_error",

@@ -265,6 +265,8 @@ class ToolResult(_AboutCall, stored_as="tool_result"):
     grants: Sequence[str] = ()
     read: Read = _NONE
     sources: Sources = ()
+    constant: bool = False
+    """It is a string that stands in the tool's own code."""
     kept_effect: bool = False
     """It was performed in an earlier run, whose loop this one continues."""
 

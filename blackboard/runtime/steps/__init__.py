@@ -1,5 +1,6 @@
 """The kinds of step. Each gets a `StepRuntime`, makes one move, and returns an `Ending` if the run must wait."""
 
+from . import _guard_runs, _tool_calls, _vouchers
 from ._action import act
 from ._admission import confirming_role, guards_before_confirming
 from ._arguments import action_arguments, apply_pins
@@ -23,6 +24,9 @@ __all__ = [
     "Reuse",
     "StepRuntime",
     "Vouchers",
+    "_guard_runs",
+    "_tool_calls",
+    "_vouchers",
     "act",
     "action_arguments",
     "apply_pins",

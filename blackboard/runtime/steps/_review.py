@@ -134,6 +134,12 @@ def _stands(rt: StepRuntime, call: Call[PromotionSpec], earlier: _Earlier) -> Wa
         return gate.rule_version(call.spec, rt.floor(call), found.cause if found else None, against)
 
     code = rt.journal.read(version)
+    if (
+        earlier.asked
+        and not earlier.grant
+        and rt.journal.read(partial(_lost_a_source, earlier.asked.request))
+    ):
+        return False, code
     changed = gate.rule_changed(earlier.code, code)
     called_a_model = call.node in rt.state.called_a_model
     if not gate.must_judge_again(
@@ -148,6 +154,13 @@ def _stands(rt: StepRuntime, call: Call[PromotionSpec], earlier: _Earlier) -> Wa
     # Nothing is granted here, so no grant is used and no advice is read.
     probe = replace(call, grants=0, advice={}, begun=True, probing=True)
     return (yield from _would_be_given(rt, probe, earlier, changed)), code
+
+
+def _lost_a_source(request: str, tx: Tx) -> bool:
+    """Whether its memory, or a claim that the rule counted as agreeing, has expired."""
+    proposal = gate.terms_of(requests.find(tx, request)).proposal or {}
+    counted = records.load(tx, filter(None, [proposal.get("candidate"), *proposal.get("agreeing", ())]))
+    return any(row.expires is not None and row.expires <= tx.now for row in counted.values())
 
 
 def _would_be_given(

@@ -92,6 +92,9 @@ def behind_a_tool_call(state: State, step: Call) -> Behind:
 
 def _told_of(changes: Mapping[str, Any], result: Turn) -> Turn:
     note = f"The person who approved this call changed its arguments: {to_json(changes)}."
+    if result.text.startswith(note):
+        # A replay is given the result as it was recorded.
+        return result
     return replace(result, text=f"{note}\n{result.text}", parts=(note, *result.parts) if result.parts else ())
 
 
@@ -183,6 +186,7 @@ class _ToolInvocation(Invocation):
         result, ran = self._result(outcome)
         claims = self._claims(outcome)
         self._note_sources(outcome, result, bool(claims))
+        constant = isinstance(outcome, Completed) and result.text in self.call.spec.constants
         if self._changes:
             result = _told_of(self._changes, result)
         started = isinstance(outcome, Completed | Errored)
@@ -193,6 +197,7 @@ class _ToolInvocation(Invocation):
             item=self.item,
             ran=ran,
             failed=result.failed,
+            constant=constant and not self._changes,
             grants=[entry.grant for entry in self.call.entries.values() if entry.grant and started],
             read=newly_read(step),
             content=result.to_json(),

@@ -121,9 +121,12 @@ class Vouchers:
         return f"an earlier yes from {', '.join(filter(None, yes.approvers))}", yes.id
 
     def _in_results(self, value: str) -> tuple[str, str | None] | None:
-        if id := gate.first_to_vouch(value, self._history):
-            return gate.name_of_source(records.load(self.tx, [id])[id]), id
-        return None
+        found = gate.first_to_vouch(value, self._history)
+        if found is None:
+            return None
+        if found.record is None:
+            return "a tool's own code", None
+        return gate.name_of_source(records.load(self.tx, [found.record])[found.record]), found.record
 
     @cached_property
     def _history(self) -> list[Passed | Returned]:
@@ -172,7 +175,10 @@ def _events(row: StoredRow, vouching: Collection[tuple[str, int, str]]) -> Itera
         yield Passed(list(words_in(arguments)))
     if "arguments" in content:
         yield Passed(list(words_in(content["arguments"])))
-    for _, _, id in json.loads(row.facts).get("sources", ()):
+    facts = json.loads(row.facts)
+    if content and facts.get("constant"):
+        yield Returned([content["text"]], None)
+    for _, _, id in facts.get("sources", ()):
         if content and (row.run_id, row.seq, id) in vouching:
             yield Returned(list(words_in(content["text"])), id)
 
