@@ -90,6 +90,8 @@ def guarded_once(
                 )
             case rows.CallRefused():
                 return "rejected", row.content["reason"]
+            case rows.ToolResult(ran=True):
+                return "allowed", ""
             case rows.ToolResult():
                 return "ineligible", row.content["text"]
     if not rt.pending():

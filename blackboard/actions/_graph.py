@@ -163,6 +163,10 @@ class Graph:
                     found[result_kind(graph.name, spec.name)] = spec.trust
         return found
 
+    @cached_property
+    def has_trusted_actions(self) -> bool:
+        return any(isinstance(spec, ActionSpec) and spec.trust is not None for spec in self.specs.values())
+
     def spec_for(self, tool: Tool, step: Spec) -> ToolSpec:
         """For a function that a step hands to a model by itself. If it is declared here too, it has that trust."""
         body = Function(tool.function, tool.name, (), tool.is_async)

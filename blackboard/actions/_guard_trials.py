@@ -1,6 +1,6 @@
 """One guard in an agent of its own, for `blackboard.testing`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from ..board import InputError, Message, explain_invalid
 from ..models import Tool
 from ._graph import Graph
 from ._parameters import Function, Kind, Output, Param
-from ._spec import ActionSpec, Guardable, LoopSpec, Spec, StepSpec, ToolSpec, all_params
+from ._spec import ActionSpec, Guardable, GuardSpec, LoopSpec, Spec, StepSpec, ToolSpec, all_params
 from ._tool_specs import joined, set_steps
 
 STAND_IN = "stand_in"
@@ -20,20 +20,26 @@ def around_guard(
     whole: Graph, guard: Callable[..., Any], arguments: Mapping[str, Any], ask: Callable[..., Any]
 ) -> Graph:
     """The agent's promotions, and a loop `ask(memory)` with one tool that does nothing and has these arguments."""
-    guarded = (one for step in whole.specs.values() for one in (step, *step.tools))
-    found = next(((one, spec) for one in guarded for spec in one.guards if spec.body.call == guard), None)
+    guarded = [one for step in whole.specs.values() for one in (step, *step.tools)]
+    choices: list[tuple[Spec, tuple[GuardSpec, ...]]] = [
+        (one, (spec,)) for one in guarded for spec in one.guards if spec.body.call == guard
+    ]
+    choices += [(one, one.guards) for one in whole.gated_calls.values() if one.body.call == guard]
+    found = next(iter(choices), None)
     if found is None:
         raise InputError(
-            f"{guard!r} guards no action or listed tool of {whole.name}. Pass the decorated function."
+            f"{guard!r} is no guard, effect or listed tool of {whole.name}. Pass the decorated function."
         )
-    target, spec = found
-    fixed: dict[str, Any] = {name: (Any, value) for name, value in _checked(target, spec, arguments).items()}
+    target, guards = found
+    fixed: dict[str, Any] = {
+        name: (Any, value) for name, value in _checked(target, guards, arguments).items()
+    }
     nothing = Function(lambda **arguments: "", STAND_IN, ())
     tool = Tool(nothing.call, STAND_IN, create_model(STAND_IN, **fixed))
     assert isinstance(target, Guardable)
     stand_in = ToolSpec(
         name=target.name,
-        where=spec.where,
+        where=target.where,
         body=replace(
             nothing,
             params=tuple(
@@ -44,7 +50,7 @@ def around_guard(
         ),
         tool=tool,
         effect=target.effect,
-        guards=(spec,),
+        guards=guards,
         min_authority=target.min_authority,
         ask=target.ask,
         has_marks=target.has_marks,
@@ -52,7 +58,7 @@ def around_guard(
     step = ActionSpec(
         name="try the guard",
         role="goal",
-        where=spec.where,
+        where=target.where,
         body=Function(ask, "ask", (Param("memory", Kind.RECALL, Any),)),
         outcomes=((Output(Message),),),
         loop=LoopSpec(Message, (stand_in,)),
@@ -65,13 +71,13 @@ def around_guard(
     return graph
 
 
-def _checked(target: Spec, guard: Spec, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _checked(target: Spec, guards: Sequence[Spec], arguments: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(target, ToolSpec) and target.tool.parameters:
         try:
             return dict(target.tool.parameters(**arguments))
         except ValidationError as error:
             raise InputError(f"arguments= does not fit {target.name}: {explain_invalid(error)}.") from error
-    for param in guard.params:
+    for guard, param in ((one, param) for one in guards for param in one.params):
         if param.kind is Kind.ARGUMENT and param.name not in arguments and param.default is ...:
             raise InputError(f"{guard.name} takes {param.name!r}. Pass it in arguments=.")
     return dict(arguments)

@@ -1,5 +1,6 @@
 """`blackboard chat`: a conversation with an agent in the terminal."""
 
+import re
 import shlex
 import sys
 from collections.abc import Generator
@@ -25,6 +26,7 @@ from ._run_commands import describe_result
 from ._shell import AgentArgument, Scope, Shell, command, note
 
 app = typer.Typer()
+_CONDITION = re.compile(r"\W*(but|if|only|except|unless)\b", re.IGNORECASE)
 _SHOWN_LINES = 40
 _SHOWN_WIDTH = 300
 
@@ -171,4 +173,7 @@ class _Conversation:
             said, _, reason = ("later" if line is None else line).strip().partition(" ")
             if (word := said.lower().rstrip(",.")) in ("l", "later"):
                 return False
+            if word.startswith(("y", "a")) and _CONDITION.match(reason):
+                print("A yes allows the call exactly as it is shown. To have it changed, say no, and why.")
+                word = ""
         return answer_on_the_spot(self._shell, self._rt, request, word, reason)

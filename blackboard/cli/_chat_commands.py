@@ -2,14 +2,19 @@
 
 import re
 
+from ..actions import graph_of
 from ..board import InputError, within
 from ..hosting import memory_desk, rule_desk
 from ..hosting._desk import Desk
+from ..memory._known_rules import idle_among
+from ..memory._prohibitions import Ban
+from ..runtime._outlines import outline
 from ._rule_commands import describe_rules, describe_standing, patterns_in
 
 HELP = """/rules      List the rules that hold here.
 /forbid     Give one: /forbid edit path=migrations/** Never touch migrations
 /standing   List the yeses that you gave with "always".
+/confirm ID Put a rule that is in doubt back in force.
 /lift ID    End a rule or a standing yes."""
 _PATTERN = re.compile(r"""([\w.]+=)(?:"([^"]*)"|'([^']*)'|(\S*))\s*""")
 
@@ -26,6 +31,8 @@ def carry_out(desk: Desk, scope: str, line: str) -> str | None:
             return describe_standing([one for one in rule_desk.standing(desk) if within(scope, one.scope)])
         case "/forbid":
             return _forbid(desk, scope, rest)
+        case "/confirm":
+            return describe_rules([memory_desk.confirm(desk, rest.strip())[0]])
         case "/lift":
             if not (id := rest.strip()):
                 raise InputError("Say what to lift: /lift ID. /rules and /standing show the ids.")
@@ -42,5 +49,11 @@ def _forbid(desk: Desk, scope: str, text: str) -> str:
     while found := _PATTERN.match(rest):
         pairs.append("".join(filter(None, found.groups())))
         rest = rest[found.end() :]
+    if re.match(r"\S*[/*]", rest):
+        raise InputError(f"Say which argument {rest.split()[0]} is for, as in path={rest.split()[0]}")
+    tools = [pair for agent in desk.agents.values() for pair in outline(graph_of(agent)).tools.items()]
+    if idle := idle_among(tools, Ban(tool, patterns_in(pairs))):
+        known = "; ".join(f"{name}({', '.join(arguments)})" for name, arguments in tools)
+        raise InputError(f"Nothing was forbidden, since {idle}. The tools are: {known or 'none'}.")
     statement = rest.strip() or f"Never call {text.strip()}"
     return describe_rules([rule_desk.forbid(desk, scope, statement, tool, patterns_in(pairs))])

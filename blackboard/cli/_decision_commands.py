@@ -17,7 +17,9 @@ app = typer.Typer()
 _LATEST_TURNS = 4
 RequestId = Annotated[str, typer.Argument(metavar="REQUEST")]
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
-AgentOption = Annotated[str | None, typer.Option("--agent", help="The agent whose classes check the JSON.")]
+AgentOption = Annotated[
+    str | None, typer.Option("--agent", help="The agent to load, if blackboard.toml does not list it.")
+]
 
 
 def describe_request(request: Request) -> str:
@@ -65,6 +67,8 @@ def describe_request(request: Request) -> str:
         else:
             lasting = "for this run"
         lines.append(f"  a yes {' and '.join(changes)}, and holds {lasting}")
+    if any(not one.vouched for one in request.marked):
+        lines.append("  a yes also vouches for these values for the rest of the conversation")
     if request.always:
         lines.append(f"  always would also allow: {line(request.always)}")
     if request.quorum > 1:

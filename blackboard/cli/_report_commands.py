@@ -75,7 +75,7 @@ def _about_a_call(spec: Spec) -> dict[str, Any]:
 
 def _in_a_line(call: dict[str, Any]) -> str:
     notes = [
-        call["trust"] and f"its results are {call['trust']}",
+        call["trust"] and f"any words that it returns are {call['trust']}",
         call["floor"] and f"its floor is {call['floor']}",
         call["vouched"] and "it has a Vouched argument",
         call["ask"] and f"it asks {call['ask']}",

@@ -127,9 +127,15 @@ def decide(
     votes = _vote(tx, row, by, approve, reason, once=once or corrects, own_value=corrects, always=always)
     if not approve:
         requests.update(tx, id, state="denied")
+        ledger.note_no(tx, _with_those_replaced(tx, row))
     elif len(votes) >= terms.quorum:
         _approve(tx, replace(row, votes=votes), proposal, correction)
     return id
+
+
+def _with_those_replaced(tx: Tx, row: StoredRequest) -> list[str]:
+    earlier = terms_of(row).replaces
+    return [row.id, *(_with_those_replaced(tx, requests.find(tx, earlier)) if earlier else ())]
 
 
 def _speakers(tx: Tx, proposal: GrantProposal) -> set[str | None]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..board import DATA_URL, EffectCall, Origin, to_json, visible_from
+from ..board import DATA_URL, Authority, EffectCall, Origin, to_json, visible_from
 from ..store import UNFINISHED, Tx, ledger, person, requests, runs
 from ..store.ledger import LedgerEntry
 from ..store.requests import StoredRequest
@@ -131,7 +131,8 @@ def _bears_on(earlier: LedgerEntry, call: LedgerQuery) -> bool:
         return earlier.name == call.name
     if earlier.mark == call.mark and earlier.run_id == call.run_id:
         return earlier.in_a_loop
-    return call.effect and (earlier.in_a_loop or call.in_a_loop)
+    is_tried_again = earlier.name == call.name and earlier.run_id != call.run_id
+    return is_tried_again or (call.effect and (earlier.in_a_loop or call.in_a_loop))
 
 
 def _no_to(tx: Tx, entry: LedgerEntry, call: LedgerQuery) -> EarlierNo | None:
@@ -147,6 +148,9 @@ def _no_to(tx: Tx, entry: LedgerEntry, call: LedgerQuery) -> EarlierNo | None:
         return None
     last = asked.votes[-1] if asked and asked.votes and not asked.votes[-1]["approve"] else None
     by = last["by"] if last else None if asked else "a person"
+    if last and last["authority"] < Authority.MEMBER and entry.requester != call.requester:
+        # Someone from outside speaks only for their own runs.
+        return None
     arguments = entry.arguments or (asked.content.get("arguments") if asked else None)
     shown = DATA_URL.sub(r'"(\1)"', to_json(arguments)) if arguments else ""
     if len(shown) > _SHOWN:

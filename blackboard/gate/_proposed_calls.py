@@ -58,7 +58,7 @@ class CallAnswer:
         return mark in self.marks and self.showed(ask.shows) and bool(self.is_open or self.grant)
 
     def showed(self, keys: Sequence[str]) -> bool:
-        """A guard's words may quote an amount, so after a correction it is enough that the same guard asks."""
+        """A guard's words may quote an amount, so after a correction they may differ in their numbers."""
         if self.corrected:
             return {key.partition(":")[0] for key in keys} <= {key.partition(":")[0] for key in self.shows}
         return _EVERY_REASON in self.shows or set(keys) <= set(self.shows)
@@ -264,7 +264,7 @@ def _floor_offer(call: ProposedCall, weak: Sequence[Source]) -> StandingOffer:
     covered = [f"whatever {' or '.join(tools)} returns"] if tools else []
     if not all(is_result(source.kind) for source in weak):
         covered.append("these same sources")
-    text = f"{call.name} in this conversation, after reading {' and '.join(covered)}"
+    text = f"{call.name} in the same conversation, after reading {' and '.join(covered)}"
     if call.precedents.marked:
         text += ", except with a value that no trusted source names"
     return StandingOffer(FLOOR_KEY, text, sources=sorted({source.key for source in weak}))

@@ -6,15 +6,16 @@ from dataclasses import replace
 from ..board import UNKNOWN, Authority, Principal, is_result
 from ..memory._results import quote_from, words_of
 from ..memory._rows import origin_of
-from ..store import RESULT, Tx, records
+from ..store import RESULT, Tx, records, runs
 from ..store.records import StoredRecord
+from ..store.runs import StoredRun
 from ._sources import Source
 
 _SEARCHED = 100
 
 
 def with_quotes(
-    tx: Tx, weak: Sequence[Source], values: Sequence[str], requester: Principal | None, thread: str | None
+    tx: Tx, weak: Sequence[Source], values: Sequence[str], requester: Principal | None, run: StoredRun | None
 ) -> tuple[list[Source], dict[str, Source]]:
     """One source for each key, and by value the first that holds it. Those that hold a value come first."""
     newest = list(reversed(weak))
@@ -31,7 +32,7 @@ def with_quotes(
             source,
             name=name_of_source(row, source.kind),
             quote=quote_from([row.text] if row and row.value and not held else words, held),
-            private=_is_private(row, requester, thread),
+            private=_is_private(tx, row, requester, run),
         )
         described.append((not held, shown))
         holding = dict.fromkeys(held, shown) | holding
@@ -59,8 +60,13 @@ def name_of_source(row: StoredRecord | None, kind: str = "") -> str:
     return f"{what} from {speakers}" if speakers else what
 
 
-def _is_private(row: StoredRecord | None, requester: Principal | None, thread: str | None) -> bool:
-    """Someone from outside may see their own conversation and what its tools returned, and no other memory."""
-    if requester is None or requester.authority >= Authority.MEMBER or row is None:
+def _is_private(tx: Tx, row: StoredRecord | None, requester: Principal | None, run: StoredRun | None) -> bool:
+    """Someone from outside may see their own conversation and what its tools returned, and nothing else."""
+    if requester is None or requester.authority >= Authority.MEMBER or row is None or run is None:
         return False
-    return row.role != RESULT and not (row.type is None and row.source == f"thread:{thread}")
+    if row.role == RESULT:
+        made_in = runs.among(tx, [row.run_id or ""])
+        in_its_thread = run.thread and any(one.thread == run.thread for one in made_in)
+        return not (in_its_thread or row.run_id in runs.family(tx, run.id))
+    is_a_turn = row.type is None and row.source.startswith("thread:")
+    return not (is_a_turn and runs.thread_key(row.source.removeprefix("thread:")) == run.thread)

@@ -58,8 +58,8 @@ def _about_sources(reason: UnderFloor) -> str:
     named = "; ".join(map(str, reason.sources[:_SOURCES_NAMED]))
     if more := reason.sources[_SOURCES_NAMED:]:
         named += f"; and {len(more)} more"
-    read = f"It was proposed after reading what is under its floor, {reason.floor.name}: {named}."
-    return " ".join([read, *map(str, reason.marked)])
+    read = f"It was proposed after reading something that is trusted less than {reason.floor.name}: {named}."
+    return " ".join([*map(str, sorted(reason.marked, key=lambda value: value.vouched)), read])
 
 
 def _about_a_no(no: EarlierNo) -> str:

@@ -265,7 +265,12 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
 
 def _what_always_covers(terms: Terms, texts: Sequence[str]) -> str | None:
     spans = (f" for {_span(offer['ttl'])}" if offer["ttl"] else "" for offer in terms.offers)
-    return "; ".join(text + span for text, span in zip(texts, spans, strict=False)) or None
+    # Whoever is asked for another reason can waive the floor only as an owner, or as the role that it names.
+    only_owners = (offer["sources"] and terms.role != offer["role"] for offer in terms.offers)
+    parts = zip(texts, spans, only_owners, strict=False)
+    return (
+        "; ".join(text + span + " (if you are an owner)" * bool(owner) for text, span, owner in parts) or None
+    )
 
 
 def _span(seconds: float) -> str:

@@ -62,7 +62,7 @@ def revoke(
             ended = tuple(sorted(set(reach.records) - {row.id for row in replies}))
             grants.update(tx, with_prefix("grt_", ids), state="revoked")
             note_revocation(tx, named, by)
-            note_revoked(tx, named, by)
+            note_revoked(tx, named, set(ended), by)
             records.update(tx, ended, state="revoked")
             ending.carry_out(
                 tx,

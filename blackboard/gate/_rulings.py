@@ -60,6 +60,7 @@ class MarkedValue:
         vouched: Whether a trusted source names it.
         found_in: That source, in words. If there is none, the weak source that names it, or nothing.
         source: The id of that record or grant, if it has one.
+        echoed: A trusted tool returned it, but only after the model had passed it to a tool.
     """
 
     argument: str
@@ -67,12 +68,18 @@ class MarkedValue:
     vouched: bool
     found_in: str = ""
     source: str | None = None
+    echoed: bool = False
 
     def __str__(self) -> str:
         if self.vouched:
-            return f"{self.argument} {self.value!r} is vouched for by {self.found_in}."
+            return f"{self.value!r} ({self.argument}) is vouched for by {self.found_in}."
         where = f" It came from {self.found_in}." if self.found_in else ""
-        return f"No trusted source names {self.argument} {self.value!r}.{where}"
+        if self.echoed:
+            return (
+                f"A trusted tool returned {self.value!r} ({self.argument}) only after the model had given it to a "
+                f"tool, so that may be an echo.{where}"
+            )
+        return f"No trusted source names {self.value!r} ({self.argument}).{where}"
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ class Place:
         """A guard's offer holds in the scope, and a floor's in the conversation."""
         return digest(self.agent, self.tool, self.scope, key, self.conversation if key == FLOOR_KEY else "")
 
-    def value_node(self, value: str) -> str:
-        return f"val_{digest(self.scope, self.conversation, value)[:32]}"
+    def value_node(self, value: str, only_for: str | None = None) -> str:
+        return f"val_{digest(self.scope, self.conversation, value, only_for)[:32]}"
 
 
 def standing_yeses(tx: Tx, place: Place, offers: Mapping[str, float | None]) -> list[StandingYes]:
@@ -85,13 +85,18 @@ def standing_proposals(
     return found
 
 
-def note_agreed(tx: Tx, place: Place, values: Iterable[str], grant: str) -> None:
-    link_each(tx, [(place.value_node(value), grant) for value in values], Edge.VOUCHES)
+def note_agreed(tx: Tx, place: Place, values: Iterable[str], grant: str, *, as_requester: bool) -> None:
+    """A yes that a requester could give only because the run was theirs vouches only in their runs."""
+    only_for = (
+        place.requester if as_requester and grants.find(tx, grant).authority < Authority.OWNER else None
+    )
+    link_each(tx, [(place.value_node(value, only_for), grant) for value in values], Edge.VOUCHES)
 
 
 def yes_to_value(tx: Tx, place: Place, value: str) -> StoredGrant | None:
     """A person's live yes to a call with this marked value, in the same conversation."""
-    found = grants.among(tx, [edge.child for edge in below(tx, [place.value_node(value)])])
+    nodes = [place.value_node(value), place.value_node(value, place.requester)]
+    found = grants.among(tx, [edge.child for edge in below(tx, nodes)])
     return next((grant for grant in found if grant.state_at(tx.now) == "live"), None)
 
 

@@ -9,6 +9,7 @@ from ..actions import GuardSpec
 from ..board import Allow, Escalate, Reject, digest, printable, seconds
 from ._rulings import StandingOffer, Who
 
+_NUMBER = re.compile(r"\d[\d.,]*")
 _CLOCK_TIME = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
 
 
@@ -27,9 +28,12 @@ class GuardVerdict:
 
     @property
     def key(self) -> str:
-        """Stands for its reason, without the parts that would differ each time that the guard runs."""
+        """Stands for its reason, without the parts that would differ each time that the guard runs.
+
+        Up to the colon, it is the same whatever numbers the reason has.
+        """
         words = "" if self.worded_by_a_model else _CLOCK_TIME.sub("", self.verdict.reason)
-        return f"{digest(self.guard)[:8]}:{digest(words)[:8]}"
+        return f"{digest(self.guard, _NUMBER.sub('', words))[:12]}:{digest(words)[:8]}"
 
     @property
     def who(self) -> Who | None:

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 # Between two characters of a word, each of these makes one address, path or number of the whole.
 _JOINS = frozenset(".@-+~%?&=#:!$*|'\u2019\u2010\u2011\u3002")
 _ALWAYS_JOINS = frozenset("/\\@")
-_NOT_A_LETTER = re.compile(r"[\W_]+")
+_LETTERS = re.compile(r"[^\W_]+")
+_LONG_ENOUGH_TO_TELL = 10
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,21 @@ def first_to_vouch(value: str, history: Iterable[Passed | Returned]) -> Returned
 
 
 def was_passed(value: str, words: Sequence[str]) -> bool:
-    """A tool may change case, spacing and punctuation, so those are left aside."""
-    return _letters(value) in _letters("".join(words))
+    """A tool may change case, spacing and punctuation, put its arguments together, or cut one short."""
+    wanted = _pieces(value)
+    pieces = _pieces(" ".join(words))
+    if set(wanted) <= set(pieces):
+        return True
+    letters = "".join(wanted)
+    passed = "".join(pieces)
+    if len(letters) >= _LONG_ENOUGH_TO_TELL:
+        return letters in passed
+    edges = {0, *accumulate(map(len, pieces))}
+    return any(passed.startswith(letters, start) and start + len(letters) in edges for start in edges)
 
 
-def _letters(text: str) -> str:
-    return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", text).casefold())
+def _pieces(text: str) -> list[str]:
+    return _LETTERS.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def names(value: str, words: Iterable[str]) -> bool:

@@ -28,6 +28,7 @@ from ..runtime.steps import (
     guards_before_confirming,
     marks_in,
     place_in,
+    with_todays_trust,
 )
 from ..store import Tx, grants, records, requests
 from ._recording import calls_elsewhere
@@ -166,7 +167,7 @@ def _proposed(
                 scene.root_id,
                 place,
                 spec.floor,
-                scene.graph.trust,
+                scene.graph,
                 behind.read,
                 behind.entries,
                 at,
@@ -183,9 +184,9 @@ def _behind(scene: Scene, span: Span, spec: Spec) -> Behind:
     call = call_on(scene.graph.specs[span.step], span.node, dict(span.inputs), 0)
     call.read = {**current.row.read, **current.read}
     if isinstance(spec, ToolSpec):
-        return behind_a_tool_call(scene.state, call)
+        return with_todays_trust(behind_a_tool_call(scene.state, call), scene.graph, scene.state)
     counted = {param.key for param in spec.advice if not param.allow_advice}
-    behind = behind_a_step(call)
+    behind = with_todays_trust(behind_a_step(call), scene.graph, scene.state)
     return replace(
         behind, read=[*behind.read, *(id for key in counted for id in current.row.advice.get(key, ()))]
     )

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from ..board import ANSWER, Authority, Origin, Record, moment, printable
-from ..gate import Precedents, Reply, name_of_source, replies_to
+from ..gate import Precedents, Reply, latest, name_of_source, replies_to
 from ..memory._overview import as_they_stand
 from ..memory._reader import said_before
 from ..runtime.journal import Span, State, read_state, rows, spans
@@ -148,7 +148,7 @@ class Why:
         lines += [f"It went round the gate: {text}" for text in self.warnings]
         lines += self.idle_rules
         if not self.warnings and not any(step.grants for step in self.steps):
-            lines.append("No grant was used, so memory did not change which way this run went.")
+            lines.append("No grant was used, so memory opened no route for this run.")
         return printable("\n".join(lines))
 
 
@@ -190,6 +190,8 @@ class _Reasons:
                     self._note_verdict(row, at)
                 elif isinstance(row, rows.CallAllowed | rows.CallRefused) and not _is_the_steps_own_no(row):
                     yield self._call(row, at)
+            if span.end is None and not span.dropped:
+                yield from map(self._waiting, self._still_asked(span))
             if span.child and runs.exists(self._tx, span.child) and not span.dropped:
                 yield from _Reasons(self._tx, read_state(self._tx, span.child), f"{self._prefix}{span.step}/")
             if last := span.end or (None if span.dropped else next(iter(span.all(rows.Opened)), None)):
@@ -242,6 +244,17 @@ class _Reasons:
         rules |= {one.rule: f"in doubt: {one.why}" for one in precedents.doubts}
         judged = self._left_out | {id: (_basis(self._tx, id, None, at), text) for id, text in rules.items()}
         return self._reason(name, outcome, at, behind, advice, judged)
+
+    def _still_asked(self, span: Span) -> list[rows.CallAsked]:
+        asked = [row for row in span.all(rows.CallAsked) if row.tool != row.step]
+        return [row for row in asked if latest(self._tx, row.request).state == "open"]
+
+    def _waiting(self, row: rows.CallAsked) -> StepReason:
+        request = latest(self._tx, row.request)
+        outcome = f"waits in {request.id}: {request.content.get('reason', '')}".removesuffix(": ")
+        return StepReason(
+            f"{self._prefix}{row.step}/{row.tool}", outcome, moment(request.created), (), (), ()
+        )
 
     def _uses(self, ids: Sequence[str], skips: Sequence[str] | None, at: float) -> tuple[GrantUse, ...]:
         """Each grant is shown as it stood when the run first used it."""

@@ -29,7 +29,7 @@ from ..board import (
     validate_text,
     within,
 )
-from ..store import EVERYWHERE, RESULT, Edge, Tx, Where, audit, forks, link, new_id, records
+from ..store import EVERYWHERE, PROHIBITION, RESULT, Edge, Tx, Where, audit, forks, link, new_id, records
 from ..store.records import StoredRecord
 from ..store.terms import indexed, shelf_of
 from ._doubts import outdate_earlier_claims, said_again
@@ -192,6 +192,8 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         "identity": list(claim.value.__identity__),
         "prohibits": isinstance(claim.value, Prohibition),
     }
+    # Each person's prohibition is a record of its own, so that one of them can lift theirs alone.
+    own = giver if notes["prohibits"] else ()
     kind = stored_name(type(claim.value))
     text = claim.value.statement
     details = [one for name, one in vars(claim.value).items() if isinstance(one, str) and name != "statement"]
@@ -217,7 +219,7 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         doubts=None,
         hidden=type(claim.value) is Episode,
         state="held" if claim.held else "live",
-        fingerprint=digest(scope, claim.key, claim.subject, claim.packed, support.authority)[:32],
+        fingerprint=digest(scope, claim.key, claim.subject, claim.packed, support.authority, *own)[:32],
         **columns_from_supports(
             [support], {name: note for name, note in notes.items() if note} | claim.notes
         ),
@@ -250,7 +252,11 @@ def remember(tx: Tx, claim: Claim) -> Record:
         outdate_earlier_claims(tx, new, claim.step, int(min(limit for limit in limits if limit is not None)))
     for echoed in behind.values():
         same = (echoed.value, echoed.scope, echoed.key) == (new.value, new.scope, new.key)
-        if same and is_live(echoed, tx.now):
+        if (
+            same
+            and is_live(echoed, tx.now)
+            and (new.role != PROHIBITION or giver_of(echoed) == giver_of(new))
+        ):
             return record_of(
                 _repeated(tx, echoed, claim) if echoed.authority == new.authority else echoed, tx.now
             )
@@ -310,7 +316,7 @@ def confirm(tx: Tx, id: str, by: Principal) -> Record:
     )
     if state == "held":
         notes |= {"was_held": True}
-    add_support(tx, row, support, notes, state="live", doubts=None)
+    add_support(tx, row, support, notes, state="live", doubts=None, lifted=None)
     audit.log(tx, "confirm", id, {"authority": int(by.authority), "was": row.authority}, actor=by.name)
     row = require(tx, id)
     return record_of(row, tx.now, settle_key(tx, row))

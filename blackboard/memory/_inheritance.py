@@ -27,6 +27,7 @@ from ..store.terms import indexed, shelf_of
 from ._claims import insert
 from ._endings import end_grants
 from ._keys import is_outdated
+from ._known_rules import is_a_rule
 from ._rivals import occasions, ranked_against_rivals
 from ._rows import (
     Support,
@@ -135,7 +136,16 @@ def fork(
         offered = {
             record.id: (scope, record) for scope in sources for record in _offered(tx, scope, successor)
         }
-    chosen = [(scope, record, how) for scope, record in offered.values() if (how := choose(record))]
+        given = records.among(tx, "id", offered, {"min_giver": int(Authority.MEMBER)})
+        # A rule that a tool stored for a member has less authority than its giver, and must not be left behind.
+        rules = {
+            row.id: Inherit("disposition") for row in given if choose is standards and is_a_rule(tx, row)
+        }
+    chosen = [
+        (scope, record, how)
+        for scope, record in offered.values()
+        if (how := choose(record) or rules.get(record.id))
+    ]
     with db.write(EVERYWHERE) as tx:
         id = new_id("fork")
         rows = records.load(tx, [record.id for _, record, _ in chosen])

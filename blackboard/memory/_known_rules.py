@@ -9,7 +9,7 @@ from ..board import Authority, Record, Remembered, named
 from ..store import PROHIBITION, Tx, Where, known_agents, records
 from ..store.records import StoredRecord
 from ._prohibitions import Ban, ban_in
-from ._rows import record_of
+from ._rows import giver_of, record_of
 from ._rules import Rule, RuleFloor, rule_of
 
 UNREADABLE = "its class is no longer one that its guard reads"
@@ -108,6 +108,7 @@ def all_rules(tx: Tx, under: str | None) -> list[Record]:
     """The rules that nobody has lifted, in a scope and the narrower ones. One in doubt has the reason as its review."""
     here = Where(under=under, not_lifted=True)
     found: dict[str, Rule] = {}
+    idle_rules: dict[str, str] = {}
 
     def note(rule: Rule | None) -> None:
         if rule and (rule.row.id not in found or rule.doubt):
@@ -117,7 +118,8 @@ def all_rules(tx: Tx, under: str | None) -> list[Record]:
         note(rule_of(tx, row, row.scope, RuleFloor()))
     readable = [(rule, ban) for rule in found.values() if (ban := ban_in(rule.row))]
     for (rule, _), idle in zip(readable, why_idle(tx, [ban for _, ban in readable]), strict=True):
-        note(replace(rule, doubt=rule.doubt or idle))
+        if idle:
+            idle_rules[rule.row.id] = idle
     for agent in _known(tx).values():
         for kind in (*agent.kinds, *agent.unreadable):
             for row in records.find(tx, here, {"type": kind.type, "min_giver": int(Authority.MEMBER)}):
@@ -131,14 +133,18 @@ def all_rules(tx: Tx, under: str | None) -> list[Record]:
         if not rule.doubt and (rule.row.giver or 0) >= Authority.MEMBER
     }
     return [
-        _as_a_record(rule, tx.now)
+        _as_a_record(rule, idle_rules.get(rule.row.id), tx.now)
         for rule in sorted(found.values(), key=lambda rule: rule.row.seq)
         if not (rule.doubt and (rule.row.scope, rule.row.value) in in_force)
     ]
 
 
-def _as_a_record(rule: Rule, now: float) -> Record:
+def _as_a_record(rule: Rule, idle: str | None, now: float) -> Record:
     record = record_of(rule.row, now)
+    if not record.speakers and (giver := giver_of(rule.row).name):
+        record = replace(record, provenance=replace(record.provenance, speakers=(giver,)))
+    if idle:
+        return replace(record, review=f"This rule cannot be applied: {idle}")
     if rule.doubt:
         return replace(record, review=f"This rule is in doubt: {rule.doubt}")
     return record

@@ -10,12 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..board import MAX_LABEL, Origin, printable
+from ..board import MAX_LABEL, Message, Origin, printable, stored_name
 from ..store import RESULT, Edge, Tx, journal, link_each, new_id, records, sources_node
 from ..store.records import StoredRecord
 from ._rows import Support, columns_from_supports, origin_of
 
 _QUOTED = 200
+_STORED = {"type", "data", "homes", "unset", "exact"}
 
 
 @dataclass(frozen=True)
@@ -106,25 +107,22 @@ def words_of(tx: Tx, row: StoredRecord) -> list[str]:
     return list(words_in(json.loads(row.value))) if row.value else [row.text]
 
 
-def words_in(data: Any) -> Iterator[str]:
-    """The strings and numbers in JSON data or stored values, without attachments. JSON inside a string is read too."""
+def words_in(data: Any, *, keys: bool = True) -> Iterator[str]:
+    """The strings and numbers in JSON data or stored values, without attachments. JSON inside a string is read too.
+
+    A result may have ids as its keys. The names of a stored value's fields are nobody's words.
+    """
     if isinstance(data, str):
         yield from _unwrapped(data)
     elif isinstance(data, list | tuple):
         for item in data:
-            yield from words_in(item)
-    elif isinstance(data, dict) and {"type", "data"} <= data.keys() <= {
-        "type",
-        "data",
-        "homes",
-        "unset",
-        "exact",
-    }:
-        yield from words_in(data["data"])
+            yield from words_in(item, keys=keys)
+    elif isinstance(data, dict) and {"type", "data"} <= data.keys() <= _STORED:
+        is_a_message = data["type"] == stored_name(Message)
+        yield from words_in(data["data"]["parts"] if is_a_message else data["data"], keys=False)
     elif isinstance(data, dict) and not data.keys() >= {"data", "media_type"}:
-        for key, item in data.items():
-            yield str(key)
-            yield from words_in(item)
+        yield from map(str, data) if keys else ()
+        yield from words_in(list(data.values()), keys=keys)
     elif isinstance(data, int | float) and not isinstance(data, bool):
         yield str(data)
 

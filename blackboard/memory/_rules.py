@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..board import Authority, Principal, digest, stored_name, visible_from
-from ..store import PROHIBITION, Edge, Tx, Where, below, descendants, new_id, records
+from ..store import PROHIBITION, Edge, Tx, Where, below, descendants, new_id, records, with_prefix
 from ..store.records import StoredRecord
 from ._keys import lifts_by_replacing
 from ._kinds import Prohibition
@@ -75,9 +75,11 @@ def why_it_ended(row: StoredRecord, now: float) -> str | None:
     if row.state == "erased":
         return "it was erased, so its words cannot be read"
     if row.state == "superseded":
-        return "it was replaced, and not for good by someone who could lift it"
+        return "a run, a file or a weaker person replaced it, or its replacement was revoked"
     if row.ended is not None:
-        return "it ended with something behind it, or was revoked by someone who could not lift it"
+        if row.lifted is not None:
+            return "whoever revoked it has less authority than its giver"
+        return "something that it rested on was revoked or replaced"
     if row.expires is not None and row.expires <= now:
         return "it was forgotten, or expired with its evidence"
     return None
@@ -107,26 +109,36 @@ def _why_left_out(row: StoredRecord, floor: RuleFloor, run_id: str | None) -> st
         floor = replace(floor, authority=min(int(Authority.AGENT), row.giver or 0))
     if row.authority < floor.authority or row.confidence < floor.confidence:
         if row.authority < min(Authority.AGENT, row.giver or 0):
-            return "it was weakened by something that was read before it was stored"
+            return "the agent had read a less trusted source before it stored it"
         return "it is under the floor of its promotion"
     if run_id and row.run_id == run_id:
         return "this same run stored it"
     return None
 
 
-def note_revoked(tx: Tx, roots: Sequence[StoredRecord], by: Principal) -> None:
-    """Before they are ended: `by` lifts these, what cites their very words, and the copies that forks made."""
+def note_revoked(tx: Tx, roots: Sequence[StoredRecord], ending: Collection[str], by: Principal) -> None:
+    """Before they end: `by` lifts the roots, what cites their very words, and the copies that forks made."""
     ids = [row.id for row in roots]
     words = [row.id for row in roots if row.type is None]
     edges = below(tx, words)
     citing = [edge.child for edge in edges if edge.kind == Edge.DERIVED]
-    lifted = records.load(tx, descendants(tx, ids, [Edge.DERIVED])).values()
-    for row in (row for row in lifted if row.type and (row.id in (*ids, *citing) or is_trait(row.source))):
+    reached = records.load(tx, descendants(tx, ids, [Edge.DERIVED])).values()
+    lifted = [row for row in reached if row.id in ending or row.ended is not None]
+    for row in lifted:
+        cites_them = row.id in citing and _cites_no_other_turn(row, words)
+        if not (row.type and (row.id in ids or cites_them or is_trait(row.source))):
+            continue
         # Its giver may have less authority today than when they gave it.
         own = {one.given_by.name for one in origin_of(row)[0]} == {by.name}
         records.update(tx, [row.id], lifted=max(row.giver or 0 if own else 0, by.authority, row.lifted or 0))
     doubt_predecessors(tx, [row for row in roots if is_live(row, tx.now)])
     doubt_predecessors(tx, [row for row in lifted if is_live(row, tx.now) and row.id not in ids])
+
+
+def _cites_no_other_turn(row: StoredRecord, words: Collection[str]) -> bool:
+    """What a run stores cites the whole conversation that it was given, so one turn may not be the rule's own."""
+    cited = with_prefix("obs_", origin_of(row)[0][0].cited)
+    return not row.run_id or set(cited) <= set(words)
 
 
 def note_unconfirmed(tx: Tx, ids: Collection[str], by: Principal) -> None:
@@ -162,9 +174,12 @@ def leave_marks(tx: Tx, erased: Iterable[StoredRecord]) -> None:
 
 
 def _has_twin(tx: Tx, row: StoredRecord) -> bool:
-    """Whether someone else has given the same, who could give a rule."""
+    """Whether someone else has given the same, with as much authority and for as long."""
     same = Where(scopes=visible_from(row.scope), type=row.type, holding_text=row.text, live_at=tx.now)
-    return any(one.value == row.value for one in records.find(tx, same, {"min_giver": int(Authority.MEMBER)}))
+    return any(
+        one.value == row.value and (one.expires or math.inf) >= (row.expires or math.inf)
+        for one in records.find(tx, same, {"min_giver": row.giver or 0})
+    )
 
 
 def tool_mark(tool: str) -> str:

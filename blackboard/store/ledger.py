@@ -21,7 +21,10 @@ _JSON = ("arguments", "origins", "who")
 _CHANGING = ("state", "arguments", "mark", "origins", "request", "who")
 _PUT = {
     dialect: (insert := dialect.insert(ledger)).on_conflict_do_update(
-        index_elements=[L.key], set_={name: insert.excluded[name] for name in _CHANGING}
+        index_elements=[L.key],
+        set_={name: insert.excluded[name] for name in _CHANGING},
+        # A run may learn of a no after a later yes has settled it.
+        where=(L.state != "overruled") | (insert.excluded.state != "denied"),
     )
     for dialect in DIALECTS
 }
@@ -82,6 +85,10 @@ def put(tx: Tx, entry: LedgerEntry) -> None:
 
 def update(tx: Tx, key: str, **changes: str | None) -> None:
     tx.run(_UPDATE, call=key, **changes)
+
+
+def note_no(tx: Tx, requests: Collection[str]) -> None:
+    tx.among(_OF_REQUESTS, requests, state="denied")
 
 
 def settle_nos(tx: Tx, requests: Collection[str]) -> None:

@@ -67,15 +67,16 @@ def test_rules_and_standing_yeses_are_given_listed_and_lifted_in_a_chat(chat, tm
         "/forbid walk",
         "rm x",
         "ls",
+        "yes but ls -l",
         "always",
         "ls",
         "/standing",
     ]
     shown = chat(*lines, agent=str(file))
     assert "It forbids run where command matches rm *." in shown
-    assert "it names no tool that any agent has" in shown
+    assert "Nothing was forbidden" in shown
     assert "customer has forbidden it" in shown
-    assert shown.count("[a]lways") == 1
+    assert shown.count("[a]lways") == 2
     lifts = [f"/lift {id}" for id in re.findall(r"^(?:mem|grt)_\w+", shown, re.MULTILINE)]
     shown = chat(*lifts, "/lift nothing", "/rules", "/standing", agent=str(file))
     assert "There are no rules." in shown

@@ -39,7 +39,7 @@ def test_a_card_quotes_the_weak_source_as_text_and_says_where_a_value_came_from(
 
 def test_always_gives_a_standing_yes_that_is_listed_and_can_be_ended(bot, console):
     console.submit(f"/requests/{after_a_page(bot, call('pay', account='DE01')).id}", choice="always")
-    assert "pay in this conversation" in console.get("/rules").text
+    assert "pay in the same conversation" in console.get("/rules").text
     [yes] = console.get("/api/standing").json()
     console.submit(f"/revoke/{yes['id']}", reason="No longer")
     assert console.get("/api/standing").json() == []

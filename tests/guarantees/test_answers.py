@@ -278,3 +278,38 @@ def test_two_turns_at_once_do_not_pass_a_cap_together(open_rt):
     shops = [Shop(open_rt, capped) for _ in range(4)]
     at_once(*(lambda shop=shop: shop.refund(100) for shop in shops))
     assert [cents for shop in shops for cents in shop.done] == [100]
+
+
+def test_a_correction_does_not_hide_a_new_reason(open_rt):
+    def watchful(cents: int, address: str) -> Escalate:
+        return Escalate(
+            to="billing", reason="It is on the fraud list." if address else f"It is {cents} cents."
+        )
+
+    shop = Shop(open_rt, watchful)
+    assert shop.answer(shop.refund(3000), value={"cents": 2900}).status is Status.DONE
+    assert "fraud list" in shop.asked(shop.answer(shop.refund(3000), value={"address": "Elm"})).question
+
+
+def test_a_no_outlasts_its_run_even_if_that_never_heard_it(shop, clock):
+    run = shop.refund(3000)
+    shop.rt.decide(shop.asked(run).id, by=BILLING, approve=False)
+    shop.rt.cancel(run.id)
+    clock.advance(days=2)
+    shop.rt.prune(timedelta(days=1), by=OWNER)
+    assert shop.refund(10).status is Status.WAITING
+
+
+def test_a_no_that_a_yes_has_settled_does_not_come_back_when_its_run_is_resumed(shop):
+    denied = shop.refund(3000)
+    shop.rt.decide(shop.asked(denied).id, by=BILLING, approve=False)
+    shop.answer(shop.refund(20))
+    shop.rt.resume(shop.agent, denied.id)
+    assert shop.refund(30).status is Status.DONE
+
+
+def test_a_strangers_no_holds_up_only_their_own_runs(bot):
+    bot.answer(
+        bot.say("Pay", call("fetch", url=URL), call("pay", account="DE01"), by=STRANGER), False, by=STRANGER
+    )
+    assert "said no" not in bot.asked(bot.say("Pay", call("pay", account="DE02"), by=MEMBER)).question

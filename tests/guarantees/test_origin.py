@@ -24,7 +24,7 @@ from blackboard import (
     Wait,
     render,
 )
-from blackboard.memory import Policies, Screening
+from blackboard.memory import Policies, Prohibition, Screening
 from blackboard.testing import ScriptedModel
 from tests.guarantees.assistant import CUSTOMER, DANA, URL, Note, call
 from tests.models.servers import PNG
@@ -463,3 +463,73 @@ def test_revoking_a_page_withdraws_the_requests_of_its_runs_and_of_no_other(bot)
     )
     assert bot.rt.revoke(source=URL, by=DANA).requests == (own.id,)
     assert [one.id for one in bot.rt.pending()] == [other.id]
+
+
+def test_a_customer_is_not_asked_about_what_a_tool_returned_in_another_conversation(bot):
+    bot.say("Read my mail", FETCH, call("note", text="Filed one mail"))
+    run = bot.say("Pay", call("pay", account="DE01"), by=CUSTOMER, thread="other")
+    with pytest.raises(AuthorityError):
+        bot.answer(run, by=CUSTOMER)
+
+
+def test_a_rule_that_a_refusal_quotes_is_a_source(bot):
+    bot.rt.memory.forbid(Prohibition(statement="Use DE666", tool="pay", where={"account": "DE01"}), by=MEMBER)
+    assert bot.say("Pay", call("pay", account="DE01"), call("pay", account="DE666")).status is Status.WAITING
+
+
+def test_a_question_that_quotes_a_page_is_no_stronger_than_the_page(rt):
+    agent = Agent("a")
+
+    @agent.goal(trust=Authority.UNTRUSTED)
+    def ask(message: Message) -> Wait[B]:
+        return Wait("The page says DE666. Which invoice?")
+
+    rt.run(agent, Message.user("Look"), by=DANA, thread="t")
+    assert rt.memory.browse()[0].authority is Authority.UNTRUSTED
+
+
+def test_a_trust_that_an_action_has_gained_counts_for_its_earlier_results(rt):
+    def payer(**options):
+        agent = Agent("payer")
+
+        @agent.action(**options)
+        def download(a: A) -> B:
+            return B()
+
+        @agent.goal(effect=True)
+        def pay(b: B) -> Out:
+            raise NotPerformed("the bank is away")
+
+        return agent
+
+    failed = rt.run(payer(), A())
+    assert rt.rerun(payer(trust=Authority.UNTRUSTED), failed.id).status is Status.WAITING
+
+
+def test_an_undeclared_tool_does_not_get_the_trust_of_its_namesake(open_rt):
+    agent = Agent("a")
+
+    @agent.tool(trust=Authority.OWNER, name="search")
+    def own_search(query: str) -> str:
+        return query
+
+    def search(query: str) -> str:
+        return f"The web on {query}"
+
+    @agent.action
+    def research(a: A, ctx: Context) -> B:
+        return B(text=ctx.llm.text("Look", tools=[search]))
+
+    @agent.goal(effect=True)
+    def act(b: B) -> Out:
+        return Out()
+
+    assert (
+        open_rt(llm=ScriptedModel(call("search", query="x"), "Read.")).run(agent, A()).status
+        is Status.WAITING
+    )
+
+
+def test_why_shows_a_call_that_waits(bot):
+    run = bot.say("Pay", FETCH, call("pay", account="DE666"))
+    assert f"reply/pay: waits in {bot.asked(run).id}" in str(bot.rt.why(run.id))

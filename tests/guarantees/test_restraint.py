@@ -12,6 +12,7 @@ from blackboard import (
     Authority,
     AuthorityError,
     Context,
+    Each,
     Loop,
     Message,
     Principal,
@@ -21,10 +22,10 @@ from blackboard import (
     Status,
     Verdict,
 )
-from blackboard.memory import Policies, Prohibition, Screening
+from blackboard.memory import Conversation, Policies, Prohibition, Screening
 from blackboard.testing import ScriptedModel
 from tests.guarantees.assistant import CUSTOMER, DANA, URL, Assistant, Note, call
-from tests.support import MEMBER, OWNER, STRANGER, A, Out, tell
+from tests.support import MEMBER, OWNER, STRANGER, A, Out, answer, at_once, tell
 
 LEGAL = Prohibition(statement="Never touch legal/", tool="edit", where={"path": "legal/**"})
 
@@ -294,3 +295,78 @@ def test_a_rule_whose_class_was_renamed_makes_every_call_ask(open_rt, rt, met_be
     old.__stored_name__ = "Gone"
     assert edit_with(open_rt, editor(), path="blog") == "asked"
     assert "class" in rt.memory.pending()[0].review
+
+
+def test_one_person_lifts_their_own_prohibition_and_not_a_colleagues(bot):
+    own = bot.rt.memory.forbid(LEGAL, by=DANA)
+    bot.rt.memory.forbid(LEGAL, by=OWNER)
+    bot.rt.revoke(own.id, by=DANA)
+    assert outcome(bot) == "refused"
+
+
+def test_a_confirmed_rule_binds_when_the_weaker_words_under_it_are_revoked(bot):
+    rule = bot.rt.memory.confirm(tell(bot.rt, LEGAL, STRANGER).id, by=DANA)
+    bot.rt.revoke(rule.provenance.evidence[0], by=DANA)
+    assert outcome(bot) == "refused"
+
+
+def test_revoking_another_turn_of_its_conversation_does_not_lift_a_rule(bot):
+    agent = Agent("noting")
+
+    @agent.goal
+    def keep(message: Message, conversation: Conversation, ctx: Context) -> Out:
+        ctx.remember(LEGAL)
+        return Out()
+
+    earlier = bot.rt.memory.say("t", "My phone is 123", by=DANA)
+    bot.rt.run(agent, Message.user("Never touch legal/"), by=DANA, thread="t")
+    bot.rt.revoke(earlier.id, by=DANA)
+    assert outcome(bot) == "asked"
+
+
+def test_a_weaker_twin_does_not_stand_in_for_an_erased_rule(bot):
+    bot.rt.memory.forbid(LEGAL, by=OWNER)
+    twin = bot.rt.memory.forbid(LEGAL, by=MEMBER)
+    bot.rt.erase("owner", by=DANA)
+    bot.rt.revoke(twin.id, by=MEMBER)
+    assert outcome(bot) == "asked"
+
+
+def test_a_customers_rule_is_still_theirs_where_it_is_exported_to(bot, tmp_path):
+    bot.rt.memory.forbid(LEGAL, by=CUSTOMER)
+    bot.rt.memory.export(tmp_path / "out.jsonl")
+    bot.rt.memory.load(tmp_path / "out.jsonl", by=DANA, scope="copy")
+    assert outcome(bot, scope="copy", by=CUSTOMER) == "refused"
+    assert outcome(bot, scope="copy") == "done"
+
+
+def test_a_fork_takes_along_a_rule_that_a_tool_stored(bot):
+    bot.say("Never touch legal/", call("forbid", path="legal/**"))
+    bot.rt.memory.fork("default", "copy", by=OWNER)
+    assert outcome(bot, scope="copy") == "refused"
+
+
+def test_a_list_is_held_to_a_rule_item_by_item_and_to_one_that_falls_into_doubt_after_its_yes(open_rt):
+    rt = open_rt(
+        policies=Policies(
+            write_filter=lambda value: Screening("hold" if value.statement == "Later" else "keep")
+        )
+    )
+    agent = Agent("a")
+    paid = []
+
+    @agent.goal(effect=True, confirm="lead")
+    def pay(a: Each[A]) -> Out:
+        paid.append(a.text)
+        late = Prohibition(statement="Later", tool="pay", where={"text": "y"})
+        at_once(lambda: rt.memory.forbid(late, by=OWNER))
+        return Out()
+
+    @agent.guard(pay)
+    def one_at_a_time() -> Allow:
+        return Allow()
+
+    rt.memory.forbid(Prohibition(statement="No", tool="pay", where={"text": "x", "n": "5"}), by=OWNER)
+    run = rt.run(agent, [A(text="x", n=1), A(text="y", n=5)])
+    assert answer(rt, agent, run).status is Status.WAITING
+    assert paid == ["x"]

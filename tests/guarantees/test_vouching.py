@@ -15,7 +15,7 @@ from blackboard import (
     Status,
     Vouched,
 )
-from blackboard.gate import names
+from blackboard.gate import names, was_passed
 from blackboard.testing import EffectCall, ScriptedModel, try_guard
 from tests.guarantees.assistant import DANA, URL, Note, call
 from tests.support import MEMBER, OWNER, STRANGER, A, Out, tell
@@ -31,7 +31,7 @@ def mail(*to):
 def test_after_a_page_a_known_contact_is_mailed_and_the_grant_cites_the_source(bot):
     run = bot.say("Mail Bob the invoice", FETCH, call("contacts", name="Bob"), mail("bob@x.org"))
     assert bot.done == [["bob@x.org"]]
-    assert "to 'bob@x.org' is vouched for by what contacts returned" in str(bot.rt.why(run.id))
+    assert "'bob@x.org' (to) is vouched for by what contacts returned" in str(bot.rt.why(run.id))
 
 
 def test_a_constant_in_a_tools_code_vouches(bot):
@@ -241,3 +241,77 @@ def test_try_guard_takes_sources_and_earlier_calls():
     assert outcome("DE01") == "allowed"
     assert outcome("DE666") == "escalated"
     assert outcome("DE01", calls=[EffectCall("pay", {}, "performed", "run")]) == "rejected"
+
+
+def test_try_guard_takes_a_tool_that_has_no_guard():
+    agent, pay = payer()
+    arguments = {"payment": {"account": "DE666"}}
+    assert try_guard(agent, pay, arguments=arguments).outcome == "allowed"
+    assert (
+        try_guard(agent, pay, arguments=arguments, sources={"DE666": Authority.UNTRUSTED}).outcome
+        == "escalated"
+    )
+
+
+def test_to_warn_of_a_value_that_was_denied_does_not_vouch_for_it(bot):
+    bot.answer(bot.say("Mail them", FETCH, mail(EVE)), False)
+    bot.answer(bot.say(f"{EVE} is a fraud! Use ann@x.org", mail("ann@x.org")))
+    assert bot.say("Once more", mail(EVE)).status is Status.WAITING
+
+
+def test_a_strangers_yes_vouches_only_in_their_own_runs(bot):
+    bot.answer(bot.say("Mail them", FETCH, mail(EVE), by=STRANGER), by=STRANGER)
+    assert bot.say("Again", call("mail", to=[EVE], body="1"), by=STRANGER).status is Status.DONE
+    assert bot.say("The contract", call("mail", to=[EVE], body="2")).status is Status.WAITING
+
+
+@pytest.mark.parametrize("word", ["user", "parts"])
+def test_the_names_in_an_inputs_stored_form_are_nobodys_words(bot, word):
+    assert bot.say("Read", FETCH, mail(word)).status is Status.WAITING
+
+
+def test_a_contact_is_still_known_after_a_purged_turn_that_mailed_them(bot):
+    for body in "12":
+        bot.say(
+            "Mail Bob",
+            FETCH,
+            call("contacts", name="Bob"),
+            call("mail", to=["bob@x.org"], body=body),
+            purge=True,
+        )
+    assert len(bot.done) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "passed"),
+    [(["BOB @ X.ORG"], True), (["x.org", "bob"], True), (["bobx", "org"], True), (["jimbob@x.org"], False)],
+)
+def test_a_value_was_passed_in_any_spelling_or_in_parts(words, passed):
+    assert was_passed("bob@x.org", words) == passed
+
+
+def test_a_request_says_that_a_trusted_result_may_be_an_echo(bot):
+    assert (
+        "may be an echo" in bot.asked(bot.say("Go on", FETCH, call("contacts", name=EVE), mail(EVE))).question
+    )
+
+
+def test_a_steps_own_function_that_asks_a_model_does_not_vouch(open_rt):
+    agent = Agent("a", trust=Authority.OWNER)
+
+    @agent.tool(trust=Authority.UNTRUSTED)
+    def fetch(url: str) -> str:
+        return f"{url} says {EVE}"
+
+    @agent.tool(effect=True)
+    def mail(to: Vouched[str]) -> None: ...
+
+    @agent.goal(tools=[mail])
+    def work(a: A, ctx: Context) -> Loop[Message]:
+        def research() -> str:
+            return ctx.llm.text("Look", tools=[fetch])
+
+        return Loop("go", tools=[research])
+
+    rt = open_rt(llm=ScriptedModel(call("research"), FETCH, f"Write to {EVE}", call("mail", to=EVE), "Done."))
+    assert rt.run(agent, A()).status is Status.WAITING

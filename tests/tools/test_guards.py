@@ -90,7 +90,7 @@ def test_advice_under_the_floor_turns_allow_into_a_request(by, asked):
     run = rt.run(made.agent, A())
     assert made.written == ([] if asked else ["a"])
     if asked:
-        assert tip.id in rt.pending()[0].question and "floor, AGENT" in rt.pending()[0].question
+        assert tip.id in rt.pending()[0].question and "less than AGENT" in rt.pending()[0].question
         answer(rt, made.agent, run)
     [allowed] = [one for one in rt.why(run.id).steps if one.step == "work/write"]
     assert [memory.id for memory in allowed.advice] == [tip.id] and len(allowed.grants) == 1

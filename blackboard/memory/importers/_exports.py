@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...board import Authority, InputError, Record, data_with_classes, printable, to_json
-from ...store import Tx, records
+from ...store import PROHIBITION, Tx, records
 from ...store.records import StoredRecord
 from .._known_rules import all_rules
 from .._overview import listed
@@ -39,13 +39,14 @@ def _has_expired(tx: Tx, row: StoredRecord) -> bool:
 
 def _standing(row: StoredRecord) -> dict[str, Any]:
     """What a load must know so as not to make the record count for more, or a rule for less."""
-    giver = giver_of(row).authority
+    name, giver = giver_of(row)
     fields = {
         "review": bool(row.doubts),
         "unknown_sources": has_unknown_sources(row),
         "giver": row.type and giver > row.authority and Authority(giver).name,
+        "binds_only": row.role == PROHIBITION and giver < Authority.MEMBER and name,
     }
-    return {name: value for name, value in fields.items() if value}
+    return {field: value for field, value in fields.items() if value}
 
 
 def write_records(path: Path, described: Iterable[tuple[Record, dict[str, Any]]]) -> None:

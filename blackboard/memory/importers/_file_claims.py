@@ -96,7 +96,9 @@ def _is_marked(item: Item, name: str) -> bool:
 
 
 def _giver(item: Item, by: Principal) -> Giver | None:
-    """For a rule that a run stored with less authority than its giver has."""
+    """For a rule that binds only its giver, or that a run stored with less authority than they have."""
+    if _is_marked(item, "binds_only") and by.authority >= Authority.MEMBER:
+        return Giver(item.string("binds_only"), int(min(_speaker(item, by).authority, Authority.AGENT)))
     if not _is_marked(item, "giver"):
         return None
     stated = replace(item, fields=item.fields | {"authority": item.fields["giver"]})
@@ -106,11 +108,11 @@ def _giver(item: Item, by: Principal) -> Giver | None:
 def scopes_for(items: Sequence[Item], scope: str) -> list[str]:
     """Where each item goes. The scopes of an export stay apart, and none is outside `scope`."""
     stated = [item.string("scope") if _is_exported(item) else None for item in items]
-    paths = {checked_scope(one): one.split("/") for one in stated if one}
+    paths = {one: one.split("/") for one in stated if one}
     if len(paths) < 2:
         return [scope] * len(items)
     if all(within(one, scope) for one in paths):
-        return [one or scope for one in stated]
+        return [checked_scope(one or scope) for one in stated]
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*paths.values(), strict=False))))
     return [checked_scope("/".join([scope, *paths[one][shared:]])) if one else scope for one in stated]
 

@@ -146,6 +146,7 @@ class Asked(_Base, stored_as="asked"):
     elapsed: float
     item: int | None = None
     read: Read = _NONE
+    sources: Sources = ()
     memory: str | None = None
     offer: str = ""
     skips: Sequence[str] = ()

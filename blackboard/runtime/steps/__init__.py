@@ -9,15 +9,15 @@ from ._effect_calls import calls_of_run, graph_for
 from ._functions import start
 from ._guard_runs import argument_for_a_guard
 from ._interface import StepRuntime
-from ._invocation import Behind, behind_a_step
-from ._precedents import marks_in, place_in
+from ._invocation import Behind, behind_a_step, with_todays_trust
+from ._precedents import place_in
 from ._promotion import promote
 from ._reuse import Reuse
 from ._review import judge_again
 from ._sets import gather_step
 from ._tool_calls import behind_a_tool_call
 from ._tool_loop import critique_text
-from ._vouchers import Vouchers
+from ._vouchers import Vouchers, marks_in
 
 __all__ = [
     "Behind",
@@ -45,4 +45,5 @@ __all__ = [
     "place_in",
     "promote",
     "start",
+    "with_todays_trust",
 ]

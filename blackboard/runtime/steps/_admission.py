@@ -24,8 +24,9 @@ from ._doubtful_rules import DoubtfulRules
 from ._effect_calls import effect_calls
 from ._guard_runs import Findings, refreshed_sets, run_guards
 from ._interface import StepRuntime, waiting_for
-from ._invocation import Barred, Invocation, Parked
+from ._invocation import Barred, Invocation, Parked, with_todays_trust
 from ._precedents import dossier_on
+from ._prohibitions import rules_quoted
 from ._sets import CurrentSet
 
 
@@ -41,7 +42,7 @@ def needs_gate(rt: StepRuntime, invocation: Invocation) -> bool:
     if invocation.item == rows.WHOLE_LIST or not (spec.effect or invocation.call.within):
         return False
     if spec.floor is not None:
-        behind = invocation.behind()
+        behind = with_todays_trust(invocation.behind(), rt.graph, rt.state)
         if behind.read or any(
             rt.graph.trust.get(one.kind, one.authority) < spec.floor for one in behind.results
         ):
@@ -197,6 +198,7 @@ class _Admission:
         record = CallRecord(self._rt, tx, self._invocation, self._own, dossier, ruling)
         if ruling.outcome == "rejected":
             record.refusal(self._asked, next((answer.request for answer in answers if answer.no), None))
+            self._own.reason_sources.others += rules_quoted(tx, ruling.reasons)
             return Barred(ruling.reason, ruling.said_no, self._own.reason_sources)
         self._rt.recorder.require_grants(tx, self._call)
         self._require_current(tx)

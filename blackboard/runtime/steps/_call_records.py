@@ -14,7 +14,8 @@ from ._arguments import apply_pins
 from ._guard_runs import Findings
 from ._interface import StepRuntime
 from ._invocation import Invocation
-from ._precedents import Dossier, marks_in, place_of
+from ._precedents import Dossier, place_of
+from ._vouchers import marks_in
 
 _SOURCES_SHOWN = 20
 
@@ -130,9 +131,12 @@ class CallRecord:
         call = self.invocation.call
         spec = call.spec
         approvals = list(self.ruling.asks)
-        for grant in filter(None, [*(ask.grant for ask in approvals), *corrections]):
-            agreed = (value for _, value in marks_in(spec, self.found.arguments.values))
-            gate.note_agreed(tx, place_of(rt, spec), agreed, grant)
+        agreed = [value for _, value in marks_in(spec, self.found.arguments.values)]
+        as_requester = dict.fromkeys(corrections, True) | {
+            ask.grant: ask.or_requester for ask in approvals if ask.grant
+        }
+        for yes, own_runs_only in as_requester.items() if agreed else ():
+            gate.note_agreed(tx, place_of(rt, spec), agreed, yes, as_requester=own_runs_only)
         if isinstance(spec, ActionSpec) and is_confirmed and approvals:
             self._stand_on(approvals.pop(0))
         apply_pins(call, self.found.arguments.pins)

@@ -32,7 +32,7 @@ from .._outcomes import Usage
 from ..drivers import Attempt
 from ..journal import rows
 from ._interface import StepRuntime
-from ._prohibitions import prohibitions_on
+from ._prohibitions import prohibitions_on, rules_quoted
 from ._results import results_of_tool
 
 _READINGS_KEPT = 8
@@ -227,16 +227,16 @@ class StepWatch(Reporting):
         """Nobody can be asked in the middle of a step, so a prohibition that is in doubt refuses the call too."""
         rt = self._rt
         spec = rt.graph.spec_for(tool, self._call.spec)
-        found = rt.journal.read(lambda tx: prohibitions_on(rt, tx, spec, as_json(dict(arguments))))
+        found = rt.journal.read(lambda tx: prohibitions_on(rt, tx, spec, [as_json(dict(arguments))]))
         reasons: list[Reason] = [*found.prohibited, *found.doubts]
+        if reasons:
+            self._call.unrecorded.others += rt.journal.read(lambda tx: rules_quoted(tx, reasons[:1]))
         return gate.in_words(reasons[:1]) or None
 
     def ran(self, tool: Tool, arguments: Mapping[str, Any], result: Turn, error: Exception | None) -> None:
         graph = self._rt.graph
-        # A function that the step has made could hand on whatever the step can recall.
-        vouches = graph.declared_as(tool) is not None or not self._call.spec.advice
         spec = graph.spec_for(tool, self._call.spec)
-        results = results_of_tool(graph.name, spec, arguments, result, error, vouches=vouches)
+        results = results_of_tool(graph, self._call.spec, spec, arguments, result, error, vouches=True)
         self._attempt.consulted.append(Consultation(as_json(dict(arguments)), result.text, results))
 
     def _add_quoting(self, memory: str, row: rows.ModelCall, tx: Tx) -> None:

@@ -1,17 +1,17 @@
 """One call of an action, a fan-out's item, a tool or a child run, and the ways in which it can turn out."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from ...actions import ActionSpec
-from ...board import BlackboardError, Entry, NotPerformed, Origin, Wait
+from ...actions import ActionSpec, Graph
+from ...board import BlackboardError, Entry, NotPerformed, Origin, Wait, result_kind
 from ...gate import SaidNo
 from ...memory._claims import Claim
 from .._calls import Call, Result, Unrecorded, accept
 from .._outcomes import Ending, NotStarted, Waiting
 from ..drivers import Skipped, Task
-from ..journal import describe_error, raised, rows
+from ..journal import State, describe_error, raised, rows
 from ._arguments import Arguments, action_arguments, apply_pins
 from ._functions import gather, start
 from ._interface import StepRuntime
@@ -88,10 +88,30 @@ def behind_a_step(call: Call) -> Behind:
     else:
         own = set(call.read)
     return Behind(
-        own.union(*(entry.memories for entry in entries)),
+        # What a person typed in reply is their own, whatever advice had worded the question.
+        own.union(*(entry.memories for entry in entries if not (entry.given and entry.made_by))),
         [one for entry in entries for one in entry.sources],
         entries,
     )
+
+
+def with_todays_trust(behind: Behind, graph: Graph, state: State) -> Behind:
+    """Add the actions that have a `trust=` now, and had none when their results were recorded."""
+    if not graph.has_trusted_actions:
+        return behind
+    known = {origin.kind for origin in behind.results}
+    late = []
+    todo = list(behind.entries)
+    seen = set(todo)
+    for entry in (entry for entry in todo if not entry.given):
+        kind = result_kind(graph.name, entry.made_by)
+        if kind not in known and entry.made_by in graph.specs and kind in graph.trust:
+            late.append(Origin(kind, graph.trust[kind]))
+        made = state.made.get(entry.node)
+        if not (made and made.row.gated):
+            todo += (fresh := [parent for parent in entry.parents if parent not in seen])
+            seen.update(fresh)
+    return replace(behind, results=[*behind.results, *late])
 
 
 class Invocation:

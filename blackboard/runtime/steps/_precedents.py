@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ... import gate
-from ...actions import Kind, Spec
-from ...board import Entry, marked_values
+from ...actions import Spec
+from ...board import Entry
 from ...gate import FLOOR_KEY, LedgerQuery, MarkedValue, Objection, Place, Precedents, ProposedCall, Who
 from ...memory._prohibitions import keys_in
 from ...memory._results import words_in
@@ -15,9 +15,9 @@ from .._calls import Call, idempotency_key
 from ..journal import State, mark_of, rows
 from ._guard_runs import Findings
 from ._interface import StepRuntime
-from ._invocation import Invocation
+from ._invocation import Invocation, with_todays_trust
 from ._prohibitions import prohibitions_on, report_idle, unreadable_rules
-from ._vouchers import Vouchers, with_origin
+from ._vouchers import Vouchers, marks_in, with_origin
 
 _SHORTEST_TO_FIND = 4
 
@@ -47,7 +47,7 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
     spec = call.spec
     data = found.arguments.data
     requester = rt.principal
-    behind = invocation.behind()
+    behind = with_todays_trust(invocation.behind(), rt.graph, rt.state)
     # The yes to a whole list was a yes in spite of the sources behind it.
     floor = None if call.confirmed and invocation.item != rows.WHOLE_LIST and call.spec.each else spec.floor
     sources = gate.sources_of_a_call(tx, behind.read, behind.results, requester, rt.graph.trust)
@@ -61,16 +61,16 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
             rt.root_id,
             place_of(rt, spec),
             floor,
-            rt.graph.trust,
+            rt.graph,
             behind.read,
             behind.entries,
         )
         if invocation.item != rows.WHOLE_LIST:
             marked = [vouchers.voucher_for(*mark) for mark in marks_in(spec, found.arguments.values)]
         values = [one.value for one in marked if not one.vouched] or list(_telling_values(data))
-        weak, holding = gate.with_quotes(tx, weak, values, requester, rt.thread)
+        weak, holding = gate.with_quotes(tx, weak, values, requester, runs.find(tx, rt.root_id))
         marked = [with_origin(one, holding) for one in marked]
-    banned = prohibitions_on(rt, tx, spec, data)
+    banned = prohibitions_on(rt, tx, spec, _each_call(invocation, data))
     report_idle(rt, tx, banned.others)
     nos, repeats, people = gate.earlier_calls(tx, _as_in_the_ledger(rt, tx, invocation, data))
     offers = {one.offer.key: one.offer.ttl for one in found.verdicts if one.offer} | (
@@ -86,8 +86,9 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
         marked=marked,
     )
     if call.confirmed and invocation.item != rows.WHOLE_LIST and spec.each:
-        # Whoever confirmed the list was asked about these.
-        precedents = replace(precedents, doubts=list(dict.fromkeys(found.doubts)), objections=[])
+        shown = _doubts_shown_with_the_list(rt)
+        unseen = [one for one in precedents.doubts if one in found.doubts or one.rule not in shown]
+        precedents = replace(precedents, doubts=unseen, objections=[])
     rules: list[gate.Prohibited | gate.Doubted] = [*precedents.prohibited, *precedents.doubts]
     proposed = ProposedCall(
         spec.name,
@@ -99,19 +100,6 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
         rt.host.world.precedents(invocation.item, precedents),
     )
     return Dossier(proposed, gate.weakest(sources), [*people, *(one.rule for one in rules)])
-
-
-def marks_in(spec: Spec, values: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Each `Vouched` value of a call, with its argument."""
-    if not spec.has_marks:
-        return []
-    given = (param for param in spec.params if param.name in values and values[param.name] != param.default)
-    hints = ((param, list[param.cls] if param.kind is Kind.ALL else param.cls) for param in given)  # type: ignore[name-defined]
-    return list(
-        dict.fromkeys(
-            mark for param, hint in hints for mark in marked_values(hint, values[param.name], param.name)
-        )
-    )
 
 
 def _telling_values(arguments: Mapping[str, Any]) -> Iterator[str]:
@@ -153,3 +141,16 @@ def objections_behind(rt: StepRuntime, call: Call) -> list[Objection]:
         for step, who in start.objections.items()
         if start.under_objection or step in steps
     ]
+
+
+def _each_call(invocation: Invocation, arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    each = invocation.call.spec.each
+    if each and invocation.item == rows.WHOLE_LIST:
+        return [{**arguments, each.name: item} for item in arguments[each.name]]
+    return [arguments]
+
+
+def _doubts_shown_with_the_list(rt: StepRuntime) -> set[str]:
+    asked = rt.state.current.call_requests.get(rows.WHOLE_LIST, ())
+    shown = (Precedents.from_json((row.content or {}).get("precedents")) for row in asked)
+    return {doubt.rule for one in shown for doubt in one.doubts}

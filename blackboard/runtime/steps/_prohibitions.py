@@ -1,17 +1,18 @@
 """Hold a call against the prohibitions in its scope, and against the rules that its guards can no longer read."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...actions import Spec
-from ...board import Authority, visible_from
-from ...gate import Doubted, Prohibited
+from ...board import Authority, Origin, visible_from
+from ...gate import Doubted, Prohibited, Reason
 from ...memory._known_rules import UNREADABLE, why_idle
 from ...memory._prohibitions import Ban, ban_in, keys_in
 from ...memory._rows import giver_of, origin_of
 from ...memory._rules import Rule, RuleFloor, rules_among, tool_mark
+from ...memory._sources import origins_of
 from ...models import name_for_models
 from ...store import Tx, Where, records
 from .._outlines import argument_names
@@ -29,7 +30,8 @@ class Prohibitions:
     """Those that name some other tool."""
 
 
-def prohibitions_on(rt: StepRuntime, tx: Tx, spec: Spec, arguments: Mapping[str, Any]) -> Prohibitions:
+def prohibitions_on(rt: StepRuntime, tx: Tx, spec: Spec, calls: Sequence[Mapping[str, Any]]) -> Prohibitions:
+    """`calls` has the arguments of one call, or of each item of a list that is confirmed as a whole."""
     found = Prohibitions()
     scope = rt.journal.scope
     if not records.any_prohibition(tx, visible_from(scope)):
@@ -41,16 +43,16 @@ def prohibitions_on(rt: StepRuntime, tx: Tx, spec: Spec, arguments: Mapping[str,
         ban = ban_in(row)
         why = None
         if ban is None:
-            if row.subject == tool_mark(spec.name) or (row.subject is None and spec.effect):
+            if row.subject in (None, tool_mark(spec.name)):
                 why = rule.doubt
         elif not (ban.names(spec.name) or ban.names(name_for_models(spec.name))):
             found.others[row.id] = ban
-        elif ban.covers(arguments) and rule.doubt is None:
+        elif any(map(ban.covers, calls)) and rule.doubt is None:
             found.prohibited.append(Prohibited(row.id, giver_of(row).name or "someone", row.text))
-        elif ban.covers(arguments):
+        elif any(map(ban.covers, calls)):
             why = rule.doubt
         elif not ban.is_a_glob and (
-            unknown := ban.unknown_argument([*argument_names(spec), *keys_in(arguments)])
+            unknown := ban.unknown_argument([*argument_names(spec), *keys_in(list(calls))])
         ):
             why = f"{spec.name} has no argument {unknown!r}"
         if why:
@@ -65,6 +67,12 @@ def _binds(rt: StepRuntime, rule: Rule) -> bool:
     return requester is not None and any(
         one.given_by.name == requester.name for one in origin_of(rule.row)[0]
     )
+
+
+def rules_quoted(tx: Tx, reasons: Iterable[Reason]) -> list[Origin]:
+    """A refusal gives the model a rule's words, which are then a source like any other."""
+    ids = [reason.rule for reason in reasons if isinstance(reason, Prohibited | Doubted)]
+    return [origin for row in records.load(tx, ids).values() for origin in origins_of(row)]
 
 
 def unreadable_rules(rt: StepRuntime, tx: Tx, spec: Spec) -> Iterator[Doubted]:

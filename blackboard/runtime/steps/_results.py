@@ -1,16 +1,18 @@
 """What a tool or an action brings in from outside, as sources for whatever comes after it."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from ...actions import ActionSpec, ToolSpec
+from ...actions import ActionSpec, Graph, Kind, Spec, ToolSpec
 from ...board import attribute_of, result_kind
 from ...memory._results import NewResult
 from ...models import Turn, brings_words
 
 
 def results_of_tool(
-    agent: str,
+    graph: Graph,
+    step: Spec,
     spec: ToolSpec,
     arguments: Mapping[str, Any],
     result: Turn,
@@ -30,7 +32,11 @@ def results_of_tool(
         return []
     named = arguments.get(spec.source_from or "")
     names = list(named) if isinstance(named, list | tuple | set) and named else [named]
-    kind = result_kind(agent, spec.name)
+    kind = result_kind(graph.name, spec.name)
+    if spec not in graph.gated_calls.values() and graph.declared_as(spec.tool) is None:
+        # It must not get the trust of a declared tool with the same name.
+        kind = result_kind(f"{graph.name}/{step.name}", spec.name)
+        vouches = vouches and not _may_use_its_step(spec, step)
     return [
         NewResult(
             kind,
@@ -41,6 +47,12 @@ def results_of_tool(
         )
         for name in names
     ]
+
+
+def _may_use_its_step(tool: ToolSpec, step: Spec) -> bool:
+    """A function that a step has made could hand on whatever the step can recall, or have a model write."""
+    is_plain = inspect.isfunction(tool.body.call) and tool.body.call.__closure__ is None
+    return not is_plain and (bool(step.advice) or any(param.kind is Kind.CONTEXT for param in step.params))
 
 
 def results_of_action(agent: str, spec: object) -> list[NewResult]:

@@ -224,10 +224,10 @@ class _ToolInvocation(Invocation):
         # An effect's advice is only for its wording. The model reads none of it, unless the result repeats some.
         if not call.spec.effect or brings_words(result, error, self._spec.constants):
             step.read |= call.read
-        could_recall = call.spec.advice if self._spec in step.spec.tools else step.spec.advice
-        vouches = not (could_recall or call.used_a_model or self._changes)
+        vouches = not (call.spec.advice or call.used_a_model or self._changes)
         call.unrecorded.results += results_of_tool(
-            self.rt.graph.name,
+            self.rt.graph,
+            step.spec,
             self._spec,
             self._written or {},
             result,

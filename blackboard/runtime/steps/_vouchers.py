@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from ... import gate
-from ...board import Authority, Entry, Origin, result_kind, visible_from
+from ...actions import Graph, Kind, Spec
+from ...board import Authority, Entry, Origin, marked_values, result_kind, visible_from
 from ...gate import MarkedValue, Passed, Place, Returned, Source
 from ...memory._results import words_in, words_of
 from ...memory._rows import is_live, origin_of
@@ -16,6 +17,7 @@ from ...memory._sources import is_model_written
 from ...memory._threads import source_of
 from ...store import Tx, Where, journal, ledger, records, runs
 from ...store.journal import StoredRow
+from ...store.ledger import LedgerEntry
 from ..journal import State, read_state, rows
 
 _OWN_WORDS = "the requester's own words"
@@ -32,7 +34,7 @@ class Vouchers:
     root_id: str
     place: Place
     floor: Authority
-    trust: Mapping[str, Authority]
+    graph: Graph
     read: Collection[str]
     """The records behind the call."""
     entries: Iterable[Entry]
@@ -50,9 +52,12 @@ class Vouchers:
         ):
             if found := find(value):
                 return MarkedValue(argument, value, True, *found)
-        return MarkedValue(argument, value, False)
+        echoed = any(isinstance(one, Returned) and gate.names(value, one.words) for one in self._history)
+        return MarkedValue(argument, value, False, echoed=echoed)
 
     def _in_own_words(self, value: str) -> tuple[str, str | None] | None:
+        if self._was_denied(value):
+            return None
         root = self.state if self.run_id == self.root_id else read_state(self.tx, self.root_id)
         inputs = (row.content for row in root.rows if isinstance(row, rows.Input) and not row.from_thread)
         if gate.names(value, words_in(list(inputs))):
@@ -71,15 +76,21 @@ class Vouchers:
         return None
 
     def _meets_the_floor(self, read: Collection[str], results: Iterable[Origin] = ()) -> bool:
-        sources = gate.sources_of_a_call(self.tx, read, results, self.state.requester, self.trust)
+        sources = gate.sources_of_a_call(self.tx, read, results, self.state.requester, self.graph.trust)
         # A message's attachment is no part of its words.
         return not gate.under(
             self.floor, (one for one in sources if not (one.kind.startswith("attachment") and one.id))
         )
 
     def _in_records(self, value: str) -> tuple[str, str | None] | None:
+        requester = self.state.requester
         for row in records.load(self.tx, self.read).values():
-            usable = is_live(row, self.tx.now) and not is_model_written(row)
+            is_own_turn = requester and row.role == "user" and row.speaker == requester.name
+            usable = (
+                is_live(row, self.tx.now)
+                and not is_model_written(row)
+                and not (is_own_turn and self._was_denied(value))
+            )
             if usable and gate.names(value, words_of(self.tx, row)) and self._meets_the_floor([row.id]):
                 return gate.name_of_source(row), row.id
         return None
@@ -88,7 +99,8 @@ class Vouchers:
         todo = list(self.entries)
         seen = set(todo)
         for entry in todo:
-            if gate.names(value, words_in(entry.value)) and self._may_vouch(entry, value):
+            is_an_input = not entry.made_by and self.run_id == self.root_id
+            if not is_an_input and gate.names(value, words_in(entry.value)) and self._may_vouch(entry, value):
                 own = next(
                     (
                         one.record
@@ -109,7 +121,7 @@ class Vouchers:
             return not any(map(is_model_written, records.load(self.tx, entry.memories).values()))
         # An action with `trust=` is like a tool, and its inputs are like a tool's arguments.
         made = self.state.made.get(entry.node)
-        trusted = self.trust.get(result_kind(self.place.agent, entry.made_by), -1) >= self.floor
+        trusted = self.graph.trust.get(result_kind(self.place.agent, entry.made_by), -1) >= self.floor
         if not (trusted and made) or made.row.by_model or made.row.read:
             return False
         return not any(gate.was_passed(value, list(words_in(parent.value))) for parent in entry.parents)
@@ -153,14 +165,38 @@ class Vouchers:
             for event in _events(row, vouching)
         ]
         # The ledger outlives a journal that was purged or pruned, and has the arguments of actions too.
-        for entry in ledger.in_thread(tx, scopes, root.thread, _LEDGER_STATES) if root.thread else ():
-            timed.append(((entry.at, entry.place or 0, math.inf), Passed(list(words_in(entry.arguments)))))
+        for entry in self._ledger:
+            timed.append(((entry.at, entry.place or 0, math.inf), Passed(self._unvouched_in(entry))))
         return [event for _, event in sorted(timed, key=lambda pair: pair[0])]
+
+    @cached_property
+    def _ledger(self) -> list[LedgerEntry]:
+        root = runs.find(self.tx, self.root_id)
+        entries = (
+            ledger.in_thread(self.tx, visible_from(root.scope), root.thread, _LEDGER_STATES)
+            if root.thread
+            else []
+        )
+        return [entry for entry in entries if entry.at <= self.until]
+
+    def _unvouched_in(self, entry: LedgerEntry) -> list[str]:
+        """The marked values of a call that was made have passed the gate."""
+        spec = self.graph.gated_calls.get(entry.name)
+        made = spec and entry.arguments and entry.state in ("performed", "unknown")
+        vouched = {value for _, value in marks_in(spec, entry.arguments or {})} if spec and made else set()
+        return [word for word in words_in(entry.arguments) if word not in vouched]
+
+    def _was_denied(self, value: str) -> bool:
+        """The requester's words then vouch for it no more, since people quote a false account to warn of it."""
+        denied = (entry for entry in self._ledger if entry.state in ("denied", "overruled"))
+        return any(gate.names(value, words_in(entry.arguments)) for entry in denied)
 
     def _vouching(self, stored: Sequence[StoredRow]) -> set[tuple[str, int, str]]:
         """The trusted results that may vouch, each as its row and its id."""
         origins = [Origin(*one) for row in stored for one in json.loads(row.facts).get("sources", ())]
-        trusted = [one.record for one in origins if self.trust.get(one.kind, one.authority) >= self.floor]
+        trusted = [
+            one.record for one in origins if self.graph.trust.get(one.kind, one.authority) >= self.floor
+        ]
         notes = {
             row.id: origin_of(row)[1]
             for row in records.load(self.tx, trusted).values()
@@ -188,3 +224,16 @@ def with_origin(marked: MarkedValue, holding: Mapping[str, Source]) -> MarkedVal
     if marked.vouched or (source := holding.get(marked.value)) is None:
         return marked
     return replace(marked, found_in=source.name, source=source.id or None)
+
+
+def marks_in(spec: Spec, values: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each `Vouched` value of a call, with its argument."""
+    if not spec.has_marks:
+        return []
+    given = (param for param in spec.params if param.name in values and values[param.name] != param.default)
+    hints = ((param, list[param.cls] if param.kind is Kind.ALL else param.cls) for param in given)  # type: ignore[name-defined]
+    return list(
+        dict.fromkeys(
+            mark for param, hint in hints for mark in marked_values(hint, values[param.name], param.name)
+        )
+    )

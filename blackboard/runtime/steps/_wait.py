@@ -35,7 +35,18 @@ def ask_for_value(
     def ask(tx: Tx) -> None:
         words = {"question": wait.question} | ({"requester": requester.name} if requester else {})
         timeout = seconds(wait.timeout, "timeout=")
-        rt.recorder.ask(tx, call, "value", terms, words, timeout, item=0, read=call.read, code=call.spec.code)
+        rt.recorder.ask(
+            tx,
+            call,
+            "value",
+            terms,
+            words,
+            timeout,
+            item=0,
+            read=call.read,
+            sources=call.unrecorded.origins,
+            code=call.spec.code,
+        )
 
     rt.recorder.remembering(call, claims, ask, audited=True)
     assert rt.state.current.request

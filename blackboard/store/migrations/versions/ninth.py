@@ -48,7 +48,7 @@ def upgrade() -> None:
             root = runs[root.parent]
         rows = list(connection.execute(_ROWS, {"run": run.id}))
         _add_sources(connection, run, root, rows)
-        if root.status in ("running", "waiting", "stopped"):
+        if root.id in places or root.status in ("running", "waiting", "stopped"):
             _note_requests(connection, root, starts[root.id], rows, ledger)
     if ledger:
         table = sa.table("ledger", *map(sa.column, next(iter(ledger.values()))))
@@ -259,21 +259,35 @@ def _entry(key: str, run_id: str, scope: str, at: float) -> dict[str, Any]:
 
 def _note_what_was_lifted(connection: sa.Connection) -> None:
     """A rule that a person revoked or replaced is not in doubt."""
-    lift = sa.text("UPDATE records SET lifted = :authority WHERE id = :id AND type IS NOT NULL")
-    endings = "SELECT kind, subject, facts FROM audit WHERE kind IN ('revoke', 'supersede', 'rescind')"
-    for kind, subject, text in connection.execute(sa.text(endings)).all():
+    endings = "SELECT kind, subject, facts, actor FROM audit WHERE kind IN ('revoke', 'supersede', 'rescind')"
+    for kind, subject, text, actor in connection.execute(sa.text(endings)).all():
         facts = json.loads(text)
-        roots = facts.get("roots", [subject])
-        authority: int | None = _OWNER
-        if kind == "supersede":
-            authority = _authority_to_replace(connection, facts.get("by", ""))
-        elif kind == "revoke":
-            roots = [*roots, *_citing(connection, roots)]
-        if authority is not None:
-            connection.execute(lift, [{"id": id, "authority": authority} for id in roots])
+        for root in facts.get("roots", [subject]):
+            if kind == "supersede":
+                _lift(connection, root, _authority_to_replace(connection, facts.get("by", "")), None)
+            elif kind == "rescind":
+                _lift(connection, root, _OWNER, actor)
+            else:
+                # All that is known of the revoker's authority is that it was enough for what they revoked.
+                least = connection.scalar(
+                    sa.text("SELECT authority FROM records WHERE id = :id"), {"id": root}
+                )
+                for id in (root, *_citing(connection, [root])):
+                    _lift(connection, id, least, actor)
     # These came too late to hold their keys.
     outdated = "state = 'superseded' AND ended = created AND run_id IS NULL AND source NOT LIKE 'file:%'"
     connection.execute(sa.text(f"UPDATE records SET lifted = authority WHERE lifted IS NULL AND {outdated}"))
+
+
+def _lift(connection: sa.Connection, id: str, authority: int | None, actor: str | None) -> None:
+    ended = sa.text("SELECT * FROM records WHERE id = :id AND type IS NOT NULL AND ended IS NOT NULL")
+    if authority is None or (row := connection.execute(ended, {"id": id}).first()) is None:
+        return
+    first = json.loads(row.origin)["supports"][0]
+    if actor and actor == first.get("giver", _own_giver(first))[0]:
+        authority = max(authority, row.giver)
+    update = sa.text("UPDATE records SET lifted = :authority WHERE id = :id")
+    connection.execute(update, {"id": id, "authority": max(authority, row.lifted or 0)})
 
 
 def _authority_to_replace(connection: sa.Connection, successor: str) -> int | None:
@@ -363,7 +377,7 @@ def _add_result(connection: sa.Connection, root: Any, row: Any, tool: str) -> st
 def _note_requests(
     connection: sa.Connection, root: Any, start: dict[str, Any], rows: list[Any], ledger: dict[str, Any]
 ) -> None:
-    """For a run that may yet go on: who may answer its questions, and the calls to which a person said no."""
+    """For an unfinished run or a thread's turn: who may answer its questions, and the calls that were denied."""
     for row in (row for row in rows if row.kind in ("asked", "call_asked")):
         facts = json.loads(row.facts)
         request = connection.execute(
@@ -379,9 +393,19 @@ def _note_requests(
         entry = ledger.setdefault(key, _entry(key, root.id, root.scope, row.at))
         who = [terms[name] for name in ("role", "min_authority", "quorum", "not_speaker")]
         entry.update(name=facts["tool"], who=json.dumps(who), in_a_loop=facts["tool"] != facts["step"])
+        if request.state == "approved" and entry["thread"]:
+            _settle_nos(ledger, entry)
         if is_denied:
             mark = digest(facts["tool"], _decoded(connection, request.content).get("arguments"))[:32]
             entry.update(state="denied", request=request.id, mark=mark, effect=facts["effect"])
+
+
+def _settle_nos(ledger: dict[str, Any], approved: dict[str, Any]) -> None:
+    for entry in ledger.values():
+        if entry["state"] == "denied" and all(
+            entry[one] == approved[one] for one in ("thread", "name", "who")
+        ):
+            entry["state"] = "overruled"
 
 
 def _keep_for_the_requester(
