@@ -32,7 +32,7 @@ from ..board import (
 from ..store import EVERYWHERE, PROHIBITION, RESULT, Edge, Tx, Where, audit, forks, link, new_id, records
 from ..store.records import StoredRecord
 from ..store.terms import indexed, shelf_of
-from ._doubts import outdate_earlier_claims, said_again
+from ._doubts import ask_for_review, outdate_earlier_claims, said_again
 from ._keys import is_outdated, lifts_by_replacing, settle_key
 from ._kinds import Episode, Prohibition
 from ._known_rules import is_a_rule
@@ -391,7 +391,7 @@ def rewrite_on_remaining_supports(
         if len(supports) < 2 or not is_live(row, tx.now):
             continue
         found = records.load(tx, union(support.evidence for support in supports))
-        if left := [one for one in supports if _stands(one, found, tx.now) and one.run not in erased_runs]:
+        if left := [one for one in supports if _stands(tx, one, found) and one.run not in erased_runs]:
             notes.pop("quote", None)
             notes.pop("giver_was", None)
             again = unstored_copy(
@@ -405,11 +405,31 @@ def rewrite_on_remaining_supports(
             )
             insert(tx, again, left[0])
             link_later(tx, again.id, left[0], left[1:])
+            evidence = union(one.evidence for one in left)
+            ask_for_review(tx, {again.id: id for id in evidence if found[id].state == "revoked"})
 
 
-def _stands(support: Support, found: Mapping[str, StoredRecord], now: float) -> bool:
-    unrevoked = all(id in found and found[id].state != "revoked" for id in support.evidence)
-    return unrevoked and all(is_live(found[id], now) for id in support.cited)
+def _stands(tx: Tx, support: Support, found: Mapping[str, StoredRecord]) -> bool:
+    for id in support.evidence:
+        row = found.get(id)
+        if row is None or row.state == "erased":
+            return False
+        has_ended = row.state == "revoked" or (id in support.cited and not is_live(row, tx.now))
+        if support.confirms:
+            # A person's word outlasts weaker evidence.
+            if has_ended and _authority_left(tx, row) >= support.authority:
+                return False
+        elif has_ended or row.authority < support.authority:
+            return False
+    return True
+
+
+def _authority_left(tx: Tx, row: StoredRecord) -> int:
+    """An ended record keeps the authority that it had. This is what it has without revoked confirmations."""
+    supports, _ = origin_of(row)
+    words = records.load(tx, [one.evidence[-1] for one in supports[1:] if one.confirms])
+    revoked = {id for id, word in words.items() if word.state == "revoked"}
+    return max(one.authority for one in supports if not (one.confirms and one.evidence[-1] in revoked))
 
 
 def lock_for(tx: Tx, claim: Claim) -> str:

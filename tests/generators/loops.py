@@ -134,7 +134,7 @@ class History:
             if request.kind == "outcome":
                 self.rt.resolve(request.id, by=OWNER, happened=True)
             elif self.rt.decide(request.id, by=OWNER, approve=self.rng.random() < 0.7).state == "approved":
-                self.approved[request.value["path"], request.value["size"]] += 1
+                self.approved[request.value.get("path"), request.value.get("size")] += 1
 
 
 def holds(seed):

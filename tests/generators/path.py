@@ -301,7 +301,7 @@ def trace(agent, effects, seed, with_memory):
     while run.status is Status.WAITING:
         [request] = rt.pending()
         if request.kind == "value":
-            rt.send(run.id, {"n": 1}, by=OWNER)
+            rt.send(run.id, {"n": 1}, by=OWNER, request=request.id)
         else:
             by = SECOND if request.approvals else OWNER
             rt.decide(request.id, by=by, approve=not request.memories and roll(request.step, {}) % 3 > 0)

@@ -172,6 +172,29 @@ def test_a_confirmation_does_not_outlast_evidence_as_strong_as_itself_or_an_eras
     assert rt.memory.browse(type=Habit) == []
 
 
+@pytest.mark.parametrize("taken_back", [False, True])
+def test_a_confirmed_memory_outlasts_the_confirmation_of_weak_advice_that_it_read(rt, taken_back):
+    words = rt.memory.observe("x", by=STRANGER, source="web")
+    tip = rt.memory.confirm(rt.memory.remember(Tip(statement="tip"), evidence=[words]).id, by=OWNER)
+    rt.memory.confirm(learnt(rt).id, by=OWNER)
+    if taken_back:
+        rt.revoke(words.id, by=STRANGER)
+    rt.revoke(source=f"confirmation:{tip.id}", by=OWNER)
+    [rule] = rt.memory.browse(type=Habit)
+    assert rule.authority is Authority.OWNER
+    assert bool(rule.review) == taken_back
+
+
+def test_a_claim_is_not_written_again_at_the_authority_that_its_evidence_has_lost(rt):
+    tip = rt.memory.confirm(tell(rt, Tip(statement="tip"), STRANGER).id, by=OWNER)
+    rule = rt.memory.remember(Habit(statement="rule"), evidence=[tip])
+    tell(rt, Habit(statement="rule"), OWNER, source="again")
+    rt.revoke(source=f"confirmation:{tip.id}", by=OWNER)
+    rt.revoke(source="again", by=OWNER)
+    assert rt.memory.record(rule.id).state == "revoked"
+    assert rt.memory.browse(type=Habit, min_authority=Authority.AGENT) == []
+
+
 def test_a_weak_revocation_does_not_pass_through_a_confirmed_memory_that_has_since_been_superseded(rt):
     words = rt.memory.observe("x", by=STRANGER, source="web")
     rt.memory.confirm(rt.memory.remember(Tip(statement="tip"), evidence=[words], key="tip").id, by=OWNER)
