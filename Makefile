@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := console,embeddings,mcp,otel,postgres,pydantic-ai,temporal
+EXTRAS := console,embeddings,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
 .PHONY: demo coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError, create_model
 
 from ..board import InputError, Message, explain_invalid
-from ..models import Tool
+from ..models import Tool, values_of
 from ._graph import Graph
 from ._parameters import Function, Kind, Output, Param
 from ._spec import ActionSpec, Guardable, GuardSpec, LoopSpec, Spec, StepSpec, ToolSpec, all_params
@@ -74,7 +74,7 @@ def around_guard(
 def _checked(target: Spec, guards: Sequence[Spec], arguments: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(target, ToolSpec) and target.tool.parameters:
         try:
-            return dict(target.tool.parameters(**arguments))
+            return values_of(target.tool.parameters(**arguments))
         except ValidationError as error:
             raise InputError(f"arguments= does not fit {target.name}: {explain_invalid(error)}.") from error
     for guard, param in ((one, param) for one in guards for param in one.params):

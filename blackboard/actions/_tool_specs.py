@@ -51,6 +51,8 @@ def read_tool_signature(name: str, declaration: Declaration, mistakes: list[str]
             name, {p.name: (p.cls, p.default) for p in body.params if p.kind is Kind.ARGUMENT}
         )
         tool = Tool(function, name, parameters)
+    except InputError as error:
+        raise Mistake(str(error)) from error
     except (PydanticUserError, NameError) as error:
         raise Mistake(
             "a model cannot write one of its parameters as JSON. Give it a plain type, or if it is a service write "

@@ -56,7 +56,9 @@ _OPTIONS: dict[str, tuple[Any, Any]] = {
     ),
     "as_json": (Annotated[bool, typer.Option("--json", help="Print JSON.")], False),
     "model": (
-        Annotated[str | None, typer.Option(help="anthropic:NAME, openai:NAME or openai-chat:NAME.")],
+        Annotated[
+            str | None, typer.Option(help="PROVIDER:NAME, such as anthropic:NAME or openai-chat:NAME.")
+        ],
         None,
     ),
     "name": (Annotated[str | None, typer.Option("--as", help="Who is acting. Default: your login.")], None),

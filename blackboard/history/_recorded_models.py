@@ -47,7 +47,7 @@ class Replies:
         return Models([_RecordedModel(self, item)] * self._chain)
 
     def reply_to(self, prompt: Prompt, item: int | None) -> Reply:
-        played = [n for n, turn in enumerate(prompt.turns) if turn.native == _PLAYED]
+        played = [n for n, turn in enumerate(prompt.turns) if _PLAYED in (turn.native or ())]
         added = "\n\n".join(turn.text for turn in prompt.turns[played[-1] + 1 :]) if played else prompt.text
         sent = without_format(added)
         mine = [one for one in self._left if one.item == item]
@@ -67,7 +67,7 @@ class Replies:
             ToolCall(f"call_{n}", name_for_models(name), arguments)
             for n, (name, arguments) in enumerate(found.tool_calls)
         )
-        return Reply(Turn("assistant", found.reply, calls, native=_PLAYED), found.stop)
+        return Reply(Turn("assistant", found.reply, calls, native=[_PLAYED]), found.stop)
 
     def _miss(self, sent: str, left: list[RecordedReply]) -> NoReturn:
         if not left and self._error:

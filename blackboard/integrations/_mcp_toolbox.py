@@ -1,28 +1,19 @@
 """Use an MCP server's tools."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+import httpx2
 from mcp import Client, StdioServerParameters, types
 from pydantic import BaseModel
 
 from ..actions import Agent
-from ..board import (
-    Authority,
-    InputError,
-    NotPerformed,
-    Part,
-    StepError,
-    attachment,
-    of_this_run,
-    parse_json,
-    validated,
-)
+from ..board import Authority, InputError, NotPerformed, StepError, is_amount, of_this_run
 from ..models import ToolError, background_loop, submit
-from ._mcp_connection import Connection
+from ._mcp_connection import Address, Connection
+from ._mcp_results import for_a_model, text_of, value_of
 
 T = TypeVar("T")
 
@@ -35,10 +26,21 @@ class Toolbox:
             over stdio; or anything else that `mcp.Client` takes, such as `StdioServerParameters` with an `env`.
         read_only: The tools that change nothing. Every other is an effect. The server's own hints are not believed.
         trust: The authority of what the server returns. By default it is `UNTRUSTED`, whatever the agent's `trust=`.
+        headers: Sent with every request to a URL, such as `{"Authorization": "Bearer ..."}`.
+        auth: An `httpx2.Auth` for a URL, such as the `mcp` package's OAuth provider.
+        timeout: The seconds that the server has to accept a connection, and to list its tools. A call is bounded by
+            its own `timeout=`.
     """
 
     def __init__(
-        self, address: Any, *, read_only: Collection[str] = (), trust: Authority | None = None
+        self,
+        address: Any,
+        *,
+        read_only: Collection[str] = (),
+        trust: Authority | None = None,
+        headers: Mapping[str, str] | None = None,
+        auth: Any = None,
+        timeout: float = 30,
     ) -> None:
         if not isinstance(trust, Authority | None):
             raise InputError(f"trust={trust!r} is not an authority. Pass one such as Authority.OWNER.")
@@ -49,7 +51,15 @@ class Toolbox:
             raise InputError(
                 f'{address!r} is not an MCP server. Give a URL, or a command such as ["python", "server.py"].'
             )
-        self._address = address
+        if (headers or auth) and not isinstance(address, str):
+            raise InputError("headers= and auth= go with a URL. Give a command's secrets in its env=.")
+        if not isinstance(auth, httpx2.Auth | None):
+            raise InputError(
+                'auth= takes an httpx2.Auth. For a token, pass headers={"Authorization": "Bearer ..."}.'
+            )
+        if not (is_amount(timeout) and timeout > 0):
+            raise InputError(f"timeout={timeout!r} must be a number of seconds.")
+        self._address = Address(address, headers, auth, timeout)
         self._read_only = frozenset([read_only] if isinstance(read_only, str) else read_only)
 
     def action(
@@ -68,7 +78,7 @@ class Toolbox:
             raise InputError(f"{tool} is an effect unless the Toolbox lists it in read_only=. Drop effect=.")
 
         async def step(arguments: BaseModel) -> BaseModel:
-            return _value(makes, await self._call(tool, _without_unset(arguments)))
+            return value_of(makes, await self._call(tool, _without_unset(arguments)))
 
         step.__name__ = tool
         step.__annotations__ = {"arguments": takes, "return": makes}
@@ -87,6 +97,7 @@ class Toolbox:
 
         Raises:
             InputError: `options` or `read_only` names a tool that the server does not have.
+            NotPerformed: The server could not be reached, or did not answer in time.
         """
         listed = submit(background_loop(), partial(self._listed, options)).result()
         if any("effect" in given for given in options.values()):
@@ -107,7 +118,10 @@ class Toolbox:
         return [self._function(tool) for tool in await self._listed() if tool.name in self._read_only]
 
     async def _listed(self, named: Iterable[str] = ()) -> list[types.Tool]:
-        listed = await self._use(_listing)
+        try:
+            listed = await self._use(lambda client: asyncio.wait_for(_listing(client), self._address.timeout))
+        except TimeoutError:
+            raise self._address.silent() from None
         if missing := sorted(self._read_only.union(named) - {tool.name for tool in listed}):
             known = ", ".join(tool.name for tool in listed)
             raise InputError(f"The server has no tool {missing[0]!r}. Choose from {known}.")
@@ -116,7 +130,7 @@ class Toolbox:
     def _function(self, tool: types.Tool) -> Callable[..., Any]:
         async def call(**arguments: Any) -> Any:
             try:
-                return _for_a_model(await self._call(tool.name, arguments))
+                return for_a_model(await self._call(tool.name, arguments))
             except (StepError, NotPerformed) as error:
                 # For an effect, these two say whether it may have happened.
                 if tool.name not in self._read_only:
@@ -132,7 +146,7 @@ class Toolbox:
     async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         result = await self._use(lambda client: client.call_tool(tool, arguments))
         if result.is_error:
-            raise StepError(f"{tool} reported an error: {_text(result)[:1000]}")
+            raise StepError(f"{tool} reported an error: {text_of(result)[:1000]}")
         return result
 
     async def _use(self, work: Callable[[Client], Awaitable[T]]) -> T:
@@ -173,75 +187,3 @@ def _without_unset(arguments: BaseModel) -> Any:
     return kept(
         *(arguments.model_dump(mode="json", by_alias=True, exclude_unset=only) for only in (False, True))
     )
-
-
-def _value(makes: type[BaseModel], result: types.CallToolResult) -> BaseModel:
-    data = result.structured_content
-    fields = list(makes.model_fields)
-    if data is not None:
-        # A server wraps a result that is not an object.
-        wrapped = isinstance(data, dict) and list(data) == ["result"] and "result" not in fields
-        data = data["result"] if wrapped else data
-        return validated(
-            makes, {fields[0]: data} if len(fields) == 1 and not isinstance(data, dict) else data
-        )
-    if len(fields) != 1:
-        return validated(makes, parse_json(_text(result), "The tool's result"))
-    attached = [part for part in _parts(result) if not isinstance(part, str)]
-    takes_it = len(attached) == 1 and makes.model_fields[fields[0]].annotation is type(attached[0])
-    return validated(makes, {fields[0]: attached[0] if takes_it else _text(result)})
-
-
-def _for_a_model(result: types.CallToolResult) -> str | list[Part]:
-    parts = _parts(result)
-    if all(isinstance(part, str) for part in parts):
-        return _text(result)
-    return parts
-
-
-def _text(result: types.CallToolResult) -> str:
-    return "\n".join(part if isinstance(part, str) else f"[{part!r}]" for part in _parts(result))
-
-
-def _parts(result: types.CallToolResult) -> list[Part]:
-    parts = [_part(block) for block in result.content]
-    # A server should repeat a structured result as text, and many only say that they are done.
-    if result.structured_content is not None and not _repeats(parts, result.structured_content):
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    return parts
-
-
-def _repeats(parts: list[Part], structured: Any) -> bool:
-    if isinstance(structured, dict) and "result" in structured:
-        wanted = [structured, structured["result"]]
-    else:
-        wanted = [structured]
-    for text in (part for part in parts if isinstance(part, str)):
-        try:
-            if text in wanted or json.loads(text) in wanted:
-                return True
-        except ValueError:
-            continue
-    return False
-
-
-def _part(block: types.ContentBlock) -> Part:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ResourceLink():
-            return f"[a link to {block.name}: {block.uri}] {block.description or ''}".strip()
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return resource.text
-        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-            return _attached(blob.blob, blob.mime_type or "", str(blob.uri))
-        case types.ImageContent() | types.AudioContent():
-            return _attached(block.data, block.mime_type, "")
-    return f"[a part of the kind {block.type!r}, which cannot be passed on]"
-
-
-def _attached(data: str, media_type: str, name: str) -> Part:
-    try:
-        return attachment(data=data, media_type=media_type, name=name)
-    except InputError as error:
-        return f"[{name or 'a part'} of the type {media_type!r} was left out. {error}]"

@@ -2,13 +2,14 @@
 
 import inspect
 import json
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from .._runtime import Runtime
-from ..actions import Agent, graph_of
+from ..actions import Agent, Param, graph_of
 from ..board import (
     DEFAULT_SCOPE,
     Authority,
@@ -23,7 +24,7 @@ from ..board import (
 )
 from ..history import Run, state_of
 from ..hosting._data import inputs_from, plain
-from ..models import as_object
+from ..models import as_object, name_for_models
 from ..runtime._outcomes import Status
 
 with needs_extra("mcp"):
@@ -55,6 +56,17 @@ class _Resume(_Arguments):
 Handler = Callable[[dict[str, Any]], Awaitable[str]]
 
 
+def _by_property_name(inputs: Sequence[Param]) -> dict[str, Param]:
+    """Clients take only letters, digits and a few signs in a property's name, which `list[Draft]@left` is not."""
+    named: dict[str, Param] = {}
+    for param in inputs:
+        name = name_for_models(re.sub(r"blackboard:|\]", "", param.fact))
+        while name in named:
+            name += "_"
+        named[name] = param
+    return named
+
+
 def server(rt: Runtime, agent: Agent, *, scope: str = DEFAULT_SCOPE, caller: str = "mcp") -> Server[Any]:
     """Offer an agent to MCP clients. Each goal becomes a tool, beside tools to resume, search and observe.
 
@@ -82,7 +94,8 @@ def server(rt: Runtime, agent: Agent, *, scope: str = DEFAULT_SCOPE, caller: str
 
     def goal(name: str) -> Handler:
         async def reach(given: dict[str, Any]) -> str:
-            inputs, named = inputs_from(graph, given, {})
+            data = given if lone else {facts.get(name, name): value for name, value in given.items()}
+            inputs, named = inputs_from(graph, data, {})
             return await report(await rt.arun(agent, *inputs, named=named, scope=scope, goal=name, by=by))
 
         return reach
@@ -106,7 +119,9 @@ def server(rt: Runtime, agent: Agent, *, scope: str = DEFAULT_SCOPE, caller: str
         text = validated(_Observe, given).text
         return (await rt.memory.aobserve(text, by=by, source=f"mcp:{caller}", scope=scope)).id
 
-    fields: dict[str, Any] = {p.fact: (list[p.cls] if p.many else p.cls, None) for p in graph.inputs}  # type: ignore[name-defined]
+    params = _by_property_name(graph.inputs)
+    facts = {name: param.fact for name, param in params.items()}
+    fields: dict[str, Any] = {name: (list[p.cls] if p.many else p.cls, None) for name, p in params.items()}  # type: ignore[name-defined]
     lone = graph.inputs[0] if len(graph.inputs) == 1 and not graph.inputs[0].many else None
     schema = (lone.cls if lone else create_model("Inputs", **fields)).model_json_schema()
     tools: dict[str, tuple[str, Any, Handler]] = {

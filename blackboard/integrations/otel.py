@@ -92,7 +92,7 @@ class _Spans:
                 )
                 if event.outcome == "failed":
                     span.set_status(trace.StatusCode.ERROR)
-                    span.set_attribute("error.type", event.detail.partition(":")[0])
+                    span.set_attribute("error.type", event.error_type)
                 span.end()
             case Judged():
                 attributes = {"blackboard.verdict": event.verdict, "blackboard.memory.id": event.memory or ""}
@@ -110,6 +110,8 @@ class _Spans:
                 parent.set_attribute("blackboard.run.status", event.run.status.value)
                 if event.run.status is Status.FAILED:
                     parent.set_status(trace.StatusCode.ERROR)
+                    error = event.run.error
+                    parent.set_attribute("error.type", type(error).__name__ if error else "_OTHER")
                 self._close(event.run_id)
 
     def _model_call(self, event: ModelOutput, parent: trace.Span | None) -> None:
@@ -141,6 +143,7 @@ class _Spans:
         )
         if event.failed:
             span.set_status(trace.StatusCode.ERROR)
+            span.set_attribute("error.type", event.error_type or "tool_error")
         span.end()
 
     def _start(

@@ -405,8 +405,9 @@ def rewrite_on_remaining_supports(
             )
             insert(tx, again, left[0])
             link_later(tx, again.id, left[0], left[1:])
-            evidence = union(one.evidence for one in left)
-            ask_for_review(tx, {again.id: id for id in evidence if found[id].state == "revoked"})
+            for id in union(one.evidence for one in left):
+                if found[id].state == "revoked":
+                    ask_for_review(tx, {again.id: id})
 
 
 def _stands(tx: Tx, support: Support, found: Mapping[str, StoredRecord]) -> bool:

@@ -1,26 +1,22 @@
 """Calls to models, their tools, and the conversation between them."""
 
-from . import _anthropic, _chat_completions, _failures, _responses
 from ._bridges import background_loop, running_loop, submit, wait_for
 from ._dialogue import Dialogue, FinalAnswer, is_too_long, turns_of, without_format
 from ._failures import Unavailable
 from ._llm import ModelCaller
 from ._roles import Model, Models
 from ._schemas import as_object
+from ._tool_results import ToolError, brings_words, tool_failed, tool_raised, tool_returned
 from ._tool_rounds import TooManyRounds, converse
 from ._tools import (
     BadArguments,
     Tool,
-    ToolError,
     arguments_model,
     as_json,
-    brings_words,
     name_for_models,
-    tool_failed,
-    tool_raised,
-    tool_returned,
     tools_by_name,
     undeclared_tool,
+    values_of,
 )
 from ._turns import carry_out, carry_out_async
 from ._watch import Exchange, Watch
@@ -44,10 +40,6 @@ __all__ = [
     "Turn",
     "Unavailable",
     "Watch",
-    "_anthropic",
-    "_chat_completions",
-    "_failures",
-    "_responses",
     "arguments_model",
     "as_json",
     "as_object",
@@ -66,6 +58,7 @@ __all__ = [
     "tools_by_name",
     "turns_of",
     "undeclared_tool",
+    "values_of",
     "wait_for",
     "without_format",
 ]

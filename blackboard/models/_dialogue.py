@@ -6,7 +6,9 @@ Whoever holds one carries out the tool calls. Its state follows from the turns a
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..board import (
@@ -20,12 +22,14 @@ from ..board import (
     PromptLike,
     validate_count,
 )
+from ._bridges import on_a_thread
 from ._failures import Rejected, Unavailable
+from ._library import LibraryModel
 from ._outputs import Output
 from ._roles import Endpoint, Models
 from ._schemas import strict
 from ._settings import merged, validate_settings
-from ._turns import ContextFull, Steps, take_turn
+from ._turns import ContextFull, Slow, Steps, take_turn
 from ._watch import Watch
 from ._wire import Prompt, Turn
 
@@ -104,17 +108,23 @@ class Dialogue:
         self._failed_tries = 0
         """The replies at the end of the turns that gave no valid answer, each with its request for a repair."""
         self._unsent = 0
+        self._is_checked = False
         self._refused: set[tuple[int, str]] = set()
         """For each model, the parts of a request that it would not take."""
 
-    def check(self, tools: Sequence[dict[str, Any]]) -> None:
+    def _check(self, tools: Sequence[dict[str, Any]]) -> Steps[None]:
         """Raise now if the model or a fallback cannot take a part or a setting, and not when the first is down."""
         for n, model in enumerate(self._chain):
-            if check := getattr(model.provider, "check", None):
-                check(self._prompt(n, tools))
+            if isinstance(model.provider, LibraryModel):
+                if not model.provider.is_loaded:
+                    yield Slow(model.provider.load, partial(on_a_thread, model.provider.load))
+                model.provider.check(self._prompt(n, tools))
+        self._is_checked = True
 
     def ask(self, tools: Sequence[dict[str, Any]], watch: Watch) -> Steps[Turn]:
         """The model's next turn, to be passed to `take`. A fallback continues from the last tool results."""
+        if not self._is_checked:
+            yield from self._check(tools)
         at = self._at
         while True:
             prompt = self._prompt(at, tools)
@@ -159,13 +169,18 @@ class Dialogue:
             self._failed_tries = 0
             return None
         self._failed_tries += 1
+        if not turn.text.strip():
+            with suppress(ValueError):
+                return FinalAnswer(self._value(self._said_beside_its_calls()))
         try:
             return FinalAnswer(self._value(turn.text))
         except ValueError as problem:
             self.turns.append(
                 Turn("user", f"That reply cannot be used: {problem}. {self._instruction}", repair=True)
             )
-            if self._output and self._failed_tries <= REPAIRS:
+            # After a tool has run, asking again is better than failing.
+            worth_a_repair = self._output or any(one.role == "tool" for one in self.turns[self._history :])
+            if worth_a_repair and self._failed_tries <= REPAIRS:
                 return None
             if self._at + 1 < len(self._chain):
                 self._move_to(self._at + 1)
@@ -179,6 +194,13 @@ class Dialogue:
                 f"{name} gave no valid {self._output.name} in {self._failed_tries} tries: {problem}. "
                 "Simplify the type, or use a stronger model."
             ) from problem
+
+    def _said_beside_its_calls(self) -> str:
+        """In the last round. If a call failed, what the model said before it knew that is no answer."""
+        for turn in reversed(self.turns[self._history : -1]):
+            if turn.role != "tool" or turn.failed:
+                return turn.text if turn.calls else ""
+        return ""
 
     def add(self, result: Turn) -> None:
         self.turns.append(result)

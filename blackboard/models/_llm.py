@@ -20,17 +20,9 @@ from ..board import (
 from ._bridges import on_a_thread, wait_for
 from ._dialogue import Dialogue, turns_of
 from ._roles import Models
+from ._tool_results import ToolError, tool_failed, tool_raised, tool_returned
 from ._tool_rounds import TooManyRounds, converse
-from ._tools import (
-    BadArguments,
-    Tool,
-    ToolError,
-    tool_failed,
-    tool_raised,
-    tool_returned,
-    tools_by_name,
-    undeclared_tool,
-)
+from ._tools import BadArguments, Tool, tools_by_name, undeclared_tool
 from ._turns import Slow, Steps, carry_out, carry_out_async
 from ._watch import Watch
 from ._wire import ToolCall, Turn
@@ -82,7 +74,6 @@ class ModelCaller:
         max_rounds = validate_count(options.get("max_rounds", TOOL_ROUNDS), "max_rounds=")
         dialogue = Dialogue(self._models, wanted, turns_of(prompt), options)
         partner = _DirectPartner(tools, self._watch, self._loop)
-        dialogue.check(partner.offered)
         try:
             return (yield from converse(dialogue, partner, max_rounds))
         except TooManyRounds:

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..board import InputError, ModelError, Settings, is_amount
-from ._anthropic import Messages
-from ._chat_completions import Chat
-from ._responses import Responses
+from ._library import LibraryModel
 from ._settings import validate_settings
 from ._wire import Provider
-
-_PROVIDERS = {cls.provider: cls for cls in (Messages, Responses, Chat)}
 
 
 @dataclass(frozen=True)
@@ -23,16 +19,16 @@ class Endpoint:
     native: bool
     settings: Settings
 
-    def dollars(self, sent: int, made: int, cached: Mapping[str, int]) -> float | None:
+    def dollars(self, sent: int, made: int, reported: float | None = None) -> float | None:
         if self.price:
             return (sent * self.price[0] + made * self.price[1]) / 1e6
+        if reported is not None:
+            return reported
         import genai_prices
 
-        usage = genai_prices.Usage(
-            input_tokens=sent, output_tokens=made, **{k: n for k, n in cached.items() if n}
-        )
+        usage = genai_prices.Usage(input_tokens=sent, output_tokens=made)
         try:
-            vendor = self.provider.provider.removesuffix("-chat")
+            vendor = self.provider.provider.removesuffix("-chat").removesuffix("-responses")
             return float(genai_prices.calc_price(usage, self.provider.name, provider_id=vendor).total_price)
         except (LookupError, ValueError):
             return None
@@ -42,8 +38,9 @@ class Model:
     """A model for `Runtime(llm=...)`, with options.
 
     Args:
-        name: `"anthropic:NAME"`, `"openai:NAME"` or `"openai-chat:NAME"`. Or any model object from pydantic-ai.
-        client: Your own client from that provider's SDK, sync or async. Either kind serves every step.
+        name: `"anthropic:NAME"`, `"openai:NAME"`, `"openai-chat:NAME"`, any other `"provider:NAME"` that
+            pydantic-ai knows, or one of its model objects.
+        client: Your own client from the `anthropic` or `openai` SDK, sync or async. Either kind serves every step.
         price: Dollars per million input and output tokens, where the model's price is not known.
         native: With False, schemas go in the prompt alone, for a server that mishandles structured output.
         settings: `temperature`, `reasoning`, `cache` and `extra`, for every call. A call's own override them.
@@ -70,20 +67,16 @@ class Model:
 
 
 def _provider(name: object, client: Any) -> Provider:
-    if isinstance(name, str) and (parts := name.partition(":"))[0] in _PROVIDERS and parts[2]:
-        return _PROVIDERS[parts[0]](parts[2], client)
-    if any(cls.__module__ == "pydantic_ai.models" and cls.__name__ == "Model" for cls in type(name).__mro__):
-        from ._pydantic_ai import PydanticAI
-
-        if client is not None:
-            raise InputError("A pydantic-ai model has its own client. Drop client=.")
-        model: Any = name
-        return PydanticAI(model)
+    is_a_name = isinstance(name, str) and all(name.partition(":"))
+    if is_a_name or any(
+        (cls.__module__, cls.__name__) == ("pydantic_ai.models", "Model") for cls in type(name).__mro__
+    ):
+        return LibraryModel(name, client)
     if isinstance(name, Provider):
         return name
     raise InputError(
-        f"{name!r} is not a model. Write anthropic:NAME, openai:NAME or openai-chat:NAME; for your own client, "
-        'Model("anthropic:NAME", client=client); for another provider, pass a pydantic-ai model object.'
+        f"{name!r} is not a model. Write its provider first, as in anthropic:NAME, openai:NAME or openai-chat:NAME. "
+        'For your own client, write Model("anthropic:NAME", client=client).'
     )
 
 
@@ -120,7 +113,7 @@ class Models:
 
     def require_prices(self) -> None:
         for model in (model for chain in self.roles.values() for model in chain):
-            if model.dollars(1, 1, {}) is None:
+            if model.dollars(1, 1) is None:
                 raise InputError(
                     f"The run has a dollar budget, and the price of {model.provider.name} is unknown. "
                     "Give it as Model(name, price=(input, output)), or budget in tokens."

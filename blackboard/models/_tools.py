@@ -2,39 +2,22 @@
 
 import inspect
 import json
-import logging
 import re
 import typing
-from collections.abc import Callable, Collection, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from ..board import (
-    AuthorityError,
-    File,
-    Image,
-    InputError,
-    NotPerformed,
-    Part,
-    StepError,
-    digest,
-    explain_invalid,
-    is_governed,
-    marked_types,
-)
+from ..board import AuthorityError, InputError, digest, explain_invalid, is_governed, marked_types
 from ._outputs import refuse_grants
-from ._schemas import as_object
-from ._wire import ToolCall, Turn
+from ._schemas import as_object, with_strings_decoded
 
-_MAX_RESULT = 100_000
 _LONGEST_NAME = 64
-_WORDLESS = ("", "null", "true", "false", "[]", "{}")
-_log = logging.getLogger("blackboard.tools")
 
 
 class Tool:
@@ -67,12 +50,17 @@ class Tool:
         if not (schema or parameters):
             parameters = _every_parameter(self.name, function, body, self._fixed)
         self.parameters = parameters
-        self.schema: dict[str, Any] = parameters.model_json_schema() if parameters else schema or {}
-        self.definition = {
-            "name": name_for_models(self.name),
-            "description": inspect.getdoc(inner) or "",
-            "parameters": as_object(self.schema),
-        }
+        self.schema = as_object(parameters.model_json_schema() if parameters else schema or {})
+        self._docstring = inspect.getdoc(inner) or ""
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        """What a model is told of it."""
+        description = self._docstring
+        schema = self.schema
+        if self.parameters and "\n" in description:
+            description, schema = _with_descriptions(description, schema)
+        return {"name": name_for_models(self.name), "description": description, "parameters": schema}
 
     def arguments(self, written: str, on_record: Any = None) -> dict[str, Any]:
         """From the JSON that a model wrote. Raises `BadArguments` with what the model should fix.
@@ -81,9 +69,12 @@ class Tool:
         random id, then stays as it was.
         """
         try:
+            given = json.loads(written or "{}")
+            if (decoded := with_strings_decoded(given, self.schema)) != given:
+                given = decoded
+                written = json.dumps(decoded)
             if self.parameters:
                 return _validated(self.parameters, written or "{}", on_record)
-            given = json.loads(written or "{}")
         except ValidationError as error:
             raise BadArguments(explain_invalid(error)) from error
         except Exception as error:
@@ -101,20 +92,40 @@ class BadArguments(ValueError):
     """What a model wrote does not fit the tool's parameters."""
 
 
-class ToolError(StepError):
-    """An MCP server's own report of an error, which is meant for the model."""
-
-
 def as_json(arguments: dict[str, Any]) -> Any:
     return to_jsonable_python(arguments, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
 
 
+def values_of(arguments: BaseModel) -> dict[str, Any]:
+    """Not `dict(arguments)`, which takes a parameter named `keys` for a method."""
+    return dict(iter(arguments))
+
+
+def _with_descriptions(docstring: str, schema: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Move what a docstring says of each parameter into the schema. A `Field(description=)` wins."""
+    import docstring_parser
+
+    try:
+        parsed = docstring_parser.parse(docstring)
+    except docstring_parser.ParseError:
+        return docstring, schema
+    properties = dict(schema["properties"])
+    moved = [one for one in parsed.params if one.arg_name in properties and one.description]
+    if not moved:
+        return docstring, schema
+    for one in moved:
+        properties[one.arg_name] = {"description": one.description} | properties[one.arg_name]
+    # The parameters that the runtime supplies are no concern of the model's.
+    parsed.meta = [one for one in parsed.meta if one not in parsed.params]
+    return docstring_parser.compose(parsed).strip(), schema | {"properties": properties}
+
+
 def _validated(cls: type[BaseModel], written: str, on_record: Any) -> dict[str, Any]:
-    fresh = dict(cls.model_validate_json(written))
+    fresh = values_of(cls.model_validate_json(written))
     before = on_record and {name: value for name, value in on_record.items() if name in fresh}
     if before and before != as_json(fresh):
         with suppress(ValidationError):
-            pinned = dict(cls.model_validate_json(json.dumps(_filled(json.loads(written), before))))
+            pinned = values_of(cls.model_validate_json(json.dumps(_filled(json.loads(written), before))))
             return pinned if as_json(pinned) == before else fresh
     return fresh
 
@@ -159,8 +170,8 @@ def tools_by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     """Under the names by which a model calls them. Raises `InputError` if one would hide another."""
     found: dict[str, Tool] = {}
     for tool in tools:
-        name = tool.definition["name"]
-        twin = found.setdefault(str(name), tool)
+        name = name_for_models(tool.name)
+        twin = found.setdefault(name, tool)
         if (twin.function, twin.name) != (tool.function, tool.name):
             raise InputError(
                 f"The tools {twin.name} and {tool.name} have one name for a model, {name}. Rename one."
@@ -176,59 +187,19 @@ def name_for_models(name: str) -> str:
     return f"{plain[: _LONGEST_NAME - 9]}_{digest(name)[:8]}"
 
 
-def tool_returned(call: ToolCall, result: object) -> Turn:
-    """A result as the model gets it. Images and files, alone or in a list with strings, stay what they are."""
-    if isinstance(result, Turn):
-        return replace(result, call_id=call.id)
-    listed = list(result) if isinstance(result, list | tuple) else [result]
-    if any(isinstance(one, Image | File) for one in listed):
-        parts: list[Part] = [one if isinstance(one, Image | File) else _text(one) for one in listed]
-        return Turn.of("tool", parts, call_id=call.id)
-    return Turn("tool", _text(result), call_id=call.id)
-
-
-def tool_failed(call: ToolCall, why: str) -> Turn:
-    return Turn("tool", _text(f"Error: {why}"), call_id=call.id, failed=True)
-
-
-def tool_raised(call: ToolCall, error: Exception) -> Turn:
-    """Only errors that are usually worded for a caller keep their text. Any other may hold a password or a path."""
-    if _is_for_the_model(error):
-        return tool_failed(call, f"{type(error).__name__}: {error}"[:5000])
-    _log.warning(
-        "The tool %s raised %s. The model was told only its type.",
-        call.name,
-        type(error).__name__,
-        exc_info=error,
-    )
-    return tool_failed(call, type(error).__name__)
-
-
-def _is_for_the_model(error: Exception) -> bool:
-    return isinstance(error, ValueError | LookupError | FileNotFoundError | NotPerformed | StepError)
-
-
-def brings_words(result: Turn, error: Exception | None, constants: Collection[str]) -> bool:
-    """Whether what goes back to the model holds anything that the tool's own code did not write."""
-    if error is None:
-        return bool(result.parts) or not (result.text in _WORDLESS or result.text in constants)
-    return _is_for_the_model(error) and not (
-        type(error).__str__ is BaseException.__str__ and str(error) in constants
-    )
-
-
-def _text(result: object) -> str:
-    if not isinstance(result, str):
-        result = json.dumps(to_jsonable_python(result, fallback=str, bytes_mode="base64"), ensure_ascii=False)
-    text = result.encode(errors="backslashreplace").decode()
-    if len(text) <= _MAX_RESULT:
-        return text
-    return f"{text[:_MAX_RESULT]}\n(cut at {_MAX_RESULT:,} characters)"
-
-
 def arguments_model(name: str, fields: Mapping[str, Any]) -> type[BaseModel]:
+    for field in fields:
+        if field.startswith("_") or (field.startswith("model_") and hasattr(BaseModel, field)):
+            better = field.strip("_").removeprefix("model_")
+            raise InputError(
+                f"{name} has a parameter {field!r}, a name that pydantic keeps for itself. Rename it, to {better!r} "
+                "for example."
+            )
     config = ConfigDict(extra="forbid", protected_namespaces=())
-    model: type[BaseModel] = create_model(name, __config__=config, **fields)
+    with warnings.catch_warnings():
+        # Parameters such as `schema`, `json` and `copy` hide methods that are never called here.
+        warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
+        model: type[BaseModel] = create_model(name, __config__=config, **fields)
     return model
 
 

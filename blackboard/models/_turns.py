@@ -78,12 +78,7 @@ def take_turn(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, *, has_f
             break
     else:
         raise ModelError(f"{name} paused {_CONTINUATIONS} times in one turn. Ask for less at once.")
-    natives = [turn.native for turn in earlier]
-    native = (
-        [part for one in natives for part in one]
-        if all(isinstance(n, list) for n in natives)
-        else natives[-1]
-    )
+    native = [piece for turn in earlier for piece in turn.native or ()] or None
     return replace(earlier[-1], text=without_thinking("".join(turn.text for turn in earlier)), native=native)
 
 
@@ -98,7 +93,7 @@ def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fall
     attached = sum(not isinstance(part, str) for turn in prompt.turns for part in turn.parts)
     taken = reply.input_tokens or estimate(text) + attached * _TOKENS_PER_ATTACHMENT
     made = reply.output_tokens or estimate(said)
-    dollars = model.dollars(taken, made, reply.cached)
+    dollars = model.dollars(taken, made, reply.dollars)
     took = time.monotonic() - began
     watch.received(
         Exchange(

@@ -29,6 +29,8 @@ class Turn:
     """For a turn with attachments: those and its strings, in order."""
     failed: bool = False
     """For a tool's result: it is an error or a refusal."""
+    error_type: str = ""
+    """For a tool's result: the class of the exception that it raised."""
     model: int = 0
     """For an assistant's turn: the place, among a model and its fallbacks, of the one that wrote it."""
     repair: bool = False
@@ -103,13 +105,13 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Reply:
-    """Token counts are None where the server gave none. `input_tokens` includes the cached ones."""
+    """The counts and the price are None where the server gave none. `input_tokens` includes the cached ones."""
 
     turn: Turn
     stop: Stop = "end"
     input_tokens: int | None = None
     output_tokens: int | None = None
-    cached: dict[str, int] = field(default_factory=dict)
+    dollars: float | None = None
     explanation: str = ""
     """What the provider said of a refusal."""
 

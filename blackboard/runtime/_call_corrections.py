@@ -19,7 +19,7 @@ from ..board import (
     to_json,
     validated,
 )
-from ..models import BadArguments, as_json
+from ..models import BadArguments, as_json, values_of
 from ..store.requests import StoredRequest
 
 
@@ -82,7 +82,7 @@ def _tool_values(spec: ToolSpec, shown: dict[str, Any], named: Mapping[str, Any]
             for name, part in named.items()
         }
         if spec.tool.parameters:
-            after = dict(validated(spec.tool.parameters, shown | merged))
+            after = values_of(validated(spec.tool.parameters, shown | merged))
         else:
             after = spec.tool.arguments(to_json(as_json(shown | merged)))
     except BadArguments as error:

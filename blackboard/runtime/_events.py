@@ -67,11 +67,13 @@ class StepEnded(Event):
         step: Its name.
         outcome: "done", "failed", "refused" if nothing was granted, or "waiting".
         detail: The error, the reason, or what it waits for.
+        error_type: The name of the exception's class, if it failed.
     """
 
     step: str
     outcome: Literal["done", "failed", "refused", "waiting"]
     detail: str = ""
+    error_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,7 @@ class ToolReturned(Event):
         text: The result, as the model reads it.
         failed: Whether it is an error or a refusal.
         call_id: The same as in the `ToolCalled` before it.
+        error_type: The name of the exception's class, if the tool raised one.
     """
 
     step: str
@@ -191,6 +194,7 @@ class ToolReturned(Event):
     text: str
     failed: bool
     call_id: str
+    error_type: str = ""
 
 
 @dataclass(frozen=True)

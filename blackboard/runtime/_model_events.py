@@ -47,7 +47,9 @@ class Reporting(Watch):
         self._emit(ToolCalled(*self._where, tool, call.arguments, call.id))
 
     def returned(self, tool: str, result: Turn) -> None:
-        self._emit(ToolReturned(*self._where, tool, result.text, result.failed, result.call_id))
+        self._emit(
+            ToolReturned(*self._where, tool, result.text, result.failed, result.call_id, result.error_type)
+        )
 
     def _ask(self, event: Event) -> None:
         if veto := next((answer for answer in self._emit(event) if isinstance(answer, Veto)), None):

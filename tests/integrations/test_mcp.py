@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from blackboard import (
     Agent,
+    All,
     Allow,
     Authority,
     Context,
@@ -18,6 +19,7 @@ from blackboard import (
     Image,
     InputError,
     Loop,
+    Message,
     NotPerformed,
     Reject,
     Runtime,
@@ -148,11 +150,11 @@ def test_a_servers_tools_are_a_loops_tools_and_effects_by_default():
         assert said in turn.text
 
 
-def answering(result, name="files.read"):
+def answering(result, name="files.read", schema=None):
     got = []
 
     async def listing(context, params):
-        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema={"type": "object"})])
+        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema=schema or {"type": "object"})])
 
     async def call(context, params):
         got.append(params.arguments)
@@ -171,6 +173,11 @@ def answering(result, name="files.read"):
         ),
         ([], {"city": "東京"}, '{"city": "東京"}'),
         ([types.TextContent(text="42")], {"result": 42}, "42"),
+        (
+            [types.TextContent(text="a"), types.TextContent(text='{"n": 1}')],
+            {"result": ["a", {"n": 1}]},
+            'a\n{"n": 1}',
+        ),
         ([types.ImageContent(data=Image(PNG).encoded, mime_type="image/png")], None, Image(PNG)),
         (
             [types.AudioContent(data="/////w==", mime_type="audio/wav")],
@@ -250,3 +257,52 @@ def test_a_run_starts_one_stdio_server_and_ends_it_and_starts_another_if_it_dies
 def test_a_server_that_cannot_start_has_performed_nothing(tmp_path):
     Toolbox([tmp_path / "missing"]).action(agent := Agent("a"), "put", takes=A, makes=B)
     assert isinstance(Runtime().run(agent, A(), goal=B).error, NotPerformed)
+
+
+class Link(BaseModel):
+    url: str
+
+
+@pytest.mark.parametrize(
+    ("text", "made"),
+    [
+        ('{"url": "u", "id": 3}', Link(url="u")),
+        ("u", Link(url="u")),
+        ('{"other": 1}', Link(url='{"other": 1}')),
+        ("7", Pid(pid=7)),
+    ],
+)
+def test_json_text_fills_a_model_with_one_field(text, made):
+    toolbox, _ = answering(types.CallToolResult(content=[types.TextContent(text=text)]))
+    toolbox.action(agent := Agent("a"), "files.read", takes=A, makes=type(made))
+    assert Runtime().run(agent, A(), goal=type(made)).result == made
+
+
+def test_a_choice_at_the_top_of_a_schema_becomes_one_object():
+    choices = [{"properties": {name: {"type": "string"}}, "required": [name]} for name in ("id", "email")]
+    toolbox, got = answering(types.CallToolResult(content=[]), schema={"type": "object", "oneOf": choices})
+    ctx = FakeContext(model := ScriptedModel(ScriptedModel.call("files.read", email="a"), "done"))
+    ctx.llm.text("go", tools=asyncio.run(toolbox.tools()))
+    assert model.requests[0].tools[0]["parameters"] == {
+        "type": "object",
+        "properties": {"id": {"type": "string"}, "email": {"type": "string"}},
+        "description": "Give id; or email.",
+    }
+    assert got == [{"email": "a"}]
+
+
+def test_every_input_has_a_name_that_clients_accept():
+    agent = Agent("a")
+
+    @agent.goal
+    def look(message: Message, others: All[A]) -> Out:
+        return Out(text=message.text, n=len(others))
+
+    async def main():
+        async with Client(server(Runtime(), agent)) as client:
+            tool = (await client.list_tools()).tools[0]
+            return tool, await client.call_tool("look", {"Message": {"text": "hi"}, "list_A": [{}]})
+
+    tool, result = asyncio.run(main())
+    assert set(tool.input_schema["properties"]) == {"Message", "list_A"}
+    assert not result.is_error

@@ -3,7 +3,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from blackboard import Context, Promote, Runtime
+from blackboard import Context, ModelRefused, NotPerformed, Promote, Runtime
 from blackboard.integrations.otel import _exporting, tracing
 from blackboard.testing import ScriptedModel
 from tests.support import A, B, D, Pass, gated, step, tell
@@ -48,3 +48,20 @@ def test_a_loops_calls_are_spans_of_its_step():
     runtime(call("write", path="a"), "done", listeners=[tracing(provider)])[0].run(desk().agent, A())
     names = [span.name for span in exporter.get_finished_spans()]
     assert names[:4] == ["chat scripted", "execute_tool write", "chat scripted", "execute_tool work"]
+
+
+def test_a_tool_a_step_and_a_run_that_fail_name_the_error():
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+
+    def refuse(path):
+        raise NotPerformed("busy")
+
+    script = call("write", path="a"), ModelRefused("no")
+    runtime(*script, listeners=[tracing(provider)])[0].run(desk(on_write=refuse).agent, A())
+    assert {span.name: span.attributes.get("error.type") for span in exporter.get_finished_spans()} == {
+        "chat scripted": None,
+        "execute_tool write": "NotPerformed",
+        "execute_tool work": "ModelRefused",
+        "invoke_agent desk": "ModelRefused",
+    }

@@ -31,7 +31,9 @@ class Says:
 
 def whole(api, says):
     made = {"anthropic": _message, "openai": _response}.get(api, _completion)(says)
-    return {key: value for key, value in made.items() if says.usage or key != "usage"} | says.body
+    if not says.usage:
+        made["usage"] = {"input_tokens": 0, "output_tokens": 0} if api == "anthropic" else None
+    return made | says.body
 
 
 def _message(says):
@@ -41,14 +43,17 @@ def _message(says):
         content.append({"type": "tool_use", "id": "c1", "name": says.tool[0], "input": says.tool[1]})
     reason = {"end": "end_turn", "cut": "max_tokens", "refused": "refusal"}.get(says.stop, says.stop)
     usage = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 10}
-    return {"role": "assistant", "content": content, "stop_reason": reason, "usage": usage}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": NAMES["anthropic"]}
+    return head | {"content": content, "stop_reason": reason, "usage": usage}
 
 
 def said(text, **more):
     return {
+        "id": f"msg_{len(text)}",
         "type": "message",
         "role": "assistant",
-        "content": [{"type": "output_text", "text": text}],
+        "status": "completed",
+        "content": [{"type": "output_text", "text": text, "annotations": []}],
         **more,
     }
 
@@ -61,6 +66,7 @@ def _response(says):
         output = [
             {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "OPAQUE"},
             {
+                "id": "fc_1",
                 "type": "function_call",
                 "call_id": "c1",
                 "name": says.tool[0],
@@ -68,7 +74,10 @@ def _response(says):
             },
         ]
     status = "incomplete" if says.stop == "cut" else "completed"
-    return {"status": status, "output": output, "usage": {"input_tokens": 100, "output_tokens": 10}}
+    head = {"id": "resp_1", "object": "response", "created_at": 1, "model": NAMES["openai"]}
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    cut = {"incomplete_details": {"reason": "max_output_tokens"}} if says.stop == "cut" else {}
+    return head | cut | {"status": status, "output": output, "usage": usage}
 
 
 def _completion(says):
@@ -105,20 +114,31 @@ def _message_events(body):
         for key, text in (
             pieces | ({"partial_json": json.dumps(block["input"])} if "input" in block else {})
         ).items():
-            for part in halves(text):
+            for part in [text] if key == "signature" else halves(text):
                 delta = {"type": f"{'input_json' if key == 'partial_json' else key}_delta", key: part}
                 yield {"type": "content_block_delta", "index": n, "delta": delta}
+        yield {"type": "content_block_stop", "index": n}
     delta = {"stop_reason": body["stop_reason"], "stop_details": body.get("stop_details")}
     yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}}
 
 
 def _response_events(body):
-    for item in body["output"]:
-        yield {"type": "response.output_item.added", "item": item}
+    yield {
+        "type": "response.created",
+        "response": body | {"status": "in_progress", "output": [], "usage": None},
+    }
+    for n, item in enumerate(body["output"]):
+        place = {"item_id": item.get("id"), "output_index": n, "content_index": 0}
+        empty = {key: type(item[key])() for key in ("content", "arguments") if key in item}
+        yield {"type": "response.output_item.added", "item": item | empty, "output_index": n}
+        for half in halves(item.get("arguments", "")):
+            yield {"type": "response.function_call_arguments.delta", "delta": half, **place}
         for part in item.get("content", ()):
-            yield from (
-                {"type": "response.output_text.delta", "delta": half} for half in halves(part.get("text", ""))
-            )
+            if part["type"] == "refusal":
+                yield {"type": "response.refusal.done", "refusal": part["refusal"], **place}
+            for half in halves(part.get("text", "")):
+                yield {"type": "response.output_text.delta", "delta": half, "logprobs": [], **place}
+        yield {"type": "response.output_item.done", "item": item, "output_index": n}
     yield {"type": f"response.{body['status']}", "response": body}
 
 
@@ -192,7 +212,8 @@ def mocked(api, *script, url="http://127.0.0.1:9", **options):
 
     def handle(request):
         sent.append(json.loads(request.content))
-        return respond(api, script[min(len(sent), len(script)) - 1], sent[-1].get("stream"))
+        says = script[min(len(sent), len(script)) - 1]
+        return respond(api, says(request) if callable(says) else says, sent[-1].get("stream"))
 
     return model_at(api, url, handle=handle, **options), sent
 

@@ -145,12 +145,19 @@ def test_a_fallback_does_not_see_the_first_models_failed_tries():
 def test_usage_is_priced_per_step_and_never_free(api):
     run = Runtime(llm=mocked(api, "x")[0]).run(asker())
     assert (run.usage_by_step["ask"].tokens, run.usage.dollars > 0) == (110, True)
-    run = Runtime(llm=mocked(api, Says("x", usage=False), name="new", price=(1e6, 1e6))[0]).run(asker())
+    run = Runtime(
+        llm=mocked(
+            api,
+            Says("x", usage=False),
+            name="new",
+            price=(1e6, 1e6),
+        )[0]
+    ).run(asker())
     assert run.usage.dollars == run.usage.tokens > 0
 
 
 def test_a_dollar_budget_with_no_known_price_is_refused_up_front():
-    model, sent = mocked("openai", "x", name="unheard-of")
+    model, sent = mocked("openai", Says("x", body={"model": "unheard-of"}), name="unheard-of")
     with pytest.raises(InputError, match="price of unheard-of"):
         Runtime(llm=model).run(asker(), budget=Budget(dollars=1))
     assert sent == []

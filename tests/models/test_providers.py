@@ -2,14 +2,15 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import time
-from typing import Literal, get_args
+from typing import get_args
 
 import anthropic
 import httpx2
+import openai
 import pytest
-from openai.types.chat import chat_completion
-from openai.types.responses import ResponseError, ResponseOutputItem, ResponseStatus, response
 from pydantic import create_model
 
 from blackboard import (
@@ -23,7 +24,7 @@ from blackboard import (
     Runtime,
     events,
 )
-from blackboard.models import Unavailable, _anthropic, _chat_completions, _failures, _responses
+from blackboard.models import Unavailable
 from blackboard.testing import ScriptedModel
 from tests.models.servers import APIS, PNG, Says, asker, error, llm, mocked, said, whole
 from tests.support import A, Out, server
@@ -33,40 +34,10 @@ def literals(hint):
     return {word for part in get_args(hint) for word in ([part] if isinstance(part, str) else literals(part))}
 
 
-def kinds(union):
-    return {
-        word for cls in get_args(get_args(union)[0]) for word in literals(cls.model_fields["type"].annotation)
-    }
-
-
-@pytest.mark.parametrize(
-    ("named", "decided"),
-    [
-        (literals(anthropic.types.StopReason), _anthropic.STOPS),
-        (kinds(anthropic.types.ContentBlock), _anthropic.READ_BLOCKS | _anthropic.CARRIED_BLOCKS),
-        (kinds(anthropic.types.RawContentBlockDelta), _anthropic.DELTAS),
-        (literals(anthropic.types.ErrorType), _failures.CODES),
-        (literals(ResponseStatus), _responses.STATUSES),
-        (literals(ResponseError.model_fields["code"].annotation), _failures.CODES),
-        (literals(response.IncompleteDetails.model_fields["reason"].annotation), _responses.CUTS),
-        (
-            kinds(ResponseOutputItem),
-            _responses.READ_ITEMS | _responses.CARRIED_ITEMS | _responses.UNANSWERABLE_ITEMS,
-        ),
-        (
-            literals(chat_completion.Choice.model_fields["finish_reason"].annotation),
-            _chat_completions.FINISHES,
-        ),
-    ],
-)
-def test_every_value_that_the_sdks_name_is_handled(named, decided):
-    assert named and named - set(decided) == set()
-
-
 def test_every_finish_reason_of_pydantic_ai_is_handled():
     from pydantic_ai.messages import FinishReason
 
-    from blackboard.models._pydantic_ai import FINISHES
+    from blackboard.models._library_messages import FINISHES
 
     assert literals(FinishReason) == set(FINISHES)
 
@@ -87,24 +58,17 @@ def test_every_finish_reason_of_pydantic_ai_is_handled():
         ("openai", Says("{}", body={"status": "brand_new"}), ModelError, "does not know"),
         (
             "openai",
-            Says(body={"output": [{"type": "computer_call"}, said("{}")]}),
-            ModelError,
-            "cannot be answered",
-        ),
-        (
-            "openai",
             Says(
                 body={
                     "status": "failed",
                     "error": {
                         "code": "misalignment_policy_violation",
                         "message": "m",
-                        "misalignment": {"detailed_explanation": "it would leak"},
                     },
                 }
             ),
             ModelRefused,
-            "it would leak",
+            "Reword",
         ),
         (
             "openai",
@@ -170,20 +134,15 @@ def test_content_in_parts_is_read_and_a_calls_own_fields_go_back(streamed):
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_stream_that_breaks_off_is_tried_again_and_one_answered_whole_is_read(api):
-    model, sent = mocked(api, Says("half", then={}), httpx2.Response(200, json=whole(api, Says("whole"))))
-    assert (list(Runtime(llm=model).stream(asker()))[-1].run.result.text, len(sent)) == ("whole", 2)
+    answers = [httpx2.Response(200, json=whole(api, Says("whole"))) for _ in range(2)]
+    model, sent = mocked(api, Says("half", then={}), *answers)
+    assert list(Runtime(llm=model).stream(asker()))[-1].run.result.text == "whole"
+    assert [bool(request.get("stream")) for request in sent] == [True, True, False]
 
 
-@pytest.mark.parametrize(
-    ("api", "fields"),
-    [
-        ("anthropic", {f"f{n}": (int | None, None) for n in range(18)}),
-        ("openai", {"f": (Literal[tuple(map(str, range(1001)))], "0")}),
-        ("openai-chat", {"f": (Literal['5" nail', "screw"], "screw")}),
-    ],
-)
-def test_a_schema_past_a_providers_limits_goes_in_the_prompt_at_once(api, fields):
-    model, sent = mocked(api, "{}")
+def test_a_schema_past_anthropics_limits_goes_in_the_prompt_at_once():
+    fields = {f"f{n}": (int | None, None) for n in range(18)}
+    model, sent = mocked("anthropic", "{}")
     llm(model).create(create_model("Big", **fields), "go")
     assert len(sent) == 1 and "json_schema" not in json.dumps(sent) and "fits this schema" in json.dumps(sent)
 
@@ -219,8 +178,8 @@ def test_a_token_limit_that_a_server_refuses_is_renamed_or_if_it_is_the_default_
     [
         ("anthropic", "claude-opus-5-6", {"temperature": 0}),
         ("anthropic", "claude-haiku-4-5", {"temperature": 0, "reasoning": "low"}),
-        ("anthropic", "claude-opus-5", {"reasoning": "minimal"}),
-        ("openai", None, {"cache": "1h"}),
+        ("anthropic", "claude-haiku-4-5", {"temperature": 1.5}),
+        ("openai", None, {"temperature": 0, "reasoning": "high"}),
         ("pydantic-ai", "gpt-4o", {"reasoning": "high"}),
     ],
 )
@@ -262,7 +221,7 @@ def test_anthropic_is_asked_to_cache_what_is_likely_to_be_resent_and_older_model
         llm(model).text("go", **options)
     assert [one.get("cache_control") for one in sent] == [
         None,
-        {"type": "ephemeral"},
+        {"type": "ephemeral", "ttl": "5m"},
         None,
         {"type": "ephemeral", "ttl": "1h"},
     ]
@@ -294,7 +253,15 @@ def test_anthropic_is_asked_to_cache_what_is_likely_to_be_resent_and_older_model
 )
 def test_writing_to_the_cache_is_priced(api, name, plain, written):
     cheap, dear = (
-        Runtime(llm=mocked(api, Says("x", body={"usage": usage}), name=name)[0]).run(asker())
+        Runtime(
+            llm=mocked(
+                api,
+                Says(
+                    "x", body={"usage": usage | {"output_tokens": 1, "completion_tokens": 1}, "model": name}
+                ),
+                name=name,
+            )[0]
+        ).run(asker())
         for usage in (plain, written)
     )
     assert dear.usage.dollars > cheap.usage.dollars
@@ -327,8 +294,11 @@ def test_a_sync_call_on_the_loop_of_its_async_client_is_refused_and_does_not_han
     asyncio.run(main())
 
 
-def test_a_test_cannot_reach_a_hosted_model_by_accident(monkeypatch):
-    monkeypatch.setattr(anthropic, "Anthropic", lambda **options: pytest.fail("a client was made"))
+@pytest.mark.parametrize("key", ["", "dummy"])
+def test_a_test_cannot_reach_a_model_that_is_not_on_loopback(monkeypatch, key):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://model.invalid")
+    monkeypatch.setattr(httpx2.AsyncClient, "send", lambda *_, **__: pytest.fail("a request was sent"))
     assert "A test tried to reach" in str(Runtime(llm="anthropic:claude-haiku-4-5").run(asker()).error)
 
 
@@ -346,3 +316,103 @@ def test_a_model_named_by_a_string_makes_native_async_calls_on_each_new_loop(mon
         lambda *_: pytest.fail("it took a thread"),
     )
     assert all(asyncio.run(session.atext(asked, max_tokens=60)) for _ in range(2))
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "level", "sent_as"),
+    [
+        ("openai", "gpt-6.1-sol", "none", '"effort": "low"'),
+        ("openai", "gpt-5.4-pro", "max", '"effort": "xhigh"'),
+        ("anthropic", "claude-opus-5", "minimal", '"effort": "low"'),
+        ("openai-chat", "my-local-model", "low", '"reasoning_effort": "low"'),
+        ("openai", "my-local-model", "high", '"effort": "high"'),
+    ],
+)
+def test_a_level_of_reasoning_is_the_nearest_that_the_model_has(api, name, level, sent_as):
+    model, sent = mocked(api, "ok", name=name)
+    llm(model).text("go", settings={"reasoning": level})
+    assert sent_as in json.dumps(sent)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "You have reached your specified API usage limits. You will regain access on 2027-01-01.",
+        "Your credit balance is too low to access the Anthropic API.",
+    ],
+)
+def test_a_spending_limit_moves_to_the_fallback_at_once(words):
+    model, sent = mocked("anthropic", error(400, words, "invalid_request_error"))
+    assert llm([model, ScriptedModel("ok")]).text("go") == "ok"
+    assert len(sent) == 1
+
+
+def test_a_system_text_that_runs_share_has_a_cache_breakpoint():
+    model, sent = mocked("anthropic", "ok")
+    llm(model).text("go", system="A long manual.")
+    assert sent[0]["system"][-1]["cache_control"]["type"] == "ephemeral"
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "body"),
+    [
+        ("openai", "gpt-5.4", {"service_tier": "priority"}),
+        (
+            "anthropic",
+            "claude-opus-5",
+            {"usage": {"input_tokens": 100, "output_tokens": 10, "speed": "fast"}},
+        ),
+    ],
+)
+def test_a_faster_tier_is_priced(api, name, body):
+    plain = {"usage": {"input_tokens": 100, "output_tokens": 10}, "model": name}
+    usual, fast = (
+        Runtime(llm=mocked(api, Says("x", body=plain | more), name=name)[0]).run(asker()).usage.dollars
+        for more in ({}, body)
+    )
+    assert fast > 1.5 * usual
+
+
+def test_any_provider_that_pydantic_ai_names_is_a_string(monkeypatch):
+    async def send(self, request, **options):
+        assert str(request.url) == "http://127.0.0.1:9/v1/chat/completions"
+        return httpx2.Response(200, json=whole("openai-chat", Says("hello")), request=request)
+
+    monkeypatch.setenv("OLLAMA_BASE_URL", "http://127.0.0.1:9/v1")
+    monkeypatch.setattr(httpx2.AsyncClient, "send", send)
+    assert llm("ollama:qwen3").text("go") == "hello"
+    with pytest.raises(InputError, match="no model provider 'antropic'"):
+        Model("antropic:claude")
+    with pytest.raises(InputError, match="provider first"):
+        Model("claude-haiku-4-5")
+
+
+def test_a_sync_client_sends_its_own_key_headers_and_address():
+    requests = []
+
+    def handle(request):
+        requests.append(request)
+        return httpx2.Response(200, json=whole("openai-chat", Says("ok")))
+
+    client = openai.AzureOpenAI(
+        api_key="dummy",
+        api_version="v",
+        azure_endpoint="http://127.0.0.1:9",
+        default_headers={"x-team": "shop"},
+        http_client=httpx2.Client(transport=httpx2.MockTransport(handle)),
+    )
+    assert llm(Model("openai-chat:mine", client=client)).text("go") == "ok"
+    assert str(requests[0].url) == "http://127.0.0.1:9/openai/deployments/mine/chat/completions?api-version=v"
+    assert (requests[0].headers["api-key"], requests[0].headers["x-team"]) == ("dummy", "shop")
+
+
+def test_a_clouds_sync_client_is_refused_with_the_one_to_use():
+    client = anthropic.AnthropicFoundry(api_key="dummy", base_url="http://127.0.0.1:9")
+    with client, pytest.raises(InputError, match="Pass AsyncAnthropicFoundry"):
+        Model("anthropic:claude-opus-5", client=client)
+
+
+def test_naming_a_model_imports_no_sdk():
+    script = "import sys, blackboard; blackboard.Runtime(llm='anthropic:any'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert {"pydantic_ai", "anthropic", "openai"}.isdisjoint(loaded.split())

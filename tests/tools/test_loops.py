@@ -19,7 +19,7 @@ from blackboard import (
     Verdict,
     events,
 )
-from blackboard.models._failures import failure
+from blackboard.models._failures import Rejected
 from blackboard.testing import ScriptedModel
 from tests.support import OWNER, A, B, Crash, Habit, Out, Pass, Tip, answer, step, tell
 from tests.tools.desk import call, desk, results, runtime
@@ -222,7 +222,7 @@ def test_a_transcript_that_is_too_long_loses_its_oldest_results_and_says_so():
     agent = Agent("a")
     read = agent.tool(step("read", str, lambda path: path * 5000, path=str))
     agent.goal(step("work", Loop[Message], lambda: Loop("go")), tools=[read])
-    too_long = failure("m", "prompt is too long", status=400)
+    too_long = Rejected("prompt is too long", {"size"})
     rt, model = runtime(call("read", path="a"), call("read", path="b"), too_long, "done")
     run = rt.run(agent)
     assert "aaaa" not in results(model)[0] and "bbbb" in results(model)[1]

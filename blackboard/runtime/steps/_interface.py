@@ -86,7 +86,9 @@ class StepRuntime:
         self.meter.require("tokens", "dollars", "seconds")
         self.recorder.fail(call, error, kind, **more)
         self.note_error(error)
-        self.emit(StepEnded(self.run_id, call.spec.name, "failed", describe_error(error)))
+        self.emit(
+            StepEnded(self.run_id, call.spec.name, "failed", describe_error(error), type(error).__name__)
+        )
 
     def refuse(
         self, call: Call[StepSpec], reason: str, *, denied: bool, by: str | None = None, forced: bool = False

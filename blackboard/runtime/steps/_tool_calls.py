@@ -210,7 +210,17 @@ class _ToolInvocation(Invocation):
         )
         if self._written is not None:
             self._tools.under_way[self._name] -= 1
-        rt.emit(ToolReturned(rt.run_id, step.step, self._name, result.text, result.failed, self._asked.id))
+        rt.emit(
+            ToolReturned(
+                rt.run_id,
+                step.step,
+                self._name,
+                result.text,
+                result.failed,
+                self._asked.id,
+                result.error_type,
+            )
+        )
         return True
 
     def _note_sources(self, outcome: Outcome, result: Turn, remembers: bool) -> None:

@@ -124,7 +124,8 @@ def _begin(
     spec = call.spec
     assert spec.loop
     turns = turns_of(loop.prompt)
-    Dialogue(rt.host.world.models(None), spec.loop.answer, turns, loop.options).check(())
+    # It raises for a mistaken option, before that is on record.
+    Dialogue(rt.host.world.models(None), spec.loop.answer, turns, loop.options)
     rounds = validate_count(loop.options.get("max_rounds", spec.loop.max_rounds or ROUNDS), "max_rounds=")
     options = {name: value for name, value in loop.options.items() if name in _STORED_OPTIONS}
     content = {"turns": [turn.to_json() for turn in turns], "options": options, "undeclared": undeclared}
