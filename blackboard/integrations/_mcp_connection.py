@@ -16,6 +16,23 @@ from ..models import background_loop, submit
 
 T = TypeVar("T")
 _SECONDS_TO_CLOSE = 10
+_NOT_LET_IN = -31401
+
+
+class _Http(httpx2.AsyncClient):
+    """The `mcp` package reports every HTTP error alike. A request that was not let in is known to have done nothing."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
+        if response.status_code not in (401, 403):
+            return response
+        await response.aclose()
+        error = {
+            "code": _NOT_LET_IN,
+            "message": f"it answered {response.status_code} {response.reason_phrase}",
+        }
+        body = {"jsonrpc": "2.0", "id": None, "error": error}
+        return httpx2.Response(response.status_code, json=body, request=request)
 
 
 @dataclass(frozen=True)
@@ -37,9 +54,9 @@ class Address:
     async def client(self) -> AsyncIterator[Client]:
         async with AsyncExitStack() as stack:
             target = self.target
-            if self.headers or self.auth:
+            if isinstance(target, str):
                 timeout = httpx2.Timeout(self.timeout, read=None)
-                http = httpx2.AsyncClient(headers=self.headers, auth=self.auth, timeout=timeout)
+                http = _Http(headers=self.headers, auth=self.auth, timeout=timeout)
                 target = streamable_http_client(target, http_client=await stack.enter_async_context(http))
             # To validate a result it would ask for the tools again. If that failed, a call that was
             # performed would look like one that was turned away.
@@ -89,6 +106,10 @@ class Connection:
         try:
             return await work(client)
         except Exception as error:
+            if isinstance(error, MCPError) and error.code == _NOT_LET_IN:
+                raise NotPerformed(
+                    f"The MCP server did not let the call in: {error.message}. Check the Toolbox's headers= or auth=."
+                ) from error
             is_an_answer = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
             if isinstance(error, SessionNotFoundError) or not is_an_answer:
                 # The server may have died. The next call starts afresh.

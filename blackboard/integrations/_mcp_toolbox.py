@@ -53,6 +53,11 @@ class Toolbox:
             )
         if (headers or auth) and not isinstance(address, str):
             raise InputError("headers= and auth= go with a URL. Give a command's secrets in its env=.")
+        for name, value in (headers or {}).items():
+            if not (isinstance(value, str) and value.isprintable() and value == value.strip()):
+                raise InputError(
+                    f"The header {name} must be text with no line break or space at its ends. Strip it."
+                )
         if not isinstance(auth, httpx2.Auth | None):
             raise InputError(
                 'auth= takes an httpx2.Auth. For a token, pass headers={"Authorization": "Bearer ..."}.'

@@ -386,7 +386,7 @@ def rewrite_on_remaining_supports(
     tx: Tx, ended: Sequence[StoredRecord], erased_runs: Collection[str] = ()
 ) -> None:
     """Write again each ended memory that someone else also claimed, on that evidence alone."""
-    for row in ended:
+    for row in sorted(ended, key=lambda row: row.seq):
         supports, notes = origin_of(row)
         if len(supports) < 2 or not is_live(row, tx.now):
             continue

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic_ai import direct, exceptions, messages
 from pydantic_ai.models import Model, infer_model_profile
+from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 
 from ..board import BlackboardError, Image
 from ._bridges import on_a_thread
@@ -20,6 +21,7 @@ from ._wire import OnToken, Prompt, Reply
 
 # The models whose finished streams always say why they ended. pydantic-ai takes a stream that does not for whole.
 _SAY_WHY_IT_ENDED = ("openai", "anthropic", "groq", "google", "bedrock", "mistral")
+_LEAST_BUDGET = 1024
 _OPENAI_HOSTS = (".openai.com", ".azure.com", ".azure.us", ".azure.cn")
 
 
@@ -49,15 +51,38 @@ class Adapter:
             raise cannot_take(self._name, "a temperature", 'Drop it, and steer the model with "reasoning"')
         if temperature and temperature > 1 and self._provider == "anthropic":
             raise cannot_take(self._name, "a temperature over 1", "Lower it")
-        restricted = self.profile.get("anthropic_restricts_sampling_with_thinking") or self.profile.get(
-            "openai_supports_reasoning"
+        if temperature not in (None, 1) and self._thinks_without_a_temperature(prompt):
+            raise cannot_take(self._name, "a temperature while it reasons", "Drop the temperature")
+        if (budget := self._thinking_budget(prompt)) is not None and budget < _LEAST_BUDGET:
+            raise cannot_take(
+                self._name, "so small a max_tokens beside reasoning", "Raise it to 2,048 or more"
+            )
+
+    def _thinks_without_a_temperature(self, prompt: Prompt) -> bool:
+        profile = self.profile
+        level = prompt.settings.get("reasoning")
+        if not profile.get("openai_supports_reasoning"):
+            return level not in (None, "none") and bool(
+                profile.get("anthropic_restricts_sampling_with_thinking")
+            )
+        thinks = level != "none" if level else profile.get("openai_reasoning_enabled_by_default")
+        return bool(thinks or not profile.get("openai_supports_reasoning_effort_none"))
+
+    def _thinking_budget(self, prompt: Prompt) -> int | None:
+        """For an older Claude, whose budget must be under the limit on its reply. pydantic-ai does not see to that."""
+        level = prompt.settings.get("reasoning")
+        takes_one = self._provider == "anthropic" and not self.profile.get(
+            "anthropic_supports_adaptive_thinking"
         )
-        if temperature not in (None, 1) and reasons and restricted:
-            raise cannot_take(self._name, "a temperature beside reasoning", "Drop one of them")
+        if not (takes_one and prompt.max_tokens) or level is None or level == "none":
+            return None
+        return min(ANTHROPIC_THINKING_BUDGET_MAP[level], prompt.max_tokens - _LEAST_BUDGET)
 
     @property
     def _is_unlisted(self) -> bool:
         """pydantic-ai knows nothing of the model, as of most that are served locally."""
+        if self._provider == "ollama":
+            return True
         is_openai = self._extra_is_json and self._provider != "anthropic"
         return is_openai and not (self.profile.get("context_window") or self.profile.get("supports_thinking"))
 
@@ -67,6 +92,8 @@ class Adapter:
             self._model = self._model or made
         if self.profile.get("anthropic_binds_thinking_blocks"):
             expect_changed_prefixes()
+        if isinstance(own := getattr(self._client, "timeout", None), int | float):
+            timeout = min(timeout, own)
         old_name = self._names_its_limit_the_old_way(self._model)
         try:
             return await self._complete(self._model, prompt, timeout, on_token)
@@ -144,12 +171,15 @@ class Adapter:
             place["max_tokens"] = prompt.max_tokens
         if "temperature" in given:
             settings["temperature"] = given["temperature"]
-            if self._extra_is_json and self._provider == "anthropic":
-                # The API's later version takes no temperature for any model.
-                settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
+        samples = {"temperature", "top_p", "top_k"} & {*given, *(given.get("extra") or ())}
+        if samples and self._extra_is_json and self._provider == "anthropic":
+            # The API's later version takes none of these for any model.
+            settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
         # pydantic-ai picks the nearest level that a model has. For one that it does not know, it sends none.
         if (level := given.get("reasoning")) and self._is_unlisted:
             settings["openai_reasoning_effort"] = level
+        elif budget := self._thinking_budget(prompt):
+            settings["anthropic_thinking"] = {"type": "enabled", "budget_tokens": budget}
         elif level:
             settings["thinking"] = level != "none" and level
         # Writing to a cache costs extra, so unless asked it is used only for what is likely to be sent again.

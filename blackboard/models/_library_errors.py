@@ -12,11 +12,14 @@ from ._failures import About, Rejected, Unavailable, unreadable
 # pydantic-ai reports these as plain rejections. Its own tables cover only each provider's own API.
 _TOO_LONG = re.compile(
     r"(prompt|input)( \w+)? (is )?too (long|large)|context[ _](length|size|window|limit)"
+    r"|maximum prompt length|request too large"
     r"|too many (input )?tokens|input (token count|length).{0,40}exceeds|tokens \+ `?max_new_tokens",
     re.I,
 )
 _NO_CREDIT = re.compile(
-    r"credit balance|(usage|spend|spending) limit|billing hard limit|insufficient_quota", re.I
+    r"credit balance|available credits|(usage|spend|spending|key|monthly|billing hard) limit|insufficient_quota"
+    r"|budget has been exceeded",
+    re.I,
 )
 _POLICY = re.compile(r"content[ _]filter|policy_violation|_policy\b|invalid_prompt", re.I)
 _SCHEMA = re.compile(r"schema|grammar|response_format|(text|output_config)\.format|structured output", re.I)
@@ -40,8 +43,13 @@ def translated(name: str, error: Exception) -> ModelError:
             return unreadable(name, error)
         case exceptions.ModelQuotaExceededError():
             return _out_of_credit(what)
-        case exceptions.ModelRateLimitError() if _NO_CREDIT.search(said):
+        case exceptions.ModelRateLimitError() | exceptions.ModelAuthenticationError() if _NO_CREDIT.search(
+            said
+        ):
             return _out_of_credit(what)
+        case exceptions.ModelRateLimitError() if "request too large" in said.lower():
+            # It is over the limit for a whole minute by itself, so waiting will not help.
+            return Rejected(f"{what}. Shorten the prompt, or raise the account's limit.", {"size", "limit"})
         case exceptions.ModelRateLimitError() | exceptions.ModelUnavailableError():
             return Unavailable(f"{what}. Try later, or give it a fallback.", pause, busy=True)
         case exceptions.ModelTimeoutError():

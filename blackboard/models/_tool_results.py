@@ -3,7 +3,8 @@
 import dataclasses
 import json
 import logging
-from collections.abc import Collection, Iterator, Mapping
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +34,7 @@ def _parts(result: object) -> list[Part]:
         return [result]
     if isinstance(result, str):
         return [_text(result)]
-    data = to_jsonable_python(result, fallback=_as_data, bytes_mode="base64")
+    data = to_jsonable_python(_with_field_names(result), fallback=_as_data, bytes_mode="base64")
     inside = [(one.model_dump(mode="json"), one) for one in _attachments_in(result)]
     attached: list[Part] = []
 
@@ -52,6 +53,25 @@ def _parts(result: object) -> list[Part]:
     return [text, *attached]
 
 
+def _with_field_names(value: Any) -> Any:
+    """pydantic writes a named tuple as a bare list."""
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        value = _by_name(value._fields, value)
+    if type(value) is dict:
+        return {key: _with_field_names(one) for key, one in value.items()}
+    if type(value) in (list, tuple):
+        return list(map(_with_field_names, value))
+    return value
+
+
+def _by_name(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+    """A join may give two columns one name."""
+    row: dict[str, Any] = {}
+    for place, (name, value) in enumerate(zip(names, values, strict=True), 1):
+        row[f"{name} (column {place})" if name in row else name] = value
+    return row
+
+
 def _attachments_in(value: object) -> Iterator[Image | File]:
     if isinstance(value, Image | File):
         yield value
@@ -68,12 +88,18 @@ def _attachments_in(value: object) -> Iterator[Image | File]:
 
 def _as_data(value: Any) -> Any:
     """For what pydantic cannot write: rows, arrays and tables, whose `repr` leaves out some or all of the data."""
-    if hasattr(value, "_asdict"):
-        return value._asdict()
+    if hasattr(value, "_fields"):
+        return _by_name(value._fields, value)
     if hasattr(value, "columns") and hasattr(value, "to_dict"):
         return {str(column): list(value[column]) for column in value.columns}
+    if isinstance(value, sqlite3.Row):
+        return _by_name(value.keys(), value)
     if hasattr(value, "keys") and hasattr(value, "__getitem__"):
         return dict(value)
+    if hasattr(dtype := getattr(value, "dtype", None), "names") and dtype is not None:
+        if dtype.names:
+            return {name: value[name] for name in dtype.names}
+        return (value.astype(str) if dtype.kind in "mM" else value).tolist()
     if hasattr(value, "tolist"):
         return value.tolist()
     kind: Any = type(value)

@@ -102,7 +102,7 @@ def values_of(arguments: BaseModel) -> dict[str, Any]:
 
 
 def _with_descriptions(docstring: str, schema: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Move what a docstring says of each parameter into the schema. A `Field(description=)` wins."""
+    """Put what a docstring says of each parameter in the schema. A `Field(description=)` wins."""
     import docstring_parser
 
     try:
@@ -110,14 +110,15 @@ def _with_descriptions(docstring: str, schema: dict[str, Any]) -> tuple[str, dic
     except docstring_parser.ParseError:
         return docstring, schema
     properties = dict(schema["properties"])
-    moved = [one for one in parsed.params if one.arg_name in properties and one.description]
-    if not moved:
-        return docstring, schema
-    for one in moved:
-        properties[one.arg_name] = {"description": one.description} | properties[one.arg_name]
-    # The parameters that the runtime supplies are no concern of the model's.
-    parsed.meta = [one for one in parsed.meta if one not in parsed.params]
-    return docstring_parser.compose(parsed).strip(), schema | {"properties": properties}
+    for param in parsed.params:
+        for name in re.findall(r"\w+", param.arg_name):
+            if name in properties and param.description:
+                properties[name] = {"description": param.description} | properties[name]
+    # The parser passes over what it does not know, so the section is taken out only if nothing follows it.
+    last_words = parsed.params and (parsed.params[-1].description or "").split()
+    if last_words and parsed.meta == parsed.params and docstring.split()[-len(last_words) :] == last_words:
+        docstring = "\n\n".join(filter(None, [parsed.short_description, parsed.long_description]))
+    return docstring, schema | {"properties": properties}
 
 
 def _validated(cls: type[BaseModel], written: str, on_record: Any) -> dict[str, Any]:

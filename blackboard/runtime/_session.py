@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..actions import Graph
-from ..board import AuthorityError, Report, RunResources, StoreError, watching, way_round
+from ..board import AuthorityError, InputError, Report, RunResources, StoreError, watching, way_round
 from ..store import UNFINISHED, Tx, Unreachable
 from ._compatibility import check_fit
 from ._episodes import write_episode
@@ -53,6 +53,11 @@ def resume(
     try:
         check_fit(graph, journal.state)
         host.world.check_ready(graph, journal.state.start.budget)
+        if journal.state.open and journal.state.open.transcript and not host.world.models(None).roles:
+            raise InputError(
+                f"{run_id} is in the middle of a loop, and no model is configured. Nothing was changed. "
+                "Resume it with Runtime(llm=...), or --model."
+            )
     except BaseException:
         journal.release()
         raise

@@ -10,7 +10,7 @@ import pytest
 from blackboard import Agent, Authority, InputError, Loop, Message, NotPerformed, Runtime, Status
 from blackboard.integrations._mcp_toolbox import Toolbox
 from blackboard.testing import ScriptedModel
-from tests.support import step
+from tests.support import A, B, step
 
 TOKEN = {"Authorization": "Bearer dummy"}
 
@@ -22,7 +22,7 @@ class Handler(BaseHTTPRequestHandler):
         method = asked["method"]
         if method == server.hangs_on:
             server.closing.wait(20)
-        elif self.headers["authorization"] != TOKEN["Authorization"]:
+        elif self.headers["authorization"] != TOKEN["Authorization"] or method == server.refuses:
             self.answer(401)
         elif method == "initialize":
             info = {
@@ -59,6 +59,7 @@ def served():
     """It restarts after its first call."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.session, server.calls, server.hangs_on, server.closing = 1, [], None, threading.Event()
+        server.refuses = None
         server.url = f"http://127.0.0.1:{server.server_port}/mcp"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -84,7 +85,7 @@ def test_a_server_that_wants_a_token_and_restarts_serves_each_effect_once_in_eve
 
 
 def test_a_missing_token_names_the_remedy(served):
-    with pytest.raises(NotPerformed, match="headers="):
+    with pytest.raises(NotPerformed, match=r"401.*headers="):
         Toolbox(served.url).declare(Agent("a"))
 
 
@@ -98,3 +99,15 @@ def test_a_server_that_never_answers_is_given_up_on(served, method):
 def test_headers_need_a_url():
     with pytest.raises(InputError, match="env="):
         Toolbox(["python", "server.py"], headers=TOKEN)
+
+
+def test_an_effect_that_is_not_let_in_is_known_not_to_have_happened(served):
+    served.refuses = "tools/call"
+    Toolbox(served.url, headers=TOKEN).action(agent := Agent("a"), "put", takes=A, makes=B)
+    assert isinstance(Runtime().run(agent, A(), goal=B).error, NotPerformed)
+
+
+def test_a_token_with_a_line_break_is_refused_without_being_shown():
+    with pytest.raises(InputError, match="Strip it") as raised:
+        Toolbox("http://127.0.0.1:9", headers={"Authorization": "Bearer dummy\n"})
+    assert "dummy" not in str(raised.value)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from blackboard import Runtime, Status
+from blackboard import InputError, Runtime, Status
 from tests.models.servers import APIS, Says, _completion, error, mocked, whole
 from tests.support import A, answer
 from tests.tools.desk import desk
@@ -91,3 +91,12 @@ def test_a_loop_that_waits_in_the_released_format_sends_its_reasoning_back(api, 
 
 def downgrade_to_0009(db):
     db.execute("UPDATE blackboard_version SET version_num = '0009'")
+
+
+def test_resuming_a_loop_with_no_model_changes_nothing(tmp_path):
+    made = desk(confirm="lead")
+    with Runtime(tmp_path / "a.db", llm=mocked("openai", WRITE, "done")[0]) as rt:
+        run = rt.run(made.agent, A())
+        with Runtime(tmp_path / "a.db") as bare, pytest.raises(InputError, match="--model"):
+            answer(bare, made.agent, run)
+        assert rt.resume(made.agent, run.id).status is Status.DONE

@@ -180,6 +180,7 @@ def test_a_token_limit_that_a_server_refuses_is_renamed_or_if_it_is_the_default_
         ("anthropic", "claude-haiku-4-5", {"temperature": 0, "reasoning": "low"}),
         ("anthropic", "claude-haiku-4-5", {"temperature": 1.5}),
         ("openai", None, {"temperature": 0, "reasoning": "high"}),
+        ("openai", "gpt-6.1-sol", {"temperature": 0}),
         ("pydantic-ai", "gpt-4o", {"reasoning": "high"}),
     ],
 )
@@ -338,6 +339,7 @@ def test_a_level_of_reasoning_is_the_nearest_that_the_model_has(api, name, level
     "words",
     [
         "You have reached your specified API usage limits. You will regain access on 2027-01-01.",
+        "Budget has been exceeded! Current cost: 10.2, Max budget: 10",
         "Your credit balance is too low to access the Anthropic API.",
     ],
 )
@@ -416,3 +418,11 @@ def test_naming_a_model_imports_no_sdk():
     script = "import sys, blackboard; blackboard.Runtime(llm='anthropic:any'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert {"pydantic_ai", "anthropic", "openai"}.isdisjoint(loaded.split())
+
+
+def test_an_older_claudes_thinking_budget_stays_under_the_limit_on_its_reply():
+    model, sent = mocked("anthropic", "ok", settings={"reasoning": "max"})
+    llm(model).text("go")
+    assert sent[0]["thinking"]["budget_tokens"] < sent[0]["max_tokens"]
+    with pytest.raises(InputError, match="max_tokens"):
+        llm(model).text("go", max_tokens=500)

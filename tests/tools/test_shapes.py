@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import namedtuple
 from contextlib import closing
 
 import numpy
@@ -39,6 +40,19 @@ def test_a_docstring_describes_the_parameters_in_the_schema(section):
     assert definition["description"] == "The weather now."
 
 
+def test_what_follows_the_parameters_in_a_docstring_is_kept():
+    def find(id: int) -> None:
+        """Find an order.
+
+        Args:
+            id: Its number.
+
+        Only for paid orders.
+        """
+
+    assert "Only for paid orders." in called(find, id=1)[0]["description"]
+
+
 @pytest.mark.parametrize("name", ["_id", "model_config", "model_fields"])
 def test_a_parameter_that_pydantic_would_lose_is_named(name):
     tool = step("find", str, **{name: str})
@@ -73,10 +87,10 @@ def test_an_object_that_comes_as_a_json_string_is_read_unless_a_string_would_do(
     assert json.loads(result.text) == [["a"], "Oslo", '{"a": 1}']
 
 
-def rows():
+def rows(columns="7 AS id, 'Ada' AS name"):
     with closing(sqlite3.connect(":memory:")) as db:
         db.row_factory = sqlite3.Row
-        return db.execute("SELECT 7 AS id, 'Ada' AS name").fetchall()
+        return db.execute(f"SELECT {columns}").fetchall()
 
 
 @pytest.mark.parametrize(
@@ -85,6 +99,10 @@ def rows():
         (rows, [{"id": 7, "name": "Ada"}]),
         (lambda: {"values": numpy.arange(2000)}, {"values": list(range(2000))}),
         (lambda: numpy.float32(0.5), 0.5),
+        (lambda: rows("1 AS id, 2 AS id"), [{"id": 1, "id (column 2)": 2}]),
+        (lambda: [namedtuple("Row", "id")(7)], [{"id": 7}]),
+        (lambda: numpy.array(["2030-01-01"], "datetime64[ns]"), ["2030-01-01T00:00:00.000000000"]),
+        (lambda: numpy.array([(1, 2.0)], [("n", int), ("x", float)]), {"n": [1], "x": [2.0]}),
     ],
 )
 def test_rows_and_arrays_reach_the_model_as_their_data(make, data):
