@@ -58,7 +58,7 @@ from .runtime._outcomes import Budget, RunInfo, Status, Usage, Waiting
 from .runtime._router import Choice, route
 from .runtime._session import Session, resume
 from .runtime._snapshot import load_snapshot
-from .runtime._start import Options, start, start_driven, start_once
+from .runtime._start import OnBusy, Options, start, start_driven, start_once
 from .runtime._world import World
 from .runtime.drivers import (
     Driver,
@@ -104,6 +104,8 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     purge: bool
     episode: bool
+    on_busy: OnBusy
+    replaces: str | None
 
 
 class Runtime(HasPool):
@@ -192,6 +194,10 @@ class Runtime(HasPool):
             budget: Limits on its steps, time, tokens and cost.
             purge: Delete the run's stored values when it ends.
             episode: Remember what the run did, as an `Episode`.
+            on_busy: If the thread has a turn under way: "queue" waits for it, and "interrupt" stops it first, if it
+                is this requester's.
+            replaces: The id of the thread's last run, whose turn this one takes the place of. With no inputs, it
+                is asked the same again. It is refused if that run has performed an effect.
 
         Returns:
             The run as it stands. Look at its `status`, and then at its `result` or `explain()`.

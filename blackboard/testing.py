@@ -79,6 +79,8 @@ class ScriptedModel:
         replies: Given in order. A reply is text, a value of the type that was asked for, JSON data, an exception
             to raise, `ScriptedModel.call(...)`, or a list of such calls to make in one round. A `ConnectionError` or
             a `TimeoutError` stands for an outage, so the next model is tried at once.
+            If it is asked whether a requester's later message takes a call back, it says "keep", unless the next
+            reply is "keep" or "withdraw".
         respond: Called with each prompt's text once the replies have run out. It returns a reply.
 
     Attributes:
@@ -116,6 +118,8 @@ class ScriptedModel:
         with self._lock:
             self.prompts.append(text)
             self.requests.append(prompt)
+            if prompt.purpose == "reconsider" and not self._would_decide():
+                return Reply(Turn("assistant", "keep"))
             scripted = [self._replies.popleft()] if self._replies else []
         if not scripted and not self._respond:
             raise ModelError(f"The script has no reply for call {len(self.prompts)}. Add one.")
@@ -124,6 +128,11 @@ class ScriptedModel:
             for token in re.findall(r"\s*\S+|\s+", turn.text):
                 on_token(token)
         return Reply(turn)
+
+    def _would_decide(self) -> bool:
+        if self._replies:
+            return self._replies[0] in ("keep", "withdraw", {"choice": "keep"}, {"choice": "withdraw"})
+        return self._respond is not None
 
 
 def _scripted_turn(reply: object, prompt: Prompt) -> Turn:

@@ -181,6 +181,8 @@ class Message(BaseModel):
     """
 
     __stored_name__ = "blackboard:Message"
+    # For one that `Recall.messages` gave: the tool calls behind it. That is no field, and a copy does not have it.
+    __slots__ = ("__recalled__",)
     model_config = ConfigDict(defer_build=True, extra="forbid")
 
     role: Literal["user", "assistant"] = "user"

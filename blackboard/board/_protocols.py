@@ -42,6 +42,8 @@ class CallOptions(TypedDict, total=False):
     """The limit on each reply, thinking included."""
     max_rounds: int
     """How many replies may call tools. The default is 8."""
+    context_tokens: int
+    """The most tokens that a prompt may take before room is made in it. By default, what the model's window holds."""
     settings: Settings
 
 
@@ -253,18 +255,22 @@ class Recall(Protocol):
             The last turns, oldest first.
         """
 
-    def messages(self, *, limit: int = 50) -> list[Message]:
+    def messages(self, *, limit: int | None = None) -> list[Message]:
         """Read the conversation so far, ready to put in a prompt.
 
+        In a prompt, each reply brings along the tool calls that led to it, and their results. Once the conversation
+        has outgrown the model's window, a summary stands for its oldest turns.
+
         Args:
-            limit: The most turns to return.
+            limit: The most messages to return. Without one, the prompt's start stays the same from turn to turn,
+                so that a provider can cache it.
 
         Returns:
-            The turns before the current one, oldest first. They include attachments, and notes of effects and
-            requests.
+            The turns before the current one, oldest first, with their attachments. A reply's text starts with a
+            note of each effect and request in that turn.
         """
 
-    async def amessages(self, *, limit: int = 50) -> list[Message]:
+    async def amessages(self, *, limit: int | None = None) -> list[Message]:
         """`messages`, without blocking the event loop."""
 
     async def asearch(

@@ -66,7 +66,9 @@ def chat(
     while (line := _ask("you> ")) is not None:
         if line.strip() and not _was_a_command(desk, scope, line):
             conversation.follow(
-                rt.stream(loaded.agent, Message.user(line), by=by, scope=scope, thread=thread)
+                rt.stream(
+                    loaded.agent, Message.user(line), by=by, scope=scope, thread=thread, on_busy="interrupt"
+                )
             )
 
 

@@ -33,6 +33,7 @@ def describe_request(request: Request) -> str:
     if request.value is not None:
         what = "grants" if request.kind == "promotion" else "arguments"
         lines += [f"  {what}:", *(f"    {one}" for one in request.shown.split("\n"))]
+    lines += [f"  they have since written: {text!r}" for text in request.written_since]
     # A long chat must not push the arguments off the screen.
     turns = [one for one in request.memories if one.role and request.kind == "confirm"]
     earlier = {one.id for one in sorted(turns, key=lambda turn: turn.at)[:-_LATEST_TURNS]}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ..board import Authority, Principal, StoreError, validate_label
+from ..board import Authority, Principal, StoreError, to_json, validate_label
 from ..memory._claims import rewrite_on_remaining_supports
 from ..memory._endings import Cascade, cascade
 from ..memory._rows import is_live
@@ -122,8 +122,13 @@ def _labels_naming(tx: Tx, name: str) -> dict[str, str]:
 def _rename_in_prompts(tx: Tx, ids: list[str], labels: Mapping[str, str]) -> None:
     """`render` puts the name of a record's source in a prompt."""
     readers = with_prefix("run_", (edge.child for edge in below(tx, descendants(tx, ids, [Edge.DERIVED]))))
-    for old, new in labels.items():
-        journal.replace_text(tx, set(map(run_of, readers)), f'"{old}"', f'"{new}"')
+
+    def renamed(content: str) -> str:
+        for old, new in labels.items():
+            content = content.replace(to_json(f'"{old}"')[1:-1], to_json(f'"{new}"')[1:-1])
+        return content
+
+    journal.rewrite(tx, set(map(run_of, readers)), renamed)
 
 
 def _erasable(tx: Tx, roots: list[str]) -> list[str]:

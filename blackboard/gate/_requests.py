@@ -10,7 +10,9 @@ from ..memory._overview import as_they_stand
 from ..memory._reader import by_id
 from ..memory._rivals import disputes
 from ..memory._rows import View
-from ..store import RESULT, Edge, Tx, ancestors, audit, link, new_id, requests, with_prefix
+from ..memory._sources import said_behind
+from ..memory._threads import written_since
+from ..store import RESULT, Edge, Tx, above, audit, link, new_id, records, requests, thread_node
 from ..store.requests import RequestKind, RequestState, StoredRequest, Vote
 from ._grants import GrantProposal
 from ._rulings import MarkedValue, Who
@@ -168,6 +170,8 @@ class Request:
     """For a call, the part of `question` that says why it is asked."""
     correctable: tuple[str, ...] = ()
     """For a call, the arguments that `rt.decide(..., value=)` may change."""
+    written_since: tuple[str, ...] = ()
+    """What the requester has written in the conversation since the message that led to this, while it is open."""
 
 
 def open_request(
@@ -235,10 +239,10 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         min_authority=Authority(terms.min_authority),
         quorum=terms.quorum,
         approvals=tuple(vote["by"] for vote in row.votes if vote["approve"]),
-        memories=tuple(one for one in as_they_stand(tx, cited) if one.role != RESULT),
-        evidence=tuple(
-            one for one in by_id(tx, with_prefix("obs_", ancestors(tx, cited))) if one.role != RESULT
+        memories=tuple(
+            one for one in as_they_stand(tx, cited) if one.role != RESULT and (one.text or one.type)
         ),
+        evidence=tuple(one for one in by_id(tx, said_behind(tx, cited)) if one.role != RESULT and one.text),
         skips=tuple(proposal.get("skips", ())),
         adds=tuple(terms.adds),
         holds_in=proposal.get("scope", row.scope),
@@ -247,6 +251,7 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         deadline=None if row.deadline is None else moment(row.deadline),
         state=row.state_at(tx.now),
         shown=content.get("shown", ""),
+        written_since=_written_since(tx, row.run_id) if row.state_at(tx.now) == "open" else (),
         corrected_by=content.get("corrected_by"),
         replaces=terms.replaces,
         replaced_by=terms.replaced_by,
@@ -342,3 +347,9 @@ def answer_to(tx: Tx, id: str) -> Answer:
         return Answer(row.id, state, role, row.answer or {}, None, "")
     last = row.votes[-1]
     return Answer(row.id, state, role, row.answer or {}, last["by"], last["reason"] or "", last["authority"])
+
+
+def _written_since(tx: Tx, run_id: str) -> tuple[str, ...]:
+    edges = (edge for edge in above(tx, [thread_node(run_id)]) if edge.kind == Edge.QUOTED)
+    turns = records.among(tx, "id", [edge.parent for edge in edges])
+    return tuple(row.text for turn in turns[-1:] for row in written_since(tx, turn))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..models import Turn, in_brief
 from ..runtime.journal import Span, rows
 from ..runtime.steps import critique_text
 
@@ -46,15 +47,15 @@ def exchanges(span: Span) -> list[Exchanged]:
     waiting: dict[int, Exchanged] = {}
     unsent: str | None = None
     for row, at in span.timed:
-        if isinstance(row, rows.ModelCall):
+        if isinstance(row, rows.ModelCall) and not row.aside:
             found.append(one := _own(row, at))
             told = (row.content or {}).get("results")
             if told and (asker := waiting.pop(row.item, None)) and len(told) == len(asker.calls):
                 asker.results = [Returned(*result) for result in told]
             waiting[row.item] = one
         elif isinstance(row, rows.LoopStarted):
-            turns = [turn["text"] for turn in row.content["turns"]] if row.content else []
-            unsent = row.content and "\n\n".join(filter(None, [row.content["options"].get("system"), *turns]))
+            turns = map(Turn.from_json, row.content["turns"] if row.content else ())
+            unsent = row.content and in_brief(row.content["options"].get("system"), turns)
         elif isinstance(row, rows.Round) and row.continues:
             # A draft is followed by its critique, which is all that the next request adds.
             unsent = critique_text(row) if row.content else None

@@ -57,7 +57,10 @@ def _line(state: State, row: rows.Row) -> str | None:
                 f"{row.step} got only {row.limit} memories as {row.parameter}. Choose them with Advice(...)"
             )
         case rows.TranscriptCut():
-            return f"{row.step} left out {row.turns} older parts of its transcript, to fit the model"
+            what = "left out earlier attachments" if row.attachments else "shortened its transcript"
+            return f"{row.step} {what}, to fit the model"
+        case rows.Reconsidered():
+            return f"{row.step} {'kept' if row.kept else 'withdrew'} a call, since its requester had written again"
         case rows.LoopDropped():
             return f"{row.step}'s loop failed before any effect, and was started again"
         case rows.Member():

@@ -28,6 +28,7 @@ class RecordedTool:
     ran: bool
     began: bool
     """It was an effect that the gate let through."""
+    withdrawn: bool = False
 
 
 @dataclass
@@ -37,6 +38,9 @@ class RecordedRead:
     item: int = 0
     messages: dict[str, Any] = field(default_factory=dict)
     """For a read of the thread, each turn as `memory.messages()` gives it."""
+    turns: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """What each of those stands for in a prompt."""
+    speaker: str | None = None
 
 
 @dataclass

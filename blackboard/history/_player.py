@@ -29,7 +29,7 @@ from ..memory._policies import Policies, Retrieval
 from ..memory._reader import Reader, Relevant, by_id
 from ..memory._rows import View
 from ..memory.search import Search
-from ..models import Models, Turn
+from ..models import History, Models, Recalled, Turn
 from ..runtime._calls import Call
 from ..runtime._earlier_steps import same_entry
 from ..runtime._world import World
@@ -122,6 +122,10 @@ class Player(World):
 
     def may_have_precedents(self, item: int) -> bool:
         return self._current.recorded is not None and item in self._current.recorded.precedents
+
+    def was_withdrawn(self, item: int) -> bool:
+        step = self._current.recorded
+        return bool(step and item in step.tools and step.tools[item].withdrawn)
 
     def sources(self, found: list[Source]) -> list[Source]:
         """Nobody was asked about a source that the run did not count, so the recording has no answer for one."""
@@ -306,9 +310,16 @@ class _RecordedReader(Reader):
     def thread(self, *, limit: int = 20) -> list[Record]:
         return self._played("thread")[0]
 
-    def messages(self, *, limit: int = 50) -> list[Message]:
+    def messages(self, *, limit: int | None = None) -> list[Message]:
         found, read = self._played("thread")
-        return [Message.model_validate(read.messages[one.id]) for one in found if one.id in read.messages]
+        messages = {
+            one.id: Message.model_validate(read.messages[one.id]) for one in found if one.id in read.messages
+        }
+        history = History([], read.speaker, None)
+        for id in messages.keys() & read.turns.keys():
+            turns = tuple(map(Turn.from_json, read.turns[id]))
+            Recalled(tuple(messages[id].parts), turns, history).attach_to(messages[id])
+        return list(messages.values())
 
 
 def _kinds(cls: type[Remembered]) -> list[str]:

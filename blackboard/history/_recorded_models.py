@@ -1,12 +1,13 @@
 """A model that gives recorded replies, and only to the prompts that got them."""
 
 import difflib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
 from ..board import ModelError
-from ..models import Models, OnToken, Prompt, Reply, ToolCall, Turn, name_for_models, without_format
+from ..models import Models, OnToken, Prompt, Reply, ToolCall, Turn, in_brief, name_for_models, without_format
 from ._format import RecordedReply
 
 _PLAYED = "played"
@@ -48,7 +49,11 @@ class Replies:
 
     def reply_to(self, prompt: Prompt, item: int | None) -> Reply:
         played = [n for n, turn in enumerate(prompt.turns) if _PLAYED in (turn.native or ())]
-        added = "\n\n".join(turn.text for turn in prompt.turns[played[-1] + 1 :]) if played else prompt.text
+        added = (
+            "\n\n".join(turn.text for turn in prompt.turns[played[-1] + 1 :])
+            if played
+            else in_brief(prompt.system, prompt.turns)
+        )
         sent = without_format(added)
         mine = [one for one in self._left if one.item == item]
         if prompt.tools and not self._complete:
@@ -89,6 +94,7 @@ class _RecordedModel:
     provider = "replay"
     name = "replay"
     price = (0.0, 0.0)
+    context_window = math.inf
 
     def __init__(self, replies: Replies, item: int | None) -> None:
         self._replies = replies

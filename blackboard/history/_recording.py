@@ -9,8 +9,11 @@ from typing import Any
 from .. import gate
 from ..board import data_with_classes, same_value
 from ..gate import ThreadCalls
+from ..memory._history import Place, read_again
 from ..memory._moments import Moment, as_it_was, witnesses_of
-from ..memory._threads import as_messages, request_states
+from ..memory._thread_notes import Notes, as_people_see
+from ..memory._threads import facts_of
+from ..models import Recalled
 from ..runtime._calls import idempotency_key
 from ..runtime._host import Host
 from ..runtime.journal import Span, State, read_state, rows, spans
@@ -76,10 +79,12 @@ def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
 
 
 def _add_steps(tx: Tx, made: Recording, agent: str, state: State, taken: list[Span]) -> None:
+    asker = state.requester.name if state.requester else None
+    place = Place(made.scope, state.thread or "", made.run_id, state.start.turn, asker)
     for span in _as_first_made(tx, state):
         if not span.end and state.open and span.node != state.open.row.node:
             continue
-        made.steps.append(step := _step(tx, agent, span))
+        made.steps.append(step := _step(tx, agent, span, place))
         _add_memories(tx, made, step, span)
         made.answers += _standing_answers(tx, span)
         taken.append(span)
@@ -111,9 +116,10 @@ def _as_first_made(tx: Tx, state: State) -> Iterator[Span]:
         yield first
 
 
-def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
+def _step(tx: Tx, agent: str, span: Span, place: Place) -> RecordedStep:
     end = span.end
     began = {row.item for row in span.all(rows.Began)}
+    withdrawn = {row.item for row in span.all(rows.CallRefused) if row.withdrawn}
     wordy = (rows.Failed, rows.Item, rows.ToolResult, rows.Replied, rows.LoopStarted)
     if any(row.content is None for row, _ in span.timed if isinstance(row, wordy)):
         raise Erased
@@ -138,10 +144,12 @@ def _step(tx: Tx, agent: str, span: Span) -> RecordedStep:
         items=items | {row.item: None if row.skipped else row.content for row in span.all(rows.Item)},
         replies=replies_of(span),
         tools={
-            row.item: RecordedTool(row.tool, row.content, row.ran, row.item in began or row.kept_effect)
+            row.item: RecordedTool(
+                row.tool, row.content, row.ran, row.item in began or row.kept_effect, row.item in withdrawn
+            )
             for row in span.all(rows.ToolResult)
         },
-        reads=list(_reads(tx, span)),
+        reads=list(_reads(tx, span, place)),
         limited=[row.key for row in span.all(rows.AdviceLimited)],
         clock=list(getattr(end, "clock", ())),
         precedents={item: last["precedents"] for item, last in ruled.items() if "precedents" in last},
@@ -163,17 +171,30 @@ def replies_of(span: Span) -> list[RecordedReply]:
     ]
 
 
-def _reads(tx: Tx, span: Span) -> Iterator[RecordedRead]:
+def _reads(tx: Tx, span: Span, place: Place) -> Iterator[RecordedRead]:
     for node in (*_carried_from(tx, span), span.node):
         for event in sorted(audit.about(tx, [node]), key=lambda event: event.seq):
             if event.kind == "read" and (facts := json.loads(event.facts))["as"] != "candidates":
                 read = RecordedRead(facts["as"], facts["records"], facts.get("item", 0))
                 if read.how == "thread":
-                    turns = as_messages(
+                    turns = as_people_see(
                         tx, records.among(tx, "id", read.ids), _requests_then(tx, event, facts)
                     )
-                    read.messages = {row.id: message.model_dump(mode="json") for row, message in turns}
-                yield read
+                    read.messages = {row.id: message.model_dump(mode="json") for row, message in turns if row}
+                yield _history(tx, place, read, facts["reading"]) if read.how == "history" else read
+
+
+def _history(tx: Tx, place: Place, read: RecordedRead, reading: Mapping[str, Any]) -> RecordedRead:
+    again = read_again(tx, place, reading)
+    found = {row.id: (message, Recalled.behind(message)) for row, message in again.messages}
+    return RecordedRead(
+        "thread",
+        list(dict.fromkeys([*found, *read.ids])),
+        read.item,
+        {id: message.model_dump(mode="json") for id, (message, _) in found.items()},
+        {id: [turn.to_json() for turn in behind.turns] for id, (_, behind) in found.items() if behind},
+        again.history.speaker,
+    )
 
 
 def _requests_then(tx: Tx, read: StoredEvent, facts: Mapping[str, Any]) -> dict[str, str]:
@@ -181,7 +202,8 @@ def _requests_then(tx: Tx, read: StoredEvent, facts: Mapping[str, Any]) -> dict[
     if "requests" in facts:
         return dict(facts["requests"])
     # An audit event can never be rewritten, so for one without this fact the order of the decisions must tell.
-    states = request_states(tx, records.among(tx, "id", facts["records"]))
+    turns = [(row, facts_of(row)) for row in records.among(tx, "id", facts["records"])]
+    states = Notes(tx, turns, None).states
     events = audit.about(tx, states)
     closed = {
         one.subject for one in events if one.kind != "request" and (one.at, one.seq) < (read.at, read.seq)

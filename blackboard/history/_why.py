@@ -12,6 +12,8 @@ from ..memory._reader import said_before
 from ..runtime.journal import Span, State, read_state, rows, spans
 from ..store import RESULT, Tx, grants, records, requests, runs, with_children
 
+_SHOWN = 500
+
 
 @dataclass(frozen=True)
 class Words:
@@ -50,9 +52,16 @@ class Basis:
         standing = (
             f"{self.authority.name}, confidence {self.confidence:g}" if self.authority is not None else ""
         )
-        yield f"{prefix} {self.id} ({standing}{'' if self.now == 'live' else f'; now {self.now}'}): {self.text!r}"
+        yield f"{prefix} {self.id} ({standing}{'' if self.now == 'live' else f'; now {self.now}'}): {_brief(self.text)}"
         for said in (said for said in self.evidence if said.id != self.id):
-            yield f"  {said.speaker} ({said.authority.name}) in {said.source} on {said.at:%Y-%m-%d}: {said.text!r}"
+            who = f"{said.speaker} ({said.authority.name})"
+            yield f"  {who} in {said.source} on {said.at:%Y-%m-%d}: {_brief(said.text)}"
+
+
+def _brief(text: str) -> str:
+    return (
+        repr(text) if len(text) <= _SHOWN else f"{text[:_SHOWN]!r} and {len(text) - _SHOWN:,} more characters"
+    )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..memory._kinds import Preference
 from ..memory._known_rules import is_a_rule
 from ..memory._overview import End, as_they_stand, end_of, heirs_of, holder_of, look_through, versions_of
 from ..memory._rules import why_it_ended
+from ..memory._sources import said_behind
 from ..runtime._outcomes import RunInfo
 from ..store import (
     Edge,
@@ -184,7 +185,7 @@ def _reached(desk: Desk, id: str, reaches: Sequence[Reach]) -> Revocation:
         read: list[Any] = [*records.load(tx, every).values(), *grants.among(tx, ids["grants"])]
         held: list[Any] = [*requests.among(tx, ids["requests"]), *runs.among(tx, with_prefix("run_", every))]
         heirs = heirs_of(tx, ids["records"])
-        said = as_they_stand(tx, with_prefix("obs_", ancestors(tx, [id])))
+        said = as_they_stand(tx, said_behind(tx, [id]))
     mine = {one.id for one in read if desk.reads(one.scope)} | {
         one.id for one in held if desk.holds(one.scope)
     }

@@ -21,7 +21,7 @@ from ..board import (
     validate_label,
     within,
 )
-from ..history import GrantUse, Run, Why, start_rerun
+from ..history import GrantUse, Run, Why, start_rerun, state_of
 from ..runtime._outcomes import RunInfo, Status
 from ..runtime._start import Options, keyed_id, start_once
 from ..runtime.journal import is_held
@@ -193,8 +193,12 @@ def in_charge_of(desk: Desk, id: str, to: str) -> tuple[runs.StoredRun, Principa
 
 
 def cancel(desk: Desk, id: str, reason: str) -> bool:
-    """False if it had ended already."""
-    run, by = in_charge_of(desk, id, "cancel")
+    """False if it had ended already. Anyone may cancel a run that they asked for."""
+    run = stored(desk, id)
+    by = desk.acting(run.scope, Authority.UNTRUSTED, "cancel a run")
+    requester = state_of(desk.rt.get_run(id)).requester
+    if run.parent or requester is None or requester.name != by.name:
+        in_charge_of(desk, id, "cancel")
     desk.rt.cancel(id, by=by, reason=reason)
     return run.status in runs.UNFINISHED
 

@@ -393,8 +393,8 @@ class Memory(HasPool):
         Returns:
             The last turns, oldest first. They include attachments, and notes of effects and requests.
         """
-        return self._reader(View(checked_scope(scope)), validate_label(thread, "A thread")).messages(
-            limit=limit
+        return self._reader(View(checked_scope(scope)), validate_label(thread, "A thread")).as_people_see(
+            limit
         )
 
     def thread(self, thread: str, *, scope: str = DEFAULT_SCOPE, limit: int = 20) -> list[Record]:

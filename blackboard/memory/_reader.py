@@ -1,6 +1,5 @@
 """Every read of memory. Each is audited, and a run's reads leave an edge to the step that they advised."""
 
-import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,14 +25,17 @@ from ..board import (
     way_round,
     with_subclasses,
 )
-from ..store import Database, Edge, HasPool, Tx, Where, ancestors, audit, link, records, twin, with_prefix
+from ..store import RESULT, Database, Edge, HasPool, Tx, Where, audit, link, records, runs, twin
 from ..store.records import Order, StoredRecord
+from ._history import Place, read_history
 from ._kinds import Preference
 from ._recall_tools import memory_tools
 from ._results import with_words
 from ._rivals import key_states, ranked_against_rivals, with_agreement
 from ._rows import View, as_of, is_live, matching, origin_of, record_of
-from ._threads import as_messages, request_states, source_of
+from ._sources import said_behind
+from ._thread_notes import as_people_see
+from ._threads import source_of
 from .search import Search
 
 READS_MEMORY = f"reads rt.memory, and the gate cannot see what it finds. {USE_RECALL}"
@@ -177,8 +179,8 @@ def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
 
 def said_before(tx: Tx, id: str, at: float) -> list[Record]:
     """The observations behind a memory that were there at that time, oldest first."""
-    earlier = records.among(tx, "id", with_prefix("obs_", ancestors(tx, [id])), {"created_by": at})
-    return [record_of(with_words(tx, row), tx.now) for row in earlier]
+    earlier = records.among(tx, "id", said_behind(tx, [id]), {"created_by": at})
+    return [record_of(with_words(tx, row), tx.now) for row in earlier if row.text or row.role == RESULT]
 
 
 def count_by_authority(tx: Tx, filters: Filters, scope: str | None) -> dict[Authority, int]:
@@ -341,24 +343,32 @@ class Reader(HasPool):
             rows = turns(tx, self._view, self._thread, 2 * checked_limit(limit) + 100)
             return self._note(tx, [record_of(row, tx.now) for row in _window(rows, limit)], "thread")
 
-    def messages(self, *, limit: int = 50) -> list[Message]:
+    def messages(self, *, limit: int | None = None) -> list[Message]:
         if self._thread is None:
             raise InputError(
                 "This run has no thread. Start it with rt.run(..., by=..., thread=...), or --thread."
             )
-        with self._db.write(self._view.scope) as tx:
-            rows = turns(tx, self._view, self._thread, 3 * checked_limit(limit) + 100)
-            # Of what came after this turn, only notes of effects count. They may come from a run that waited.
-            asked = next((row.seq for row in rows if row.id == self._turn), math.inf)
-            states = request_states(tx, rows)
-            found = [
-                one
-                for one in as_messages(tx, rows, states)
-                if one[0].seq < asked or origin_of(one[0])[1].get("note")
-            ]
+        view = self._view
+        place = Place(
+            view.scope, self._thread, view.run_id or "", self._turn, self._asker.name if self._asker else None
+        )
+        with self._db.write(view.scope) as tx:
+            reading = read_history(tx, place, None if limit is None else checked_limit(limit))
+            behind = [record_of(row, tx.now) for row in reading.behind]
+            self._note(tx, behind, "history", reading=reading.history.reading)
+        return [message for _, message in reading.messages]
+
+    def as_people_see(self, limit: int) -> list[Message]:
+        assert self._thread
+        view = self._view
+        with self._db.write(view.scope) as tx:
+            rows = turns(tx, view, self._thread, 3 * checked_limit(limit) + 100)
+            line = runs.in_line(tx, view.scope, self._thread)
+            speaking = next((run.id for run in line if run.turn_state == "speaking" and not run.erased), None)
+            found = as_people_see(tx, rows, speaking=speaking)
             found = found[max(len(found) - limit, 0) :]
-            self._note(tx, [record_of(row, tx.now) for row, _ in found], "thread", requests=states)
-            return [message for _, message in found]
+            self._note(tx, [record_of(row, tx.now) for row, _ in found if row], "thread")
+        return [message for _, message in found]
 
     amessages = twin(messages)
     asearch = twin(search)

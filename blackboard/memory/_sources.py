@@ -4,10 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..board import UNKNOWN, Authority, Origin, stored_name
-from ..store import Tx, person, records
+from ..store import LATER, Edge, Tx, above, person, records, with_prefix
 from ..store.records import StoredRecord
 from ._kinds import Summary
 from ._rows import Support, counted_supports, origin_of
+
+_REPLIES_FOLLOWED = 3
+_EVIDENCE = (Edge.DERIVED, Edge.INFORMED, *LATER)
 
 
 def origins_of(row: StoredRecord) -> list[Origin]:
@@ -76,3 +79,23 @@ def is_model_written(row: StoredRecord) -> bool:
 
 def authority_at_a_floor(row: StoredRecord) -> int:
     return int(Authority.UNTRUSTED) if has_unknown_sources(row) else row.authority
+
+
+def said_behind(tx: Tx, ids: Iterable[str]) -> list[str]:
+    """The observations behind these records, for showing.
+
+    A reply rests on its whole conversation, so past the last few turns only the sources that it names are given.
+    """
+    found = dict.fromkeys(ids)
+    frontier = list(found)
+    replies_left = _REPLIES_FOLLOWED
+    while frontier:
+        replies = [row for row in records.among(tx, "id", with_prefix("obs_", frontier)) if row.run_id]
+        if replies and not replies_left:
+            found |= dict.fromkeys(one.record for row in replies for one in origins_of(row) if one.record)
+            frontier = sorted(set(frontier) - {row.id for row in replies})
+        replies_left -= bool(replies and replies_left)
+        reached = {edge.parent for edge in above(tx, frontier) if edge.kind in _EVIDENCE}
+        frontier = sorted(reached - found.keys())
+        found |= dict.fromkeys(frontier)
+    return with_prefix("obs_", found)

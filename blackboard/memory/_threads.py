@@ -1,60 +1,124 @@
-"""A conversation as runs record it: the requester's turns, the replies, and notes of effects and requests."""
+"""A conversation as runs record it: the requester's messages, and a record of each stretch of a run.
+
+A stretch lasts until its run ends or waits. Its record has the reply if there was one, a note of each effect and
+request, and where in the journal its tool calls are. It rests on all that the run had read.
+"""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..board import MAX_TEXT, Authority, Message, Origin, Principal, printable, to_json
-from ..store import UNFINISHED, Edge, Tx, attachments, audit, link, records, requests, runs
+from ..store import Edge, Tx, Where, attachments, audit, link, records
 from ..store.records import StoredRecord
 from ._observations import Said, audit_entry, observation_of
 from ._rows import columns_from_supports, origin_of
 from ._sources import most_authority
 
 _MARK = "This rests on a source that has since been revoked."
+_PAGE = 4
+
+
+@dataclass(frozen=True)
+class Stretch:
+    reply: Message | None = None
+    cut_off: bool = False
+    """The reply is only as far as the model had got."""
+    notes: Sequence[Mapping[str, str]] = ()
+    """Each has its `text`, the key that it is `about`, and perhaps a `request`."""
+    rounds: Mapping[str, Any] = field(default_factory=dict)
+    """The `nodes` whose tool calls belong to the conversation, and the range of its `rows` in the journal."""
+    refused: Mapping[str, Any] = field(default_factory=dict)
+    """The `turn` that a provider would not take, and whether that was only for its `attachments`."""
 
 
 def source_of(thread: str) -> str:
     return f"thread:{thread}"
 
 
-def add_request(tx: Tx, scope: str, thread: str, by: Principal, message: Message) -> str:
-    """The requester's turn."""
+def add_request(tx: Tx, scope: str, thread: str, by: Principal, message: Message, *, queued: bool) -> str:
+    """The requester's turn. One that is `queued` has no place in the conversation until its run has the turn."""
     said = Said(_text_of(message), by, source_of(thread), scope, role="user")
     attached = not all(isinstance(part, str) for part in message.parts)
-    return _add(tx, said, message, {"attached": True} if attached else {}, None)
+    row = observation_of(said, tx.now)
+    row.turn = None if queued else records.last_turn(tx, said.source, scope) + 1
+    return _add(tx, row, message, {"attached": True} if attached else {})
 
 
-def add_reply(
+def queued_messages(tx: Tx, scope: str, thread: str) -> list[StoredRecord]:
+    return records.find(tx, Where(source=source_of(thread), scope=scope, queued=True))
+
+
+def written_since(tx: Tx, turn: StoredRecord) -> list[StoredRecord]:
+    """What the speaker of that turn has said in its thread after it."""
+    theirs = Where(source=turn.source, scope=turn.scope, role="user", speaker=turn.speaker, live_at=tx.now)
+    answered = records.find(tx, theirs, {"after_turn": turn.turn}) if turn.turn else []
+    return [*answered, *(row for row in records.find(tx, theirs, {"queued": True}) if row.id != turn.id)]
+
+
+def add_stretch(
     tx: Tx,
     scope: str,
     thread: str,
-    said: Message | str,
+    stretch: Stretch,
     *,
     agent: str,
     run_id: str,
     read: Mapping[str, int],
     origins: Sequence[Origin],
-    note: Mapping[str, Any] | None = None,
 ) -> str:
-    """The assistant's turn; or with `note`, a note of an effect or a request.
-
-    `read` has the records that it was made from, with their authority then, and `origins` all the sources.
-    """
+    """`read` has the records that it was made from, with their authority then, and `origins` all the sources."""
     by = Principal(agent, Authority(min([most_authority(origins), *read.values()])))
-    text = _text_of(said) if isinstance(said, Message) else _storable(said)
-    role: Literal["assistant", "tool"] = "tool" if note else "assistant"
-    id = _add(
-        tx,
-        Said(text, by, source_of(thread), scope, role=role),
-        said if isinstance(said, Message) else None,
-        {"note": note} if note else {},
-        run_id,
-        origins,
+    role: Literal["assistant", "tool"] = "assistant" if stretch.reply else "tool"
+    text = (
+        _text_of(stretch.reply)
+        if stretch.reply
+        else _storable("\n".join(one["text"] for one in stretch.notes))
     )
-    link(tx, [row.id for row in records.briefs_among(tx, "id", read)], id, Edge.INFORMED)
+    row = observation_of(Said(text, by, source_of(thread), scope, role=role), tx.now)
+    last, since = _covered(tx, row, read)
+    row = replace(row, turn=last + 1, run_id=run_id)
+    if not (stretch.reply or stretch.notes):
+        row = replace(row, hidden=True, text="", terms="", length=0)
+    facts = {name: part for name, part in vars(stretch).items() if part and name != "reply"}
+    id = _add(tx, row, stretch.reply, facts | {"since": since}, origins)
+    link(tx, [one.id for one in records.briefs_among(tx, "id", read)], id, Edge.INFORMED)
     return id
+
+
+def _covered(tx: Tx, new: StoredRecord, read: Collection[str]) -> tuple[int, int]:
+    """The thread's last turn, and the first of the unbroken run of turns up to it that are all behind `read`."""
+    last = records.last_turn(tx, new.source, new.scope)
+    since = last + 1
+    in_thread = Where(source=new.source, scope=new.scope, after_turn=max(last - _PAGE, 0))
+    for row in records.find(tx, in_thread, order="last turn"):
+        if (row.turn or 0) < since:
+            if row.id not in read and row.ended is None:
+                break
+            since = covers_from(row, facts_of(row)) if row.id in read else row.turn or 0
+    return last, since
+
+
+def covers_from(row: StoredRecord, facts: Mapping[str, Any]) -> int:
+    """The first turn for which this record stands in lineage. To read it is to read every turn from there to it."""
+    return int(facts.get("since", row.turn or 0))
+
+
+def facts_of(row: StoredRecord) -> dict[str, Any]:
+    facts: dict[str, Any] = json.loads(row.origin)
+    return facts
+
+
+def parts_of(tx: Tx, row: StoredRecord, facts: Mapping[str, Any]) -> list[Any]:
+    """What was said, as the parts of a `Message`. Nothing for a stretch that had no reply."""
+    if row.role == "tool" and ("since" in facts or "notes" in facts):
+        return []
+    if "parts" not in facts:
+        return [row.text]
+    parts = Message(parts=json.loads(attachments.filled(tx, facts["parts"]))).parts
+    # No provider takes an attachment from the assistant, so its name stands in for it.
+    return parts if row.role == "user" or all(isinstance(part, str) for part in parts) else [row.text]
 
 
 def mark_replies(tx: Tx, rows: Iterable[StoredRecord]) -> None:
@@ -66,24 +130,13 @@ def mark_replies(tx: Tx, rows: Iterable[StoredRecord]) -> None:
 
 
 def _add(
-    tx: Tx,
-    said: Said,
-    message: Message | None,
-    notes: dict[str, Any],
-    run_id: str | None,
-    origins: Sequence[Origin] = (),
+    tx: Tx, row: StoredRecord, message: Message | None, facts: dict[str, Any], origins: Sequence[Origin] = ()
 ) -> str:
-    row = observation_of(said, tx.now)
     [support], known = origin_of(row)
-    supports = [replace(support, origins=origins)]
-    if message and message.parts != [said.text]:
-        notes = notes | {"parts": message.model_dump(mode="json")["parts"]}
-    # Kept as text, so that the references to attachments pass unchanged through anything that rewrites the notes.
-    kept = {
-        name: attachments.put(tx, row.id, to_json(notes[name])) for name in notes.keys() & {"parts", "note"}
-    }
-    turn = records.last_turn(tx, said.source, said.scope) + 1
-    row = replace(row, turn=turn, run_id=run_id, **columns_from_supports(supports, known | notes | kept))
+    if message and message.parts != [row.text]:
+        # Kept as text, so that the references to attachments pass unchanged through anything that rewrites it.
+        facts["parts"] = attachments.put(tx, row.id, to_json(message.model_dump(mode="json")["parts"]))
+    row = replace(row, **columns_from_supports([replace(support, origins=origins)], known | facts))
     records.insert(tx, [row])
     audit.log_each(tx, "observe", [audit_entry(row)])
     return row.id
@@ -96,57 +149,3 @@ def _text_of(message: Message) -> str:
 def _storable(text: str) -> str:
     """For search and listings. Where this changes a message, its exact parts are kept beside it."""
     return printable(text)[:MAX_TEXT] if text.strip() else "(nothing)"
-
-
-def _notes(tx: Tx, rows: Iterable[StoredRecord]) -> dict[str, tuple[StoredRecord, dict[str, Any]]]:
-    """The latest note about each effect or request."""
-    latest = {}
-    for row in rows:
-        if text := origin_of(row)[1].get("note"):
-            note = json.loads(attachments.filled(tx, text))
-            latest[note["about"]] = row, note
-    return latest
-
-
-def _request_state(tx: Tx, row: StoredRecord, note: Mapping[str, Any]) -> str:
-    """What has become of the request that a note tells of. "open" if its run may still act on it."""
-    asked = requests.among(tx, [note["request"]])
-    going = any(run.status in UNFINISHED for run in runs.among(tx, [row.run_id or ""]))
-    state = asked[0].state_at(tx.now) if asked else "withdrawn"
-    if state == "approved" and "name" in note:
-        return "open" if going else "approved, but its run ended first"
-    return state
-
-
-def request_states(tx: Tx, rows: Sequence[StoredRecord]) -> dict[str, str]:
-    """By id, what has by now become of each request that these turns tell of."""
-    noted = _notes(tx, rows).values()
-    return {note["request"]: _request_state(tx, row, note) for row, note in noted if "request" in note}
-
-
-def as_messages(
-    tx: Tx, rows: Sequence[StoredRecord], states: Mapping[str, str]
-) -> list[tuple[StoredRecord, Message]]:
-    """A note is the assistant's, in square brackets. Only the latest about each thing is kept.
-
-    `states` says how each request stands, as `request_states` gives it.
-    """
-    latest = {row.id: note for row, note in _notes(tx, rows).values()}
-    found = []
-    for row in rows:
-        notes = origin_of(row)[1]
-        role: Literal["user", "assistant"] = "user" if notes.get("role", "user") == "user" else "assistant"
-        parts = json.loads(attachments.filled(tx, notes["parts"])) if "parts" in notes else [row.text]
-        if row.id in latest:
-            state = states.get(latest[row.id].get("request", ""), "open")
-            since = "" if state == "open" else f" That request has since been {state}."
-            parts = [f"[{row.text}{since}]"]
-        elif "note" in notes:
-            continue
-        if role == "assistant" and not all(isinstance(part, str) for part in parts):
-            # No provider takes an attachment from the assistant, so its name stands in for it.
-            parts = [row.text]
-        if "marked" in notes:
-            parts = [f"[{notes['marked']}]", *parts]
-        found.append((row, Message(role=role, parts=parts)))
-    return found

@@ -1,9 +1,11 @@
 """Calls to models, their tools, and the conversation between them."""
 
 from ._bridges import background_loop, running_loop, submit, wait_for
-from ._dialogue import Dialogue, FinalAnswer, is_too_long, turns_of, without_format
+from ._dialogue import Dialogue, FinalAnswer, without_format
 from ._failures import Unavailable
 from ._llm import ModelCaller
+from ._prompts import has_all_of, history_in, said_by, turns_of
+from ._reconsider import is_kept
 from ._roles import Model, Models
 from ._schemas import as_object
 from ._tool_results import ToolError, brings_words, tool_failed, tool_raised, tool_returned
@@ -20,18 +22,23 @@ from ._tools import (
 )
 from ._turns import carry_out, carry_out_async
 from ._watch import Exchange, Watch
-from ._wire import OnToken, Prompt, Reply, ToolCall, Turn
+from ._window import Cut, HistoryCut, shortened, summary_turn, without_attachments
+from ._wire import History, OnToken, Prompt, Recalled, Reply, ToolCall, Turn, in_brief
 
 __all__ = [
     "BadArguments",
+    "Cut",
     "Dialogue",
     "Exchange",
     "FinalAnswer",
+    "History",
+    "HistoryCut",
     "Model",
     "ModelCaller",
     "Models",
     "OnToken",
     "Prompt",
+    "Recalled",
     "Reply",
     "TooManyRounds",
     "Tool",
@@ -48,10 +55,16 @@ __all__ = [
     "carry_out",
     "carry_out_async",
     "converse",
-    "is_too_long",
+    "has_all_of",
+    "history_in",
+    "in_brief",
+    "is_kept",
     "name_for_models",
     "running_loop",
+    "said_by",
+    "shortened",
     "submit",
+    "summary_turn",
     "tool_failed",
     "tool_raised",
     "tool_returned",
@@ -60,5 +73,6 @@ __all__ = [
     "undeclared_tool",
     "values_of",
     "wait_for",
+    "without_attachments",
     "without_format",
 ]

@@ -42,7 +42,7 @@ class Adapter:
             kind = "image" if isinstance(part, Image) else "document"
             is_text = not isinstance(part, Image) and part.text is not None
             if not (is_text or self.profile.get(f"supports_{kind}_input", True)):
-                raise cannot_take(self._name, repr(part), f"Use a model that reads {kind}s")
+                raise cannot_take(self._name, repr(part), f"Use a model that reads {kind}s", "attachment")
         reasons = prompt.settings.get("reasoning") not in (None, "none")
         if reasons and not self.profile.get("supports_thinking") and not self._is_unlisted:
             raise cannot_take(self._name, "a reasoning setting", "Drop it, or use a model that thinks")

@@ -4,6 +4,7 @@ Whoever holds one carries out the tool calls. Its state follows from the turns a
 """
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,34 +12,27 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..board import (
-    CallOptions,
-    File,
-    Image,
-    InputError,
-    Message,
-    ModelInvalid,
-    Part,
-    PromptLike,
-    validate_count,
-)
+from ..board import CallOptions, InputError, Message, ModelInvalid, validate_count
 from ._bridges import on_a_thread
 from ._failures import Rejected, Unavailable
 from ._library import LibraryModel
 from ._outputs import Output
 from ._roles import Endpoint, Models
 from ._schemas import strict
-from ._settings import merged, validate_settings
-from ._turns import ContextFull, Slow, Steps, take_turn
+from ._settings import CannotTake, merged, validate_settings
+from ._summaries import summarise
+from ._turns import ContextFull, Slow, Steps, is_too_long, take_turn
 from ._watch import Watch
-from ._wire import Prompt, Turn
+from ._window import Cut, HistoryCut, Transcript, estimate
+from ._wire import Prompt, Purpose, Turn, in_brief
 
 REPAIRS = 2
 # Thinking counts towards the limit, and many models think unasked.
 MAX_TOKENS = 16_384
 MAX_TOKENS_THINKING_HARD = 32_000
-_LEFT_OUT = "(This was left out, to fit the context window.)"
-_ATTACHMENT_SIZE = 5000
+# For a model whose window is not known, a thread's turns are kept to this. Anything else waits for its refusal.
+_HISTORY_TOKENS = 64_000
+_SMALLEST_WINDOW = 100
 _FORMAT = "Reply with only a JSON value that fits this schema:"
 
 
@@ -47,93 +41,163 @@ def without_format(sent: str) -> str:
     return re.sub(rf"(\n\n)?{_FORMAT}\n.*", "", sent).strip()
 
 
-def is_too_long(error: Exception) -> bool:
-    return isinstance(error, ContextFull) or (isinstance(error, Rejected) and "size" in error.about)
-
-
 @dataclass(frozen=True)
 class FinalAnswer:
     value: Any
 
 
-def turns_of(prompt: PromptLike) -> list[Turn]:
-    """Strings and attachments that stand outside a message are the user's, and neighbours make one turn."""
-    given = prompt if isinstance(prompt, list | tuple) else [prompt]
-    turns: list[Turn] = []
-    loose: list[Part] = []
-    for item in (*given, None):
-        if isinstance(item, str | Image | File):
-            loose.append(item)
-            continue
-        if item is not None and not isinstance(item, Message):
-            raise InputError(
-                f"A prompt is a string, or a list of strings, Image, File and Message, not a {type(item).__name__}. "
-                "Turn it into one of those, with render() for advice."
-            )
-        for role, parts in [("user", loose), *([(item.role, item.parts)] if item else [])]:
-            if kept := [part for part in parts if not isinstance(part, str) or part.strip()]:
-                turns.append(Turn.of("user" if role == "user" else "assistant", kept))
-        loose = []
-    if not turns or any(item is None for item in given):
-        raise InputError("A prompt must be a non-empty string, or a list with something in it and no None.")
-    if turns[-1].role != "user":
-        raise InputError(
-            "A prompt must end with something from the user. Add a string or a Message.user(...)."
-        )
-    if any(turn.parts for turn in turns if turn.role == "assistant"):
-        raise InputError("No provider takes an attachment in an assistant's message. Put it in a user's.")
-    return turns
-
-
 class Dialogue:
-    def __init__(self, models: Models, wanted: Any, turns: Sequence[Turn], options: CallOptions) -> None:
+    def __init__(
+        self,
+        models: Models,
+        wanted: Any,
+        turns: Sequence[Turn],
+        options: CallOptions,
+        purpose: Purpose = "step",
+    ) -> None:
         """`wanted` is what `create` takes, or `str` for plain text."""
         if unknown := sorted(set(options) - CallOptions.__optional_keys__):
             known = ", ".join(sorted(CallOptions.__optional_keys__))
             raise InputError(f"A model call has no option {unknown[0]}=. Choose from {known}.")
         self._wanted = wanted
         self._output = None if wanted in (str, Message) else Output(wanted)
-        self.turns = list(turns)
-        self._history = len(self.turns) - 1
-        """How many of the turns came before the one that asks."""
+        self._transcript = Transcript(turns)
+        self._models = models
+        self._purpose = purpose
+        self._role = options.get("role", "default")
         self._system = options.get("system") or ""
+        self._window: int | None = None
+        """The tokens that a prompt may take, if the step or a provider's refusal has said."""
+        if options.get("context_tokens") is not None:
+            self._window = validate_count(
+                options["context_tokens"], "context_tokens=", least=_SMALLEST_WINDOW
+            )
+        self.has_whole_thread = False
+        self._unreported: list[HistoryCut] = []
+        self._opening: list[Turn] | None = list(turns)
+        """The turns that it began with, until a reply has come."""
         self._settings = validate_settings(options.get("settings"))
         if options.get("max_tokens") is None:
             self._limit = None
         else:
             self._limit = validate_count(options["max_tokens"], "max_tokens=")
-        self._chain = models.serving(options.get("role", "default"))
+        self._chain = models.serving(self._role)
         self._at = 0
         """The model in use, by its place in the chain."""
         self._failed_tries = 0
         """The replies at the end of the turns that gave no valid answer, each with its request for a repair."""
         self._unsent = 0
-        self._is_checked = False
+        self._tool_sizes: dict[str, int] = {}
         self._refused: set[tuple[int, str]] = set()
         """For each model, the parts of a request that it would not take."""
 
-    def _check(self, tools: Sequence[dict[str, Any]]) -> Steps[None]:
+    @property
+    def turns(self) -> list[Turn]:
+        return self._transcript.turns
+
+    def next_move(self, tools: Sequence[dict[str, Any]], watch: Watch) -> Steps[Turn | Cut]:
+        """The model's next turn, to be passed to `take`; or a cut that must first be passed to `apply`."""
+        for model in self._chain:
+            if isinstance(model.provider, LibraryModel) and not model.provider.is_loaded:
+                yield Slow(model.provider.load, partial(on_a_thread, model.provider.load))
+        if cut := (yield from self._cut_ahead(tools, watch)):
+            return cut
+        try:
+            self._check(tools)
+            turn = yield from self._ask(tools, watch)
+        except (Rejected, ContextFull, CannotTake) as error:
+            if cut := (yield from self._cut_after(error, tools, watch)):
+                return cut
+            raise
+        # Only a reply shows that a cut was the right one.
+        while self._unreported:
+            watch.made_room(self._unreported.pop(0))
+        return turn
+
+    def apply(self, cut: Cut) -> None:
+        sent_back = len(self.turns) - self._unsent
+        done = self._transcript.apply(cut)
+        self._unsent = self._unsent and len(self.turns) - sent_back
+        self._window = cut.window or self._window
+        # Without a summary, the next turn tries again.
+        self.has_whole_thread &= not (done.summarised and done.summary is None)
+        if self.has_whole_thread and done != HistoryCut():
+            self._unreported.append(done)
+
+    def _room(self) -> float | None:
+        """The tokens that a prompt may take."""
+        window: float | None = getattr(self._chain[self._at].provider, "context_window", None)
+        if window == math.inf:
+            return window
+        for_a_prompt = window and window - min(self._limit or MAX_TOKENS, window / 4)
+        return self._window or for_a_prompt
+
+    def _size(self, tools: Sequence[dict[str, Any]]) -> int:
+        return self._transcript.size + estimate(self._system) + sum(map(self._size_of_tool, tools))
+
+    def _size_of_tool(self, tool: dict[str, Any]) -> int:
+        if tool["name"] not in self._tool_sizes:
+            self._tool_sizes[tool["name"]] = estimate(json.dumps(tool))
+        return self._tool_sizes[tool["name"]]
+
+    def _cut_ahead(self, tools: Sequence[dict[str, Any]], watch: Watch) -> Steps[Cut | None]:
+        room = self._room()
+        if room is None and self._opening and (history := self._transcript.history_size) > _HISTORY_TOKENS:
+            room = self._size(tools) - history + _HISTORY_TOKENS
+        if room is None or (size := self._size(tools)) <= room:
+            return None
+        cuttable = self._transcript.cuttable
+        # What cannot be cut may fill the window by itself. A cut in each round would then gain nothing.
+        target = int(max(room - (size - cuttable), room / 4) / 2)
+        return (yield from self._cut_to(target, int(room), watch)) if cuttable > 1.5 * target else None
+
+    def _cut_after(
+        self, error: Exception, tools: Sequence[dict[str, Any]], watch: Watch
+    ) -> Steps[Cut | None]:
+        if is_too_long(error):
+            window = self._size(tools) * 9 // 10
+            if cut := (yield from self._cut_to(self._transcript.cuttable // 2, window, watch)):
+                return replace(cut, window=window)
+            return Cut(newest=True) if self._transcript.has_a_long_newest_result else None
+        about_one = "attachment" in getattr(error, "about", ())
+        is_not_the_steps_own = any(
+            turn.parts and (turn.recalled or turn.role == "tool") for turn in self.turns
+        )
+        return Cut(attachments=True) if about_one and is_not_the_steps_own else None
+
+    def _cut_to(self, target: int, room: int, watch: Watch) -> Steps[Cut | None]:
+        """None if it would gain nothing."""
+        turns, oldest = self._transcript.plan(target)
+        if not oldest:
+            return Cut(target) if turns != self.turns else None
+        summary = yield from summarise(turns[oldest.start : oldest.stop], room, partial(self._aside, watch))
+        return Cut(target, summary)
+
+    def _aside(self, watch: Watch, system: str, prompt: str) -> Steps[str]:
+        role = "summary" if "summary" in self._models.roles else self._role
+        options = CallOptions(system=system, role=role, settings={"cache": False})
+        aside = Dialogue(self._models, str, [Turn("user", prompt)], options, "summary")
+        turn = yield from aside.next_move((), watch)
+        if isinstance(turn, Cut) or turn.calls or not turn.text.strip():
+            raise ModelInvalid("The model gave no summary.")
+        return turn.text
+
+    def _check(self, tools: Sequence[dict[str, Any]]) -> None:
         """Raise now if the model or a fallback cannot take a part or a setting, and not when the first is down."""
         for n, model in enumerate(self._chain):
             if isinstance(model.provider, LibraryModel):
-                if not model.provider.is_loaded:
-                    yield Slow(model.provider.load, partial(on_a_thread, model.provider.load))
                 model.provider.check(self._prompt(n, tools))
-        self._is_checked = True
 
-    def ask(self, tools: Sequence[dict[str, Any]], watch: Watch) -> Steps[Turn]:
-        """The model's next turn, to be passed to `take`. A fallback continues from the last tool results."""
-        if not self._is_checked:
-            yield from self._check(tools)
+    def _ask(self, tools: Sequence[dict[str, Any]], watch: Watch) -> Steps[Turn]:
+        """A fallback continues from the last tool results."""
         at = self._at
         while True:
             prompt = self._prompt(at, tools)
             last = at + 1 == len(self._chain)
-            sent = (
-                prompt.text
-                if not self._unsent
-                else "\n\n".join(turn.text for turn in self.turns[self._unsent :])
-            )
+            if self._opening:
+                sent = in_brief(prompt.system, self._opening)
+            else:
+                sent = "\n\n".join(turn.text for turn in self.turns[self._unsent :])
             try:
                 turn = yield from take_turn(self._chain[at], prompt, sent, watch, has_fallback=not last)
                 return replace(turn, model=at)
@@ -165,6 +229,7 @@ class Dialogue:
             self._move_to(min(turn.model, len(self._chain) - 1))
         self.turns.append(turn)
         self._unsent = len(self.turns)
+        self._opening = None
         if turn.calls:
             self._failed_tries = 0
             return None
@@ -179,7 +244,9 @@ class Dialogue:
                 Turn("user", f"That reply cannot be used: {problem}. {self._instruction}", repair=True)
             )
             # After a tool has run, asking again is better than failing.
-            worth_a_repair = self._output or any(one.role == "tool" for one in self.turns[self._history :])
+            worth_a_repair = self._output or any(
+                one.role == "tool" for one in self.turns[self._transcript.rounds_from :]
+            )
             if worth_a_repair and self._failed_tries <= REPAIRS:
                 return None
             if self._at + 1 < len(self._chain):
@@ -197,7 +264,7 @@ class Dialogue:
 
     def _said_beside_its_calls(self) -> str:
         """In the last round. If a call failed, what the model said before it knew that is no answer."""
-        for turn in reversed(self.turns[self._history : -1]):
+        for turn in reversed(self.turns[self._transcript.rounds_from : -1]):
             if turn.role != "tool" or turn.failed:
                 return turn.text if turn.calls else ""
         return ""
@@ -210,28 +277,8 @@ class Dialogue:
         self._failed_tries = 0
         self.turns.append(turn)
 
-    def would_cut(self) -> int:
-        return len(self._to_cut())
-
-    def cut(self) -> None:
-        """Make room: leave out the older half of the tool results, by size, or once those are gone, of the history."""
-        for n in self._to_cut():
-            self.turns[n] = replace(self.turns[n], text=_LEFT_OUT, parts=())
-
-    def _to_cut(self) -> list[int]:
-        sizes = {n: len(turn.text) + _ATTACHMENT_SIZE * bool(turn.parts) for n, turn in enumerate(self.turns)}
-        long = [n for n, size in sizes.items() if size > len(_LEFT_OUT)]
-        places = [n for n in long if self.turns[n].role == "tool"] or [n for n in long if n < self._history]
-        chosen = []
-        room = sum(sizes[n] for n in places) / 2
-        for n in places:
-            if room > 0:
-                chosen.append(n)
-                room -= sizes[n]
-        return chosen
-
     def _move_to(self, at: int) -> None:
-        self.turns = self._without_failed_tries()
+        self._transcript.turns = self._without_failed_tries()
         self._at = at
         self._failed_tries = 0
         self._unsent = min(self._unsent, len(self.turns))
@@ -273,7 +320,9 @@ class Dialogue:
         limit = self._limit or (None if (at, "limit") in self._refused else usual)
         as_reply = self._output.as_reply if self._output else None
         fields = tuple(self._output.schema.get("properties", ())) if self._output else ()
-        return Prompt(system, tuple(turns), limit, schema, tuple(tools), settings, as_reply, fields)
+        return Prompt(
+            system, tuple(turns), limit, schema, tuple(tools), settings, as_reply, fields, self._purpose
+        )
 
     def _enforced(self, model: Endpoint) -> dict[str, Any] | None:
         schema = strict(self._output.schema) if self._output and model.native else None

@@ -56,7 +56,9 @@ def parameters_of(prompt: Prompt) -> ModelRequestParameters:
 def history_of(prompt: Prompt) -> list[messages.ModelMessage]:
     history: list[messages.ModelMessage] = []
     names = dict[str, str]()
-    for replied, turns in itertools.groupby(prompt.turns, lambda turn: turn.role == "assistant"):
+    for replied, turns in itertools.groupby(
+        _alternating(prompt.turns), lambda turn: turn.role == "assistant"
+    ):
         if not replied:
             parts = [_request_part(turn, names) for turn in turns]
             history.append(messages.ModelRequest(parts, instructions=prompt.system or None))
@@ -65,6 +67,22 @@ def history_of(prompt: Prompt) -> list[messages.ModelMessage]:
             names |= {call.id: call.name for call in turn.calls}
             history += _responses(turn)
     return history
+
+
+def _alternating(turns: Sequence[Turn]) -> list[Turn]:
+    """Many servers refuse a conversation unless the user starts it, and the user and the assistant take turns."""
+    kept = [] if turns[0].role == "user" else [Turn("user", "(The conversation began before this.)")]
+    for turn in turns:
+        last = kept[-1] if kept else None
+        if last and last.role == turn.role == "user":
+            kept[-1] = Turn.of("user", [*last.content, *turn.content])
+        elif last and last.role == turn.role == "assistant" and not (last.native or turn.native):
+            kept[-1] = replace(turn, text="\n\n".join(filter(None, [last.text, turn.text])))
+        elif last and (last.role, turn.role) == ("tool", "user"):
+            kept += [Turn("assistant", ""), turn]
+        else:
+            kept.append(turn)
+    return kept
 
 
 def _responses(turn: Turn) -> Sequence[messages.ModelResponse]:

@@ -18,13 +18,15 @@ from ..board import (
     validate_count,
 )
 from ._bridges import on_a_thread, wait_for
-from ._dialogue import Dialogue, turns_of
+from ._dialogue import Dialogue
+from ._prompts import has_all_of, history_in, turns_of
 from ._roles import Models
 from ._tool_results import ToolError, tool_failed, tool_raised, tool_returned
 from ._tool_rounds import TooManyRounds, converse
 from ._tools import BadArguments, Tool, tools_by_name, undeclared_tool
 from ._turns import Slow, Steps, carry_out, carry_out_async
 from ._watch import Watch
+from ._window import Cut
 from ._wire import ToolCall, Turn
 
 S = TypeVar("S", bound=str)
@@ -72,7 +74,9 @@ class ModelCaller:
     def _call(self, wanted: Any, prompt: PromptLike, options: CallOptions) -> Steps[Any]:
         tools = tools_by_name(map(undeclared_tool, options.get("tools", ())))
         max_rounds = validate_count(options.get("max_rounds", TOOL_ROUNDS), "max_rounds=")
-        dialogue = Dialogue(self._models, wanted, turns_of(prompt), options)
+        turns = turns_of(prompt)
+        dialogue = Dialogue(self._models, wanted, turns, options)
+        dialogue.has_whole_thread = has_all_of(history_in(prompt), turns)
         partner = _DirectPartner(tools, self._watch, self._loop)
         try:
             return (yield from converse(dialogue, partner, max_rounds))
@@ -94,7 +98,9 @@ class _DirectPartner:
         self._loop = loop
 
     def reply(self, dialogue: Dialogue) -> Steps[Turn]:
-        return dialogue.ask(self.offered, self._watch)
+        while isinstance(move := (yield from dialogue.next_move(self.offered, self._watch)), Cut):
+            dialogue.apply(move)
+        return move
 
     def results(self, calls: Sequence[ToolCall]) -> Steps[list[Turn]]:
         results = []

@@ -1,7 +1,7 @@
 """Check the `settings=` of a model or a call. What each provider can take is checked where it is sent."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import cast, get_args
 
 from ..board import InputError, Reasoning, Settings, is_amount
@@ -54,5 +54,13 @@ def merged(model: Settings, call: Settings) -> Settings:
     return cast(Settings, {name: value for name, value in both.items() if value is not None})
 
 
-def cannot_take(name: str, what: str, remedy: str) -> InputError:
-    return InputError(f"{name} cannot take {what}, so nothing was sent. {remedy}.")
+class CannotTake(InputError):
+    """`about` is as for a provider's rejection."""
+
+    about: Collection[str] = ()
+
+
+def cannot_take(name: str, what: str, remedy: str, *about: str) -> CannotTake:
+    error = CannotTake(f"{name} cannot take {what}, so nothing was sent. {remedy}.")
+    error.about = about
+    return error

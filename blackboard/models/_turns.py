@@ -12,10 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from ..board import ModelError, ModelInvalid, ModelRefused, ModelTruncated
 from ._bridges import on_a_thread
-from ._failures import Unavailable
+from ._failures import Rejected, Unavailable
 from ._roles import Endpoint
 from ._thinking import AnswerOnly, without_thinking
 from ._watch import LONGEST_CALL, Exchange, Watch
+from ._window import TOKENS_PER_ATTACHMENT, estimate
 from ._wire import Prompt, Reply, Turn
 
 T = TypeVar("T")
@@ -23,7 +24,6 @@ RETRIES = 2
 RETRIES_WHEN_BUSY = 4
 _CONTINUATIONS = 10
 _LONGEST_PAUSE = 60.0
-_TOKENS_PER_ATTACHMENT = 1500
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,8 @@ def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fall
     reply = yield from _retrying(model, prompt, watch, has_fallback)
     said = "\n".join(filter(None, [reply.turn.text, *(f"{c.name}({c.arguments})" for c in reply.turn.calls)]))
     # A server that reports no usage is not free.
-    attached = sum(not isinstance(part, str) for turn in prompt.turns for part in turn.parts)
-    taken = reply.input_tokens or estimate(text) + attached * _TOKENS_PER_ATTACHMENT
+    attached = (not isinstance(part, str) for turn in prompt.turns for part in turn.parts)
+    taken = reply.input_tokens or estimate(text) + sum(attached) * TOKENS_PER_ATTACHMENT
     made = reply.output_tokens or estimate(said)
     dollars = model.dollars(taken, made, reply.dollars)
     took = time.monotonic() - began
@@ -108,6 +108,7 @@ def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fall
             reply.turn,
             reply.stop,
             prompt.asks_for_a_repair,
+            prompt.purpose,
         )
     )
     return reply
@@ -115,9 +116,10 @@ def _exchange(model: Endpoint, prompt: Prompt, sent: str, watch: Watch, has_fall
 
 def _retrying(model: Endpoint, prompt: Prompt, watch: Watch, has_fallback: bool) -> Steps[Reply]:
     failures = 0
+    is_shown = watch.streaming and prompt.purpose == "step"
     while True:
         timeout = max(min(watch.seconds_left(), LONGEST_CALL), 0.001)
-        request = prompt, timeout, AnswerOnly(watch.token) if watch.streaming else None
+        request = prompt, timeout, AnswerOnly(watch.token) if is_shown else None
         blocking = partial(model.provider.complete, *request)
         native = getattr(model.provider, "acomplete", None)
         try:
@@ -141,12 +143,12 @@ def _retrying(model: Endpoint, prompt: Prompt, watch: Watch, has_fallback: bool)
         yield Slow(partial(time.sleep, pause), partial(asyncio.sleep, pause))
 
 
-def estimate(text: str) -> int:
-    return len(text.encode(errors="replace")) // 3 + 1
-
-
 class ContextFull(ModelTruncated):
     """The prompt left the reply no room."""
+
+
+def is_too_long(error: Exception) -> bool:
+    return isinstance(error, ContextFull) or (isinstance(error, Rejected) and "size" in error.about)
 
 
 def _check_stop(reply: Reply, name: str, prompt: Prompt) -> None:

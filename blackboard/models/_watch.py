@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._tools import Tool
-from ._wire import Stop, ToolCall, Turn
+from ._window import HistoryCut
+from ._wire import Purpose, Stop, ToolCall, Turn
 
 LONGEST_CALL = 600.0
 
@@ -26,6 +27,7 @@ class Exchange:
     stop: Stop
     repair: bool
     """It asked the model to mend a reply that could not be used."""
+    purpose: Purpose
 
 
 class Watch:
@@ -43,6 +45,9 @@ class Watch:
     def retrying(self, reason: str, seconds: float) -> None: ...
     def calling(self, tool: str, call: ToolCall) -> None: ...
     def returned(self, tool: str, result: Turn) -> None: ...
+
+    def made_room(self, cut: HistoryCut) -> None:
+        """A whole conversation was in the prompt, and has been cut."""
 
     def refusal(self, tool: Tool, arguments: Mapping[str, Any]) -> str | None:
         """Why a tool must not be called with these arguments, if it must not."""

@@ -1,11 +1,14 @@
 """One request to a model and its reply, in no provider's dialect."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from ..board import Message, Part, Settings, attachment
 
+Purpose = Literal["step", "summary", "reconsider"]
+"""Whether the step asked for a request, or the framework did: to make room, or to let a requester take a call back."""
 Stop = Literal["end", "paused", "truncated", "full", "refused", "schema"]
 """Why a reply ended. "full" is the context window, and "paused" asks to be sent back so that the model goes on."""
 
@@ -35,6 +38,8 @@ class Turn:
     """For an assistant's turn: the place, among a model and its fallbacks, of the one that wrote it."""
     repair: bool = False
     """For a user's turn: the framework wrote it, to have the model mend a reply that could not be used."""
+    recalled: int = 0
+    """For an earlier turn of the conversation: the number of the record that it comes from."""
 
     @classmethod
     def of(cls, role: Literal["user", "assistant", "tool"], parts: list[Part], **more: Any) -> "Turn":
@@ -63,6 +68,48 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Recalled:
+    """What a `Message` from a thread stands for in a prompt."""
+
+    parts: tuple[Part, ...]
+    """The message's own. If they have been changed, it stands only for those."""
+    turns: tuple[Turn, ...]
+    history: "History"
+
+    def attach_to(self, message: Message) -> Message:
+        object.__setattr__(message, "__recalled__", self)
+        return message
+
+    @staticmethod
+    def behind(message: object) -> "Recalled | None":
+        found: Recalled | None = getattr(message, "__recalled__", None)
+        if found and isinstance(message, Message) and tuple(message.parts) == found.parts:
+            return found
+        return None
+
+
+@dataclass(frozen=True)
+class History:
+    """One reading of a thread."""
+
+    turns: list[Turn]
+    speaker: str | None
+    """The name to put before the message that follows, where several people speak."""
+    reading: dict[str, Any] | None
+    """What it takes to read the same again. None in a replay."""
+    is_whole: bool = False
+    """No limit has left out its start."""
+
+
+def in_brief(system: str | None, turns: Iterable[Turn]) -> str:
+    """A prompt as it is journalled. The conversation so far is stored in its thread, and only named here."""
+    texts = [system]
+    for is_recalled, group in groupby(turns, lambda turn: bool(turn.recalled)):
+        texts += ["(The conversation so far.)"] if is_recalled else [turn.text for turn in group]
+    return "\n\n".join(filter(None, texts))
+
+
+@dataclass(frozen=True)
 class Prompt:
     """One request, as a model gets it.
 
@@ -73,6 +120,7 @@ class Prompt:
         schema: The JSON schema for the provider to enforce, if any.
         tools: The name, description and parameters of each tool on offer.
         settings: The model's own, overridden by the call's.
+        purpose: "step", unless the framework itself asks.
     """
 
     system: str
@@ -85,6 +133,7 @@ class Prompt:
     """Turns a value of the wanted type into the JSON data that a model would give for it."""
     answer_fields: tuple[str, ...] = ()
     """The keys of the JSON object that is asked for, if one is."""
+    purpose: Purpose = "step"
 
     @property
     def text(self) -> str:

@@ -3,7 +3,8 @@
 import enum
 import threading
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self, TypeAlias, TypeVar
@@ -127,11 +128,21 @@ class Meter:
         self.refused: Ending | None = None
         """Set once a model call was refused, so that a step cannot catch the error and carry on."""
         self._began = time.monotonic() - elapsed
+        self._paused_at = 0.0
         self._lock = threading.Lock()
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._began
+        return (self._paused_at or time.monotonic()) - self._began
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._paused_at = time.monotonic()
+        try:
+            yield
+        finally:
+            self._began += time.monotonic() - self._paused_at
+            self._paused_at = 0.0
 
     @property
     def seconds_left(self) -> float:

@@ -6,7 +6,8 @@ from typing import Any
 
 from ..actions import Graph
 from ..board import AuthorityError, InputError, Report, RunResources, StoreError, watching, way_round
-from ..store import UNFINISHED, Tx, Unreachable
+from ..store import UNFINISHED, Tx, Unreachable, runs
+from ..store.runs import StoredRun
 from ._compatibility import check_fit
 from ._episodes import write_episode
 from ._events import Event, RunEnded, RunStarted, StepEnded
@@ -15,14 +16,16 @@ from ._loop import RunLoop
 from ._outcomes import Ending, Halted, Meter, Status, Waiting
 from ._plans import Planner, Target
 from ._snapshot import Snapshot, load_snapshot
+from ._turn_taking import is_within_a_turn, note_turn, wait_for_turn
 from .drivers import Driver, Stop, Tasks
 from .journal import (
     Fenced,
     Journal,
     Ledger,
     Recorder,
-    ThreadWriter,
     ask_about_unknown_outcomes,
+    end_stretch,
+    leave_line,
     persistently,
     rows,
 )
@@ -84,11 +87,11 @@ class Session:
         root_id = outer.root_id if outer else journal.run_id
         guarded = graph.has_guards or bool(outer and outer.guarded)
         ledger = Ledger(state, journal.scope, root_id)
-        in_a_chat = state.start.turn or guarded or (outer and outer.journal.to_thread)
         if state.thread:
             journal.to_ledger = ledger
-        if state.thread and (in_a_chat or graph.has_tools):
-            journal.to_thread = ThreadWriter(state, graph.name, journal.scope, root_id, is_root=not outer)
+        self._thread = None if parent else state.thread
+        self._has_turn = journal.has_turn
+        self._adopted: dict[str, Driver] = {}
         self.rt: StepRuntime = StepRuntime(
             host=host,
             graph=graph,
@@ -172,6 +175,8 @@ class Session:
             )
             if resuming:
                 self.journal.mark_running()
+            if self._thread:
+                yield from self._take_turn(self._thread)
             self.host.introduce(self.graph)
             ending = yield from RunLoop(self.rt).run(None if self.parent else self.driver.max_steps)
             if ending.status is Status.WAITING and self.driver.stop is Stop.CANCEL:
@@ -187,6 +192,25 @@ class Session:
         # Whoever only looked in on a waiting run, and went away, has not stopped or paused it.
         return (self.driver.stop and not self.journal.stopped and self.journal.still_waiting()) or ending
 
+    def _take_turn(self, thread: str) -> Waiting[None]:
+        scope = self.journal.scope
+        if not (self._has_turn or is_within_a_turn(scope, thread)):
+            with self.rt.meter.paused():
+                yield from wait_for_turn(self.journal, thread, self.driver, self._check, self._adopt)
+        self._has_turn = True
+        note_turn(scope, thread)
+
+    def _adopt(self, run: StoredRun) -> bool:
+        """Be a keeper to an earlier turn. False if this runtime does not know its agent, or could not resume it."""
+        if earlier := self._adopted.get(run.id):
+            return not earlier.ended.done()
+        if run.agent not in self.host.graphs:
+            return False
+        driver = self._adopted[run.id] = Driver(loop=self.driver.loop)
+        driver.for_keeper = True
+        driver.start(resume(self.host, self.host.graphs[run.agent], run.id, driver))
+        return True
+
     def _finish(self, ending: Ending) -> Waiting[Ending]:
         journal = self.journal
         state = self.journal.state
@@ -194,16 +218,21 @@ class Session:
             self._emit(StepEnded(journal.run_id, state.open.row.step, "waiting", ending.reason))
 
         def also(tx: Tx, final: Ending) -> None:
+            gives_up_its_turn = self._thread and (paused or final.status is not Status.RUNNING)
             if final.out_of_budget:
                 journal.add(rows.OutOfBudget())
             if final.status not in UNFINISHED:
                 ask_about_unknown_outcomes(tx, journal.run_id, state)
+            if gives_up_its_turn and self._thread and self._has_turn:
+                end_stretch(tx, runs.find(tx, journal.run_id), self._thread, state, self.rt.unfinished)
+            elif gives_up_its_turn:
+                leave_line(tx, runs.find(tx, journal.run_id), self._thread or "")
             if state.start.episode and not journal.redacted:
                 write_episode(tx, journal.run_id, self.graph.name, journal.scope, final, state)
 
         paused = ending.status is Status.RUNNING and self.driver.stop is Stop.PAUSE
         has_more = ending.out_of_budget or state.start.episode or (state.open and state.open.outcome_unknown)
-        return (yield from journal.finish(ending, also if has_more else None, paused=paused))
+        return (yield from journal.finish(ending, also if has_more or self._thread else None, paused=paused))
 
     def _on_change_elsewhere(self) -> None:
         self._changed_elsewhere = True

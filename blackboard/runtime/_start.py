@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from ..actions import Graph, violations
 from ..board import (
@@ -28,8 +28,12 @@ from ._host import Host
 from ._inputs import input_rows, memory_in_inputs
 from ._outcomes import Budget, Waiting
 from ._plans import Target
+from ._replacing import messages_of, take_back_turn
+from ._turn_taking import is_within_a_turn
 from .drivers import Driver
-from .journal import Journal, rows
+from .journal import Journal, admit_messages, interrupt, is_free, rows
+
+OnBusy = Literal["queue", "interrupt"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,8 @@ class Options:
     budget: Budget | None = None
     purge: bool = False
     episode: bool = False
+    on_busy: OnBusy = "queue"
+    replaces: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class _NewRun:
     """The thread whose turns go on its board."""
     said: Sequence[Message]
     """What its inputs add to its thread."""
+    options: Options
 
 
 def start(host: Host, graph: Graph, inputs: Sequence[Any], options: Options, *, held: bool) -> Journal:
@@ -95,6 +102,15 @@ def start_driven(
 
 def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) -> _NewRun:
     scope = checked_scope(options.scope)
+    if options.on_busy not in ("queue", "interrupt"):
+        raise InputError(f"on_busy={options.on_busy!r} is unknown. Choose 'queue' or 'interrupt'.")
+    if options.thread is None and (options.replaces or options.on_busy == "interrupt"):
+        raise InputError(
+            "replaces= and on_busy= are about the turns of a conversation. Pass its thread= too."
+        )
+    if options.replaces is not None and not (inputs or options.named):
+        with host.db.read() as tx:
+            inputs = messages_of(tx, options.replaces, scope)
     target = Target.of(graph, options.goal)
     budget = options.budget or host.budget
     by = None if options.by is None else principal(options.by)
@@ -111,7 +127,7 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
         given = [replace(row, final=target.fact in row.facts) for row in given]
     private = {"by": by and [by.name, by.authority, sorted(by.roles)], "thread": options.thread}
     # An agent's own class of that name is not the thread.
-    takes_thread = options.thread and graph.classes.get(fact(Conversation), Conversation) is Conversation
+    takes_thread = options.thread and graph.classes.get(fact(Conversation)) is Conversation
     return _NewRun(
         run_id,
         {"agent": graph.name, "scope": scope, "purge": options.purge, "parent": None},
@@ -126,6 +142,7 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
         by,
         options.thread if takes_thread else None,
         _turns_among([*inputs, *(options.named or {}).values()]) if options.thread else (),
+        options,
     )
 
 
@@ -163,13 +180,34 @@ def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journa
     first = list[rows.Row]([new.started])
     if new.by:
         link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
-    if new.by and new.said:
-        turns = [add_request(tx, scope, new.started.content["thread"], new.by, one) for one in new.said]
+    thread = new.options.thread
+    has_turn = bool(new.by and thread and _make_way(tx, scope, thread, new.by, new.options) and held)
+    is_nested = bool(thread and is_within_a_turn(scope, thread) and held)
+    if thread and has_turn:
+        admit_messages(tx, scope, thread, None)
+    if new.by and thread and new.said:
+        turns = [
+            add_request(tx, scope, thread, new.by, one, queued=not (has_turn or is_nested))
+            for one in new.said
+        ]
         link(tx, turns, thread_node(new.id), Edge.QUOTED)
         first = [replace(new.started, turn=turns[0])]
     if new.by and new.thread:
         said = own_turns(tx, View(scope, new.id, thread_node(new.id)), new.thread, new.by.name)
-        [thread] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
-        first.append(replace(thread, from_thread=True))
-    columns = new.columns | runs.next_in_thread(tx, new.started.content["thread"])
-    return Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **columns)
+        [spoken] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
+        first.append(replace(spoken, from_thread=True))
+    columns = new.columns | runs.next_in_thread(tx, thread)
+    if thread and not is_nested:
+        columns["turn_state"] = "speaking" if has_turn else "queued"
+    journal = Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **columns)
+    journal.has_turn = has_turn
+    return journal
+
+
+def _make_way(tx: Tx, scope: str, thread: str, by: Principal, options: Options) -> bool:
+    """Whether the conversation is then free."""
+    if options.replaces is not None:
+        take_back_turn(tx, options.replaces, scope, thread, by)
+    if options.on_busy == "interrupt":
+        interrupt(tx, scope, thread, by)
+    return is_free(tx, scope, thread)

@@ -87,6 +87,10 @@ class World:
         """Whether a call must go before the gate, whatever the database holds."""
         return False
 
+    def was_withdrawn(self, item: int) -> bool:
+        """Whether a call is withdrawn, whatever its thread holds."""
+        return False
+
     def sources(self, found: list[Source]) -> list[Source]:
         """Those of a call's sources that count against its floor."""
         return found

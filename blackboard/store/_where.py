@@ -82,6 +82,9 @@ class Where(TypedDict, total=False):
     after: int | None
     """Those written after the record with that number."""
     up_to: int | None
+    after_turn: int | None
+    queued: bool
+    """A message whose run has not had its turn yet."""
     not_ended_before: float | None
     not_written_by: str | None
     waiting: bool
@@ -166,6 +169,8 @@ _CONDITIONS: dict[str, Callable[[str], Condition]] = {
     "not_ended_before": lambda name: or_(R.ended.is_(None), R.ended >= bindparam(name)),
     "not_written_by": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)),
     "after": lambda name: R.seq > bindparam(name),
+    "after_turn": lambda name: R.turn > bindparam(name),
+    "queued": lambda _: R.turn.is_(None) & (R.role == "user"),
     "waiting": lambda _: (R.state == "held") | ((R.state == "live") & R.doubts.is_not(None)),
     "listed": lambda _: ~R.hidden | (R.type.is_not(None) & (R.state != "erased")),
     "prohibitions": lambda _: IS_PROHIBITION,

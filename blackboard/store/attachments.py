@@ -1,6 +1,7 @@
 """The `attachments` table, which holds each image or file once, and `attachment_uses`, which says what holds it.
 
 In JSON an attachment is a data URL. `put` swaps each for a short reference, and `filled` swaps it back.
+`share` does the same for a long text that many rows repeat, such as a system prompt. Its reference has no media type.
 """
 
 import base64
@@ -8,11 +9,11 @@ import binascii
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from sqlalchemy import bindparam, select
 
-from ..board import DATA_URL, StoreError
+from ..board import DATA_URL, StoreError, to_json
 from ._database import IDS, Tx
 from ._dialects import DIALECTS
 from .tables import attachment_uses, attachments
@@ -20,7 +21,7 @@ from .tables import attachment_uses, attachments
 A = attachments.c
 U = attachment_uses.c
 # Python's encoder never escapes a slash, so no text of a user's can look like this.
-_REFERENCE = re.compile(r'"\\/([\w/+.-]+):([0-9a-f]{64})"')
+_REFERENCE = re.compile(r'"\\/([\w/+.-]*):([0-9a-f]{64})"')
 # Counting in the row itself makes a delete wait for, and then see, a use that is being added.
 _ADD = {
     dialect: dialect.insert(attachments).on_conflict_do_update(
@@ -53,22 +54,44 @@ def put(tx: Tx, owner: str, text: str, place: str = "") -> str:
         return f'"\\/{url[1]}:{digest}"'
 
     short = DATA_URL.sub(reference, text) if any_in(text) else text
+    _hold(tx, owner, place, found)
+    return short
+
+
+def share(tx: Tx, owner: str, text: str, place: str, strings: Iterable[str]) -> str:
+    """Like `put`, for these strings in the JSON."""
+    found = {}
+    for string in strings:
+        if (written := to_json(string)) in text:
+            found[digest := hashlib.sha256(written.encode()).hexdigest()] = written.encode()
+            text = text.replace(written, f'"\\/:{digest}"')
+    _hold(tx, owner, place, found)
+    return text
+
+
+def _hold(tx: Tx, owner: str, place: str, found: Mapping[str, bytes]) -> None:
     for digest in sorted(found):
         tx.run(_ADD[tx.dialect], digest=digest, data=found[digest], uses=1)
         tx.run(_USE, owner=owner, place=place, digest=digest)
-    return short
 
 
 def filled(tx: Tx, text: str) -> str:
     if '"\\/' not in text:
         return text
     wanted = {digest for _, digest in _REFERENCE.findall(text)}
-    data = {row.digest: base64.b64encode(row.data).decode() for row in tx.among(_DATA, wanted)}
+    data = {row.digest: bytes(row.data) for row in tx.among(_DATA, wanted)}
     if missing := wanted - data.keys():
         raise StoreError(
             f"The attachment {min(missing)} is missing. It has just been erased, or the database is corrupt."
         )
-    return _REFERENCE.sub(lambda found: f'"data:{found[1]};base64,{data[found[2]]}"', text)
+
+    def in_full(found: re.Match[str]) -> str:
+        media_type, digest = found.groups()
+        if not media_type:
+            return data[digest].decode()
+        return f'"data:{media_type};base64,{base64.b64encode(data[digest]).decode()}"'
+
+    return _REFERENCE.sub(in_full, text)
 
 
 def drop(tx: Tx, owners: Collection[str], places: Collection[str] | None = None) -> None:

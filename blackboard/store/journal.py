@@ -1,12 +1,12 @@
 """The `journal` table: each run's rows, in order."""
 
 import json
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 
-from ..board import to_json
 from . import attachments
 from ._database import IDS, Database, Tx
 from .tables import journal, runs
@@ -24,8 +24,13 @@ class StoredRow(NamedTuple):
     content: str | None
 
 
+_SHARED_FROM = {"loop": 600, "input": 10_000}
 _INSERT = journal.insert()
+_REWRITE = journal.update().where(journal.c.run_id == bindparam("run"), journal.c.seq == bindparam("n"))
 _ROWS = select(journal).where(journal.c.run_id == bindparam("run")).order_by(journal.c.seq)
+_OF_KINDS = select(journal).where(
+    journal.c.run_id.in_(IDS), journal.c.kind.in_(bindparam("kinds", expanding=True))
+)
 _ONE = select(journal.c.seq).where(journal.c.run_id == bindparam("run"), journal.c.seq == bindparam("at"))
 _CONTENT = _ONE.with_only_columns(journal.c.content)
 _VERDICTS = select(journal.c.node, journal.c.facts).where(
@@ -51,14 +56,18 @@ def words_at(tx: Tx, run_id: str, seq: int) -> Any:
 
 def of_kinds(tx: Tx, run_ids: Collection[str], kinds: Sequence[str]) -> list[StoredRow]:
     """In no order, with references in place of their attachments."""
-    query = select(journal).where(journal.c.run_id.in_(IDS), journal.c.kind.in_(kinds))
-    return [StoredRow(*row) for row in tx.among(query, run_ids)]
+    return [StoredRow(*row) for row in tx.among(_OF_KINDS, run_ids, kinds=list(kinds))]
 
 
-def replace_text(tx: Tx, run_ids: Collection[str], old: str, new: str) -> None:
-    """In the content of those runs' rows."""
-    changed = func.replace(journal.c.content, *(to_json(text)[1:-1] for text in (old, new)))
-    tx.among(journal.update().where(journal.c.run_id.in_(IDS)).values(content=changed), run_ids)
+def rewrite(tx: Tx, run_ids: Collection[str], change: Callable[[str], str]) -> None:
+    """Put each row's content, as JSON, through `change`."""
+    for run_id in run_ids:
+        rows = read(tx, run_id)
+        changed = [row._replace(content=row.content and change(row.content)) for row in rows]
+        if changed != rows:
+            attachments.drop(tx, [run_id])
+            kept = (_shortened(tx, row) for row in changed)
+            tx.many(_REWRITE, [{"run": run_id, "n": row.seq, "content": row.content} for row in kept])
 
 
 def _filled(tx: Tx, row: StoredRow) -> StoredRow:
@@ -68,9 +77,26 @@ def _filled(tx: Tx, row: StoredRow) -> StoredRow:
 
 
 def _shortened(tx: Tx, row: StoredRow) -> StoredRow:
-    if row.content and attachments.any_in(row.content):
-        return row._replace(content=attachments.put(tx, row.run_id, row.content, row.node))
-    return row
+    content = row.content
+    if content is None:
+        return row
+    shared = _long_texts(json.loads(content)) if _may_share(row) else []
+    if attachments.any_in(content):
+        content = attachments.put(tx, row.run_id, content, row.node)
+    return row._replace(content=attachments.share(tx, row.run_id, content, row.node, shared))
+
+
+def _may_share(row: StoredRow) -> bool:
+    """A loop's start repeats the system text of other runs, and the message that its own run was given."""
+    return len(row.content or "") > _SHARED_FROM.get(row.kind, math.inf)
+
+
+def _long_texts(data: Any) -> list[str]:
+    if isinstance(data, dict | list):
+        return [
+            text for part in (data.values() if isinstance(data, dict) else data) for text in _long_texts(part)
+        ]
+    return [data] if isinstance(data, str) and len(data) > _SHARED_FROM["loop"] else []
 
 
 def count_verdicts(tx: Tx, run_ids: Collection[str]) -> int:
@@ -88,7 +114,7 @@ def append(tx: Tx, rows: Sequence[StoredRow]) -> None:
 
 def append_if_held(db: Database, row: StoredRow, fence: int) -> bool:
     """The common commit, as one statement. False if the run was stopped or taken, or if the row takes more than one."""
-    if attachments.any_in(row.content):
+    if attachments.any_in(row.content) or _may_share(row):
         return False
     return bool(db.write_one(_APPEND_IF_HELD, {**row._asdict(), "fence": fence}))
 

@@ -42,6 +42,7 @@ _DENIED = (
     )
     .order_by(L.seq, L.at)
 )
+_OF_RUN = select(ledger).where(L.run_id == bindparam("run")).order_by(L.seq, L.at)
 _UPDATE = ledger.update().where(L.key == bindparam("call"))
 _OF_REQUESTS = ledger.update().where(L.request.in_(IDS), L.state.in_(["waiting", "denied"]))
 
@@ -98,6 +99,11 @@ def settle_nos(tx: Tx, requests: Collection[str]) -> None:
 def in_thread(tx: Tx, scopes: Sequence[str], thread: str, states: Sequence[CallState]) -> list[LedgerEntry]:
     """Oldest first. `thread` is a `thread_key`."""
     return [_read(tx, row) for row in tx.among(_IN_THREAD, scopes, thread=thread, states=list(states))]
+
+
+def of_run(tx: Tx, run_id: str) -> list[LedgerEntry]:
+    """Oldest first."""
+    return [_read(tx, row) for row in tx.all(_OF_RUN, run=run_id)]
 
 
 def denied_in(tx: Tx, run_ids: Collection[str], mark: str) -> list[LedgerEntry]:

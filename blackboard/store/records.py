@@ -19,7 +19,7 @@ from ._where import IS_PROHIBITION, NOT_LIFTED, RESULT, R, Shape, bound, conditi
 from ._where import Where as Where
 from .tables import records, vectors
 
-Order = Literal["oldest", "newest", "strongest", "most important", "most authority"]
+Order = Literal["oldest", "newest", "strongest", "most important", "most authority", "last turn"]
 
 
 @dataclass
@@ -83,6 +83,7 @@ class Brief(NamedTuple):
 _ORDERS: dict[Order, tuple[Any, ...]] = {
     "oldest": (R.seq,),
     "newest": (R.seq.desc(),),
+    "last turn": (R.turn.desc(),),
     "strongest": (R.authority.desc(), R.confidence.desc(), R.seq.desc()),
     "most important": (R.authority.desc(), R.importance.desc(), R.seq.desc()),
     "most authority": (R.authority.desc(), R.seq.desc()),
@@ -191,6 +192,15 @@ def insert(tx: Tx, new: Sequence[StoredRecord]) -> None:
     searched = [row for row in new if row.role != RESULT]
     totals.add(tx, searched)
     tx.new_records += searched
+
+
+def move_to_end(tx: Tx, row: StoredRecord) -> None:
+    """Give a turn the next number in its source. The text index goes by `seq`, so the row is written again."""
+    turn = last_turn(tx, row.source, row.scope) + 1
+    tx.among(records.delete().where(R.id.in_(IDS)), [row.id])
+    before = index.newest(tx)
+    tx.insert_rows(records, _WRITTEN, [_written(replace(row, turn=turn))])
+    index.add_since(tx, before)
 
 
 def update(tx: Tx, ids: Collection[str], **changes: Any) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import bindparam, false, func, or_, select, tuple_
 
@@ -40,6 +40,10 @@ _DUE = (
 )
 _LAST_PLACE = select(func.max(R.place)).where(R.thread == bindparam("key"))
 _IN_THREAD = select(runs).where(R.thread == bindparam("key"), R.scope.in_(IDS)).order_by(R.place)
+_IN_LINE = select(runs).where(
+    R.thread == bindparam("key"), R.scope == bindparam("in"), R.turn_state.is_not(None)
+)
+_SET = runs.update().where(R.id == bindparam("run"))
 _LEFT_STOPPED = select(runs).where(R.status == "stopped", R.holder.is_not(None))
 
 
@@ -65,6 +69,10 @@ class StoredRun:
     thread: str | None
     place: int | None
     """For a turn of a conversation: the `thread_key`, and its number there in order of arrival."""
+    turn_state: Literal["queued", "speaking"] | None
+    """Whether it waits for its turn in the conversation, or has it."""
+    told: int
+    """How many rows of its journal the conversation has been told of."""
 
 
 @dataclass(frozen=True)
@@ -77,11 +85,11 @@ class Renewal:
 
 def create_all(tx: Tx, new: Sequence[Mapping[str, Any]]) -> None:
     """Store new runs. Each mapping gives an id, agent, scope, parent and purge, and may give a lease."""
-    fresh = dict.fromkeys(("reason", "holder", "leased_until", "thread", "place")) | {
+    fresh = dict.fromkeys(("reason", "holder", "leased_until", "thread", "place", "turn_state")) | {
         "created": tx.now,
         "updated": tx.now,
     }
-    usual = {"status": "running", "epoch": 1, "erased": False, "kept": True}
+    usual = {"status": "running", "epoch": 1, "erased": False, "kept": True, "told": 0}
     tx.insert_all(runs, [{**fresh, **usual, **columns} for columns in new])
 
 
@@ -100,14 +108,33 @@ def next_in_thread(tx: Tx, thread: str | None) -> dict[str, Any]:
 
 def in_thread(tx: Tx, scopes: Sequence[str], thread: str) -> list[StoredRun]:
     """`thread` is a `thread_key`. In order of arrival."""
-    return [StoredRun(**row._asdict()) for row in tx.among(_IN_THREAD, scopes, key=thread)]
+    return [StoredRun(*row) for row in tx.among(_IN_THREAD, scopes, key=thread)]
+
+
+def in_line(tx: Tx, scope: str, thread: str) -> list[StoredRun]:
+    """The run that has the conversation's turn, if any, and then those that wait for it, in order of arrival."""
+    found = [StoredRun(*row) for row in tx.all(_IN_LINE, **{"key": thread_key(thread), "in": scope})]
+    return sorted(found, key=lambda run: (run.turn_state != "speaking", run.place))
+
+
+def set_turn(tx: Tx, id: str, **changes: Any) -> None:
+    """`turn_state` and `told` change under the scope's lock, whoever holds the run."""
+    tx.run(_SET, run=id, **changes)
+
+
+def last_in_thread(tx: Tx, scope: str, thread: str) -> str | None:
+    query = (
+        select(R.id).where(R.thread == thread_key(thread), R.scope == scope).order_by(R.place.desc()).limit(1)
+    )
+    id: str | None = tx.run(query).scalar()
+    return id
 
 
 def find(tx: Tx, id: str) -> StoredRun:
     row = tx.one(_BY_ID, run=validate_label(id, "A run's id"))
     if row is None:
         raise NotFound(f"There is no run {id!r} in this database. List the runs to find its id.")
-    return StoredRun(**row._asdict())
+    return StoredRun(*row)
 
 
 def root_of(tx: Tx, run: StoredRun) -> StoredRun:
@@ -118,7 +145,7 @@ def root_of(tx: Tx, run: StoredRun) -> StoredRun:
 
 
 def among(tx: Tx, ids: Collection[str]) -> list[StoredRun]:
-    return [StoredRun(**row._asdict()) for row in tx.among(_BY_IDS, ids)]
+    return [StoredRun(*row) for row in tx.among(_BY_IDS, ids)]
 
 
 def exists(tx: Tx, id: str) -> bool:
@@ -192,7 +219,7 @@ def of_agent(
     query = select(runs).where(*_of_agent(agent, scope, since)).order_by(R.created, R.id).limit(200)
     if after:
         query = query.where(tuple_(R.created, R.id) > (after.created, after.id))
-    return [StoredRun(**row._asdict()) for row in tx.all(query)]
+    return [StoredRun(*row) for row in tx.all(query)]
 
 
 def count_of_agent(tx: Tx, agent: str, scope: str | None, since: float | None) -> int:
@@ -234,7 +261,7 @@ def newest(tx: Tx, scope: str | None, status: str | None, limit: int | None) -> 
     if status:
         where += [R.status == status]
     query = select(runs).where(*where).order_by(R.created.desc()).limit(limit)
-    return [StoredRun(**row._asdict()) for row in tx.all(query)]
+    return [StoredRun(*row) for row in tx.all(query)]
 
 
 @dataclass(frozen=True)
@@ -262,19 +289,19 @@ def page(tx: Tx, wanted: Wanted, after: StoredRun | None, limit: int) -> list[St
     if after:
         where += [tuple_(R.created, R.id) < (after.created, after.id)]
     query = select(runs).where(*where).order_by(R.created.desc(), R.id.desc()).limit(limit)
-    return [StoredRun(**row._asdict()) for row in tx.all(query)]
+    return [StoredRun(*row) for row in tx.all(query)]
 
 
 def due(tx: Tx, agents: Collection[str]) -> list[StoredRun]:
     """The kept runs that wait for nothing any more, then those that are running. Each longest idle first."""
-    return [StoredRun(**row._asdict()) for query in _DUE for row in tx.among(query, agents, now=tx.now)]
+    return [StoredRun(*row) for query in _DUE for row in tx.among(query, agents, now=tx.now)]
 
 
 def left_stopped(tx: Tx) -> list[StoredRun]:
     """The runs that were stopped, and that no process has wound up."""
-    return [StoredRun(**row._asdict()) for row in tx.all(_LEFT_STOPPED)]
+    return [StoredRun(*row) for row in tx.all(_LEFT_STOPPED)]
 
 
 def stopped_since(tx: Tx, agents: Collection[str], since: float) -> list[StoredRun]:
     query = select(runs).where(R.agent.in_(IDS), R.parent.is_(None), R.status == "stopped", R.updated > since)
-    return [StoredRun(**row._asdict()) for row in tx.among(query, agents)]
+    return [StoredRun(*row) for row in tx.among(query, agents)]

@@ -26,6 +26,7 @@ metadata = MetaData()
 # Byte order on PostgreSQL too, so that a range of scopes means the same on both databases.
 _Path = Text().with_variant(Text(collation="C"), "postgresql")
 _IS_PROHIBITION = text("role = 'prohibition'")
+_IN_LINE = text("turn_state IS NOT NULL")
 _IN_A_THREAD = text("thread IS NOT NULL")
 
 
@@ -187,6 +188,9 @@ runs = Table(
     Column("kept", Boolean, nullable=False, server_default=true()),
     Column("thread", Text),
     Column("place", Integer),
+    Column("turn_state", Text),
+    Column("told", Integer, nullable=False, server_default="0"),
+    Index("runs_in_line", "thread", "scope", sqlite_where=_IN_LINE, postgresql_where=_IN_LINE),
     Index("runs_by_thread", "thread", "place", sqlite_where=_IN_A_THREAD, postgresql_where=_IN_A_THREAD),
     Index("runs_by_parent", "parent"),
     Index("runs_by_age", "created"),

@@ -5,8 +5,12 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import sqlalchemy
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 from blackboard import InputError, Runtime, Status
+from blackboard.store.migrations.versions import tenth
 from tests.models.servers import APIS, Says, _completion, error, mocked, whole
 from tests.support import A, answer
 from tests.tools.desk import desk
@@ -82,15 +86,13 @@ def test_a_loop_that_waits_in_the_released_format_sends_its_reasoning_back(api, 
         [(content,)] = db.execute("SELECT content FROM journal WHERE kind = 'reply'")
         content = json.dumps(json.loads(content) | {"native": as_released})
         db.execute("UPDATE journal SET content = ? WHERE kind = 'reply'", [content])
-        downgrade_to_0009(db)
+    engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/a.db", poolclass=sqlalchemy.NullPool)
+    with engine.begin() as connection, Operations.context(MigrationContext.configure(connection)):
+        tenth.upgrade()
     with Runtime(tmp_path / "a.db", llm=model) as rt:
         assert answer(rt, made.agent, run).status is Status.DONE
     assert "OPAQUE" in json.dumps(sent[1])
     assert "<think" not in json.dumps(sent[1])
-
-
-def downgrade_to_0009(db):
-    db.execute("UPDATE blackboard_version SET version_num = '0009'")
 
 
 def test_resuming_a_loop_with_no_model_changes_nothing(tmp_path):

@@ -63,8 +63,8 @@ def test_yes_please_works_and_the_next_turn_knows_of_the_refund(database):
     assert answer(rt, agent, say(rt, agent, "yes please"), by=ANN).status is Status.FAILED
     assert refunds == [50]
     say(rt, agent, "Well?")
-    assert [role for role, _ in seen(model)] == ["user", "assistant", "user", "assistant", "user"]
-    assert 'refund({"cents": 50}) was performed' in seen(model)[3][1]
+    assert [role for role, _ in seen(model)] == ["user", "assistant", "user", "assistant", "tool", "user"]
+    assert seen(model)[4][1] == "refunded"
     assert photo in model.requests[-1].turns[0].parts
 
 
@@ -86,10 +86,10 @@ def test_the_next_turn_knows_of_an_open_request_and_of_its_end():
     rt, model = runtime(call("refund", cents=500), "It waits.", "Refunded.", "Yes.")
     waiting = say(rt, agent, "Refund it")
     say(rt, agent, "Any news?")
-    assert "waits for a person's approval" in seen(model)[1][1]
+    assert "waits for a person's approval" in seen(model)[2][1]
     answer(rt, agent, waiting)
     say(rt, agent, "Done?")
-    assert refunds == [500] and "was performed" in str(seen(model)) and "approval" not in str(seen(model))
+    assert refunds == [500] and ("tool", "refunded") in seen(model) and "approval" not in str(seen(model))
 
 
 @pytest.mark.parametrize(("by", "authority"), [(ANN, Authority.UNTRUSTED), (OWNER, Authority.AGENT)])

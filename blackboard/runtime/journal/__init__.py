@@ -4,12 +4,13 @@ from . import _journal, _recorder, _step_claims, _thread, rows
 from ._holders import LEASE_SECONDS, is_held
 from ._journal import Fenced, Journal, SharedCommits, persistently, read_state
 from ._ledger import Ledger, mark_of
+from ._line import admit_messages, ahead_of, has_left, interrupt, is_free, leave_line, take_turn
 from ._parts import Effect, Granted, OpenStep
 from ._recorder import Recorder
 from ._run_sources import origins_so_far
 from ._spans import Span, spans
 from ._state import State
-from ._thread import ThreadWriter
+from ._thread import Unfinished, end_stretch
 from ._tracebacks import describe_error, raised
 from ._unknown_outcomes import (
     OutcomeQuestion,
@@ -31,15 +32,22 @@ __all__ = [
     "SharedCommits",
     "Span",
     "State",
-    "ThreadWriter",
+    "Unfinished",
     "_journal",
     "_recorder",
     "_step_claims",
     "_thread",
+    "admit_messages",
+    "ahead_of",
     "ask_about_outcome",
     "ask_about_unknown_outcomes",
     "describe_error",
+    "end_stretch",
+    "has_left",
+    "interrupt",
+    "is_free",
     "is_held",
+    "leave_line",
     "mark_of",
     "origins_so_far",
     "persistently",
@@ -47,5 +55,6 @@ __all__ = [
     "read_state",
     "rows",
     "spans",
+    "take_turn",
     "wind_up_stopped_runs",
 ]

@@ -12,7 +12,7 @@ from ...store.batches import Batches, RunWrite
 from .._outcomes import Ending, Halted, Status, Waiting
 from ._holders import LEASE_SECONDS, is_held, lease
 from ._state import State
-from .rows import Row, decode, encode
+from .rows import Began, Row, decode, encode
 
 T = TypeVar("T")
 # A full disk or a corrupt file seldom mends itself, and whoever waits should hear of it.
@@ -86,8 +86,9 @@ class Journal:
         """Its values were erased or purged, so no more may be written."""
         self.shared_commits: SharedCommits | None = None
         self.to_ledger: Callable[[Tx, Sequence[Row]], None] | None = None
-        self.to_thread: Callable[[Tx, Sequence[Row]], None] | None = None
-        """For a run in a conversation, each is given the rows of each transaction."""
+        """For a run in a conversation, it is given the rows of each transaction."""
+        self.has_turn = False
+        """It was stored at a moment when its conversation was free, and took the turn then."""
         self._pending: list[Row] = []
         self._waited: tuple[Ending, int] | None = None
         """If it was waiting when this process took it: for what, and how many rows it had."""
@@ -187,8 +188,6 @@ class Journal:
                 first = len(self.state.rows)
                 if self.to_ledger:
                     self.to_ledger(tx, self._pending)
-                if self.to_thread and not self.redacted:
-                    self.to_thread(tx, self._pending)
                 journal.append(
                     tx, [encode(row, self.run_id, n, tx.now) for n, row in enumerate(self._pending, first)]
                 )
@@ -211,7 +210,7 @@ class Journal:
 
     def append(self, row: Row, *, even_if_stopped: bool = False) -> None:
         """A row by itself."""
-        if self.to_ledger:
+        if self.to_ledger and self._bears_on_the_ledger([row]):
             self.write(lambda tx: self.add(row), even_if_stopped=even_if_stopped)
             return
         stored = encode(row, self.run_id, len(self.state.rows), self.db.now())
@@ -223,7 +222,8 @@ class Journal:
 
     def commit(self, *rows: Row, even_if_stopped: bool = False) -> Waiting[None]:
         """Rows by themselves. Where many runs are busy, this waits for a commit that it shares with theirs."""
-        if self.shared_commits and self.shared_commits.is_worthwhile and not self.to_ledger:
+        is_plain = not (self.to_ledger and self._bears_on_the_ledger(rows))
+        if self.shared_commits and self.shared_commits.is_worthwhile and is_plain:
             now = self.db.now()
             stored = [encode(row, self.run_id, n, now) for n, row in enumerate(rows, len(self.state.rows))]
             written = yield from self.shared_commits.commit(RunWrite(self.run_id, self.epoch, stored))
@@ -232,6 +232,10 @@ class Journal:
             self.append(rows[0], even_if_stopped=even_if_stopped)
         else:
             self.write(lambda tx: list(map(self.add, rows)), even_if_stopped=even_if_stopped)
+
+    def _bears_on_the_ledger(self, rows: Sequence[Row]) -> bool:
+        under_way = self.state.open and self.state.open.outcome_unknown
+        return bool(under_way) or any(isinstance(row, Began) for row in rows)
 
     def _settle(self, rows: Sequence[Row], at: float, written: bool, even_if_stopped: bool) -> None:
         """After a quick write. If it did not go through, or may not have, a full transaction finds out why."""

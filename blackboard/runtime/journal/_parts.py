@@ -28,6 +28,7 @@ class OpenStep:
     rounds: list[rows.Round] = field(default_factory=list)
     call_requests: dict[int, list[rows.CallAsked]] = field(default_factory=dict)
     """By item, what the gate has asked about a call."""
+    reconsidered: dict[int, rows.Reconsidered] = field(default_factory=dict)
     transcript: list[rows.LoopStarted | rows.Replied | rows.TranscriptCut | rows.Round] = field(
         default_factory=list
     )

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from ... import gate
 from ...actions import Graph, Kind, Param, StepSpec
-from ...board import Advice, ModelError, Record
+from ...board import Advice, ModelError, ModelRefused, Record
 from ...gate import Answer, GrantProposal, Terms
 from ...memory._claims import Claim
 from ...memory._reader import Relevant
@@ -317,6 +317,7 @@ class Recorder:
             "attempts": call.attempts,
             "clock": call.clock,
             "by_model": isinstance(error, ModelError | ModelCallFailed),
+            "refused": _what_was_refused(error),
         } | more
         failed = kind(node=call.node, step=spec.name, content=text, **facts)
         noted: list[rows.Row] = [failed] if spec.each else [raised(call.node, spec.name, error), failed]
@@ -426,3 +427,9 @@ class Recorder:
             self.journal.add(rows.Dropped())
 
         self.journal.write(change, audited=True)
+
+
+def _what_was_refused(error: Exception) -> str | None:
+    if "attachment" in getattr(error, "about", ()):
+        return "attachments"
+    return "words" if isinstance(error, ModelRefused) else None

@@ -125,6 +125,8 @@ class State:
                     self.current.calls_made += row.calls
                 if isinstance(row, rows.LoopStarted):
                     self.current.read |= row.read
+            case rows.Reconsidered():
+                self.current.reconsidered[row.item] = row
             case rows.LoopDropped():
                 self.current.transcript.clear()
                 self.current.restarts += 1

@@ -1,155 +1,169 @@
-"""Copy into a run's thread what its next turn should know: the reply, the effects, and the open requests."""
+"""Tell a run's thread what its next turn should know: the reply, the tool calls, the effects and the requests."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...board import DATA_URL, Message, fact, is_result, unpack
-from ...memory._threads import add_reply
-from ...store import Edge, Tx, link, requests
+from ...board import Message, Origin, fact, is_result, merged_origins, printable, unpack
+from ...memory._thread_notes import as_text, note_on
+from ...memory._threads import Stretch, add_stretch
+from ...store import Edge, Tx, ledger, link, requests, runs
+from ...store.runs import StoredRun
 from .._calls import idempotency_key
 from . import rows
 from ._grant_bits import NEAREST
-from ._run_sources import origins_so_far, read_so_far, results_so_far
+from ._journal import read_state
+from ._run_sources import origins_so_far, read_so_far
 from ._state import State
 
-_LONGEST_RESULT = 2000
+
+@dataclass
+class Unfinished:
+    """A reply as far as the model has got, with what its step has read that is not yet in the journal."""
+
+    pieces: list[str] = field(default_factory=list)
+    read: Mapping[str, int] = field(default_factory=dict)
+    origins: Sequence[Origin] = ()
 
 
-class ThreadWriter:
-    """Writes to the thread in the same transaction as the run's rows, so a thread never lags its run."""
-
-    def __init__(self, state: State, agent: str, scope: str, root_id: str, is_root: bool) -> None:
-        self._state = state
-        self._agent = agent
-        self._scope = scope
-        self._root_id = root_id
-        self._is_root = is_root
-
-    def __call__(self, tx: Tx, added: Sequence[rows.Row]) -> None:
-        for row in added:
-            match row:
-                case rows.Began() if row.content is not None:
-                    self._about_effect(
-                        tx,
-                        row,
-                        added,
-                        row.item,
-                        row.step,
-                        row.content,
-                        "began; its outcome is unknown.",
-                    )
-                case rows.CallAsked() | rows.CallRefused() if (row.node, row.item) in self._state.effects:
-                    # This is about a second attempt. The first may have happened, and its note must stand.
-                    pass
-                case rows.Failed():
-                    for item in self._state.open.outcome_unknown if self._state.open else ():
-                        self._about_result(tx, row, added, item, False, "")
-                case rows.CallAsked() if not row.effect or row.item == rows.WHOLE_LIST:
-                    # It is no effect call of its own.
-                    self._about_request(tx, row, added, row.request)
-                case rows.CallAsked():
-                    waits = "waits for a person's approval."
-                    self._about_effect(
-                        tx,
-                        row,
-                        added,
-                        row.item,
-                        row.tool,
-                        row.content["arguments"],
-                        waits,
-                        row.request,
-                    )
-                case rows.CallRefused():
-                    outcome = f"was not allowed: {row.content['reason']}"
-                    self._about_effect(tx, row, added, row.item, row.tool, row.content["arguments"], outcome)
-                case rows.ToolResult():
-                    self._about_result(tx, row, added, row.item, row.ran, row.content["text"])
-                case rows.Item():
-                    self._about_result(tx, row, added, row.item, not row.skipped, _shown(row.content))
-                case rows.Answered() if row.item is not None:
-                    self._about_result(tx, row, added, row.item, False, "")
-                case rows.Asked() | rows.Member() if row.request and self._state.start.turn:
-                    self._about_request(tx, row, added, row.request)
-                case rows.Done():
-                    self._about_result(tx, row, added, 0, True, _shown(row.content))
-                    self._reply(tx, row, added)
-
-    def _about_result(
-        self, tx: Tx, row: rows.Row, added: Sequence[rows.Row], item: int, ran: bool, result: str
-    ) -> None:
-        effect = self._state.effects.get((row.node, item))
-        if effect and not effect.performed and effect.began.content is not None:
-            cut = f"{result[:_LONGEST_RESULT]} (cut)" if len(result) > _LONGEST_RESULT else result
-            if ran:
-                outcome = f"was performed. Its result: {cut}"
-            else:
-                outcome = "did not happen."
-            self._about_effect(tx, row, added, item, effect.began.step, effect.began.content, outcome)
-
-    def _about_effect(
-        self,
-        tx: Tx,
-        row: rows.Row,
-        added: Sequence[rows.Row],
-        item: int,
-        name: str,
-        arguments: Any,
-        outcome: str,
-        request: str | None = None,
-    ) -> None:
-        note = {"about": idempotency_key(row.node, item), "name": name}
-        text = f"{name}({_without_data(arguments)}) {outcome}"
-        self._add(tx, row, added, text, note | ({"request": request} if request else {}))
-
-    def _about_request(self, tx: Tx, row: rows.Row, added: Sequence[rows.Row], id: str) -> None:
-        asked = requests.find(tx, id)
-        if asked.state == "open":
-            question = asked.content.get("question", "")
-            shown = asked.content.get("shown", "")
-            text = f"{asked.step} waits for an answer: {question} {shown}"
-            link(tx, [id], self._add(tx, row, added, text.strip(), {"about": id, "request": id}), Edge.QUOTED)
-
-    def _reply(self, tx: Tx, row: rows.Done, added: Sequence[rows.Row]) -> None:
-        if row.final and self._is_root:
-            for (_, facts), value in zip(row.out, self._state.values_of(row) or (), strict=False):
-                if any(one.partition("@")[0] == fact(Message) for one in facts):
-                    self._add(tx, row, added, unpack(value, Message), None)
-
-    def _add(
-        self,
-        tx: Tx,
-        row: rows.Row,
-        added: Sequence[rows.Row],
-        said: Message | str,
-        note: dict[str, Any] | None,
-    ) -> str:
-        state = self._state
-        read = read_so_far(tx, state, self._root_id, added)
-        origins = origins_so_far(tx, state, read, added)
-        # A loop may leave a note in each round, so a note has an edge from only one result of each tool.
-        results = origins if note else results_so_far(state, added)
-        read |= {one.record: one.authority for one in results if is_result(one.kind)}
-        assert state.thread
-        id = add_reply(
-            tx,
-            self._scope,
-            state.thread,
-            said,
-            agent=self._agent,
-            run_id=self._root_id,
-            read=read,
-            origins=origins,
-            note=note,
-        )
-        link(tx, [row.node, *state.grants.ids(state.grants.held, NEAREST)], id, Edge.QUOTED)
-        return id
+def end_stretch(
+    tx: Tx, run: StoredRun, thread: str, state: State, unfinished: Unfinished | None = None
+) -> None:
+    """Record what the run and its delegates have done since the thread was last told, and give up the turn."""
+    children = runs.among(tx, runs.with_children(tx, runs.children(tx, [run.id])))
+    states = [state, *(read_state(tx, child.id) for child in children)]
+    news = [one.rows[stored.told :] for one, stored in zip(states, [run, *children], strict=True)]
+    for child, one in zip(children, states[1:], strict=True):
+        runs.set_turn(tx, child.id, told=len(one.rows))
+    runs.set_turn(tx, run.id, turn_state=None, told=len(state.rows))
+    if run.erased or not any(news):
+        return
+    stretch = Stretch(
+        reply=_reply(state, news[0]),
+        notes=list(_notes(tx, run.id, states, [row for rows_of_one in news for row in rows_of_one])),
+        rounds=_rounds(state, run.told),
+        refused=_refused(state, news[0]),
+    )
+    unfinished = unfinished if unfinished and not stretch.reply else Unfinished()
+    if (said := "".join(unfinished.pieces)).strip():
+        stretch = replace(stretch, reply=Message.assistant(said), cut_off=True)
+    if stretch != Stretch() or (state.start.turn and not run.told):
+        id = _add(tx, run, thread, stretch, states, unfinished)
+        asked = [note["about"] for note in stretch.notes if note["about"] == note.get("request")]
+        quoted = {row.node for rows_of_one in news for row in rows_of_one if row.node}
+        held = [grant for one in states for grant in one.grants.ids(one.grants.held, NEAREST)]
+        link(tx, [*quoted, *asked, *held], id, Edge.QUOTED)
 
 
-def _shown(values: Any) -> str:
-    flat = [one for value in values or () for one in (value if isinstance(value, list) else [value])]
-    return ", ".join(_without_data(one["data"]) for one in flat) or "none"
+def _add(
+    tx: Tx, run: StoredRun, thread: str, stretch: Stretch, states: Sequence[State], unfinished: Unfinished
+) -> str:
+    read = dict(unfinished.read)
+    origins = list(unfinished.origins)
+    for state in states:
+        read |= read_so_far(tx, state, run.id)
+    for state in states:
+        origins += origins_so_far(tx, state, read)
+    results = (one for state in states for one in state.all_sources if is_result(one.kind))
+    read |= {one.record: one.authority for one in results}
+    return add_stretch(
+        tx,
+        run.scope,
+        thread,
+        stretch,
+        agent=run.agent,
+        run_id=run.id,
+        read=read,
+        origins=merged_origins(origins),
+    )
 
 
-def _without_data(data: Any) -> str:
-    return DATA_URL.sub(r'"(\1)"', json.dumps(data, ensure_ascii=False))
+def _makes_a_message(row: rows.Row) -> bool:
+    made = (one for _, facts in row.out for one in facts) if isinstance(row, rows.Done) else ()
+    return any(one.partition("@")[0] == fact(Message) for one in made)
+
+
+def _reply(state: State, new: Sequence[rows.Row]) -> Message | None:
+    last = next(
+        (row for row in new if isinstance(row, rows.Done) and row.final and _makes_a_message(row)), None
+    )
+    made = state.made[last.node].entries if last else ()
+    said = [
+        unpack(entry.value, Message)
+        for entry in made
+        if isinstance(entry.value, dict)
+        and any(one.partition("@")[0] == fact(Message) for one in entry.facts)
+    ]
+    return Message.assistant(*parts) if (parts := [part for one in said for part in one.parts]) else None
+
+
+def _rounds(state: State, told: int) -> dict[str, Any]:
+    """A step's calls belong to the conversation if it was given that, or answers there. Any other's are its own."""
+    loops = {row.node for row in state.rows if isinstance(row, rows.LoopStarted) and row.converses}
+    new = state.rows[told:]
+    nodes = {row.node for row in new if isinstance(row, rows.Replied | rows.ToolResult) and row.node in loops}
+    nodes &= {row.node for row in state.rows if isinstance(row, rows.Replied) and row.calls}
+    # The sources of a step's own calls are on record only once it is done.
+    answered = {row.node for row in new if _makes_a_message(row)}
+    nodes |= {row.node for row in new if isinstance(row, rows.Consulted) and row.node in answered}
+    return {"nodes": sorted(nodes), "rows": [told, len(state.rows)]} if nodes else {}
+
+
+def _refused(state: State, new: Sequence[rows.Row]) -> dict[str, Any]:
+    """Only if no model has answered, since one that has had taken the message."""
+    what = next((row.refused for row in new if isinstance(row, rows.Failed) and row.refused), None)
+    if what and state.start.turn and not any(isinstance(row, rows.Replied | rows.Done) for row in state.rows):
+        return {"turn": state.start.turn, "attachments": what == "attachments"}
+    return {}
+
+
+def _notes(tx: Tx, run_id: str, states: Sequence[State], new: Sequence[rows.Row]) -> Iterator[dict[str, str]]:
+    """How each call stands is the ledger's to say. The journal has the words of its outcome."""
+    at_the_gate = [
+        row for state in states for row in state.rows if isinstance(row, rows.Began | rows.AtTheGate)
+    ]
+    outcomes = dict(_outcomes(at_the_gate, new)) if at_the_gate else {}
+    entries = {one.key: one for one in (ledger.of_run(tx, run_id) if outcomes else ())}
+    noted = [entries[key] for key in outcomes if key in entries and entries[key].arguments is not None]
+    noted = [entry for entry in noted if entry.effect or entry.state != "waiting"]
+    for entry in noted:
+        yield note_on(entry, outcomes[entry.key])
+    asked = {row.request for row in new if isinstance(row, rows.CallAsked | rows.Asked | rows.Member)}
+    for request in requests.among(tx, set(filter(None, asked - {entry.request for entry in noted}))):
+        if request.state == "open":
+            words = " ".join(request.content.get(part, "") for part in ("question", "shown"))
+            text = printable(f"{request.step} waits for an answer: {words}".strip())
+            yield {"about": request.id, "request": request.id, "text": text}
+
+
+def _outcomes(
+    at_the_gate: Sequence[rows.Began | rows.AtTheGate], new: Sequence[rows.Row]
+) -> Iterator[tuple[str, str | None]]:
+    """The key of each call that these rows tell of, with its result or why it was refused. The last one counts."""
+    began = {(row.node, row.item): row for row in at_the_gate if isinstance(row, rows.Began)}
+    ended = {(row.node, row.item) for row in new if isinstance(row, rows.ToolResult | rows.Item)}
+    for row in new:
+        place = row.node, getattr(row, "item", 0) or 0
+        is_an_action = place in began and began[place].step == getattr(row, "step", None)
+        match row:
+            case rows.CallRefused():
+                yield idempotency_key(*place), row.content and row.content["reason"]
+            case rows.Began() | rows.CallAsked():
+                yield idempotency_key(*place), None
+            case rows.ToolResult() if place in began:
+                yield idempotency_key(*place), row.content["text"] if row.ran and row.content else None
+            case rows.Item() if place in began:
+                yield idempotency_key(*place), None if row.skipped else _shown(row.content)
+            case rows.Done() if is_an_action and not isinstance(row, rows.FannedOut):
+                yield idempotency_key(*place), _shown(row.content)
+            case rows.Answered() if row.item is not None:
+                yield idempotency_key(*place), None
+            case rows.Failed() if is_an_action and place not in ended:
+                yield idempotency_key(*place), None
+
+
+def _shown(values: Any) -> str | None:
+    if values is None:
+        return None
+    flat = [one for value in values for one in (value if isinstance(value, list) else [value])]
+    return ", ".join(as_text(one["data"]) for one in flat) or "none"

@@ -229,6 +229,8 @@ class LoopStarted(_Base, stored_as="loop"):
     rounds: int
     read: Read = _NONE
     sources: Sources = ()
+    converses: bool = False
+    """It was given its thread, or answers there, so later turns are told of its calls."""
 
 
 class Replied(_Base, stored_as="reply"):
@@ -239,8 +241,22 @@ class Replied(_Base, stored_as="reply"):
 
 
 class TranscriptCut(_Base, stored_as="cut"):
+    """Its facts are those of a `Cut`, and its content is the summary."""
+
     step: str
-    turns: int
+    target: int = 0
+    window: int = 0
+    attachments: bool = False
+    newest: bool = False
+
+
+class Reconsidered(_Base, stored_as="reconsidered"):
+    """The model was shown what the requester had written since it proposed a call."""
+
+    step: str
+    item: int
+    turns: Sequence[str]
+    kept: bool
 
 
 class LoopDropped(_Base, stored_as="loop_dropped"):
@@ -323,6 +339,8 @@ class CallRefused(AtTheGate, stored_as="call_refused"):
     """Its content has the reason and the arguments."""
 
     denied: bool
+    withdrawn: bool = False
+    """The gate allowed it, and its model took it back."""
 
 
 class Member(OnCandidate, stored_as="member"):
@@ -374,6 +392,8 @@ class ModelCall(_Base, stored_as="call"):
     seconds: float = 0
     of: str | None = None
     """For a rule's call, the rule's node. Its own is that of the verdict, since it may quote the memory."""
+    aside: bool = False
+    """The framework made it, and not the step."""
 
 
 class Carried(_Base, stored_as="carried"):
@@ -514,6 +534,8 @@ class Failed(Ended, stored_as="failed"):
     """How many items of a fan-out it had performed before."""
     by_model: bool = False
     """A model call raised the error."""
+    refused: Literal["attachments", "words"] | None = None
+    """What in the prompt the model would not take."""
 
 
 class DelegateFailed(Failed, OfChild, stored_as="delegate_failed"):
@@ -549,6 +571,7 @@ Row: TypeAlias = (
     | Replied
     | TranscriptCut
     | LoopDropped
+    | Reconsidered
     | ToolResult
     | Consulted
     | IdleRule

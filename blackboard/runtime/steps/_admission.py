@@ -16,6 +16,7 @@ from ...gate import CallAnswer, ProposedCall, Ruling
 from ...memory._reader import by_id
 from ...models import BadArguments
 from ...store import Edge, Tx, link, records
+from ...store.records import StoredRecord
 from .._outcomes import Ending, Halted, Status, Waiting
 from ..journal import rows
 from ._arguments import Arguments
@@ -32,6 +33,13 @@ from ._sets import CurrentSet
 
 class _Outdated(Exception):
     """What the guards saw has changed since they ran."""
+
+
+class _WrittenSince(Exception):
+    """The call would be allowed, but its requester has written since it was proposed."""
+
+    def __init__(self, messages: Sequence[StoredRecord]) -> None:
+        self.messages = messages
 
 
 def needs_gate(rt: StepRuntime, invocation: Invocation) -> bool:
@@ -105,8 +113,12 @@ def pass_gate(rt: StepRuntime, invocation: Invocation) -> Waiting[Barred | Parke
         admission = _Admission(rt, invocation)
         if parked := (yield from admission.consult_guards()):
             return Parked(parked)
-        with suppress(_Outdated):
+        try:
             return rt.recorder.transaction(invocation.call, admission.settle)
+        except _Outdated:
+            continue
+        except _WrittenSince as written:
+            yield from invocation.reconsider(written.messages)
 
 
 class _Admission:
@@ -205,6 +217,13 @@ class _Admission:
         if ruling.outcome == "escalated" and self._may_have_happened:
             # To ask whether it may run would hide that it may have run already.
             return Barred("it would take a new yes")
+        if ruling.outcome == "allowed" and not self._may_have_happened:
+            if reason := self._invocation.withdrawal():
+                self._take_back_the_rest(tx, replace(ruling, asks=(), rests_on=()), answers, ())
+                record.withdrawal(reason)
+                return Barred(reason)
+            if unseen := self._invocation.unseen_messages(tx):
+                raise _WrittenSince(unseen)
         corrections = [answer.grant for answer in answers if answer.corrected and answer.grant]
         self._take_back_the_rest(tx, ruling, answers, corrections)
         link(tx, self._own.grants, self._call.node, Edge.ENABLED)

@@ -52,6 +52,12 @@ class CallRecord:
         words = {"reason": self.ruling.reason, "arguments": self.found.arguments.data}
         rt.journal.add(rows.CallRefused(**self._facts(words), denied=no is not None))
 
+    def withdrawal(self, reason: str) -> None:
+        """The gate would allow it, and its model has taken it back."""
+        self._note("refused")
+        words = {"reason": reason, "arguments": self.found.arguments.data}
+        self.rt.journal.add(rows.CallRefused(**self._facts(words), denied=False, withdrawn=True))
+
     def request(self) -> str:
         """Ask the next of those who must agree. Returns the request's id."""
         rt = self.rt

@@ -9,11 +9,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from ... import gate
+from ...actions import ActionSpec
 from ...board import (
     LLM,
     Authority,
     EffectCall,
     InputError,
+    Message,
     ModelError,
     Principal,
     Record,
@@ -22,9 +24,10 @@ from ...board import (
 )
 from ...gate import Reason
 from ...memory._claims import Claim, cited_ids
+from ...memory._history_cuts import add_cut
 from ...memory._reader import Reader
 from ...memory._results import Consultation
-from ...models import Exchange, ModelCaller, Tool, Turn, as_json
+from ...models import Exchange, HistoryCut, ModelCaller, Tool, Turn, as_json
 from ...store import Edge, Tx, link, records
 from .._calls import Call, idempotency_key
 from .._model_events import Reporting
@@ -34,6 +37,7 @@ from ..journal import rows
 from ._interface import StepRuntime
 from ._prohibitions import prohibitions_on, rules_quoted
 from ._results import results_of_tool
+from ._stored_prompts import place_in_thread
 
 _READINGS_KEPT = 8
 
@@ -160,6 +164,10 @@ class StepWatch(Reporting):
         self._attempt = attempt
         self.streaming = rt.streaming
         self.retried_elsewhere = call.spec.retry > 0
+        outputs = (
+            (out for outs in call.spec.outcomes for out in outs) if isinstance(call.spec, ActionSpec) else ()
+        )
+        self._is_the_reply = bool(rt.thread) and any(out.cls is Message for out in outputs)
 
     def seconds_left(self) -> float:
         deadline = self._attempt.deadline
@@ -170,29 +178,54 @@ class StepWatch(Reporting):
         if ending := self._rt.meter.spent("tokens", "dollars", before_more=True):
             self._rt.meter.refused = ending
             raise ModelError(f"The run made no more model calls: {ending.reason}.")
+        if self._is_the_reply:
+            self._begin_reply()
         super().sending(provider, model, text)
+
+    def _begin_reply(self) -> None:
+        """If the run stops now, its thread keeps what was streamed, so it must know what that rests on."""
+        unfinished = self._rt.unfinished
+        unfinished.pieces = []
+        recalled = {id: int(record.authority) for id, record in self._attempt.recalled.items()}
+        unfinished.read = {id: int(then[0]) for id, then in self._call.read.items()} | recalled
+        results = (result for one in self._attempt.consulted for result in one.results)
+        unfinished.origins = [result.origin._replace(record="") for result in results]
 
     def token(self, text: str) -> None:
         if self._attempt.cancelled:
             self._require_wanted()
+        if self._is_the_reply:
+            self._rt.unfinished.pieces.append(text)
         super().token(text)
 
     def retrying(self, reason: str, seconds: float) -> None:
         self._require_wanted()
+        if self._is_the_reply:
+            self._rt.unfinished.pieces = []
         super().retrying(reason, seconds)
+
+    def made_room(self, cut: HistoryCut) -> None:
+        rt = self._rt
+        if rt.thread:
+            keep = partial(add_cut, place=place_in_thread(rt), cut=cut, agent=rt.graph.name)
+            rt.tasks.post(partial(rt.journal.write, keep, audited=True))
 
     def spent(self, done: Exchange, usage: Usage) -> None:
         rt = self._rt
         call = self._call
         rt.meter.spend(usage)
         call.used_a_model = True
+        is_an_aside = done.purpose != "step"
+        if self._is_the_reply and not is_an_aside:
+            was_cut_off = done.stop == "truncated" and bool(self._keep or self.streaming)
+            rt.unfinished.pieces = [done.turn.text] if was_cut_off else []
         words: dict[str, Any] = {"sent": done.sent, "reply": done.reply}
         if done.turn.calls or done.stop != "end":
             calls = [[one.name, one.arguments] for one in done.turn.calls]
             words |= {"text": done.turn.text, "calls": calls, "stop": done.stop}
         if done.repair:
             words["repair"] = True
-        if self._results:
+        if self._results and not is_an_aside:
             words["results"] = self._results
             self._results = []
         row = rows.ModelCall(
@@ -202,7 +235,8 @@ class StepWatch(Reporting):
             usage=list(vars(usage).values()),
             item=self._item,
             seconds=round(done.seconds, 3),
-            content=None if call.probing or self._keep else words,
+            aside=is_an_aside,
+            content=None if call.probing or self._keep or is_an_aside else words,
         )
         if self._keep:
             self._keep(row)

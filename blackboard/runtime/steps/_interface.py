@@ -15,7 +15,7 @@ from .._outcomes import Ending, Meter, Status, Waiting
 from .._plans import Planner
 from .._snapshot import Snapshot
 from ..drivers import OnCaller, Tasks
-from ..journal import Journal, Ledger, Recorder, State, describe_error, rows
+from ..journal import Journal, Ledger, Recorder, State, Unfinished, describe_error, rows
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class StepRuntime:
     """Given a step, and whether its run must then fail: what to call when its code goes round the gate."""
     note_error: Callable[[Exception], None]
     run_child: Callable[[Graph, str], Waiting[Snapshot]]
+    unfinished: Unfinished = field(default_factory=Unfinished)
     judged_now: set[tuple[str, str | None]] = field(default_factory=set)
     """The members of sets that the running code has judged, or has found to stand."""
     doubtful_values: dict[tuple[str, str], Proposing | Reject | None] = field(default_factory=dict)

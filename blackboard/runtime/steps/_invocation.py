@@ -8,6 +8,8 @@ from ...actions import ActionSpec, Graph
 from ...board import BlackboardError, Entry, NotPerformed, Origin, Wait, result_kind
 from ...gate import SaidNo
 from ...memory._claims import Claim
+from ...store import Tx
+from ...store.records import StoredRecord
 from .._calls import Call, Result, Unrecorded, accept
 from .._outcomes import Ending, NotStarted, Waiting
 from ..drivers import Skipped, Task
@@ -147,6 +149,18 @@ class Invocation:
             if param.fact in self.call.entries and not (spec.each or param.many)
         )
         return [param.name for param in taken if not self.call.entries[param.fact].granted]
+
+    def unseen_messages(self, tx: Tx) -> Sequence[StoredRecord]:
+        """What the requester has written since a model proposed the call, and that model has not been shown."""
+        return ()
+
+    def reconsider(self, messages: Sequence[StoredRecord]) -> Waiting[None]:
+        """Show them to that model."""
+        yield from ()
+
+    def withdrawal(self) -> str | None:
+        """Why the call is not to be made after all, if its model has withdrawn it."""
+        return None
 
     def correct(self, changes: Mapping[str, Any]) -> None:
         """Take an approver's changes. An action's are stored values, by their facts."""

@@ -21,6 +21,8 @@ from ...models import (
     tool_raised,
     tool_returned,
 )
+from ...store import Tx
+from ...store.records import StoredRecord
 from .._calls import Call
 from .._events import ToolCalled, ToolReturned
 from .._outcomes import Ending, NotStarted, Waiting
@@ -42,6 +44,7 @@ from ._invocation import (
 )
 from ._invoker import invoke, invoke_all
 from ._results import results_of_tool
+from ._taking_back import reconsider, unseen_messages, withdrawal
 from ._toolbox import LoopTools
 
 _LOST_RESULT = "It was performed, but its result was lost. A person has confirmed that."
@@ -160,6 +163,16 @@ class _ToolInvocation(Invocation):
         shown = {name: value for name, value in self._on_record().items() if name in own}
         self._written = self._spec.tool.arguments(to_json(shown | dict(changes)))
         self._changes = changes
+
+    def unseen_messages(self, tx: Tx) -> Sequence[StoredRecord]:
+        return unseen_messages(self.rt, tx, self.item) if self.call.spec.effect else ()
+
+    def reconsider(self, messages: Sequence[StoredRecord]) -> Waiting[None]:
+        as_it_stands = replace(self._asked, arguments=to_json(self.arguments().data))
+        return reconsider(self.rt, self._tools.call, self.item, as_it_stands, messages)
+
+    def withdrawal(self) -> str | None:
+        return withdrawal(self.rt, self.item)
 
     def start(self) -> Task:
         body = self.call.spec.body

@@ -12,12 +12,23 @@ from ...board import (
     BlackboardError,
     InputError,
     Loop,
+    Message,
     ModelError,
     StepError,
     validate_count,
 )
 from ...memory._claims import Claim
-from ...models import Dialogue, FinalAnswer, Tool, TooManyRounds, Turn, converse, turns_of, undeclared_tool
+from ...models import (
+    Dialogue,
+    FinalAnswer,
+    Tool,
+    TooManyRounds,
+    Turn,
+    converse,
+    history_in,
+    turns_of,
+    undeclared_tool,
+)
 from .._calls import Call, accept
 from .._outcomes import Ending, Waiting
 from ..drivers import Task
@@ -25,11 +36,12 @@ from ..journal import rows
 from ._functions import gather, newly_read, raise_unless_it_ran, start
 from ._interface import StepRuntime
 from ._invocation import Completed, Errored, Parked
+from ._stored_prompts import from_store, to_store
 from ._toolbox import LoopTools
 from ._transcript import JournalledPartner, MustWait
 
 ROUNDS = 25
-_STORED_OPTIONS = ("system", "role", "max_tokens", "settings")
+_STORED_OPTIONS = ("system", "role", "max_tokens", "context_tokens", "settings")
 
 
 def tool_loop(rt: StepRuntime, call: Call[ActionSpec]) -> Waiting[Ending | None]:
@@ -87,6 +99,7 @@ def _from_the_start(
     transcript = rt.state.current.transcript
     undeclared: list[Tool] = []
     function = None
+    turns = None
     # Tools that the function itself supplies can only be had by calling it again.
     if not transcript or transcript[0].content["undeclared"]:
         function = yield from rt.tasks.wait_for(start_function())
@@ -97,9 +110,9 @@ def _from_the_start(
             return Completed(accept(call.spec, function.value, call.advised, rt.graph.classes), claims)
         undeclared = _undeclared(call.spec, function.value)
         if not transcript:
-            yield from _begin(rt, call, function.value, bool(undeclared), list(claims))
+            turns = yield from _begin(rt, call, function.value, bool(undeclared), list(claims))
         claims.clear()
-    answer = yield from _converse(LoopTools(rt, call, undeclared, function), deadline)
+    answer = yield from _converse(LoopTools(rt, call, undeclared, function), turns, deadline)
     call.used_a_model = True
     return Completed(accept(call.spec, answer, call.advised, rt.graph.classes))
 
@@ -120,7 +133,7 @@ def _undeclared(spec: ActionSpec, loop: object) -> list[Tool]:
 
 def _begin(
     rt: StepRuntime, call: Call[ActionSpec], loop: Loop[Any], undeclared: bool, claims: Sequence[Claim]
-) -> Waiting[None]:
+) -> Waiting[list[Turn]]:
     spec = call.spec
     assert spec.loop
     turns = turns_of(loop.prompt)
@@ -128,19 +141,31 @@ def _begin(
     Dialogue(rt.host.world.models(None), spec.loop.answer, turns, loop.options)
     rounds = validate_count(loop.options.get("max_rounds", spec.loop.max_rounds or ROUNDS), "max_rounds=")
     options = {name: value for name, value in loop.options.items() if name in _STORED_OPTIONS}
-    content = {"turns": [turn.to_json() for turn in turns], "options": options, "undeclared": undeclared}
+    history = history_in(loop.prompt)
+    content = {**to_store(turns, history), "options": options, "undeclared": undeclared}
+    converses = rt.thread is not None and (history is not None or spec.loop.answer is Message)
     row = rows.LoopStarted(
-        node=call.node, step=spec.name, rounds=rounds, read=newly_read(call), content=content
+        node=call.node,
+        step=spec.name,
+        rounds=rounds,
+        read=newly_read(call),
+        converses=converses,
+        content=content,
     )
     yield from rt.recorder.keep(call, row, claims)
+    return turns
 
 
-def _converse(tools: LoopTools, deadline: float | None) -> Waiting[Any]:
+def _converse(tools: LoopTools, turns: list[Turn] | None, deadline: float | None) -> Waiting[Any]:
+    """`turns` is None if the loop began before the run was resumed."""
     spec = tools.call.spec
     first = tools.rt.state.current.transcript[0]
     assert spec.loop and isinstance(first, rows.LoopStarted)
-    turns = [Turn.from_json(turn) for turn in first.content["turns"]]
+    turns = turns or from_store(tools.rt, first.content)
     dialogue = _Dialogue(tools.rt.host.world.models(None), spec.loop.answer, turns, first.content["options"])
+    dialogue.has_whole_thread = (
+        first.content.get("whole", False) and not tools.rt.state.current.transcript[1:]
+    )
     partner = JournalledPartner(tools, deadline)
     try:
         answer = yield from converse(dialogue, partner, first.rounds)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...actions import ActionSpec
 from ...board import BlackboardError, StepError
-from ...models import Dialogue, ToolCall, Turn, carry_out, carry_out_async, is_too_long
+from ...models import Cut, Dialogue, ToolCall, Turn, carry_out, carry_out_async
 from .._outcomes import Ending, ModelCallFailed, Waiting
 from ..drivers import Attempt, Task
 from ..journal import rows
@@ -42,9 +42,10 @@ class JournalledPartner:
             self._place += 1
             if self._place == len(transcript):
                 yield from self._ask_model(dialogue)
-            if isinstance(transcript[self._place], rows.Replied):
-                return Turn.from_json(transcript[self._place].content)
-            dialogue.cut()
+            row = transcript[self._place]
+            if not isinstance(row, rows.TranscriptCut):
+                return Turn.from_json(row.content)
+            dialogue.apply(Cut(row.target, row.content, row.window, row.attachments, row.newest))
 
     def results(self, calls: Sequence[ToolCall]) -> Waiting[list[Turn]]:
         replied = self._open.transcript[self._place]
@@ -68,7 +69,12 @@ class JournalledPartner:
         made: list[rows.Row] = []
         task = yield from self._rt.tasks.wait_for(self._start_request(dialogue, made.append))
         error = task.error
-        if error is None:
+        if isinstance(task.value, Cut):
+            facts = {name: value for name, value in vars(task.value).items() if name != "summary"}
+            made.append(
+                rows.TranscriptCut(node=call.node, step=call.spec.name, content=task.value.summary, **facts)
+            )
+        elif error is None:
             turn: Turn = task.value
             first_item = self._open.calls_made
             made.append(
@@ -76,9 +82,6 @@ class JournalledPartner:
                     node=call.node, first_item=first_item, calls=len(turn.calls), content=turn.to_json()
                 )
             )
-        elif is_too_long(error) and (cut := dialogue.would_cut()):
-            made.append(rows.TranscriptCut(node=call.node, step=call.spec.name, turns=cut))
-            error = None
         if made:
             yield from self._rt.journal.commit(*made, even_if_stopped=True)
         raise_unless_it_ran(error)
@@ -102,7 +105,7 @@ class JournalledPartner:
         def prepare(attempt: Attempt) -> Callable[[], Any]:
             watch = StepWatch(rt, call, attempt, keep=keep_cost)
             watch.retried_elsewhere = False
-            return partial(carry_out_async if awaited else carry_out, dialogue.ask(offered, watch))
+            return partial(carry_out_async if awaited else carry_out, dialogue.next_move(offered, watch))
 
         request = ActionSpec(name=spec.name, where=spec.where, body=spec.body, timeout=left)
         return rt.tasks.start(Task(request, prepare, awaited, call.advised))

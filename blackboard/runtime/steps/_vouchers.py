@@ -84,7 +84,12 @@ class Vouchers:
 
     def _in_records(self, value: str) -> tuple[str, str | None] | None:
         requester = self.state.requester
-        for row in records.load(self.tx, self.read).values():
+        read = list(records.load(self.tx, self.read).values())
+        # A reply stands in lineage for the turns before it, and it is those that may vouch.
+        for reply in (row for row in list(read) if row.role in ("assistant", "tool") and row.run_id):
+            said = Where(source=reply.source, scope=reply.scope, role="user", up_to=int(reply.seq))
+            read += records.find(self.tx, said, {"holding_text": value})
+        for row in read:
             is_own_turn = requester and row.role == "user" and row.speaker == requester.name
             usable = (
                 is_live(row, self.tx.now)
