@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := console,embeddings,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
+.PHONY: demo coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-chat bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -34,6 +34,7 @@ smoke: .venv/.examples
 
 soak: .venv/.examples
 	$(BIN)/python -m benchmarks.soak
+	$(BIN)/python -m benchmarks.chat_soak
 	$(BIN)/python -m benchmarks.histories
 
 mutate: .venv/.dev .venv/.mutate
@@ -44,8 +45,8 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.overhead
 
-bench-load: .venv/.bench
-	$(BIN)/python -m benchmarks.load
+bench-chat bench-load: .venv/.bench
+	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 bench-authority: .venv/.examples
 	$(BIN)/python -m benchmarks.authority

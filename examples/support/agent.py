@@ -22,7 +22,7 @@ from blackboard import (
 )
 
 from .script import scripted
-from .shop import Order, Shop
+from .shop import Order, Shop, dollars
 
 AUTOMATIC_CENTS = 2000
 SYSTEM = (
@@ -68,7 +68,7 @@ async def refund(
         shop.refund(number, cents, ctx.idempotency_key)
     except ValueError as error:
         raise NotPerformed(str(error)) from error
-    return f"Refunded ${cents / 100:.2f}."
+    return f"Refunded {dollars(cents)}."
 
 
 @agent.guard(refund, ask="billing")
@@ -76,14 +76,17 @@ def within_policy(number: str, cents: int, shop: Injected[Shop], ctx: Context) -
     order = next((order for order in shop.orders_of(ctx.principal.name) if order.number == number), None)
     if order is None:
         return Reject("that order is not this customer's")
-    if cents > order.cents:
-        return Reject("that is more than the order cost")
+    already = shop.refunded(number, apart_from=ctx.idempotency_key)
+    if cents + already > order.cents:
+        return Reject(
+            f"{dollars(already)} of it has been refunded already" if already else "that is more than it cost"
+        )
     # A large refund cannot be had in small pieces: not in this conversation, and not over several.
     in_this_thread = sum(call.arguments["cents"] for call in ctx.calls if call.name == "refund")
-    if cents + max(in_this_thread, shop.refunded(number, apart_from=ctx.idempotency_key)) <= AUTOMATIC_CENTS:
+    if cents + max(in_this_thread, already) <= AUTOMATIC_CENTS:
         return Allow("it is within the automatic limit")
     return Escalate(
-        to="billing", reason=f"{order.customer} bought this {order.item} for ${order.cents / 100:.2f}."
+        to="billing", reason=f"{order.customer} bought this {order.item} for {dollars(order.cents)}."
     )
 
 

@@ -2,120 +2,218 @@
 
 import argparse
 import asyncio
+import hashlib
 import json
+import logging
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import uvicorn
-from fastapi import Body, Depends, FastAPI, Header, HTTPException, Request
+from fastapi import APIRouter, Body, Cookie, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
+from pydantic import Base64Bytes
 
-from blackboard import Authority, BlackboardError, Image, Message, Principal, Runtime, Status, events
+from blackboard import (
+    Authority,
+    BlackboardError,
+    Image,
+    InputError,
+    Message,
+    Principal,
+    Runtime,
+    Status,
+    events,
+)
 
 from .agent import agent
 from .script import scripted
-from .shop import Shop
+from .shop import Shop, dollars
 
 PEOPLE = {
     "customer": Principal("customer", Authority.UNTRUSTED),
     "neighbour": Principal("neighbour", Authority.UNTRUSTED),
     "billing": Principal("billing", Authority.MEMBER, roles={"billing"}),
 }
+log = logging.getLogger("support")
+routes = APIRouter()
 
 
-def signed_in(x_user: Annotated[str, Header()]) -> Principal:
+def signed_in(user: Annotated[str, Cookie()] = "customer") -> Principal:
     """This believes whatever the page says. Put your own sign-in here before anyone else can reach the app."""
-    if x_user not in PEOPLE:
+    if user not in PEOPLE:
         raise HTTPException(401, f"Sign in as one of: {', '.join(PEOPLE)}.")
-    return PEOPLE[x_user]
+    return PEOPLE[user]
 
 
-Person = Annotated[Principal, Depends(signed_in)]
+class Visit:
+    """One person's request, with what it may reach."""
+
+    def __init__(self, request: Request, person: Annotated[Principal, Depends(signed_in)]) -> None:
+        self.rt: Runtime = request.app.state.rt
+        self.shop: Shop = request.app.state.shop
+        self.model: str | None = request.app.state.model
+        self.person = person
+        # Each customer's threads and preferences are out of every other's sight.
+        self.scope = f"shop/{person.name}"
+
+    async def messages(self, thread: str) -> list[Message]:
+        return await self.rt.memory.amessages(thread, scope=self.scope, limit=200)
+
+    def runs_in(self, thread: str) -> list[str]:
+        return self.shop.runs_in(self.person.name, thread)
 
 
-def scope_of(person: Principal) -> str:
-    """Each customer's threads and preferences are out of every other's sight."""
-    return f"shop/{person.name}"
+Visitor = Annotated[Visit, Depends()]
 
 
-def shown(message: Message) -> dict[str, Any]:
-    photos = [
-        f"data:{part.media_type};base64,{part.encoded}" for part in message.parts if isinstance(part, Image)
-    ]
-    return {"role": message.role, "text": message.text, "photos": photos}
+def photos_in(message: Message) -> dict[str, Image]:
+    return {hashlib.sha256(part.data).hexdigest(): part for part in message.parts if isinstance(part, Image)}
+
+
+def is_a_note(message: Message) -> bool:
+    """Notes of effects are written for a model. The page says the same in a customer's words."""
+    return message.role == "assistant" and message.text.startswith("[") and message.text.endswith("]")
+
+
+def refund_in_words(request: Any) -> str:
+    return f"{dollars(request.value['cents'])} for order {request.value['number']}"
+
+
+@routes.get("/")
+async def page() -> FileResponse:
+    return FileResponse(Path(__file__).with_name("chat.html"))
+
+
+@routes.get("/threads/{thread}")
+async def everything_on_the_page(thread: str, visit: Visitor) -> dict[str, Any]:
+    rt, shop, name = visit.rt, visit.shop, visit.person.name
+    runs = visit.runs_in(thread)
+    last = (await rt.aget_run(runs[-1])).status if runs else Status.DONE
+    said = (one for one in await visit.messages(thread) if not is_a_note(one))
+    waiting = [one for one in await rt.apending(scope="shop") if one.kind == "confirm"]
+    paid = ((order.number, shop.refunded(order.number)) for order in shop.orders_of(name))
+    return {
+        "model": visit.model,
+        "conversations": shop.conversations_of(name),
+        "messages": [{"role": one.role, "text": one.text, "photos": list(photos_in(one))} for one in said],
+        "last": last.value,
+        "refunded": [f"{dollars(cents)} for order {number}" for number, cents in paid if cents],
+        "own": [{"run": one.run_id, "refund": refund_in_words(one)} for one in waiting if one.run_id in runs],
+        "requests": [
+            {"id": one.id, "refund": refund_in_words(one), "reason": one.reason, "since": one.written_since}
+            for one in waiting
+            if one.to in visit.person.roles
+        ],
+    }
+
+
+@routes.get("/threads/{thread}/photos/{digest}")
+async def photo(thread: str, digest: str, visit: Visitor) -> Response:
+    for message in await visit.messages(thread):
+        if found := photos_in(message).get(digest):
+            kept = {"cache-control": "private, max-age=86400, immutable", "vary": "cookie"}
+            return Response(found.data, media_type=found.media_type, headers=kept)
+    raise HTTPException(404, "There is no such photo.")
+
+
+def replying(visit: Visit, thread: str, *said: Message, **options: Any) -> StreamingResponse:
+    async def lines() -> AsyncIterator[str]:
+        # With "detach" the run goes on if the tab is closed, and its reply is in the thread when they return.
+        stream = visit.rt.astream(
+            agent, *said, by=visit.person, scope=visit.scope, thread=thread, on_cancel="detach", **options
+        )
+        try:
+            async with aclosing(stream):
+                async for event in stream:
+                    if isinstance(event, events.RunStarted):
+                        visit.shop.note_turn(
+                            event.run_id, visit.person.name, thread, said[0].text if said else ""
+                        )
+                    if line := for_the_page(event):
+                        yield f"{json.dumps(line)}\n"
+        except InputError:
+            yield f"{json.dumps({'error': 'That turn cannot be tried again. Please send a new message.'})}\n"
+
+    return StreamingResponse(lines(), media_type="application/x-ndjson")
 
 
 def for_the_page(event: events.Event) -> dict[str, str] | None:
     match event:
-        case events.ModelInput() | events.ModelRetrying():
+        case events.RunStarted() | events.ModelInput() | events.ModelRetrying():
             return {"restart": ""}
         case events.Token():
             return {"token": event.text}
-        case events.RunEnded() if event.run.status not in (Status.DONE, Status.WAITING):
-            return {"error": "Sorry, something went wrong. Please try again."}
     return None
 
 
+@routes.post("/threads/{thread}")
+async def say(
+    thread: str,
+    visit: Visitor,
+    text: Annotated[str, Body(min_length=1, max_length=10_000)],
+    photo: Annotated[Base64Bytes | None, Body()] = None,
+) -> StreamingResponse:
+    try:
+        # Given only bytes, Image goes by what they are, and not by what the browser calls them.
+        attached = [Image(photo)] if photo else []
+    except InputError:
+        raise HTTPException(
+            400, "That file is not a photo, or is over 10 MB. Send a JPEG, PNG, GIF or WebP."
+        ) from None
+    return replying(visit, thread, Message.user(text, *attached), on_busy="interrupt")
+
+
+@routes.post("/threads/{thread}/again")
+async def try_again(
+    thread: str, visit: Visitor, sure: Annotated[bool, Body(embed=True)]
+) -> StreamingResponse:
+    if not (sure and (runs := visit.runs_in(thread))):
+        raise HTTPException(400, "There is nothing to try again.")
+    return replying(visit, thread, replaces=runs[-1])
+
+
+@routes.post("/threads/{thread}/stop")
+async def stop(thread: str, visit: Visitor, run: Annotated[str | None, Body(embed=True)]) -> None:
+    """Stop the reply that is being written; or with `run`, withdraw the refund that it waits for."""
+    own = visit.runs_in(thread)
+    for run_id in [one for one in own if one == run] if run else own[-1:]:
+        await visit.rt.acancel(run_id, by=visit.person)
+
+
+@routes.post("/requests/{id}")
+async def decide(id: str, visit: Visitor, approve: Annotated[bool, Body(embed=True)]) -> None:
+    await visit.rt.adecide(id, by=visit.person, approve=approve)
+
+
+def log_failures(event: events.Event) -> None:
+    if isinstance(event, events.RunEnded) and event.run.status in (Status.FAILED, Status.STUCK):
+        log.error("%s", event.run.explain())
+
+
 def create_app(database: str, model: str | None = None, shop: Shop | None = None) -> FastAPI:
-    rt = Runtime(database, llm=model or scripted(), services=[shop or Shop()])
+    shop = shop or Shop("shop.db" if "://" in database else f"{database.removesuffix('.db')}-shop.db")
+    rt = Runtime(database, llm=model or scripted(), services=[shop], listeners=[log_failures])
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with rt:
             # The keeper resumes a run once billing has answered, and any that a crash left unfinished.
-            keeper = asyncio.create_task(rt.keep([agent], until=(stop := asyncio.Event())))
+            keeper = asyncio.create_task(rt.keep([agent], until=(stopping := asyncio.Event())))
             yield
-            stop.set()
+            stopping.set()
             await keeper
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
+    app.state.rt, app.state.shop, app.state.model = rt, shop, model
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
+    app.include_router(routes)
 
     @app.exception_handler(BlackboardError)
     async def refused(request: Request, error: BlackboardError) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 400)
-
-    @app.get("/")
-    async def page() -> FileResponse:
-        return FileResponse(Path(__file__).with_name("chat.html"))
-
-    @app.get("/threads/{thread}")
-    async def history(thread: str, person: Person) -> dict[str, Any]:
-        messages = await rt.memory.amessages(thread, scope=scope_of(person), limit=200)
-        return {"model": model, "messages": [shown(message) for message in messages]}
-
-    @app.post("/threads/{thread}")
-    async def say(
-        thread: str,
-        person: Person,
-        text: Annotated[str, Body(min_length=1, max_length=10_000)],
-        photo: Annotated[str | None, Body()] = None,
-    ) -> StreamingResponse:
-        message = Message.user(text, *([Image(data=photo)] if photo else []))
-
-        async def lines() -> AsyncIterator[str]:
-            # With "detach" the run goes on if the tab is closed, and its reply is in the thread when they return.
-            stream = rt.astream(
-                agent, message, by=person, scope=scope_of(person), thread=thread, on_cancel="detach"
-            )
-            async with aclosing(stream):
-                async for event in stream:
-                    if line := for_the_page(event):
-                        yield f"{json.dumps(line)}\n"
-
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
-
-    @app.get("/requests")
-    async def waiting(person: Person) -> list[dict[str, str]]:
-        theirs = [one for one in await rt.apending(scope="shop") if one.to in person.roles]
-        return [{"id": one.id, "question": one.question, "shown": one.shown} for one in theirs]
-
-    @app.post("/requests/{id}")
-    async def decide(id: str, person: Person, approve: Annotated[bool, Body(embed=True)]) -> None:
-        await rt.adecide(id, by=person, approve=approve)
 
     return app
 

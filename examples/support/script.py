@@ -13,6 +13,11 @@ def scripted() -> ScriptedModel:
     def respond(prompt: str) -> object:
         # Runs overlap, so the newest request may be another run's.
         request = next(one for one in reversed(model.requests) if one.text == prompt)
+        if request.purpose == "reconsider":
+            since = prompt.rpartition("They have since written")[2]
+            return (
+                "withdraw" if re.search(r"\b(no|stop|keep it|never mind|cancel)\b", since, re.I) else "keep"
+            )
         name = re.search(r"Call them (\w+)", request.system)
         if request.turns[-1].role == "tool":
             said = _after_a_tool(request.turns[-1].text, request.messages)

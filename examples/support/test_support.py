@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 from fastapi.testclient import TestClient
@@ -12,22 +13,51 @@ from examples.support.shop import Shop
 
 @pytest.fixture
 def client(tmp_path):
-    shop = Shop()
-    with TestClient(create_app(str(tmp_path / "a.db"), shop=shop), base_url="http://127.0.0.1") as client:
-        client.shop = shop
+    with opened(tmp_path) as client:
         yield client
 
 
+def opened(folder):
+    return TestClient(create_app(str(folder / "a.db")), base_url="http://127.0.0.1")
+
+
+def as_(user):
+    return {"cookie": f"user={user}"}
+
+
+def page(client, user="customer"):
+    return client.get("/threads/t", headers=as_(user)).json()
+
+
 def say(client, text, thread="t", user="customer"):
-    lines = client.post(f"/threads/{thread}", json={"text": text}, headers={"x-user": user}).iter_lines()
+    lines = client.post(f"/threads/{thread}", json={"text": text}, headers=as_(user)).iter_lines()
     return "".join(json.loads(line).get("token", "") for line in lines)
 
 
-def test_a_small_refund_is_offered_and_made_once(client):
-    assert say(client, "Order 1001 broke").endswith("Shall I refund it?")
-    assert say(client, "yes please") == "Refunded $15.00."
-    say(client, "Order 1001 broke", thread="another"), say(client, "yes", thread="another")
-    assert list(client.shop.refunds.values()) == [("1001", 1500)]
+def test_a_small_refund_is_made_once_even_after_a_restart(tmp_path):
+    with opened(tmp_path) as client:
+        assert say(client, "Order 1001 broke").endswith("Shall I refund it?")
+        assert say(client, "yes please") == "Refunded $15.00."
+    with opened(tmp_path) as client:
+        say(client, "Order 1001 broke", thread="another")
+        assert "refunded already" in say(client, "yes", thread="another")
+        assert page(client)["refunded"] == ["$15.00 for order 1001"]
+        assert page(client, "billing")["requests"] == []
+
+
+def test_billing_sees_that_a_customer_has_thought_again_and_nothing_is_paid(client):
+    say(client, "Order 1002 broke"), say(client, "yes"), say(client, "I will keep it after all")
+    [request] = page(client, "billing")["requests"]
+    assert (request["refund"], request["since"]) == ("$480.00 for order 1002", ["I will keep it after all"])
+    client.post(f"/requests/{request['id']}", json={"approve": True}, headers=as_("billing"))
+    while "withdrawn" not in page(client)["messages"][-1]["text"]:
+        time.sleep(0.05)
+    assert page(client)["refunded"] == []
+
+
+def test_a_file_that_is_no_photo_is_refused(client):
+    response = client.post("/threads/t", json={"text": "Look", "photo": "AAAAAAAA"})
+    assert (response.status_code, page(client)["messages"]) == (400, [])
 
 
 def test_a_preference_outlasts_its_thread_can_change_and_stops_no_refund(client):
@@ -40,11 +70,11 @@ def test_a_preference_outlasts_its_thread_can_change_and_stops_no_refund(client)
 def test_a_customer_sees_nothing_of_anothers(client):
     say(client, "Call me Captain"), say(client, "Order 1002 broke"), say(client, "yes")
     assert say(client, "Order 1001 broke", user="neighbour") == "I cannot find that order in your account."
-    assert len(client.get("/threads/t", headers={"x-user": "neighbour"}).json()["messages"]) == 2
-    [request] = client.get("/requests", headers={"x-user": "billing"}).json()
-    own = {"x-user": "customer"}
-    assert client.get("/requests", headers=own).json() == []
-    assert client.post(f"/requests/{request['id']}", json={"approve": True}, headers=own).status_code == 400
+    assert len(page(client, "neighbour")["messages"]) == 2
+    client.post("/threads/t/stop", json={"run": page(client)["own"][0]["run"]}, headers=as_("neighbour"))
+    [request] = page(client, "billing")["requests"]
+    assert page(client)["requests"] == []
+    assert client.post(f"/requests/{request['id']}", json={"approve": True}).status_code == 400
 
 
 @pytest.mark.parametrize(

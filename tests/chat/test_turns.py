@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from benchmarks.chat_soak import soak
 from blackboard import AuthorityError, InputError, Message, ModelError, Runtime, Status, events
 from blackboard.testing import ScriptedModel
 from tests.chat.talk import ANN, BOB, call, say, seen, shop, shown
@@ -160,3 +161,24 @@ def test_only_ones_own_last_turn_with_no_effect_can_be_replaced():
         say(rt, agent, "x", by=OWNER, replaces=last.id)
     with pytest.raises(InputError, match="has called refund"):
         say(rt, agent, "x", replaces=last.id)
+
+
+def test_a_keeper_reports_the_turns_that_it_finishes(caplog):
+    async def main():
+        keeper = asyncio.create_task(rt.keep([agent], until=(stop := asyncio.Event())))
+        await asyncio.to_thread(eventually, lambda: caplog.text)
+        stop.set()
+        await keeper
+
+    caplog.set_level("INFO", "blackboard.keeper")
+    agent, (rt, _) = shop().agent, runtime("ok")
+    rt.start(agent, Message.user("Hi"), by=ANN, thread="t")
+    asyncio.run(main())
+    assert "is DONE" in caplog.text
+
+
+@pytest.mark.slow
+def test_two_processes_that_are_killed_lose_no_turn_and_repeat_nothing(database, tmp_path):
+    report = soak(str(database), tmp_path, 4, seed=0)
+    assert report["turns"]
+    assert (report["lost"], report["repeated"], report["out of order"]) == (0, 0, 0)

@@ -80,7 +80,7 @@ class Keeper:
     async def _drive(self, run_id: str, driver: Driver, work: Waiting[Any]) -> None:
         try:
             run = await awaiting(driver, work, Stop.LEAVE)
-            _log.info("%s is %s", run_id, run.status.name)
+            _log.info("%s is %s", run_id, run.ending.status.name)
             self._resting.pop(run_id, None)
         except Exception as error:
             pause = min(2 * self._resting.get(run_id, (0, 0.5))[1], _LONGEST_PAUSE)
