@@ -10,6 +10,7 @@ from ..memory._endings import Cascade, cascade
 from ..memory._rows import is_live
 from ..memory._rules import doubt_predecessors, leave_marks
 from ..memory._supports import rename_everywhere
+from ..memory._thread_notes import restore_notes
 from ..store import (
     EVERYWHERE,
     LATER,
@@ -57,7 +58,7 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         said = records.briefs(
             tx, {"speaker": validate_label(name, "A principal's name"), "observations": True}
         )
-        gone = _erasable(tx, [person(name), *(row.id for row in said)])
+        gone = _all_of(tx, name, [row.id for row in said])
         # What someone gave to runs or decided has no authority of its own, so a member may erase it.
         needed = max((row.authority for row in said), default=0)
         if below(tx, [person(name)]):
@@ -97,6 +98,7 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         rewrite_on_remaining_supports(tx, ended, whole)
         deleted = set(gone)
         leave_marks(tx, [row for row in ended if row.id in deleted])
+        restore_notes(tx, [row for row in ended if row.id in deleted])
         rename_everywhere(tx, name, _ERASED, labels)
         _rename_in_prompts(tx, labelled, labels)
         sessions.end_all_of(tx, name)
@@ -129,6 +131,19 @@ def _rename_in_prompts(tx: Tx, ids: list[str], labels: Mapping[str, str]) -> Non
         return content
 
     journal.rewrite(tx, set(map(run_of, readers)), renamed)
+
+
+def _all_of(tx: Tx, name: str, said: list[str]) -> list[str]:
+    """A plain yes to a call is erased by itself: no model or step was given any of its words."""
+    given = [edge.child for edge in below(tx, [person(name)])]
+    yeses = [
+        one
+        for one in requests.among(tx, with_prefix("req_", given))
+        if one.kind == "confirm" and one.answer and one.answer.keys() == {"grant"}
+    ]
+    plain = {id for one in yeses for id in (one.id, (one.answer or {})["grant"])}
+    others = _erasable(tx, [*(id for id in given if id not in plain), *said])
+    return list(dict.fromkeys([person(name), *others, *sorted(plain)]))
 
 
 def _erasable(tx: Tx, roots: list[str]) -> list[str]:

@@ -21,6 +21,7 @@ from ..store import (
     journal,
     link,
     new_id,
+    person,
     requests,
     runs,
     sources_node,
@@ -82,6 +83,7 @@ def start_rerun(
         made = Journal.create(tx, host.db, id or new_id("run"), first, held=held, **columns)
         check_fit(graph, made.state)
         link(tx, family, made.run_id, Edge.RERAN)
+        link(tx, [person(state.requester.name)] if state.requester else [], made.run_id, Edge.QUOTED)
         for edge in above(tx, [thread_node(run_id)]):
             link(tx, [edge.parent], thread_node(made.run_id), Edge(edge.kind))
         facts = {"of": run_id, "from": from_step, "repeat_effects": repeat_effects}

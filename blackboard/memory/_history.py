@@ -9,7 +9,7 @@ from ..board import Message, visible_from
 from ..models import History, Recalled, Turn, said_by, shortened, summary_turn, without_attachments
 from ..store import Tx, Where, records
 from ..store.records import StoredRecord
-from ._rounds import rounds_in, turns_in
+from ._rounds import leave_out_revoked, rounds_in, turns_in
 from ._thread_notes import CUT_OFF, Notes, role_of
 from ._threads import covers_from, facts_of, parts_of, source_of
 
@@ -149,6 +149,8 @@ class _Renderer:
         with_rounds = [row for row, facts in rows if "rounds" in facts and not self._is_later(row)]
         self._last_of_run = {row.run_id: row.id for row in with_rounds}
         self._rounds = rounds_in(tx, list(filter(None, self._last_of_run)))
+        marked = {row.run_id or "" for row, facts in rows if "marked" in facts}
+        leave_out_revoked(tx, [one for run in marked for one in self._rounds.get(run, ())])
         self._refused = {
             facts["refused"]["turn"]: facts["refused"] for _, facts in rows if "refused" in facts
         }

@@ -56,9 +56,9 @@ def source_label(name: str) -> str:
 
 
 def add_results(
-    tx: Tx, new: Sequence[NewResult], scope: str, root_id: str, node: str, row: tuple[str, int]
+    tx: Tx, new: Sequence[NewResult], scope: str, root_id: str, node: str, row: tuple[str, int] | None
 ) -> None:
-    """`row` is the run and the number of the journal's row that holds their words."""
+    """`row` is the run and the number of the journal's row that holds their words, if one does."""
     if not new:
         return
     records.insert(tx, [_record(one, scope, root_id, row, tx.now) for one in new])
@@ -67,7 +67,9 @@ def add_results(
     link_each(tx, [(node, one.id) for one in new if one.name], Edge.QUOTED)
 
 
-def _record(new: NewResult, scope: str, root_id: str, row: tuple[str, int], now: float) -> StoredRecord:
+def _record(
+    new: NewResult, scope: str, root_id: str, row: tuple[str, int] | None, now: float
+) -> StoredRecord:
     notes = {"role": RESULT, "row": row, **({"vouches": True} if new.vouches else {})}
     return StoredRecord(
         seq=math.inf,

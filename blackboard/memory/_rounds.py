@@ -8,8 +8,10 @@ from typing import Any
 
 from ..board import digest
 from ..models import ToolCall, Turn
-from ..store import Tx, attachments, journal
+from ..store import Tx, attachments, journal, records
 from ..store.journal import StoredRow
+
+_REVOKED = "[This result is left out, since it may hold a source that was revoked.]"
 
 
 @dataclass
@@ -20,6 +22,8 @@ class Made:
     key: str
     result: dict[str, Any] | None = None
     row: int | None = None
+    sources: Sequence[str] | None = None
+    """The records that stand for its result. They are not known for a call under `ctx.llm`."""
 
 
 @dataclass
@@ -52,6 +56,7 @@ def _rounds(tx: Tx, rows: Sequence[StoredRow]) -> list[Round]:
                 found[-1].calls.append(by_item[row.node, item])
         elif row.kind == "tool_result" and (made := by_item.get((row.node, facts["item"]))):
             made.result = content
+            made.sources = [record for _, _, record in facts.get("sources", ())]
             # What a rerun has kept is in the conversation already.
             made.row = -1 if facts.get("kept_effect") else row.seq
         elif row.kind == "call":
@@ -73,6 +78,16 @@ def _add_own_call(found: list[Round], row: StoredRow, content: Mapping[str, Any]
         ids = (f"call_{digest(row.node, row.seq, n)[:12]}" for n in range(len(content["calls"])))
         calls = [Made(ToolCall(id, *call), "") for id, call in zip(ids, content["calls"], strict=True)]
         found.append(Round(row.node, row.seq, content["text"], calls))
+
+
+def leave_out_revoked(tx: Tx, rounds: Sequence[Round]) -> None:
+    """For a run that rests on a revoked source."""
+    calls = [made for one in rounds for made in one.calls if made.result]
+    named = [id for made in calls for id in made.sources or ()]
+    revoked = {row.id for row in records.briefs_among(tx, "id", named, {"states": ["revoked"]})}
+    for made in calls:
+        if made.sources is None or not revoked.isdisjoint(made.sources):
+            made.result = {"role": "tool", "text": _REVOKED, "call_id": made.call.id}
 
 
 def turns_in(

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from ..board import DATA_URL, Message, printable
-from ..store import UNFINISHED, Tx, ledger, requests, runs
+from ..board import DATA_URL, Message, Origin, merged_origins, printable
+from ..store import UNFINISHED, Edge, Tx, ledger, link, requests, runs
 from ..store.ledger import LedgerEntry
 from ..store.records import StoredRecord
-from ._threads import facts_of, parts_of
+from ._threads import facts_of, parts_of, put_notes_in_place_of
 
 CUT_OFF = "[This reply was cut off.]"
 _LONGEST = 2000
@@ -16,6 +16,10 @@ _OUTCOMES = {
     "waiting": "waits for a person's approval.",
     "unknown": "began; its outcome is unknown.",
     "performed": "was performed.",
+}
+_RESOLVED = {
+    "performed": " It has since been confirmed that it was performed.",
+    "refused": " It has since been confirmed that it did not happen.",
 }
 
 
@@ -33,6 +37,8 @@ def note_on(entry: LedgerEntry, outcome: str | None = None) -> dict[str, str]:
     }
     if entry.state == "waiting" and entry.request:
         note |= {"request": entry.request, "name": entry.name}
+    if entry.state == "unknown":
+        note["run"] = entry.run_id
     return note
 
 
@@ -57,6 +63,9 @@ class Notes:
         if states is None:
             asked = ((row, note) for row, note in self._latest.values() if "request" in note)
             states = {note["request"]: _request_state(tx, row, note) for row, note in asked}
+            unknown = {note["run"] for _, note in self._latest.values() if "run" in note}
+            entries = (entry for run in sorted(unknown) for entry in ledger.of_run(tx, run))
+            states |= {entry.key: entry.state for entry in entries}
         self.states = states
 
     def of(self, facts: Mapping[str, Any]) -> dict[str, str]:
@@ -69,6 +78,8 @@ class Notes:
             self._latest[about] = self._latest[about][0], {}
 
     def _as_it_stands(self, note: Mapping[str, str]) -> str:
+        if "run" in note:
+            return note["text"] + _RESOLVED.get(self.states.get(note["about"], ""), "")
         state = self.states.get(note.get("request", ""), "open")
         return note["text"] + ("" if state == "open" else f" That request has since been {state}.")
 
@@ -110,3 +121,19 @@ def as_people_see(
 
 def role_of(row: StoredRecord) -> Literal["user", "assistant"]:
     return "user" if row.role in (None, "user", "summary") else "assistant"
+
+
+def restore_notes(tx: Tx, erased: Iterable[StoredRecord]) -> None:
+    """A thread must still know of its effects once the turns that told of them are erased. The ledger has them."""
+    turns = [row for row in erased if row.role in ("assistant", "tool") and row.run_id and row.turn]
+    for row in sorted(turns, key=lambda row: row.seq):
+        told = {note["about"] for note in facts_of(row).get("notes", ())}
+        entries = [
+            entry
+            for entry in (ledger.of_run(tx, row.run_id or "") if told else ())
+            if entry.key in told and entry.arguments is not None and entry.state in ("performed", "unknown")
+        ]
+        if entries:
+            origins = merged_origins(Origin(*one) for entry in entries for one in entry.origins)
+            id = put_notes_in_place_of(tx, row, list(map(note_on, entries)), origins)
+            link(tx, filter(None, [entries[0].requester]), id, Edge.QUOTED)

@@ -87,6 +87,18 @@ def add_stretch(
     return id
 
 
+def put_notes_in_place_of(
+    tx: Tx, erased: StoredRecord, notes: Sequence[Mapping[str, str]], origins: Sequence[Origin]
+) -> str:
+    by = Principal(erased.speaker or "agent", Authority(min(most_authority(origins), erased.authority)))
+    text = _storable("\n".join(note["text"] for note in notes))
+    row = observation_of(Said(text, by, erased.source, erased.scope, role="tool"), erased.at)
+    [support], known = origin_of(row)
+    columns = columns_from_supports([replace(support, origins=origins)], known | {"notes": notes})
+    records.put_back(tx, replace(row, seq=erased.seq, turn=erased.turn, run_id=erased.run_id, **columns))
+    return row.id
+
+
 def _covered(tx: Tx, new: StoredRecord, read: Collection[str]) -> tuple[int, int]:
     """The thread's last turn, and the first of the unbroken run of turns up to it that are all behind `read`."""
     last = records.last_turn(tx, new.source, new.scope)

@@ -2,7 +2,7 @@
 
 from ._bridges import background_loop, running_loop, submit, wait_for
 from ._dialogue import Dialogue, FinalAnswer, without_format
-from ._failures import Unavailable
+from ._failures import Rejected, Unavailable
 from ._llm import ModelCaller
 from ._prompts import has_all_of, history_in, said_by, turns_of
 from ._reconsider import is_kept
@@ -39,6 +39,7 @@ __all__ = [
     "OnToken",
     "Prompt",
     "Recalled",
+    "Rejected",
     "Reply",
     "TooManyRounds",
     "Tool",

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..board import ModelError, backoff
 
-About = Literal["schema", "limit", "size", "attachment"]
+About = Literal["schema", "limit", "size", "attachment", "unknown"]
 
 
 class Unavailable(ModelError):

@@ -79,7 +79,7 @@ def translated(name: str, error: Exception) -> ModelError:
         return Unavailable(f"{what}. Try again, or give it a fallback.", pause)
     if _SCHEMA.search(said):
         about.add("schema")
-    return Rejected(f"{what}. Change the part or the setting that it names.", about)
+    return Rejected(f"{what}. Change the part or the setting that it names.", about or {"unknown"})
 
 
 def _out_of_credit(what: str) -> Unavailable:

@@ -12,6 +12,7 @@ from ..board import (
     BlackboardError,
     CallOptions,
     InputError,
+    Message,
     ModelError,
     NotPerformed,
     PromptLike,
@@ -77,6 +78,7 @@ class ModelCaller:
         turns = turns_of(prompt)
         dialogue = Dialogue(self._models, wanted, turns, options)
         dialogue.has_whole_thread = has_all_of(history_in(prompt), turns)
+        self._watch.asking(prompt, for_text=wanted in (str, Message))
         partner = _DirectPartner(tools, self._watch, self._loop)
         try:
             return (yield from converse(dialogue, partner, max_rounds))

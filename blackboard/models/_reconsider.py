@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ..board import CallOptions, ModelError
 from ._dialogue import Dialogue
 from ._roles import Models
+from ._summaries import clipped
 from ._turns import Steps
 from ._watch import Watch
 from ._window import Cut
@@ -20,7 +21,7 @@ _TASK = (
     'Decide "withdraw" if their later messages cancel it, ask you to wait, or want something else in its place. '
     'Decide "keep" if they still want it, or only speak of other things. You cannot change the call.'
 )
-_LONGEST = 4000
+_LONGEST = 1500
 
 
 class Decision(BaseModel):
@@ -31,12 +32,13 @@ def is_kept(
     models: Models, role: str, asked: str, call: ToolCall, since: Sequence[str], watch: Watch
 ) -> Steps[bool]:
     """Only a clear "keep" keeps it. The model reads nothing but the call and the requester's own words."""
-    said = "\n".join(f"- {json.dumps(text[:_LONGEST], ensure_ascii=False)}" for text in since)
+    said = "\n".join(f"- {json.dumps(text, ensure_ascii=False)}" for text in since)
     prompt = (
-        f"They had asked: {json.dumps(asked[:_LONGEST], ensure_ascii=False)}\n"
-        f"The call: {call.name}({call.arguments[:_LONGEST]})\n"
+        f"They had asked: {json.dumps(clipped(asked, _LONGEST), ensure_ascii=False)}\n"
+        f"The call: {call.name}({clipped(call.arguments, _LONGEST)})\n"
         f"They have since written:\n{said}"
     )
+    role = role if role in models.roles else next(iter(models.roles), role)
     options = CallOptions(system=_TASK, role=role, settings={"cache": False})
     dialogue = Dialogue(models, Decision, [Turn("user", prompt)], options, "reconsider")
     try:

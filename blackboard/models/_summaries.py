@@ -30,7 +30,7 @@ def summarise(turns: Sequence[Turn], room: int, ask: Callable[[str, str], Steps[
         piece = _next_piece(todo, piece_size)
         prompt = "\n".join([f"The summary so far: {summary}"] * bool(summary) + piece)
         try:
-            summary = _clipped((yield from ask(_TASK.format(words=longest // 2), prompt)).strip(), longest)
+            summary = clipped((yield from ask(_TASK.format(words=longest // 2), prompt)).strip(), longest)
             del todo[-len(piece) :]
         except ModelError as error:
             piece_size //= 2
@@ -43,7 +43,7 @@ def _next_piece(todo: Sequence[str], size: int) -> list[str]:
     piece = list[str]()
     left = size
     for text in reversed(todo):
-        text = _clipped(text, size // 2)
+        text = clipped(text, size // 2)
         left -= estimate(text)
         if piece and left < 0:
             break
@@ -56,7 +56,7 @@ def _as_text(turn: Turn) -> str:
     return " ".join([f"{turn.role}:", turn.text, *calls])
 
 
-def _clipped(text: str, tokens: int) -> str:
+def clipped(text: str, tokens: int) -> str:
     if estimate(text) <= tokens:
         return text
     half = len(text) * tokens // estimate(text) // 2

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..board import PromptLike
 from ._tools import Tool
 from ._window import HistoryCut
 from ._wire import Purpose, Stop, ToolCall, Turn
@@ -45,6 +46,9 @@ class Watch:
     def retrying(self, reason: str, seconds: float) -> None: ...
     def calling(self, tool: str, call: ToolCall) -> None: ...
     def returned(self, tool: str, result: Turn) -> None: ...
+
+    def asking(self, prompt: PromptLike, for_text: bool) -> None:
+        """A call of `ctx.llm` begins."""
 
     def made_room(self, cut: HistoryCut) -> None:
         """A whole conversation was in the prompt, and has been cut."""

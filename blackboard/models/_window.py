@@ -10,6 +10,8 @@ from ._wire import ToolCall, Turn
 
 TOKENS_PER_ATTACHMENT = 1500
 _TOKENS_PER_TURN = 5
+# Its name, its id twice, and the wrapping of both the call and its result.
+_TOKENS_PER_CALL = 45
 _SHORT = 200
 _LEFT_OUT = "(This was left out, to fit the context window.)"
 _SHORTENED = " (The rest was left out, to fit the context window.)"
@@ -52,7 +54,7 @@ def estimate(text: str) -> int:
 def size_of(turn: Turn) -> int:
     size = _TOKENS_PER_TURN + estimate(turn.text)
     for call in turn.calls:
-        size += 4 * _TOKENS_PER_TURN + estimate(call.arguments)
+        size += _TOKENS_PER_CALL + estimate(call.arguments)
     for part in turn.parts:
         if isinstance(part, File) and part.media_type.startswith("text/"):
             size += len(part.data) // 3

@@ -21,7 +21,7 @@ def copy_database(source: Database, target: Database) -> str:
                 )
             for rows in reading.connection.execute(select(table)).mappings().partitions(2000):
                 writing.many(table.insert(), [dict(row) for row in rows])
-        index.add_since(writing, 0)
+        index.add_between(writing, 0)
         if writing.dialect.renumber is not None:
             writing.run(writing.dialect.renumber)
     return audit.verify(target, head)

@@ -22,7 +22,7 @@ class Dialect:
     """Makes a list fit to be one bound value."""
     term_occurrences: Executable
     index_new_records: Executable | None
-    """Adds the records after `:seq` to the full-text index, unless the database does so by itself."""
+    """Adds the records after `:seq` and up to `:last` to the full-text index, unless the database does so by itself."""
     renumber: Executable | None
     """Makes new records' numbers follow those that were copied in, unless they do so by themselves."""
     has_extensions: bool
@@ -40,7 +40,7 @@ SQLITE = Dialect(
     ),
     # A trigger would make FTS5 write a segment for each row.
     index_new_records=text(
-        "INSERT INTO record_terms(rowid, terms) SELECT seq, terms FROM records WHERE seq > :seq"
+        "INSERT INTO record_terms(rowid, terms) SELECT seq, terms FROM records WHERE seq > :seq AND seq <= :last"
     ),
     renumber=None,
     has_extensions=False,

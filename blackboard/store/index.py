@@ -56,10 +56,10 @@ def newest(tx: Tx) -> int:
     return int(tx.run(_NEWEST).scalar() or 0)
 
 
-def add_since(tx: Tx, seq: int) -> None:
-    """Index the records after that one. PostgreSQL does so by itself."""
+def add_between(tx: Tx, after: int, last: int = 2**63 - 1) -> None:
+    """Index the records with these numbers. PostgreSQL does so by itself."""
     if tx.dialect.index_new_records is not None:
-        tx.run(tx.dialect.index_new_records, seq=seq)
+        tx.run(tx.dialect.index_new_records, seq=after, last=last)
 
 
 def occurrences(tx: Tx, terms: Sequence[str]) -> dict[str, str]:

@@ -187,11 +187,19 @@ def insert(tx: Tx, new: Sequence[StoredRecord]) -> None:
         return
     before = index.newest(tx) if tx.dialect.index_new_records is not None else 0
     tx.insert_rows(records, _WRITTEN, list(map(_written, new)))
-    index.add_since(tx, before)
+    index.add_between(tx, before)
     # A result has no words here, and to count it would have every run in a scope wait for one row.
     searched = [row for row in new if row.role != RESULT]
     totals.add(tx, searched)
     tx.new_records += searched
+
+
+def put_back(tx: Tx, row: StoredRecord) -> None:
+    """Store a record under the number of one that was deleted, so that it has that one's place."""
+    tx.insert_rows(records, ("seq", *_WRITTEN), [(int(row.seq), *_written(row))])
+    index.add_between(tx, int(row.seq) - 1, int(row.seq))
+    totals.add(tx, [row])
+    tx.new_records.append(row)
 
 
 def move_to_end(tx: Tx, row: StoredRecord) -> None:
@@ -200,7 +208,7 @@ def move_to_end(tx: Tx, row: StoredRecord) -> None:
     tx.among(records.delete().where(R.id.in_(IDS)), [row.id])
     before = index.newest(tx)
     tx.insert_rows(records, _WRITTEN, [_written(replace(row, turn=turn))])
-    index.add_since(tx, before)
+    index.add_between(tx, before)
 
 
 def update(tx: Tx, ids: Collection[str], **changes: Any) -> None:

@@ -432,4 +432,7 @@ class Recorder:
 def _what_was_refused(error: Exception) -> str | None:
     if "attachment" in getattr(error, "about", ()):
         return "attachments"
-    return "words" if isinstance(error, ModelRefused) else None
+    # A rejection that names no part may be about the message, and the thread must not go on sending that.
+    if isinstance(error, ModelRefused) or "unknown" in getattr(error, "about", ()):
+        return "words"
+    return None

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...board import Message, Origin, fact, is_result, merged_origins, printable, unpack
+from ...board import Message, fact, is_result, merged_origins, printable, unpack
+from ...memory._results import NewResult, add_results
 from ...memory._thread_notes import as_text, note_on
 from ...memory._threads import Stretch, add_stretch
-from ...store import Edge, Tx, ledger, link, requests, runs
+from ...store import Edge, Tx, ledger, link, new_id, requests, runs
 from ...store.runs import StoredRun
 from .._calls import idempotency_key
 from . import rows
@@ -23,7 +24,7 @@ class Unfinished:
 
     pieces: list[str] = field(default_factory=list)
     read: Mapping[str, int] = field(default_factory=dict)
-    origins: Sequence[Origin] = ()
+    results: Sequence[NewResult] = ()
 
 
 def end_stretch(
@@ -59,7 +60,10 @@ def _add(
     tx: Tx, run: StoredRun, thread: str, stretch: Stretch, states: Sequence[State], unfinished: Unfinished
 ) -> str:
     read = dict(unfinished.read)
-    origins = list(unfinished.origins)
+    unrecorded = [replace(one, id=new_id("obs"), vouches=False) for one in unfinished.results]
+    add_results(tx, unrecorded, run.scope, run.id, run.id, None)
+    origins = [one.origin for one in unrecorded]
+    read |= {one.id: one.authority for one in unrecorded}
     for state in states:
         read |= read_so_far(tx, state, run.id)
     for state in states:
@@ -110,11 +114,13 @@ def _rounds(state: State, told: int) -> dict[str, Any]:
 
 
 def _refused(state: State, new: Sequence[rows.Row]) -> dict[str, Any]:
-    """Only if no model has answered, since one that has had taken the message."""
-    what = next((row.refused for row in new if isinstance(row, rows.Failed) and row.refused), None)
-    if what and state.start.turn and not any(isinstance(row, rows.Replied | rows.Done) for row in state.rows):
-        return {"turn": state.start.turn, "attachments": what == "attachments"}
-    return {}
+    """Only if it was the step's first request, since a model that has answered had taken the message."""
+    failed = next((row for row in new if isinstance(row, rows.Failed) and row.refused), None)
+    if not (failed and state.start.turn) or _reply(state, new):
+        return {}
+    if any(isinstance(row, rows.Replied) and row.node == failed.node for row in state.rows):
+        return {}
+    return {"turn": state.start.turn, "attachments": failed.refused == "attachments"}
 
 
 def _notes(tx: Tx, run_id: str, states: Sequence[State], new: Sequence[rows.Row]) -> Iterator[dict[str, str]]:

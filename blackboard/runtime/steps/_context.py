@@ -18,6 +18,7 @@ from ...board import (
     Message,
     ModelError,
     Principal,
+    PromptLike,
     Record,
     Remembered,
     moment,
@@ -36,7 +37,7 @@ from ..drivers import Attempt
 from ..journal import rows
 from ._interface import StepRuntime
 from ._prohibitions import prohibitions_on, rules_quoted
-from ._results import results_of_tool
+from ._results import results_of_action, results_of_tool
 from ._stored_prompts import place_in_thread
 
 _READINGS_KEPT = 8
@@ -167,7 +168,13 @@ class StepWatch(Reporting):
         outputs = (
             (out for outs in call.spec.outcomes for out in outs) if isinstance(call.spec, ActionSpec) else ()
         )
-        self._is_the_reply = bool(rt.thread) and any(out.cls is Message for out in outputs)
+        self._may_reply = bool(rt.thread) and any(out.cls is Message for out in outputs)
+        self._is_the_reply = self._may_reply and keep is not None
+
+    def asking(self, prompt: PromptLike, for_text: bool) -> None:
+        """A step may also ask for things that are not for its requester's eyes. Those are not put as messages."""
+        last = prompt[-1] if isinstance(prompt, list | tuple) and prompt else prompt
+        self._is_the_reply = self._may_reply and for_text and isinstance(last, Message)
 
     def seconds_left(self) -> float:
         deadline = self._attempt.deadline
@@ -188,8 +195,8 @@ class StepWatch(Reporting):
         unfinished.pieces = []
         recalled = {id: int(record.authority) for id, record in self._attempt.recalled.items()}
         unfinished.read = {id: int(then[0]) for id, then in self._call.read.items()} | recalled
-        results = (result for one in self._attempt.consulted for result in one.results)
-        unfinished.origins = [result.origin._replace(record="") for result in results]
+        consulted = (result for one in self._attempt.consulted for result in one.results)
+        unfinished.results = [*consulted, *results_of_action(self._rt.graph.name, self._call.spec)]
 
     def token(self, text: str) -> None:
         if self._attempt.cancelled:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from ...actions import ActionSpec, Graph
-from ...board import BlackboardError, Entry, NotPerformed, Origin, Wait, result_kind
+from ...board import BlackboardError, Entry, NotPerformed, Origin, Wait, result_kind, to_json
 from ...gate import SaidNo
 from ...memory._claims import Claim
+from ...models import ToolCall
 from ...store import Tx
 from ...store.records import StoredRecord
 from .._calls import Call, Result, Unrecorded, accept
@@ -17,6 +18,7 @@ from ..journal import State, describe_error, raised, rows
 from ._arguments import Arguments, action_arguments, apply_pins
 from ._functions import gather, start
 from ._interface import StepRuntime
+from ._taking_back import reconsider, unseen_messages, withdrawal
 
 
 @dataclass(frozen=True)
@@ -150,17 +152,24 @@ class Invocation:
         )
         return [param.name for param in taken if not self.call.entries[param.fact].granted]
 
+    @property
+    def proposed_by_a_model(self) -> bool:
+        return any(entry.by_model for entry in self.call.entries.values())
+
     def unseen_messages(self, tx: Tx) -> Sequence[StoredRecord]:
-        """What the requester has written since a model proposed the call, and that model has not been shown."""
+        """What the requester has written since a model proposed the effect, and that model has not been shown."""
+        if self.call.spec.effect and self.proposed_by_a_model:
+            return unseen_messages(self.rt, tx, self.item)
         return ()
 
     def reconsider(self, messages: Sequence[StoredRecord]) -> Waiting[None]:
         """Show them to that model."""
-        yield from ()
+        call = ToolCall("", self.call.spec.name, to_json(self.arguments().data))
+        return reconsider(self.rt, self.call, self.item, call, messages)
 
     def withdrawal(self) -> str | None:
         """Why the call is not to be made after all, if its model has withdrawn it."""
-        return None
+        return withdrawal(self.rt, self.item)
 
     def correct(self, changes: Mapping[str, Any]) -> None:
         """Take an approver's changes. An action's are stored values, by their facts."""

@@ -31,11 +31,12 @@ def unseen_messages(rt: StepRuntime, tx: Tx, item: int) -> list[StoredRecord]:
 
 
 def reconsider(
-    rt: StepRuntime, step: Call[ActionSpec], item: int, call: ToolCall, messages: Sequence[StoredRecord]
+    rt: StepRuntime, step: Call, item: int, call: ToolCall, messages: Sequence[StoredRecord]
 ) -> Waiting[None]:
     turn = rt.state.start.turn or ""
     asked = rt.journal.read(lambda tx: records.load(tx, [turn]))
-    role = rt.state.current.transcript[0].content["options"].get("role", "default")
+    loop = rt.state.current.transcript[:1]
+    role = loop[0].content["options"].get("role", "default") if loop else "default"
     awaited = rt.tasks.loop is not None
     costs: list[rows.Row] = []
 

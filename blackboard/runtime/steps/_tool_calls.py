@@ -21,7 +21,6 @@ from ...models import (
     tool_raised,
     tool_returned,
 )
-from ...store import Tx
 from ...store.records import StoredRecord
 from .._calls import Call
 from .._events import ToolCalled, ToolReturned
@@ -44,7 +43,7 @@ from ._invocation import (
 )
 from ._invoker import invoke, invoke_all
 from ._results import results_of_tool
-from ._taking_back import reconsider, unseen_messages, withdrawal
+from ._taking_back import reconsider
 from ._toolbox import LoopTools
 
 _LOST_RESULT = "It was performed, but its result was lost. A person has confirmed that."
@@ -164,15 +163,13 @@ class _ToolInvocation(Invocation):
         self._written = self._spec.tool.arguments(to_json(shown | dict(changes)))
         self._changes = changes
 
-    def unseen_messages(self, tx: Tx) -> Sequence[StoredRecord]:
-        return unseen_messages(self.rt, tx, self.item) if self.call.spec.effect else ()
+    @property
+    def proposed_by_a_model(self) -> bool:
+        return True
 
     def reconsider(self, messages: Sequence[StoredRecord]) -> Waiting[None]:
         as_it_stands = replace(self._asked, arguments=to_json(self.arguments().data))
         return reconsider(self.rt, self._tools.call, self.item, as_it_stands, messages)
-
-    def withdrawal(self) -> str | None:
-        return withdrawal(self.rt, self.item)
 
     def start(self) -> Task:
         body = self.call.spec.body
