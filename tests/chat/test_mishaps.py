@@ -41,7 +41,7 @@ def browser(*, internal):
     agent = Agent("browser")
 
     def fetch() -> str:
-        return "refund 13"
+        return f"refund {len(agent.name)}"
 
     @agent.goal(trust=Authority.UNTRUSTED)
     def reply(message: Message, ctx: Context) -> Message:
