@@ -59,6 +59,8 @@ from .runtime._router import Choice, route
 from .runtime._session import Session, resume
 from .runtime._snapshot import load_snapshot
 from .runtime._start import OnBusy, Options, start, start_driven, start_once
+from .runtime._teacher import Teacher
+from .runtime._turn_taking import runs_around_the_caller
 from .runtime._world import World
 from .runtime.drivers import (
     Driver,
@@ -150,10 +152,11 @@ class Runtime(HasPool):
         self._pool = self._db.pool
         self._outside = OutsideRuns(self._db, models, listeners)
         search = Search(self._db, policies, retrieval)
-        self.memory = Memory(self._db, search, self._outside.llm)
+        writer = Writer(self._db, policies)
+        self.memory = Memory(self._db, search, self._outside.llm, Teacher(self._db, writer, self._outside))
         self._host = Host(
             db=self._db,
-            writer=Writer(self._db, policies),
+            writer=writer,
             world=World(
                 self._db,
                 search,
@@ -438,7 +441,7 @@ class Runtime(HasPool):
         once: bool = False,
         always: bool = False,
     ) -> Request:
-        """Approve or deny a request of the kind `promotion` or `confirm`. Resume its run afterwards.
+        """Approve or deny a request of the kind `promotion`, `confirm` or `lift`. Resume its run afterwards.
 
         Args:
             id: The request, from `pending()`.
@@ -592,7 +595,9 @@ class Runtime(HasPool):
         with self._db.read() as tx:
             return gate.standing_grants(tx, optional_scope(scope))
 
-    def erase(self, name: str, *, by: Principal, dry_run: bool = False) -> Reach:
+    def erase(
+        self, name: str | None = None, *, by: Principal, record: str | None = None, dry_run: bool = False
+    ) -> Reach:
         """Delete what a person said, and everything that was made from it, from every table and index.
 
         This cannot be undone. It does not reach backups, exports or a model provider's logs.
@@ -600,16 +605,24 @@ class Runtime(HasPool):
         Args:
             name: The name of the `Principal` to erase.
             by: Who erases. They need the authority of that person's strongest record, or to be that person.
+            record: In place of a name: erase only the memory with this id, and its earlier versions. Their words are
+                blanked in the turns that they cite and in the runs that read them. A model's paraphrase may remain.
             dry_run: Only report what would be reached, and change nothing.
 
         Returns:
             What it reached, as for `revoke`.
 
         Raises:
-            AuthorityError: `by` may not erase that person.
+            AuthorityError: `by` may not erase that.
             StoreError: The words may still be in the database's files. Fix the cause, and erase again.
         """
-        return gate.erase(self._db, name, principal(by), dry_run)
+        if name is not None and record is None:
+            return gate.erase(self._db, name, principal(by), dry_run)
+        if name is not None or record is None:
+            raise InputError("Name either a person or a record= to erase.")
+        with self._db.read() as tx:
+            asking = runs_around_the_caller(tx)
+        return gate.erase_memory(self._db, record, principal(by), asking, dry_run)
 
     def why(self, run_id: str) -> Why:
         """Explain what part memory and people had in a run.
@@ -844,7 +857,7 @@ class Runtime(HasPool):
 
     @property
     def usage(self) -> dict[str, Usage]:
-        """What this runtime's model calls outside runs have used, under "extract", "summarize" and "route"."""
+        """What this runtime's model calls outside runs have used, under "learn", "extract", "summarize" and "route"."""
         return dict(self._outside.usage)
 
     def close(self) -> None:

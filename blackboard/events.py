@@ -3,6 +3,7 @@
 from .runtime._events import (
     Event,
     Judged,
+    Learned,
     ModelInput,
     ModelOutput,
     ModelRetrying,
@@ -20,6 +21,7 @@ from .runtime._events import (
 __all__ = [
     "Event",
     "Judged",
+    "Learned",
     "ModelInput",
     "ModelOutput",
     "ModelRetrying",

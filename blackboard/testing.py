@@ -5,7 +5,7 @@ import math
 import os
 import re
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -31,6 +31,7 @@ from .board import (
     validated,
 )
 from .history import Run, read_recording, replay
+from .memory._proposals import Proposal
 from .models import ModelCaller, Models, OnToken, Prompt, Reply, ToolCall, Turn, Unavailable, name_for_models
 from .runtime._events import Event, Judged
 from .runtime._model_events import Reporting
@@ -80,7 +81,8 @@ class ScriptedModel:
             to raise, `ScriptedModel.call(...)`, or a list of such calls to make in one round. A `ConnectionError` or
             a `TimeoutError` stands for an outage, so the next model is tried at once.
             If it is asked whether a requester's later message takes a call back, it says "keep", unless the next
-            reply is "keep" or "withdraw".
+            reply is "keep" or "withdraw". The learner takes the next list of `ScriptedModel.learn(...)`, wherever that
+            stands, and learns nothing if there is none.
         respond: Called with each prompt's text once the replies have run out. It returns a reply.
 
     Attributes:
@@ -112,6 +114,33 @@ class ScriptedModel:
         """
         return ToolCall("", tool, json.dumps(to_jsonable_python(arguments), ensure_ascii=False))
 
+    @staticmethod
+    def learn(value: Remembered, *, quote: str, key: str | None = None) -> object:
+        """Make a proposal of the learner's. Its reply to one message is a list of these, which may be empty.
+
+        Args:
+            value: What to remember.
+            quote: The words of the message that say it.
+            key: Its topic. It replaces what was learned under the same key.
+
+        Returns:
+            An item for that list.
+        """
+        return Proposal(value, quote, key)
+
+    @staticmethod
+    def forget(key: str, *, quote: str) -> object:
+        """Like `learn`, for a proposal to forget what was learned under a key.
+
+        Args:
+            key: The key.
+            quote: The words of the message that ask for it.
+
+        Returns:
+            An item for the learner's list.
+        """
+        return Proposal(None, quote, key)
+
     def complete(self, prompt: Prompt, timeout: float, on_token: OnToken) -> Reply:
         """The runtime calls this."""
         text = prompt.text
@@ -120,7 +149,7 @@ class ScriptedModel:
             self.requests.append(prompt)
             if prompt.purpose == "reconsider" and not self._would_decide():
                 return Reply(Turn("assistant", "keep"))
-            scripted = [self._replies.popleft()] if self._replies else []
+            scripted = self._next_for(prompt)
         if not scripted and not self._respond:
             raise ModelError(f"The script has no reply for call {len(self.prompts)}. Add one.")
         turn = _scripted_turn(scripted[0] if scripted or not self._respond else self._respond(text), prompt)
@@ -129,10 +158,38 @@ class ScriptedModel:
                 on_token(token)
         return Reply(turn)
 
+    def _next_for(self, prompt: Prompt) -> list[object]:
+        """The learner runs beside the reply, so where one script serves both, each passes over the other's."""
+        shares_the_script = prompt.purpose == "learn" and prompt.role != "learn"
+        for n, reply in enumerate(self._replies):
+            is_a_lesson = _is_a_lesson(reply) and (bool(reply) or "items" not in prompt.answer_fields)
+            if is_a_lesson == (prompt.purpose == "learn") or prompt.role == "learn":
+                del self._replies[n]
+                return [reply]
+        return [[]] if shares_the_script and not self._respond else []
+
     def _would_decide(self) -> bool:
-        if self._replies:
-            return self._replies[0] in ("keep", "withdraw", {"choice": "keep"}, {"choice": "withdraw"})
+        for reply in (one for one in self._replies if not _is_a_lesson(one)):
+            return reply in ("keep", "withdraw", {"choice": "keep"}, {"choice": "withdraw"})
         return self._respond is not None
+
+
+def _is_a_lesson(reply: object) -> bool:
+    return isinstance(reply, list) and all(isinstance(one, Proposal) for one in reply)
+
+
+def _as_changes(proposals: Sequence[Any], kinds: Sequence[str]) -> dict[str, list[Any]]:
+    changes = defaultdict(list)
+    for one in proposals:
+        proposed: dict[str, Any] = {"quote": one.quote, "key": one.key or ""}
+        if one.value is None:
+            changes["forget"].append(proposed)
+        else:
+            names = [cls.__name__ for cls in type(one.value).__mro__]
+            changes[next((name for name in names if name in kinds), names[0])].append(
+                proposed | {"note": one.value}
+            )
+    return changes
 
 
 def _scripted_turn(reply: object, prompt: Prompt) -> Turn:
@@ -147,7 +204,9 @@ def _scripted_turn(reply: object, prompt: Prompt) -> Turn:
             for n, call in enumerate(calls)
         )
         return Turn("assistant", "".join(one for one in several if isinstance(one, str)), tuple(named))
-    if isinstance(reply, Message) and prompt.as_reply is None:
+    if prompt.purpose == "learn" and _is_a_lesson(reply):
+        reply = _as_changes(several, prompt.answer_fields)
+    elif isinstance(reply, Message) and prompt.as_reply is None:
         reply = reply.text
     elif isinstance(reply, str):
         if "choice" in prompt.answer_fields and not reply.startswith("{"):

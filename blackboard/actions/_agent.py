@@ -14,7 +14,16 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
-from ..board import AdviceWarning, Authority, DefinitionError, InputError, mark_governed, validate_label
+from ..board import (
+    AdviceWarning,
+    Authority,
+    DefinitionError,
+    InputError,
+    Remembered,
+    kinds_to_learn,
+    mark_governed,
+    validate_label,
+)
 from ._cells import Execution
 from ._checker import checked_graph
 from ._declarations import declared_name
@@ -87,6 +96,7 @@ class Agent:
         mode: With "utility" there is no plan: the most valuable available action runs, until none is left.
         strict: Makes an error of anything that `check()` would only warn of.
         trust: The authority of what its tools return, unless a tool has its own `trust=`. By default `UNTRUSTED`.
+        learn: The kinds of memory to learn from each `Message` that it is given, such as `[Fact, Prohibition]`.
     """
 
     def __init__(
@@ -97,6 +107,7 @@ class Agent:
         mode: Literal["plan", "utility"] = "plan",
         strict: bool = False,
         trust: Authority | None = None,
+        learn: Sequence[type[Remembered]] = (),
     ) -> None:
         if not isinstance(trust, Authority | None):
             raise InputError(f"trust={trust!r} is not an authority. Pass one such as Authority.OWNER.")
@@ -109,6 +120,7 @@ class Agent:
         self._mode = mode
         self._strict = strict
         self._trust = trust
+        self._learn = kinds_to_learn(learn, "learn=")
         self._declarations: list[Declaration] = []
         self._checked: Graph | None = None
         self._checking = False
@@ -299,7 +311,12 @@ class Agent:
             return value
 
         copy = Agent(
-            self.name, description=self.description, mode=self._mode, strict=self._strict, trust=self._trust
+            self.name,
+            description=self.description,
+            mode=self._mode,
+            strict=self._strict,
+            trust=self._trust,
+            learn=self._learn,
         )
         for one in self._declarations:
             options = {name: bound(value) for name, value in one.options.items()}
@@ -331,7 +348,11 @@ class Agent:
                         for one in self._declarations
                     ]
                     self._checked = checked_graph(
-                        self.name, declarations, utility=self._mode == "utility", strict=self._strict
+                        self.name,
+                        declarations,
+                        utility=self._mode == "utility",
+                        strict=self._strict,
+                        learns=self._learn,
                     )
                 finally:
                     self._checking = False

@@ -5,7 +5,7 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from ..board import DefinitionError, Denied, is_model
+from ..board import DefinitionError, Denied, Remembered, is_model
 from ._advice import violations
 from ._declarations import declared_name, listed, read_guard, read_step, read_tool
 from ._floors import idle_marks, undeclared_trust
@@ -18,7 +18,12 @@ from ._unmarked_memory import ways_round
 
 
 def checked_graph(
-    name: str, declarations: Sequence[Declaration], *, utility: bool, strict: bool = False
+    name: str,
+    declarations: Sequence[Declaration],
+    *,
+    utility: bool,
+    strict: bool = False,
+    learns: Sequence[type[Remembered]] = (),
 ) -> Graph:
     """Raises `DefinitionError` with every mistake."""
     children: dict[str, Graph] = {}
@@ -26,7 +31,9 @@ def checked_graph(
     read = _read(declarations, children, problems)
     specs = _steps(read, problems)
     complete = not problems
-    graph = Graph(name, specs, children, utility, [spec for _, spec in read if isinstance(spec, ToolSpec)])
+    tools = [spec for _, spec in read if isinstance(spec, ToolSpec)]
+    graph = Graph(name, specs, children, utility, tools, learns)
+    problems += (f"learn=: {clash}" for kind in learns for clash in graph.classes.add(kind))
     problems += [*_name_clashes(graph), *violations(graph), *_steered_skips(graph), *idle_marks(graph)]
     if complete:
         problems += ways_round(graph)

@@ -5,7 +5,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from ..board import Approved, Authority, Denied, Registry, digest, is_model, layers_of, result_kind
+from ..board import (
+    Approved,
+    Authority,
+    Denied,
+    Registry,
+    Remembered,
+    digest,
+    is_model,
+    layers_of,
+    result_kind,
+)
 from ..models import Tool
 from ._parameters import Function, Kind, Param
 from ._reach import before_effects, steering, unconfirmed_effects_after
@@ -23,6 +33,7 @@ class Graph:
         children: dict[str, "Graph"],
         utility: bool,
         tools: Sequence[ToolSpec] = (),
+        learns: Sequence[type[Remembered]] = (),
     ) -> None:
         self.name = name
         self.specs = specs
@@ -31,6 +42,7 @@ class Graph:
         self.utility = utility
         self.tools = tools
         """All that are declared, whether or not a step lists them."""
+        self.learns = learns
         self.warnings: list[str] = []
         self.classes = Registry()
         self.checked_targets: set[object] = set()
@@ -182,8 +194,12 @@ class Graph:
         return next((spec for spec in self.tools if spec.body.call in layers), None)
 
     @cached_property
-    def has_tools(self) -> bool:
-        return any(spec.tools for graph in self.family for spec in graph.specs.values())
+    def learns_what_binds(self) -> bool:
+        """Whether what it learns could stop an effect: a prohibition, or a memory that a promotion judges."""
+        judged = [spec.candidate.cls for graph in self.family for spec in graph.promotions if spec.candidate]
+        return any(
+            getattr(kind, "__prohibits__", False) or issubclass(kind, tuple(judged)) for kind in self.learns
+        )
 
     @cached_property
     def heard(self) -> set[str]:

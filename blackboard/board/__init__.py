@@ -100,6 +100,7 @@ from ._values import (
     Remembered,
     Verdict,
     Wait,
+    kinds_to_learn,
 )
 from ._ways_round import USE_RECALL, Report, watched, watching, way_round
 
@@ -195,6 +196,7 @@ __all__ = [
     "is_model",
     "is_result",
     "is_text",
+    "kinds_to_learn",
     "layers_of",
     "mark_governed",
     "marked_types",

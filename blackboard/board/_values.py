@@ -9,6 +9,7 @@ from typing_extensions import TypeVar
 
 from ._errors import DefinitionError, InputError
 from ._people import Authority
+from ._types import is_model
 from ._validation import seconds, validate_count, validate_label, validate_text
 
 
@@ -71,6 +72,17 @@ class Remembered(BaseModel):
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and self.__dict__ == other.__dict__
+
+
+def kinds_to_learn(kinds: object, what: str) -> tuple[type[Remembered], ...]:
+    if not isinstance(kinds, list | tuple) or not all(is_model(kind, Remembered) for kind in kinds):
+        raise InputError(
+            f"{what} takes a list of Remembered classes, such as [Fact], and was given {kinds!r}."
+        )
+    distinct = tuple(dict.fromkeys(kinds))
+    if len({kind.__name__ for kind in distinct}) < len(distinct):
+        raise InputError(f"{what} has two classes of one name, which a model cannot tell apart. Rename one.")
+    return distinct
 
 
 class Approved(BaseModel):

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Annotated, Any
@@ -12,12 +12,21 @@ import typer
 
 from .._runtime import Runtime
 from ..actions import Agent, graph_of
-from ..board import DEFAULT_SCOPE, AuthorityError, InputError, Message, NotFound, printable
+from ..board import DEFAULT_SCOPE, AuthorityError, InputError, Message, NotFound, Record, printable
 from ..gate import Request
 from ..history import Run, state_of
 from ..hosting._agents import load_agent
 from ..hosting._desk import Desk
-from ..runtime._events import Event, ModelInput, ModelRetrying, RunEnded, Token, ToolCalled, ToolReturned
+from ..runtime._events import (
+    Event,
+    Learned,
+    ModelInput,
+    ModelRetrying,
+    RunEnded,
+    Token,
+    ToolCalled,
+    ToolReturned,
+)
 from ..runtime._outcomes import Status
 from ..store import new_id
 from ._chat_commands import carry_out
@@ -64,7 +73,7 @@ def chat(
         if began_in == (loaded.agent.name, scope, thread) and run.status is Status.WAITING:
             conversation.follow(rt.stream_resume(loaded.agent, run_id))
     while (line := _ask("you> ")) is not None:
-        if line.strip() and not _was_a_command(desk, scope, line):
+        if line.strip() and not _was_a_command(desk, scope, line, conversation.changes):
             conversation.follow(
                 rt.stream(
                     loaded.agent, Message.user(line), by=by, scope=scope, thread=thread, on_busy="interrupt"
@@ -72,9 +81,9 @@ def chat(
             )
 
 
-def _was_a_command(desk: Desk, scope: str, line: str) -> bool:
+def _was_a_command(desk: Desk, scope: str, line: str, changes: list[Record]) -> bool:
     try:
-        shown = carry_out(desk, scope, line)
+        shown = carry_out(desk, scope, line, changes)
     except (InputError, AuthorityError, NotFound) as error:
         shown = str(error)
     if shown is not None:
@@ -103,11 +112,13 @@ class _Conversation:
         self._streamed = ""
         """The model's latest reply, as far as it has been shown."""
         self._in_a_line = False
+        self.changes: list[Record] = []
+        """What was last learned or forgotten, for /undo."""
 
     def follow(self, events: Generator[Event, None, None]) -> None:
         """Show one turn to its end, or until it waits for something that is not answered here."""
         run = self._show(events)
-        while run.status is Status.WAITING and (waiting := self._rt.pending(run_id=run.id)):
+        while run.status is Status.WAITING and (waiting := self._holding_up(run)):
             print(printable(describe_request(waiting[0])))
             if not self._answered(waiting[0]):
                 resume = f"blackboard resume {shlex.join([self._reference, run.id])}{self._shell.db_option}"
@@ -122,8 +133,25 @@ class _Conversation:
         if reply.strip() != self._streamed.strip():
             print(printable(f"{self._agent.name}> {reply}"))
 
+    def _holding_up(self, run: Run[Any]) -> list[Request]:
+        return [one for one in self._rt.pending(run_id=run.id) if one.kind != "lift"]
+
+    def _show_lesson(self, lesson: Learned) -> None:
+        if lesson.added or lesson.forgotten:
+            self.changes[:] = [*lesson.added, *lesson.forgotten]
+            self._aside(f"{replace(lesson, requests=())}\n/undo takes that back.")
+        else:
+            self._aside(str(replace(lesson, requests=())))
+
+    def _ask_to_lift(self, id: str) -> None:
+        request = self._rt.request(id)
+        print(printable(" ".join(request.question.split())))
+        if not self._answered(request):
+            print(printable(f"The rule holds. Later: {how_to_answer(self._shell, request)}"))
+
     def _show(self, events: Generator[Event, None, None]) -> Run[Any]:
         self._streamed = ""
+        lifts: Sequence[str] = ()
         with closing(events):
             for event in events:
                 match event:
@@ -135,19 +163,24 @@ class _Conversation:
                         )
                         self._streamed = self._streamed + event.text
                         self._in_a_line = True
-                    case ModelInput():
+                    case ModelInput() if event.step != "learn":
                         self._end_line()
                         self._streamed = ""
-                    case ModelRetrying():
+                    case ModelRetrying() if event.step != "learn":
                         self._aside(f"That reply is withdrawn, and the model is asked again: {event.reason}")
                         self._streamed = ""
                     case ToolCalled():
                         self._aside(f"{event.tool} {event.arguments}")
                     case ToolReturned():
                         self._aside(event.text, "  | ")
+                    case Learned():
+                        self._show_lesson(event)
+                        lifts = event.requests
                     case RunEnded():
                         self._end_line()
                         run = event.run
+        for id in lifts:
+            self._ask_to_lift(id)
         return run
 
     def _end_line(self) -> None:
@@ -167,7 +200,8 @@ class _Conversation:
     def _answered(self, request: Request) -> bool:
         if request.kind == "value" or request.quorum > 1:
             return False
-        question = "Did it happen?" if request.kind == "outcome" else f"Allow it{as_whom(request)}?"
+        questions = {"outcome": "Did it happen?", "lift": "Lift it?"}
+        question = questions.get(request.kind, f"Allow it{as_whom(request)}?")
         choices, words = answers_to(request)
         word = reason = ""
         while word not in words:

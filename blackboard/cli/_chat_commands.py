@@ -3,7 +3,7 @@
 import re
 
 from ..actions import graph_of
-from ..board import InputError, within
+from ..board import InputError, Record, within
 from ..hosting import memory_desk, rule_desk
 from ..hosting._desk import Desk
 from ..memory._known_rules import idle_among
@@ -11,7 +11,10 @@ from ..memory._prohibitions import Ban
 from ..runtime._outlines import outline
 from ._rule_commands import describe_rules, describe_standing, patterns_in
 
-HELP = """/rules      List the rules that hold here.
+HELP = """/memory     List what has been learned from you.
+/forget ID  Erase one of those.
+/undo       Take back what was last learned or forgotten.
+/rules      List the rules that hold here.
 /forbid     Give one: /forbid edit path=migrations/** Never touch migrations
 /standing   List the yeses that you gave with "always".
 /confirm ID Put a rule that is in doubt back in force.
@@ -19,12 +22,22 @@ HELP = """/rules      List the rules that hold here.
 _PATTERN = re.compile(r"""([\w.]+=)(?:"([^"]*)"|'([^']*)'|(\S*))\s*""")
 
 
-def carry_out(desk: Desk, scope: str, line: str) -> str | None:
-    """What to show. None if the line is a message, as one that starts with a path may be."""
+def carry_out(desk: Desk, scope: str, line: str, changes: list[Record]) -> str | None:
+    """What to show. None if the line is a message, as one that starts with a path may be. /undo empties `changes`."""
     word, _, rest = " ".join(line.split(maxsplit=1)).partition(" ")
     match word.lower():
         case "/help":
             return HELP
+        case "/memory":
+            known = desk.rt.memory.about(desk.name, scope=scope)
+            return (
+                "\n".join(f"{one.id}  {_one_line(one)}" for one in known)
+                or "Nothing has been learned from you."
+            )
+        case "/forget":
+            return _forget(desk, scope, rest.strip())
+        case "/undo":
+            return _undo(desk, scope, changes)
         case "/rules":
             return describe_rules([one for one in rule_desk.rules(desk) if within(scope, one.scope)])
         case "/standing":
@@ -39,6 +52,34 @@ def carry_out(desk: Desk, scope: str, line: str) -> str | None:
             was_over = memory_desk.revoke(desk, id, "lifted in a chat", dry_run=False).already
             return f"{id} had ended already." if was_over else f"{id} is lifted."
     return None
+
+
+def _one_line(record: Record) -> str:
+    return " ".join(record.text.split())
+
+
+def _forget(desk: Desk, scope: str, id: str) -> str:
+    record = next((one for one in desk.rt.memory.about(desk.name, scope=scope) if one.id == id), None)
+    if record is None:
+        raise InputError("Say what to erase: /forget ID. /memory shows the ids.")
+    by = desk.acting(record.scope)
+    if any(rule.id == id for rule in rule_desk.rules(desk)):
+        # A rule that was only erased would be in doubt.
+        desk.rt.memory.undo(id, by=by)
+    desk.rt.erase(record=id, by=by)
+    return f"Forgot: {_one_line(record)}"
+
+
+def _undo(desk: Desk, scope: str, changes: list[Record]) -> str:
+    lines = []
+    while changes:
+        change = changes.pop()
+        again = desk.rt.memory.undo(change, by=desk.acting(scope))
+        if change.state != "erased":
+            lines.append(f"Taken back: {_one_line(change)}")
+        if again:
+            lines.append(f"Remembered again: {_one_line(again)}")
+    return "\n".join(lines) or "There is nothing to undo. /memory lists what has been learned."
 
 
 def _forbid(desk: Desk, scope: str, text: str) -> str:

@@ -105,7 +105,8 @@ def _answered(shell: Shell, request: Request) -> None:
     short = f"has {len(request.approvals)} of {request.quorum} approvals"
     if request.replaces:
         short = f"asks about the corrected value in place of {request.replaces}, and {short}"
-    text = short if request.state == "open" else f"is {request.state}. Resume {request.run_id} to go on"
+    next_step = "" if request.kind == "lift" else f". Resume {request.run_id} to go on"
+    text = short if request.state == "open" else f"is {request.state}{next_step}"
     shell.show(request, f"{request.id} {text}.")
 
 
@@ -211,11 +212,22 @@ def revoke(
 
 
 @command(app, acts=True)
-def erase(shell: Shell, principal: str, dry_run: DryRun = False) -> None:
+def erase(
+    shell: Shell,
+    principal: Annotated[str | None, typer.Argument()] = None,
+    record: Annotated[
+        str | None, typer.Option(help="Only the memory with this id, and its earlier versions.")
+    ] = None,
+    dry_run: DryRun = False,
+) -> None:
     """Remove what a principal said, and all that derives from it. This cannot be undone."""
+    if (principal is None) == (record is None):
+        raise InputError("Name either a principal, or one memory with --record.")
+    rt = shell.open()
+    by = shell.who(record and scope_of(host_of(rt).db, record))
     _reached(
         shell,
-        shell.open().erase(principal, by=shell.who(None), dry_run=dry_run),
+        rt.erase(principal, record=record, by=by, dry_run=dry_run),
         "Would erase" if dry_run else "Erased",
     )
 

@@ -4,8 +4,9 @@ from . import _erasure, _proposed_calls, _verdicts, _vouching
 from ._answers import Correction, admit, answer, call_answer, changes_by_approver, decide
 from ._binding import grant_stands, must_judge_again, request_stands, rule_changed, rule_version, value_of
 from ._candidates import Circumstances, Proposing, checked_verdict, rule_on_candidate
-from ._erasure import erase
+from ._erasure import erase, erase_memory, scrubbing
 from ._grants import GrantProposal, dead_grants, end_grant, memories_behind, write_grant
+from ._learning import Tools, forget_as_asked, learn, learn_again, note_failure, screen, undo
 from ._ledger import LedgerQuery, ThreadCalls, calls_in_thread, earlier_calls
 from ._offers import Acted, Offer, act_on, offer_for
 from ._path import ends_run, facts_made, failure_counts, may_overlap
@@ -46,6 +47,7 @@ from ._rulings import (
     Ruling,
     SaidNo,
     UnderFloor,
+    Unlearned,
     Who,
 )
 from ._sources import Floor, Source, sources_of_a_call, under, weakest
@@ -94,7 +96,9 @@ __all__ = [
     "StandingGrant",
     "Terms",
     "ThreadCalls",
+    "Tools",
     "UnderFloor",
+    "Unlearned",
     "Who",
     "_erasure",
     "_proposed_calls",
@@ -117,19 +121,24 @@ __all__ = [
     "end_grant",
     "ends_run",
     "erase",
+    "erase_memory",
     "facts_made",
     "failure_counts",
     "first_to_vouch",
+    "forget_as_asked",
     "grant_stands",
     "guard_verdict",
     "in_words",
     "latest",
+    "learn",
+    "learn_again",
     "may_overlap",
     "memories_behind",
     "must_judge_again",
     "name_of_source",
     "names",
     "note_agreed",
+    "note_failure",
     "offer_for",
     "offered",
     "one_for_each_role",
@@ -144,11 +153,14 @@ __all__ = [
     "rule_on_list",
     "rule_version",
     "scope_of",
+    "screen",
+    "scrubbing",
     "sources_of_a_call",
     "standing_grants",
     "standing_yeses",
     "terms_of",
     "under",
+    "undo",
     "value_of",
     "was_passed",
     "weakest",

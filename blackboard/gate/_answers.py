@@ -19,6 +19,7 @@ from ..memory._rows import View, origin_of
 from ..store import RESULT, Edge, Tx, audit, grants, ledger, link, link_each, person, records, requests
 from ..store.requests import RequestKind, StoredRequest, Vote
 from ._grants import GrantProposal, dead_grants, write_grant
+from ._lifting import lift
 from ._proposed_calls import CallAnswer
 from ._requests import Terms, answer_to, latest, open_request, terms_of
 from ._rulings import SaidNo
@@ -101,7 +102,13 @@ def decide(
 ) -> str:
     """Returns the id of the request that holds this answer: a new one, if others must agree to a correction."""
     row = requests.find(tx, id)
-    terms = admit(tx, row, by, ("promotion", "confirm"))
+    terms = admit(tx, row, by, ("promotion", "confirm", "lift"))
+    if row.kind == "lift":
+        _vote(tx, row, by, approve, reason)
+        requests.update(tx, id, state="approved" if approve else "denied")
+        if approve:
+            lift(tx, terms, by)
+        return id
     assert terms.proposal
     proposal = GrantProposal(**terms.proposal)
     if approve and terms.not_speaker and by.name in _speakers(tx, proposal):

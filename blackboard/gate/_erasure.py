@@ -1,7 +1,8 @@
 """Erasure: delete what a person said, and all that was made from it."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from ..board import Authority, Principal, StoreError, to_json, validate_label
@@ -36,21 +37,33 @@ from ..store import (
     unlink,
     with_prefix,
 )
+from ._forgetting import forget, may_forget
 from ._revocation import require_authority
 
 _ERASED = "(erased)"
 
 
 def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
+    with scrubbing(db, dry_run):
+        return _erase(db, name, by, dry_run)
+
+
+def erase_memory(db: Database, id: str, by: Principal, spare: Collection[str], dry_run: bool) -> Reach:
+    with scrubbing(db, dry_run), db.write(EVERYWHERE) as tx:
+        return forget(tx, may_forget(tx, id, by), by.name, spare=spare, dry_run=dry_run)
+
+
+@contextmanager
+def scrubbing(db: Database, dry_run: bool = False) -> Iterator[None]:
+    """What is deleted inside this leaves no copy in the database's files."""
     try:
-        reach = _erase(db, name, by, dry_run)
+        yield
         if not dry_run:
             db.scrub()
     except StoreError as error:
         raise StoreError(
             f"{error} The words may still be on disk, so erase again once that is fixed."
         ) from error
-    return reach
 
 
 def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
@@ -125,12 +138,13 @@ def _rename_in_prompts(tx: Tx, ids: list[str], labels: Mapping[str, str]) -> Non
     """`render` puts the name of a record's source in a prompt."""
     readers = with_prefix("run_", (edge.child for edge in below(tx, descendants(tx, ids, [Edge.DERIVED]))))
 
-    def renamed(content: str) -> str:
+    def renamed(kind: str, content: str) -> str:
         for old, new in labels.items():
             content = content.replace(to_json(f'"{old}"')[1:-1], to_json(f'"{new}"')[1:-1])
         return content
 
-    journal.rewrite(tx, set(map(run_of, readers)), renamed)
+    for run in set(map(run_of, readers)):
+        journal.rewrite(tx, run, renamed)
 
 
 def _all_of(tx: Tx, name: str, said: list[str]) -> list[str]:

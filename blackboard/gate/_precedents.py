@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ._rulings import Doubted, EarlierNo, MarkedValue, Objection, Prohibited, Repeated
+from ._rulings import Doubted, EarlierNo, MarkedValue, Objection, Prohibited, Repeated, Unlearned
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Precedents:
     prohibited: Sequence[Prohibited] = ()
     doubts: Sequence[Doubted] = ()
     """The rules in doubt that would stop the call, or that cannot be read."""
+    unlearned: Sequence[Unlearned] = ()
     nos: Sequence[EarlierNo] = ()
     repeats: Repeated | None = None
     objections: Sequence[Objection] = ()

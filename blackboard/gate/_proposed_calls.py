@@ -147,6 +147,10 @@ def _case_for_asking(
         _weigh_verdict(case, verdict, standing)
     for doubt in call.precedents.doubts:
         case.add(doubt, _role_or_an_owner(doubt.role), forced=True, about=[doubt.rule])
+    for said in call.precedents.unlearned:
+        case.add(
+            said, _AN_OWNER, forced=True, shows=[_key(said.message)], or_requester=said.is_the_requesters
+        )
     for no in call.precedents.nos:
         case.add(no, no.who, shows=[no.request], nos=[no.request], or_requester=no.by_requester)
     for objection in call.precedents.objections:

@@ -14,6 +14,7 @@ from ._rulings import (
     RuleSaid,
     SaidNo,
     UnderFloor,
+    Unlearned,
 )
 
 _SOURCES_NAMED = 3
@@ -36,6 +37,8 @@ def _sentence(reason: Reason) -> str:
             return f"{giver} has forbidden it: {statement!r}"
         case Doubted(rule, statement, why):
             return f"A rule that was never lifted may forbid it: {statement!r} ({rule}). It is in doubt, since {why}."
+        case Unlearned(message, speaker, quote):
+            return f"A message from {speaker} may forbid it, and could not be learned from: {quote!r} ({message})."
         case ErasedCalls(guard):
             return (
                 f"The guard {guard} counts this conversation's earlier calls, and some of those were erased."

@@ -49,6 +49,8 @@ class Terms:
     """The denied requests that a yes settles."""
     correctable: list[str] = field(default_factory=list)
     """For a call, the arguments that an approver may change."""
+    lifts: list[str] = field(default_factory=list)
+    """The rule that a yes lifts, and any that is to take its place."""
 
     @property
     def who(self) -> Who:
@@ -100,9 +102,9 @@ class Request:
 
     Attributes:
         id: Pass it when you answer.
-        kind: How to answer. "promotion" and "confirm" take `rt.decide`, "outcome" takes `rt.resolve`, and "value"
-            takes `rt.send`.
-        run_id: The run that waits.
+        kind: How to answer. "promotion", "confirm" and "lift" take `rt.decide`, "outcome" takes `rt.resolve`, and
+            "value" takes `rt.send`.
+        run_id: The run that waits. None waits for a "lift", which asks whether a rule is to end.
         scope: That run's scope.
         step: The step or tool that asks.
         question: What to show the person, together with `shown`.
@@ -221,7 +223,7 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
     terms = terms_of(row)
     content = row.content
     proposal = terms.proposal or {}
-    cited = proposal.get("memories", [])
+    cited = proposal.get("memories", terms.lifts)
     value = data_with_classes(content["value"]) if "value" in content else content.get("arguments")
     against = proposal.get("disputes", [])
     if row.state_at(tx.now) == "open":

@@ -41,16 +41,13 @@ def revoke(
     with db.write(EVERYWHERE) as tx:
         roots = _roots(tx, id, source, scope)
         for row in roots:
-            own = row.approvers if isinstance(row, StoredGrant) else _author(row)
+            own = row.approvers if isinstance(row, StoredGrant) else authors_of(row)
             require_authority(by, row.authority, by.name in own, f"revoke {row.id}")
         ids = [row.id for row in roots]
         ending = cascade(tx, roots, revoked=True, by=by.authority)
         reach = ending.reach(tx)
         asked = (
-            one
-            for run in reach.stopped
-            for one in requests.still_open(tx, run_id=run)
-            if one.kind != "outcome"
+            one for run in reach.stopped for one in requests.holding_up(tx, run) if one.kind != "outcome"
         )
         reach = replace(reach, requests=tuple(dict.fromkeys([*reach.requests, *(one.id for one in asked)])))
         if not dry_run:
@@ -103,7 +100,7 @@ def _with_twins(tx: Tx, found: list[StoredGrant]) -> list[StoredGrant]:
     return [*found, *(twin for twin in twins if twin not in found)]
 
 
-def _author(row: StoredRecord) -> list[str]:
+def authors_of(row: StoredRecord) -> list[str]:
     """Nobody owns a memory that several people claimed or that another vouched for."""
     supports = origin_of(row)[0] if row.role != RESULT else []
     speakers = {

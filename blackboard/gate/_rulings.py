@@ -100,6 +100,16 @@ class Doubted:
 
 
 @dataclass(frozen=True)
+class Unlearned:
+    """A message of the thread that may hold a rule. Learning from it has failed."""
+
+    message: str
+    speaker: str
+    quote: str
+    is_the_requesters: bool
+
+
+@dataclass(frozen=True)
 class ErasedCalls:
     """A guard read `ctx.calls`, from which an erasure has taken some."""
 
@@ -181,6 +191,7 @@ Reason: TypeAlias = (
     | SaidNo
     | Prohibited
     | Doubted
+    | Unlearned
     | ErasedCalls
     | EarlierNo
     | Repeated

@@ -71,7 +71,8 @@ class _Rule:
         self._scene = scene
         self._span = span
         self._name = name
-        self._view = View(scene.scope, scene.root_id)
+        requester = scene.state.requester
+        self._view = View(scene.scope, scene.root_id, asker=requester.name if requester else None)
         seen = {id: None for row, _ in recorded.values() for id in (*row.agreeing, *row.disputes)}
         stood = {id: row.stood for id, (row, _) in recorded.items() if id}
         self._then = Moment(span.began, span.all(rows.Opened)[0].newest_record, {**seen, **stood})

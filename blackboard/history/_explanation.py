@@ -100,6 +100,7 @@ def _line(state: State, row: rows.Row) -> str | None:
             | rows.Item()
             | rows.Round()
             | rows.ModelCall()
+            | rows.Studied()
         ):
             return None
         case _:

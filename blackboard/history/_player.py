@@ -54,6 +54,8 @@ class _Entered:
 class Player(World):
     """`source` is the run's own database, if it is at hand. Other candidates than the recorded ones come from there."""
 
+    learns = False
+
     def __init__(
         self,
         recording: Recording,
@@ -252,7 +254,9 @@ class Player(World):
         found = {id: self._as_seen(id) for id in seen if recording.memories[id].type in kinds}
         if self._source:
             then = Moment(self._time, step.newest_record if step else None)
-            others = claims_then(self._source, View(recording.scope, recording.run_id), cls, key, then)
+            by = recording.started_by.get("by")
+            view = View(recording.scope, recording.run_id, asker=by and by[0])
+            others = claims_then(self._source, view, cls, key, then)
             found = {row.id: row for row in islice(others, _MOST_CANDIDATES)} | found
         elif step is None:
             found = {id: row for id, row in recording.memories.items() if row.type in kinds}

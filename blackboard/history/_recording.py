@@ -274,7 +274,7 @@ def _answers(tx: Tx, asked: list[StoredRequest]) -> Iterator[RecordedAnswer]:
         terms = gate.terms_of(first)
         last = gate.latest(tx, first.id)
         state: Any = last.state_at(tx.now)
-        if first.kind == "outcome" or terms.replaces or state == "withdrawn" or not first.content:
+        if first.kind in ("outcome", "lift") or terms.replaces or state == "withdrawn" or not first.content:
             continue
         about: Any = first.content.get("arguments" if first.kind == "confirm" else "question")
         if first.kind == "promotion":

@@ -95,7 +95,7 @@ def _require_over(tx: Tx, run: StoredRun, asked_for: str) -> None:
     name = run.id if run.id == asked_for else f"{run.id}, which shares its effects with {asked_for},"
     if run.status in UNFINISHED or is_held(run):
         raise InputError(f"{name} has not ended. Resume it or cancel it first.")
-    if unknown := requests.still_open(tx, run_id=run.id):
+    if unknown := requests.holding_up(tx, run.id):
         raise InputError(f"{name} has an effect whose outcome is unknown. Resolve {unknown[0].id} first.")
 
 

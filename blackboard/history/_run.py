@@ -9,6 +9,7 @@ from typing_extensions import TypeVar
 from ..actions import mermaid, notebook
 from ..board import Authority, Classes, StepError, fact, moment, printable
 from ..gate import value_of
+from ..memory._lessons import Lesson
 from ..runtime._outcomes import Status, Usage
 from ..runtime._snapshot import Snapshot
 from ..runtime.journal import State, rows
@@ -36,6 +37,7 @@ class Run(Generic[T_co]):
         started: When it was stored.
         advised: Whether unapproved memory had a part in making the result.
         advice_authority: The lowest authority among that advice, or None.
+        learned: What it has learned from its requester, if its agent has `learn=`.
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -58,6 +60,7 @@ class Run(Generic[T_co]):
         """The lowest authority among the records that advised the result, as they were when read."""
         self.rerun_of: str | None = (state.start.keeps or {}).get("source")
         """The run that `rt.rerun` made it from."""
+        self.learned: Lesson = snapshot.learned
         self._state = state
         self._graph = snapshot.graph
         self._classes: Classes = snapshot.graph.classes if snapshot.graph else {}

@@ -169,6 +169,6 @@ def _trimmed(desk: Desk, request: Request) -> Request:
 
 
 def _resumed(desk: Desk, request: Request) -> Request:
-    if request.state != "open":
+    if request.state != "open" and request.kind != "lift":
         desk.carry_on(desk.rt.get_run(request.run_id).agent, request.run_id)
     return _trimmed(desk, request)

@@ -1,7 +1,8 @@
 """Load an embedder or a reranker from a folder or from Hugging Face, and run it with onnxruntime."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,21 @@ from tokenizers import Tokenizer, Truncation
 from . import _bert
 
 _USUAL_MODULES = {"Transformer", "Pooling", "Normalize"}
+# These state their prefixes only on their model cards.
+_E5 = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 _MOST_TOKENS = 512
 
 
 class Unsupported(Exception):
     """The model exists, but cannot be run here. The message says what it lacks."""
+
+
+def prefix_for(model: str, declared: Mapping[str, str], *, queries: bool) -> str:
+    """What the model was trained to find before each text."""
+    if not any(declared.values()) and _E5.search(Path(model).name):
+        declared = {"query": "query: ", "passage": "passage: "}
+    names = ["query"] if queries else ["document", "passage", "corpus"]
+    return next(filter(None, map(declared.get, names)), "")
 
 
 class Model:
@@ -33,6 +44,7 @@ class Model:
         if not (tokenizer := self._file("tokenizer.json")):
             raise Unsupported("it has no tokenizer.json")
         self._first_token = not scores and self._pools_by_first_token()
+        self._prompts = self._json("config_sentence_transformers.json").get("prompts") or {}
         most = self._json("sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS
         self._truncation = Truncation(min(most, config.get("max_position_embeddings", most)))
         self._tokenizer = Tokenizer.from_file(str(tokenizer)).compile()
@@ -43,8 +55,9 @@ class Model:
             self._graph(config, scores), options, providers=["CPUExecutionProvider"]
         )
 
-    def embed(self, texts: Sequence[str]) -> Any:
-        outputs = map(self._run, texts)
+    def embed(self, texts: Sequence[str], *, queries: bool) -> Any:
+        prefix = prefix_for(self._name, self._prompts, queries=queries)
+        outputs = (self._run(prefix + text) for text in texts)
         vectors = numpy.array([tokens[0] if self._first_token else tokens.mean(axis=0) for tokens in outputs])
         return vectors / numpy.linalg.norm(vectors, axis=-1, keepdims=True)
 

@@ -1,7 +1,7 @@
 """Models that improve memory search: small local ones that run on ONNX, or a hosted embedder."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,16 +29,19 @@ def local_models(
         reranker: A cross-encoder's name or folder. It reads the best 30 results of each search, so None is faster.
     """
     with needs_extra("embeddings"):
-        pass
+        from . import _onnx_models  # noqa: F401
 
-    def embed(texts: Sequence[str]) -> Any:
-        return _load(embedder, scores=False).embed(texts)
+    def embed(texts: Sequence[str], *, queries: bool = False) -> Any:
+        return _load(embedder, scores=False).embed(texts, queries=queries)
 
     def rerank(query: str, texts: Sequence[str]) -> Any:
         return _load(reranker, scores=True).rerank(query, texts)
 
     return Retrieval(
-        name=embedder or "default", embed=embed if embedder else None, rerank=rerank if reranker else None
+        name=embedder or "default",
+        embed=embed if embedder else None,
+        embed_query=partial(embed, queries=True),
+        rerank=rerank if reranker else None,
     )
 
 
@@ -96,10 +99,14 @@ class _OnPyTorch:
     def __init__(self, name: str, scores: bool) -> None:
         from sentence_transformers import CrossEncoder, SentenceTransformer
 
+        self._name = name
         self._model = (CrossEncoder if scores else SentenceTransformer)(name)
 
-    def embed(self, texts: Sequence[str]) -> Any:
-        return self._model.encode(list(texts), show_progress_bar=False)
+    def embed(self, texts: Sequence[str], *, queries: bool) -> Any:
+        from ._onnx_models import prefix_for
+
+        prefix = prefix_for(self._name, self._model.prompts, queries=queries)
+        return self._model.encode(list(texts), prompt=prefix, show_progress_bar=False)
 
     def rerank(self, query: str, texts: Sequence[str]) -> Any:
         return self._model.predict([(query, text) for text in texts], batch_size=8, show_progress_bar=False)

@@ -1,7 +1,8 @@
 """Observations and memories, and the policies and models that shape them."""
 
 from ._inheritance import Inherit, Receipt, Trait
-from ._kinds import Conversation, Decision, Episode, Preference, Prohibition, Skill, Summary
+from ._kinds import Conversation, Decision, Episode, Fact, Preference, Prohibition, Skill, Summary
+from ._lessons import Lesson
 from ._memory import Memory
 from ._observations import Said
 from ._policies import Policies, Retrieval, Screening
@@ -10,7 +11,9 @@ __all__ = [
     "Conversation",
     "Decision",
     "Episode",
+    "Fact",
     "Inherit",
+    "Lesson",
     "Memory",
     "Policies",
     "Preference",

@@ -193,7 +193,7 @@ def draft(tx: Tx, claim: Claim) -> StoredRecord:
         "prohibits": isinstance(claim.value, Prohibition),
     }
     # Each person's prohibition is a record of its own, so that one of them can lift theirs alone.
-    own = giver if notes["prohibits"] else ()
+    own = [*(giver if notes["prohibits"] else ()), *filter(None, [claim.notes.get("learned_from")])]
     kind = stored_name(type(claim.value))
     text = claim.value.statement
     details = [one for name, one in vars(claim.value).items() if isinstance(one, str) and name != "statement"]

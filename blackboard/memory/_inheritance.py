@@ -170,7 +170,7 @@ def fork(
 
 def _offered(tx: Tx, scope: str, successor: str) -> list[Record]:
     view = View(scope)
-    rows = records.find(tx, view.sees(tx.now), matching({}), {"memories": True})
+    rows = records.find(tx, view.sees(tx.now), matching({}), {"memories": True, "shown_to": ""})
     amended: dict[tuple[str | None, str | None], int] = {}
     for own in records.find(tx, {"scope": successor, "keyed": True, "live_at": tx.now}):
         if not is_trait(own.source):

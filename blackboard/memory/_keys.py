@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ..board import stored_name
+from ..board import Authority, stored_name
 from ..store import Edge, Tx, Where, audit, link_each, records
 from ..store.records import StoredRecord
 from ._endings import cascade, end_grants
@@ -23,6 +23,7 @@ def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
     return any(
         last_said(row, replacing) > last_said(new) and not agree(row, new)
         for row in records.find(tx, same, {"live_at": tx.now})
+        if row.learned_from == new.learned_from
     )
 
 
@@ -36,7 +37,8 @@ def live_or_successors(tx: Tx, ids: Collection[str]) -> list[str]:
             heirs = Where(
                 scope=row.scope, type=row.type, key=row.key, min_authority=row.authority, live_at=tx.now
             )
-            current += [heir.id for heir in records.find(tx, heirs, order="most authority", limit=1)]
+            found = records.find(tx, heirs, order="most authority")
+            current += [heir.id for heir in found if heir.learned_from == row.learned_from][:1]
     return current
 
 
@@ -45,16 +47,22 @@ def settle_key(tx: Tx, new: StoredRecord) -> str:
     if new.key is None:
         return "live"
     related = Where(related_to=new.scope, type=new.type, key=new.key, live_at=tx.now)
-    found = [row for row in records.find(tx, related) if row.id != new.id]
+    found = [
+        row
+        for row in records.find(tx, related, {"learned_from": new.learned_from})
+        if row.id != new.id and row.learned_from == new.learned_from
+    ]
+    # A model can give no more than AGENT, and that must not keep a person from correcting their own words.
+    strength = max(new.authority, new.giver or 0, Authority.AGENT) if new.learned_from else new.authority
     rivals = [row for row in found if row.scope == new.scope]
     differing = [row for row in rivals if not agree(row, new)]
     link_each(tx, [(new.id, row.id) for row in differing if row.value != new.value], Edge.CONTRADICTS)
-    if beaten := [row for row in differing if row.authority <= new.authority]:
+    if beaten := [row for row in differing if row.authority <= strength]:
         _supersede(tx, new, beaten)
     outranked = [row.id for row in found if row.scope != new.scope and precedence(row) < precedence(new)]
     if outranked:
         _override(tx, new, outranked)
-    if stronger := [row.id for row in differing if row.authority > new.authority]:
+    if stronger := [row.id for row in differing if row.authority > strength]:
         audit.log(tx, "contest", new.id, {"against": stronger})
         return "contested"
     return "live"

@@ -1,5 +1,7 @@
 """The kinds of memory that come ready made. They pass through the gate like any other."""
 
+from typing import ClassVar
+
 from pydantic import BaseModel, Field
 
 from ..board import Remembered
@@ -18,6 +20,10 @@ class Decision(Remembered):
     """Something that was decided. `statement` says what, and `reason` says why."""
 
     reason: str
+
+
+class Fact(Remembered):
+    """Something lasting about the person who speaks, such as a taste, a need, a habit or an address."""
 
 
 class Preference(Remembered):
@@ -47,6 +53,8 @@ class Prohibition(Remembered):
         tool: The name of a tool or of an effect action, or a glob such as "delete_*".
         where: By an argument's name, a glob that it must match. With none, every call is refused.
     """
+
+    __prohibits__: ClassVar[bool] = True
 
     tool: str = Field(min_length=1)
     where: dict[str, str] = Field(default_factory=dict)

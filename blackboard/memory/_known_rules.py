@@ -148,3 +148,8 @@ def _as_a_record(rule: Rule, idle: str | None, now: float) -> Record:
     if rule.doubt:
         return replace(record, review=f"This rule is in doubt: {rule.doubt}")
     return record
+
+
+def known_tools(tx: Tx) -> dict[str, Sequence[str]]:
+    """By name, the arguments of the tools and effects of every agent that has run."""
+    return {name: arguments for agent in _known(tx).values() for name, arguments in agent.tools.items()}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Protocol, Unpack
 
 from ..board import (
     DEFAULT_SCOPE,
@@ -23,6 +23,7 @@ from ..board import (
     Settings,
     checked_scope,
     is_model,
+    kinds_to_learn,
     optional_scope,
     principal,
     render,
@@ -39,6 +40,8 @@ from ._extraction import extract
 from ._keys import live_or_successors
 from ._kinds import Preference, Prohibition, Skill, Summary
 from ._known_rules import all_rules
+from ._learned import learned_from
+from ._lessons import Lesson
 from ._observations import Said, observe
 from ._overview import listed
 from ._policies import Progress, retained
@@ -62,6 +65,13 @@ from .search import Search
 Summarizer = Callable[[Sequence[Record]], str]
 
 
+class Teacher(Protocol):
+    """The parts of learning that need the gate."""
+
+    def learn(self, observation: str, kinds: Sequence[type[Remembered]]) -> Lesson: ...
+    def undo(self, learned: Record | str, by: Principal) -> Record | None: ...
+
+
 class Memory(HasPool):
     """`rt.memory`: for the application around the agents. A step reads memory through `Recall` instead.
 
@@ -70,12 +80,15 @@ class Memory(HasPool):
 
     __is_memory__ = True
 
-    def __init__(self, db: Database, search: Search, llm: Callable[[str, str], LLM]) -> None:
+    def __init__(
+        self, db: Database, search: Search, llm: Callable[[str, str], LLM], teacher: Teacher
+    ) -> None:
         self._db = db
         self._pool = db.pool
         self._writer = Writer(db, search.policies)
         self._search = search
         self._llm = llm
+        self._teacher = teacher
 
     def observe(
         self,
@@ -268,6 +281,53 @@ class Memory(HasPool):
             listed(tx, records.among(tx, "id", [rule.id for rule in found]))
             return found
 
+    def learn(self, observation: Record | str, kinds: Sequence[type[Remembered]]) -> Lesson:
+        """Learn from what someone said, as an agent with `learn=` does from each message.
+
+        Args:
+            observation: The record of their words, or its id.
+            kinds: The kinds of memory to look for, such as `[Fact]`.
+
+        Returns:
+            What was added, replaced and forgotten. No rule is lifted in this way.
+
+        Raises:
+            InputError: The record is not a live observation of a person's words.
+            ModelError: The model gave no usable answer.
+        """
+        return self._teacher.learn(cited_ids([observation])[0], kinds_to_learn(kinds, "kinds"))
+
+    def about(self, name: str, *, scope: str = DEFAULT_SCOPE) -> list[Record]:
+        """List what has been learned from a person. To delete one, pass its id to `rt.erase(record=...)`.
+
+        Args:
+            name: The name of their `Principal`.
+            scope: Where to look. This scope and the wider ones are searched.
+
+        Returns:
+            The memories, oldest first.
+        """
+        way_round(READS_MEMORY)
+        with self._db.write(checked_scope(scope)) as tx:
+            return listed(tx, learned_from(tx, validate_label(name, "A principal's name"), scope))
+
+    def undo(self, learned: Record | str, *, by: Principal) -> Record | None:
+        """Take back one change that learning made.
+
+        Args:
+            learned: One of a lesson's `added`, or its id; or one of its `forgotten`.
+            by: The person whom it was learned from. What was added can also be undone by anyone who could revoke
+                their words.
+
+        Returns:
+            The memory that holds again: the one that it had replaced, or the one that was forgotten. Otherwise None.
+
+        Raises:
+            AuthorityError: `by` may not undo it.
+            InputError: It has ended since, or it was forgotten by another process and its words are gone.
+        """
+        return self._teacher.undo(learned, principal(by))
+
     def extract(
         self,
         observation: Record | str,
@@ -290,7 +350,8 @@ class Memory(HasPool):
             settings: The model's temperature, reasoning and caching.
 
         Returns:
-            The new memories. The model call is counted in `rt.usage`.
+            The new memories. The model call is counted in `rt.usage`. Each proposal that is dropped is named to the
+            `blackboard.memory` logger.
 
         Raises:
             ModelError: The model gave no usable answer.
@@ -305,9 +366,17 @@ class Memory(HasPool):
         if source.type is not None:
             return [source] if source.type == stored_name(cls) else []
         llm = self._llm("extract", source.scope)
-        reader = self._reader(View(source.scope))
+        reader = self._reader(View(source.scope, asker=""))
         return extract(
-            self._writer, reader, llm, {"role": role, "settings": settings or {}}, source, cls, key, ttl
+            self._db,
+            self._writer,
+            reader,
+            llm,
+            {"role": role, "settings": settings or {}},
+            source,
+            cls,
+            key,
+            ttl,
         )
 
     def search(
@@ -641,13 +710,13 @@ class Memory(HasPool):
         scope: str = DEFAULT_SCOPE,
         progress: Progress | None = None,
     ) -> list[Record]:
-        """Import Markdown or JSON, all or nothing. Returns a record for each part: long files are cut at headings.
+        """Import notes, JSON or CSV, all or nothing. Returns a record for each part: long files are cut at headings.
 
         Loading again is a sync. Unchanged parts add nothing, edited and removed ones are superseded, and revoked
         ones stay revoked. Whatever is passed over is named to the `blackboard.memory` logger.
 
         Args:
-            path: A Markdown file, a folder of them, or a file of JSON Lines or with a JSON array.
+            path: A note in Markdown or plain text, or a folder of them; or JSON Lines, a JSON array or CSV.
             by: Who vouches for it. A record that states a lower `authority`, as an exported one may, gets that.
             scope: Where it holds. An export of several scopes keeps them apart, each under this one.
             progress: Called now and then with the parts done and their total. It must not use the database.
@@ -699,6 +768,8 @@ class Memory(HasPool):
     apending = twin(pending)
     aforbid = twin(forbid)
     arules = twin(rules)
+    aabout = twin(about)
+    aundo = twin(undo)
     asearch = twin(search)
     abrowse = twin(browse)
     agrep = twin(grep)
@@ -716,6 +787,7 @@ class Memory(HasPool):
     aload = twin(load)
     aload_skills = twin(load_skills)
     aembed = twin(embed, calls_a_model=True)
+    alearn = twin(learn, calls_a_model=True)
     aextract = twin(extract, calls_a_model=True)
     asummarize = twin(summarize, calls_a_model=True)
     aregenerate = twin(regenerate, calls_a_model=True)

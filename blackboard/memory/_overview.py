@@ -71,7 +71,7 @@ def holder_of(tx: Tx, row: StoredRecord, apart_from: Collection[str] = ()) -> st
     if row.key is None:
         return None
     rivals = records.briefs(tx, View(row.scope).sees(tx.now), {"type": row.type, "key": row.key})
-    left = [one for one in rivals if one.id not in apart_from]
+    left = [one for one in rivals if one.id not in apart_from and one.learned_from == row.learned_from]
     return max(left, key=precedence).id if left else None
 
 

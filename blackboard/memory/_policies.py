@@ -83,9 +83,11 @@ class Retrieval:
     Attributes:
         name: Keeps one embedder's stored vectors apart from another's. Change it when you change the model.
         embed: Given texts, returns a vector for each. It is called after each write, and for each query.
+        embed_query: Takes the place of `embed` for queries, if the model treats them otherwise.
         rerank: Given a query and the best few texts, returns a score for each. Higher is better.
     """
 
     name: str = "default"
     embed: Callable[[Sequence[str]], Any] | None = None
+    embed_query: Callable[[Sequence[str]], Any] | None = None
     rerank: Callable[[str, Sequence[str]], Sequence[float]] | None = None

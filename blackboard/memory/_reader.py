@@ -299,6 +299,8 @@ class Reader(HasPool):
         limit = checked_limit(limit)
         when = as_of(filters)
         where = [self._sees(self._db.now(), when), matching(filters)]
+        if asking:
+            where.append(Where(shown_to=asking.name))
         least = int(filters.get("min_authority") or 0)
         name = asking.name if asking else None
         ranked = self._search.ranked(query, visible_from(self._view.scope), where, limit, least, name)

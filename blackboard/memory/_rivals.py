@@ -45,16 +45,18 @@ def ranked_against_rivals(
 def key_states(tx: Tx, view: View, rows: Sequence[StoredRecord], when: float | None = None) -> list[str]:
     """Under one type and key the strongest wins, then the narrowest, then the newest.
 
-    Any in its scope that agree with it hold too.
+    Any in its scope that agree with it hold too. What was learned from a person has keys of its own.
     """
     if not (keys := {row.key for row in rows if row.key is not None}):
         return ["live"] * len(rows)
     types = list({row.type for row in rows if row.type})
-    rivals = records.briefs_among(tx, "key", keys, view.sees(tx.now, when), {"types": types})
-    winners = {(rival.type, rival.key): rival for rival in sorted(rivals, key=precedence)}
+    rivals = records.briefs_among(
+        tx, "key", keys, view.sees(tx.now, when) | {"shown_to": None}, {"types": types}
+    )
+    winners = {(rival.type, rival.key, rival.learned_from): rival for rival in sorted(rivals, key=precedence)}
 
     def key_state(row: StoredRecord) -> str:
-        winner = winners.get((row.type, row.key), row)
+        winner = winners.get((row.type, row.key, row.learned_from), row)
         if winner.id == row.id:
             return "live"
         if winner.scope == row.scope and any(
@@ -128,6 +130,7 @@ def disputes(tx: Tx, view: View, id: str | None) -> list[str]:
     row = records.load(tx, [id]).get(id) if id else None
     if row is None or row.key is None:
         return []
+    view = replace(view, asker=view.asker or row.learned_from)
     under_key = Where(type=row.type, key=row.key)
     alike = [row]
     if identity_of(row):

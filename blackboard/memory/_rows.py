@@ -148,6 +148,7 @@ def origin_columns(supports: Sequence[Support], notes: Mapping[str, Any]) -> dic
         "file": file,
         "folder": folder,
         "barred": part.get("barred"),
+        "learned_from": notes.get("learned_from"),
     }
 
 
@@ -317,6 +318,8 @@ class View:
     item: int = 0
     up_to: int | None = None
     """If set, the records after the one with this number are not seen."""
+    asker: str | None = None
+    """Who asked for the run. It sees what was learned from them, and from nobody else."""
 
     def sees(self, now: float, as_of: float | None = None) -> Where:
         live_at = now if as_of is None else None
@@ -327,6 +330,7 @@ class View:
             was_live_at=as_of,
             up_to=self.up_to,
             listed=True,
+            shown_to=(self.asker or "") if self.run_id else self.asker,
         )
 
 

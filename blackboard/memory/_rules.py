@@ -34,19 +34,17 @@ class Rule:
     """Why it is in doubt. None if it is in force."""
 
 
-def rules_among(tx: Tx, scope: str, where: Where, floor: RuleFloor, run_id: str | None = None) -> list[Rule]:
-    """The rules that a run in this scope must heed, oldest first. `run_id` is a run that cannot see its own."""
+def rules_among(tx: Tx, scope: str, where: Where, floor: RuleFloor, run: View | None = None) -> list[Rule]:
+    """The rules that a run in this scope must heed, oldest first. `run` cannot see all of them."""
     rows = records.find(tx, {"scopes": visible_from(scope), "not_lifted": True}, where)
-    found = [rule for row in rows if (rule := rule_of(tx, row, scope, floor, run_id))]
+    found = [rule for row in rows if (rule := rule_of(tx, row, scope, floor, run))]
     in_force = {
         rule.row.value for rule in found if rule.doubt is None and (rule.row.giver or 0) >= Authority.MEMBER
     }
     return [rule for rule in found if rule.doubt is None or rule.row.value not in in_force]
 
 
-def rule_of(
-    tx: Tx, row: StoredRecord, scope: str, floor: RuleFloor, run_id: str | None = None
-) -> Rule | None:
+def rule_of(tx: Tx, row: StoredRecord, scope: str, floor: RuleFloor, run: View | None = None) -> Rule | None:
     """None if it was lifted, or if nobody who could give a rule is behind it."""
     giver = row.giver or 0
     if giver < (floor.set_authority or 0) or (
@@ -62,7 +60,7 @@ def rule_of(
         if on_purpose and (lifts_by_replacing(holder) or 0) >= giver:
             return None
         doubt = f"{holder.id} has its key"
-    doubt = doubt or _why_left_out(row, floor, run_id)
+    doubt = doubt or _why_left_out(row, floor, run)
     if doubt and giver < Authority.MEMBER:
         return None
     return Rule(row, doubt)
@@ -95,13 +93,13 @@ def _holder_of_its_key(tx: Tx, row: StoredRecord, scope: str) -> StoredRecord | 
     if row.key is None:
         return None
     rivals = records.find(tx, View(scope).sees(tx.now), {"type": row.type, "key": row.key})
-    holder = max([row, *rivals], key=precedence)
+    holder = max([row, *(one for one in rivals if one.learned_from == row.learned_from)], key=precedence)
     if holder.id == row.id or (holder.scope == row.scope and agree(row, holder)):
         return None
     return holder
 
 
-def _why_left_out(row: StoredRecord, floor: RuleFloor, run_id: str | None) -> str | None:
+def _why_left_out(row: StoredRecord, floor: RuleFloor, run: View | None) -> str | None:
     if row.state == "held":
         return "the write filter holds it"
     if row.role == PROHIBITION and not floor.authority:
@@ -111,8 +109,10 @@ def _why_left_out(row: StoredRecord, floor: RuleFloor, run_id: str | None) -> st
         if row.authority < min(Authority.AGENT, row.giver or 0):
             return "the agent had read a less trusted source before it stored it"
         return "it is under the floor of its promotion"
-    if run_id and row.run_id == run_id:
+    if run and row.run_id == run.run_id:
         return "this same run stored it"
+    if run and row.learned_from not in (None, run.asker):
+        return "it was learned from someone else, so this run cannot see it"
     return None
 
 

@@ -17,7 +17,7 @@ def origins_of(row: StoredRecord) -> list[Origin]:
     supports, notes = origin_of(row)
     first = supports[0]
     if _is_confirmed(row, supports):
-        return [Origin(row.id, row.authority, row.id)]
+        return [Origin(person(row.learned_from) if row.learned_from else row.id, row.authority, row.id)]
     if first.origins:
         return [Origin(kind, authority, record or row.id) for kind, authority, record in first.origins]
     found = [Origin(_kind(row, supports), row.authority, row.id)]
@@ -72,6 +72,7 @@ def is_model_written(row: StoredRecord) -> bool:
         row.run_id,
         supports[0].origins,
         notes.get("quote"),
+        row.learned_from,
         row.type == stored_name(Summary),
     )
     return any(made) or row.authority == Authority.AGENT or row.role in ("assistant", "tool")

@@ -37,11 +37,14 @@ def source_of(thread: str) -> str:
     return f"thread:{thread}"
 
 
-def add_request(tx: Tx, scope: str, thread: str, by: Principal, message: Message, *, queued: bool) -> str:
+def add_request(
+    tx: Tx, scope: str, thread: str, by: Principal, message: Message, *, queued: bool, learner: str | None
+) -> str:
     """The requester's turn. One that is `queued` has no place in the conversation until its run has the turn."""
     said = Said(_text_of(message), by, source_of(thread), scope, role="user")
     attached = not all(isinstance(part, str) for part in message.parts)
     row = observation_of(said, tx.now)
+    row.unlearned = learner
     row.turn = None if queued else records.last_turn(tx, said.source, scope) + 1
     return _add(tx, row, message, {"attached": True} if attached else {})
 

@@ -1,7 +1,7 @@
 """Calls to models, their tools, and the conversation between them."""
 
 from ._bridges import background_loop, running_loop, submit, wait_for
-from ._dialogue import Dialogue, FinalAnswer, without_format
+from ._dialogue import Dialogue, FinalAnswer, answer_aside, without_format
 from ._failures import Rejected, Unavailable
 from ._llm import ModelCaller
 from ._prompts import has_all_of, history_in, said_by, turns_of
@@ -20,7 +20,7 @@ from ._tools import (
     undeclared_tool,
     values_of,
 )
-from ._turns import carry_out, carry_out_async
+from ._turns import Steps, carry_out, carry_out_async
 from ._watch import Exchange, Watch
 from ._window import Cut, HistoryCut, shortened, summary_turn, without_attachments
 from ._wire import History, OnToken, Prompt, Recalled, Reply, ToolCall, Turn, in_brief
@@ -41,6 +41,7 @@ __all__ = [
     "Recalled",
     "Rejected",
     "Reply",
+    "Steps",
     "TooManyRounds",
     "Tool",
     "ToolCall",
@@ -48,6 +49,7 @@ __all__ = [
     "Turn",
     "Unavailable",
     "Watch",
+    "answer_aside",
     "arguments_model",
     "as_json",
     "as_object",

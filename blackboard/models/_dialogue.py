@@ -321,7 +321,16 @@ class Dialogue:
         as_reply = self._output.as_reply if self._output else None
         fields = tuple(self._output.schema.get("properties", ())) if self._output else ()
         return Prompt(
-            system, tuple(turns), limit, schema, tuple(tools), settings, as_reply, fields, self._purpose
+            system,
+            tuple(turns),
+            limit,
+            schema,
+            tuple(tools),
+            settings,
+            as_reply,
+            fields,
+            self._purpose,
+            self._role,
         )
 
     def _enforced(self, model: Endpoint) -> dict[str, Any] | None:
@@ -330,3 +339,17 @@ class Dialogue:
         if schema and (enforces is None or enforces(schema)):
             return schema
         return None
+
+
+def answer_aside(
+    models: Models, role: str, purpose: Purpose, wanted: Any, system: str, prompt: str, watch: Watch
+) -> Steps[Any]:
+    """A question of the framework's own, for the model with that role if there is one."""
+    options = CallOptions(system=system, role=role if role in models.roles else "default")
+    dialogue = Dialogue(models, wanted, [Turn("user", prompt)], options, purpose)
+    while True:
+        turn = yield from dialogue.next_move((), watch)
+        if isinstance(turn, Cut) or turn.calls:
+            raise ModelInvalid("The model called a tool, though it was offered none. Use another model.")
+        if answer := dialogue.take(turn):
+            return answer.value

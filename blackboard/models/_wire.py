@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from ..board import Message, Part, Settings, attachment
 
-Purpose = Literal["step", "summary", "reconsider"]
-"""Whether the step asked for a request, or the framework did: to make room, or to let a requester take a call back."""
+Purpose = Literal["step", "summary", "reconsider", "learn"]
+"""Whether the step asked for a request, or the framework did: to make room, to take a call back, or to learn."""
 Stop = Literal["end", "paused", "truncated", "full", "refused", "schema"]
 """Why a reply ended. "full" is the context window, and "paused" asks to be sent back so that the model goes on."""
 
@@ -121,6 +121,7 @@ class Prompt:
         tools: The name, description and parameters of each tool on offer.
         settings: The model's own, overridden by the call's.
         purpose: "step", unless the framework itself asks.
+        role: The one that was asked for.
     """
 
     system: str
@@ -134,6 +135,7 @@ class Prompt:
     answer_fields: tuple[str, ...] = ()
     """The keys of the JSON object that is asked for, if one is."""
     purpose: Purpose = "step"
+    role: str = "default"
 
     @property
     def text(self) -> str:

@@ -28,7 +28,7 @@ from ..board import (
     validate_text,
     validated,
 )
-from ..store import requests, runs
+from ..store import EVERYWHERE, requests, runs
 from ..store.requests import StoredRequest
 from ._call_corrections import corrected_call
 from ._host import Host
@@ -150,7 +150,7 @@ def decide(
         else:
             granted = _correction(asked, terms.expects[0][0], value, classes)
             corrected = gate.Correction(describe_value(granted), value=pack(granted, granted=True))
-    with host.db.write(asked.scope) as tx:
+    with host.db.write(EVERYWHERE if asked.kind == "lift" else asked.scope) as tx:
         return gate.decide(
             tx,
             id,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..memory._lessons import Lesson
 from ._outcomes import Usage
 from .journal.rows import Verdict
 
@@ -98,7 +99,7 @@ class ModelInput(Event):
     """A request is about to go to a model. A listener may return a `Veto`.
 
     Attributes:
-        step: The step that asks. Outside a run it is "extract", "summarize" or "route".
+        step: The step that asks, or "learn". Outside a run it may also be "extract", "summarize" or "route".
         provider: Such as "anthropic".
         model: The model's name.
         text: The system text and the whole conversation, with each attachment named in square brackets.
@@ -195,6 +196,14 @@ class ToolReturned(Event):
     failed: bool
     call_id: str
     error_type: str = ""
+
+
+@dataclass(frozen=True)
+class Learned(Lesson, Event):
+    """Something came of learning from the requester's message. It has the fields of `run.learned`.
+
+    It comes just before `RunEnded`.
+    """
 
 
 @dataclass(frozen=True)

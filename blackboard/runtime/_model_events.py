@@ -57,25 +57,26 @@ class Reporting(Watch):
 
 
 class OutsideRuns:
-    """The model calls of `extract`, `summarize` and `route`."""
+    """The model calls of `learn`, `extract`, `summarize` and `route`."""
 
     def __init__(self, db: Database, models: Models, listeners: Sequence[Listener]) -> None:
         self.usage: dict[str, Usage] = {}
         self._db = db
-        self._models = models
+        self.models = models
         self._listeners = listeners
         self._lock = threading.Lock()
 
     def llm(self, purpose: str, scope: str = DEFAULT_SCOPE) -> LLM:
+        return ModelCaller(self.models, self.watch(purpose, scope))
+
+    def watch(self, purpose: str, scope: str) -> Watch:
         outside = self
 
         class Counting(Reporting):
             def spent(self, done: Exchange, usage: Usage) -> None:
                 outside.count(purpose, scope, done.model, usage)
 
-        return ModelCaller(
-            self._models, Counting("", purpose, lambda event: [tell(event) for tell in self._listeners])
-        )
+        return Counting("", purpose, lambda event: [tell(event) for tell in self._listeners])
 
     def count(self, purpose: str, scope: str, model: str, usage: Usage) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from ..board import AuthorityError, InputError, Message, NotFound, Principal, fact, unpack
 from ..memory._endings import cascade
+from ..memory._learned import restore_predecessor
 from ..memory._threads import source_of
 from ..store import (
     UNFINISHED,
@@ -62,5 +63,7 @@ def take_back_turn(tx: Tx, run_id: str, scope: str, thread: str, by: Principal) 
     turns += [row for row in records.find(tx, after) if row.run_id in family]
     records.end(tx, [row.id for row in turns], "superseded")
     ending = cascade(tx, turns, revoked=False)
-    ending.carry_out(tx, ending.reach(tx), "a turn that it relied on was replaced")
+    ending.carry_out(tx, reach := ending.reach(tx), "a turn that it relied on was replaced")
+    for learned in (row for row in records.among(tx, "id", reach.records) if row.learned_from):
+        restore_predecessor(tx, learned)
     audit.log(tx, "replace", run_id, {"records": [row.id for row in turns]}, actor=by.name)

@@ -1,6 +1,8 @@
 """One process's turn with a run: from taking its lease, through the loop, to giving the lease up."""
 
 import time
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,14 +12,15 @@ from ..store import UNFINISHED, Tx, Unreachable, runs
 from ..store.runs import StoredRun
 from ._compatibility import check_fit
 from ._episodes import write_episode
-from ._events import Event, RunEnded, RunStarted, StepEnded
+from ._events import Event, Learned, RunEnded, RunStarted, StepEnded
 from ._host import Host
+from ._learning import Learning
 from ._loop import RunLoop
 from ._outcomes import Ending, Halted, Meter, Status, Waiting
 from ._plans import Planner, Target
 from ._snapshot import Snapshot, load_snapshot
 from ._turn_taking import is_within_a_turn, note_turn, wait_for_turn
-from .drivers import Driver, Stop, Tasks
+from .drivers import Driver, Skipped, Stop, Tasks
 from .journal import (
     Fenced,
     Journal,
@@ -108,6 +111,9 @@ class Session:
             ),
             ledger=ledger,
             tasks=Tasks(driver, self._check),
+            learning=outer.learning
+            if outer
+            else Learning(host, graph, journal, Tasks(driver, self._check), meter, self._tell_listeners),
             meter=meter,
             root_id=root_id,
             feeds_effect=bool(
@@ -157,6 +163,11 @@ class Session:
             run = Snapshot(
                 run_id, self.graph.name, journal.scope, ending, journal.state, self.graph, self.error
             )
+        if not self.parent:
+            learned, news = self.rt.learning.lessons()
+            run = replace(run, learned=learned)
+            if news:
+                self._emit(Learned(run_id, **vars(news)))
         if self.host.listeners or self.driver.listeners:
             self._emit(RunEnded(run_id, self.host.as_run(run)))
         if not self.parent and run.advised:
@@ -178,7 +189,13 @@ class Session:
             if self._thread:
                 yield from self._take_turn(self._thread)
             self.host.introduce(self.graph)
+            if not self.parent:
+                self.rt.learning.begin()
             ending = yield from RunLoop(self.rt).run(None if self.parent else self.driver.max_steps)
+            if not self.parent:
+                # The reply stands if the run is stopped now, and the next turn learns what is left.
+                with suppress(Halted, Skipped):
+                    yield from self.rt.learning.finish()
             if ending.status is Status.WAITING and self.driver.stop is Stop.CANCEL:
                 ending = Ending(Status.STOPPED, "it was cancelled")
         except Halted as halt:
@@ -188,6 +205,8 @@ class Session:
             raise
         finally:
             tasks.cancel_all()
+            if not self.parent:
+                self.rt.learning.cancel()
         tasks.drain()
         # Whoever only looked in on a waiting run, and went away, has not stopped or paused it.
         return (self.driver.stop and not self.journal.stopped and self.journal.still_waiting()) or ending
@@ -232,7 +251,13 @@ class Session:
 
         paused = ending.status is Status.RUNNING and self.driver.stop is Stop.PAUSE
         has_more = ending.out_of_budget or state.start.episode or (state.open and state.open.outcome_unknown)
-        return (yield from journal.finish(ending, also if has_more or self._thread else None, paused=paused))
+        goes_on = self.parent or ending.status is Status.RUNNING
+        forget = None if goes_on else self.rt.learning.forgetting()
+        return (
+            yield from journal.finish(
+                ending, also if has_more or self._thread else None, paused=paused, last=forget
+            )
+        )
 
     def _on_change_elsewhere(self) -> None:
         self._changed_elsewhere = True

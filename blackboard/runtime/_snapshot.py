@@ -1,12 +1,13 @@
 """A run as it stands at one moment. `Run` is the view of this that users get."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..actions import Graph
 from ..board import Entry
+from ..memory._lessons import Lesson, lesson_from
 from ..store import Database, runs
 from ._outcomes import Ending, Status
-from .journal import State, read_state
+from .journal import State, messages_shown, read_state
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Snapshot:
     graph: Graph | None
     error: Exception | None = None
     """The exception with which a step failed, if that happened in this process."""
+    learned: Lesson = field(default_factory=Lesson)
 
     @property
     def result(self) -> list[Entry]:
@@ -33,4 +35,6 @@ def load_snapshot(db: Database, run_id: str, graph: Graph | None) -> Snapshot:
     with db.read() as tx:
         run = runs.find(tx, run_id)
         state = read_state(tx, run_id)
-    return Snapshot(run_id, run.agent, run.scope, Ending(Status(run.status), run.reason or ""), state, graph)
+        learned = lesson_from(tx, messages_shown(state.studied))
+    ending = Ending(Status(run.status), run.reason or "")
+    return Snapshot(run_id, run.agent, run.scope, ending, state, graph, learned=learned)

@@ -116,6 +116,11 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
     by = None if options.by is None else principal(options.by)
     if options.thread is not None and (by is None or not validate_label(options.thread, "A thread")):
         raise InputError("thread= needs by=, to tell the requesting person's turns from the others.")
+    if graph.learns and options.thread is None and host.world.learns and _has_a_message(inputs, options):
+        if by is None:
+            raise InputError(f"{graph.name} learns from whoever speaks. Say who that is, with by=.")
+        # What is learned cites a turn, so a lone message is a conversation of its own.
+        options = replace(options, thread=new_id("chat"))
     limits = limits_of(graph, budget)
     host.world.check_ready(graph, limits)
     _check_target(graph, target)
@@ -144,6 +149,10 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
         _turns_among([*inputs, *(options.named or {}).values()]) if options.thread else (),
         options,
     )
+
+
+def _has_a_message(inputs: Sequence[Any], options: Options) -> bool:
+    return any(isinstance(value, Message) for value in (*inputs, *(options.named or {}).values()))
 
 
 def limits_of(graph: Graph, budget: Budget) -> dict[str, Any]:
@@ -186,8 +195,9 @@ def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journa
     if thread and has_turn:
         admit_messages(tx, scope, thread, None)
     if new.by and thread and new.said:
+        learner = graph.name if graph.learns else None
         turns = [
-            add_request(tx, scope, thread, new.by, one, queued=not (has_turn or is_nested))
+            add_request(tx, scope, thread, new.by, one, queued=not (has_turn or is_nested), learner=learner)
             for one in new.said
         ]
         link(tx, turns, thread_node(new.id), Edge.QUOTED)

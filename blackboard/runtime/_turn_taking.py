@@ -56,3 +56,9 @@ def _pass_over(run: StoredRun, thread: str, tx: Tx) -> None:
     """Nothing here can resume it. It joins the line again when something does."""
     if not is_held(run := runs.find(tx, run.id)):
         leave_line(tx, run, thread)
+
+
+def runs_around_the_caller(tx: Tx) -> list[str]:
+    """Those that have a turn within which the caller is running."""
+    lines = (runs.in_line(tx, scope, thread) for scope, thread in _held.get())
+    return runs.with_children(tx, [run.id for line in lines for run in line if run.turn_state == "speaking"])

@@ -17,6 +17,8 @@ from ._calls import Call
 class World:
     """The real world. `history.Player` overrides these methods to answer from a recording."""
 
+    learns = True
+
     def __init__(self, db: Database, search: Search, models: Models, services: Mapping[type, object]) -> None:
         self.db = db
         self.search = search

@@ -11,7 +11,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from ..board import StoreError
 from .tables import SEARCH_INDEX, metadata
 
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009", "0010", "0011")
+REVISIONS = tuple(f"{n:04}" for n in range(1, 13))
 VERSION = Table("blackboard_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 

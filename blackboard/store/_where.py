@@ -96,6 +96,10 @@ class Where(TypedDict, total=False):
     min_giver: int | None
     turns_only_of: tuple[str, str] | None
     """Of conversations, only the one with that source and those in which that person has spoken."""
+    learned_from: str | None
+    unlearned: str | None
+    shown_to: str | None
+    """Not what was learned from anyone else, a prohibition apart."""
     seen_by_run: str | None
     """Not written by that run, and not revoked."""
 
@@ -177,6 +181,7 @@ _CONDITIONS: dict[str, Callable[[str], Condition]] = {
     "not_lifted": lambda _: NOT_LIFTED,
     "min_giver": lambda name: R.giver >= bindparam(name),
     "turns_only_of": _turns_only_of,
+    "shown_to": lambda name: R.learned_from.is_(None) | (R.learned_from == bindparam(name)) | IS_PROHIBITION,
     "seen_by_run": lambda name: or_(R.run_id.is_(None), R.run_id != bindparam(name)) & (R.state != "revoked"),
 }
 

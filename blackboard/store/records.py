@@ -63,6 +63,10 @@ class StoredRecord:
     """The authority of the strongest person who gave it. A step may have stored their words with less."""
     lifted: int | None = None
     """If a person ended it on purpose, their authority."""
+    learned_from: str | None = None
+    """The person in whose runs alone it is seen, unless it is a prohibition."""
+    unlearned: str | None = None
+    """For a message, the agent that has yet to learn from it."""
 
 
 class Brief(NamedTuple):
@@ -78,6 +82,7 @@ class Brief(NamedTuple):
     ended: float | None
     run_id: str | None
     hidden: bool
+    learned_from: str | None
 
 
 _ORDERS: dict[Order, tuple[Any, ...]] = {
@@ -200,6 +205,14 @@ def put_back(tx: Tx, row: StoredRecord) -> None:
     index.add_between(tx, int(row.seq) - 1, int(row.seq))
     totals.add(tx, [row])
     tx.new_records.append(row)
+
+
+def rewrite(tx: Tx, row: StoredRecord) -> None:
+    """Change a record's words. The old ones leave the text index, and their vectors go."""
+    totals.add(tx, tx.among(_COUNTED, [row.id]), -1, erased=True)
+    for table in (records, vectors):
+        tx.among(table.delete().where(table.c.id.in_(IDS)), [row.id])
+    put_back(tx, row)
 
 
 def move_to_end(tx: Tx, row: StoredRecord) -> None:

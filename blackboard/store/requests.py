@@ -12,7 +12,7 @@ from . import attachments
 from ._database import IDS, AnyRow, Tx
 from .tables import requests, under
 
-RequestKind = Literal["promotion", "confirm", "outcome", "value"]
+RequestKind = Literal["promotion", "confirm", "outcome", "value", "lift"]
 RequestState = Literal["open", "approved", "denied", "answered", "corrected", "expired", "withdrawn"]
 
 Q = requests.c
@@ -24,7 +24,7 @@ _UPDATE = requests.update().where(Q.id == bindparam("request"))
 _CLOSE = requests.update().where(Q.id.in_(IDS), Q.state == "open")
 _OF_RUNS = select(Q.id).where(Q.run_id.in_(IDS))
 _UPDATE_OF_RUNS = requests.update().where(Q.run_id.in_(IDS))
-_WITHDRAW = _UPDATE_OF_RUNS.where(Q.state == "open", Q.kind != "outcome")
+_WITHDRAW = _UPDATE_OF_RUNS.where(Q.state == "open", Q.kind.not_in(["outcome", "lift"]))
 _OPEN = select(requests).where(Q.state == "open", or_(Q.deadline.is_(None), Q.deadline > bindparam("now")))
 _OPEN = _OPEN.order_by(Q.created, Q.id)
 
@@ -98,6 +98,11 @@ def still_open(tx: Tx, scope: str | None = None, run_id: str | None = None) -> l
     ]
 
 
+def holding_up(tx: Tx, run_id: str) -> list[StoredRequest]:
+    """The open requests of a run, apart from those that it does not wait for."""
+    return [one for one in still_open(tx, run_id=run_id) if one.kind != "lift"]
+
+
 def for_values(tx: Tx, run_id: str) -> list[StoredRequest]:
     """The run's requests for a value, oldest first. Of those made at one instant, an open one comes last."""
     asked = select(requests).where(Q.run_id == run_id, Q.kind == "value")
@@ -129,7 +134,10 @@ def withdraw(tx: Tx, ids: Collection[str]) -> None:
 
 
 def withdraw_of_runs(tx: Tx, run_ids: Collection[str]) -> None:
-    """A question about an effect's outcome stays open: it may have happened, whatever became of its run."""
+    """A question about an effect's outcome stays open: it may have happened, whatever became of its run.
+
+    So does one about lifting a rule, for which no run waits.
+    """
     tx.among(_WITHDRAW, run_ids, state="withdrawn")
 
 

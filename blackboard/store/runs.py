@@ -29,7 +29,9 @@ _UNLOCKED = select(R.id).where(R.id.in_(IDS), R.leased_until > 0).with_for_updat
 _EXTEND = runs.update().where(R.id.in_(_UNLOCKED.correlate(None)))
 _TAKE = _UPDATE.where(func.coalesce(R.leased_until, 0.0) == bindparam("lease"))
 _CHILDREN = select(R.id).where(R.parent.in_(IDS))
-_ASKING = select(requests.c.id).where(requests.c.run_id == R.id, requests.c.state == "open")
+_ASKING = select(requests.c.id).where(
+    requests.c.run_id == R.id, requests.c.state == "open", requests.c.kind != "lift"
+)
 _KEPT = select(runs).where(R.agent.in_(IDS), R.parent.is_(None), R.kept).order_by(R.updated)
 _DUE = (
     _KEPT.where(

@@ -26,6 +26,8 @@ metadata = MetaData()
 # Byte order on PostgreSQL too, so that a range of scopes means the same on both databases.
 _Path = Text().with_variant(Text(collation="C"), "postgresql")
 _IS_PROHIBITION = text("role = 'prohibition'")
+_LEARNED = text("learned_from IS NOT NULL")
+_UNLEARNED = text("unlearned IS NOT NULL")
 _IN_LINE = text("turn_state IS NOT NULL")
 _IN_A_THREAD = text("thread IS NOT NULL")
 
@@ -74,6 +76,10 @@ records = Table(
     Column("barred", Integer),
     Column("giver", Integer),
     Column("lifted", Integer),
+    Column("learned_from", Text),
+    Column("unlearned", Text),
+    Index("learned", "learned_from", "scope", sqlite_where=_LEARNED, postgresql_where=_LEARNED),
+    Index("unlearned", "unlearned", "scope", sqlite_where=_UNLEARNED, postgresql_where=_UNLEARNED),
     Index("records_by_type", "scope", "type", "key"),
     Index("records_by_turn", "source", "scope", "turn"),
     Index("records_by_weight", "scope", "importance", "length"),

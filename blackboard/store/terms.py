@@ -29,13 +29,13 @@ _PLAIN_LETTERS = str.maketrans(
     | {"\u200b": " ", "\u0640": ""}
 )
 _ENGLISH_ENDINGS = frozenset({"s", "d", "m", "ll", "re", "ve"})
-_STOP_WORDS = (
+_COMMON = (
     "a about after all also am an and any are as at be been before being but by can could did do does for from "
     "had has have he her hers him his how i if in into is it its me my of on or our she should so than that the "
     "their them then there these they this those to us was we were what when where which who whom whose why "
     "will with would you your"
 )
-_STOP = frozenset(_STOP_WORDS.split())
+STOP_WORDS = frozenset(_COMMON.split())
 # The stemmer only trims endings.
 _IRREGULAR_FORMS = (
     "begin:began,begun break:broke,broken bring:brought build:built buy:bought child:children choose:chose,chosen "
@@ -68,7 +68,7 @@ def query_words(query: str) -> list[str]:
 
 def query_terms(words: list[str]) -> list[str]:
     """Words such as "the" are left out, unless there are no others."""
-    return list(dict.fromkeys(map(_stem, [word for word in words if word not in _STOP] or words)))
+    return list(dict.fromkeys(map(_stem, [word for word in words if word not in STOP_WORDS] or words)))
 
 
 @lru_cache(maxsize=4096)

@@ -2,7 +2,8 @@
 
 from ._exports import to_export, write_records
 from ._file_claims import identity, parts_of, scopes_for
-from ._files import Item, read_items, read_skills
+from ._files import read_items, read_skills
+from ._items import Item
 from ._sync import Part, note_revocation, sync
 
 __all__ = [

@@ -9,6 +9,7 @@ from ...board import moment
 _FORMATS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d")
 _IN_A_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./])(\d\d)\2(\d\d)(?!\d)")
 _LINE = re.compile(r"^[-*_ ]*date[*_]*:[*_ ]*(.+)$", re.IGNORECASE | re.MULTILINE)
+_SECONDS = re.compile(r"\d{10}(\.\d+)?|\d{13}", re.ASCII)
 _FIRST_LINES = 15
 # Seconds since 1970, from 2001 to 2286. A smaller number is more likely a year or a count.
 _EPOCH = 1e9, 1e10
@@ -35,6 +36,8 @@ def _parse(value: object) -> datetime | None:
         return None
     if not isinstance(value, str):
         return None
+    if _SECONDS.fullmatch(value.strip()):
+        return _parse(float(value))
     with suppress(ValueError):
         return datetime.fromisoformat(value.strip())
     plain = " ".join(re.sub(r"(?<=\d)(st|nd|rd|th)\b|,", " ", value).split())

@@ -11,7 +11,7 @@ from .._known_rules import all_rules
 from .._overview import listed
 from .._rows import giver_of
 from .._sources import has_unknown_sources
-from ._files import log
+from ._items import log
 
 
 def to_export(tx: Tx, scope: str | None) -> list[tuple[Record, dict[str, Any]]]:
@@ -42,6 +42,7 @@ def _standing(row: StoredRecord) -> dict[str, Any]:
     name, giver = giver_of(row)
     fields = {
         "review": bool(row.doubts),
+        "learned_from": row.learned_from,
         "unknown_sources": has_unknown_sources(row),
         "giver": row.type and giver > row.authority and Authority(giver).name,
         "binds_only": row.role == PROHIBITION and giver < Authority.MEMBER and name,

@@ -34,7 +34,7 @@ from .._claims import Claim
 from .._kinds import Skill
 from .._observations import Said
 from .._rows import Giver
-from ._files import Item, log
+from ._items import Item, log
 from ._sync import Part
 
 
@@ -43,7 +43,7 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
     try:
         value = skill or _typed(item)
         key = skill.name if skill else item.string("key")
-        at = item.said_at()
+        at = item.said_at(is_a_memory=value is not None)
         expiry = item.time("expiry")
         subject = item.string("subject")
         confidence = 1.0 if item.fields.get("confidence") is None else item.fields["confidence"]
@@ -59,6 +59,8 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
             claim = Claim(value, (), scope, key, confidence, ttl, subject, notes=notes)
             claim.held = _is_marked(item, "held")
             claim.giver = _giver(item, by)
+            if _is_marked(item, "learned_from"):
+                claim.notes["learned_from"] = item.string("learned_from")
         speaker = _speaker(item, by)
         file = identity(item.path, skill is not None)
         stated = [at, item.fields.get("authority"), *([expiry, confidence] if claim else [])]
@@ -74,6 +76,7 @@ def parts_of(item: Item, skill: Skill | None, by: Principal, scope: str, now: fl
             )
             shown = {name: label for name, label in (labels | {"heading": one.heading}).items() if label}
             part = Part(said, claim, file, shown | {"line": one.line}, stated, one.whole, at is not None)
+            part.names = "" if value or _is_exported(item) else item.names
             part.awaits_review = _is_marked(item, "review")
             part.has_unknown_sources = _is_marked(item, "unknown_sources")
             found.append(part)

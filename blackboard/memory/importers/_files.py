@@ -1,105 +1,85 @@
-"""Find and read Markdown, JSON and skills. Nothing in a file is run, and whatever is passed over is named."""
+"""Find and read notes and skills. Nothing in a file is run, and whatever is passed over is named."""
 
-import json
-import logging
 import os
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from ...board import InputError, Number, moment, printable, read_text
+from ...board import InputError, printable, read_text
 from .._kinds import Skill
-from ._dates import date_in_name, date_line, parse_date
 from ._front_matter import split_front_matter
-from ._sections import sections
+from ._items import Item, log, name_passed_over, saved_at
+from ._lists import listed_items
 
-log = logging.getLogger("blackboard.memory")
-_MARKDOWN = (".md", ".markdown")
-_NAMED = 10
-
-
-@dataclass(frozen=True)
-class Item:
-    """One record as a file describes it. `where` names the file and line, for errors."""
-
-    where: str
-    name: str
-    text: str
-    fields: dict[str, Any]
-    saved: datetime
-    path: Path
-    line: int = 1
-    heading: str = ""
-    whole: str | None = None
-    """For a part of a long Markdown file, all of that file's text."""
-    is_markdown: bool = False
-
-    def string(self, name: str) -> str | None:
-        value = self.fields.get(name)
-        if isinstance(value, dict | list):
-            raise InputError(f"{name} must be text")
-        return None if value in (None, "") else str(value)
-
-    def time(self, name: str) -> datetime | None:
-        if (value := self.fields.get(name)) in (None, ""):
-            return None
-        if (found := parse_date(value)) is None:
-            raise InputError(f"{name} is {value!r}; write a date such as 2026-03-01")
-        return found
-
-    def said_at(self) -> datetime | None:
-        """When the file says that it was written, if it does."""
-        if stated := self.time("at") or self.time("date"):
-            return stated
-        for name in ("created_at", "created"):
-            if (value := self.fields.get(name)) not in (None, ""):
-                if stated := parse_date(value):
-                    return stated
-                log.warning(
-                    printable(f"{self.where}: {name} is {value!r}, which is no date, so it was not used.")
-                )
-        return (date_line(self.whole or self.text) if self.is_markdown else None) or date_in_name(self.name)
-
-    def parts(self) -> list["Item"]:
-        """A long Markdown file is cut at its headings."""
-        found = sections(self.text) if self.is_markdown else []
-        if len(found) < 2:
-            return [self]
-        return [
-            replace(self, text=one.text, line=self.line + one.line, heading=one.heading, whole=self.text)
-            for one in found
-        ]
+_MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
+_NOTES = (*_MARKDOWN, ".txt", ".text", ".rst", ".adoc", ".asciidoc")
+_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+# Coding agents' instruction files bring in other files in this way.
+_REFERENCE = re.compile(rf"(?<!\S)@(\S+(?:{'|'.join(map(re.escape, _NOTES))}))(?![\w/])", re.IGNORECASE)
 
 
 def read_items(path: Path) -> Iterator[Item]:
     if path.is_dir():
-        passed_over: list[str] = []
-        yield from (
-            _markdown(file, file.relative_to(path).as_posix()) for file in _markdown_files(path, passed_over)
-        )
-        _tell(path, passed_over)
-    elif path.suffix.lower() in _MARKDOWN:
-        yield _markdown(path, path.name)
+        yield from _notes_in(path)
+    elif path.suffix.lower() in _NOTES:
+        item = _note(path, path.name)
+        _tell(path, [f"@{name} (another file)" for name in _references(item)])
+        yield _without_bare_references(item)
     else:
-        yield from _json_items(path)
+        yield from listed_items(path)
 
 
-def _markdown_files(folder: Path, passed_over: list[str]) -> Iterator[Path]:
+def _notes_in(folder: Path) -> Iterator[Item]:
+    passed_over: list[str] = []
+    files = list(_note_files(folder, passed_over))
+    seen = {file.resolve() for file in files}
+    root = folder.resolve()
+    for file in files:
+        try:
+            item = _note(file, file.relative_to(folder).as_posix())
+        except InputError as error:
+            # Any folder may hold a stray text file, and that must not keep its Markdown out.
+            if file.suffix.lower() in _MARKDOWN or not isinstance(error.__cause__, UnicodeError | None):
+                raise
+            passed_over.append(f"{file} (not UTF-8 text, or too long)")
+            continue
+        for name in _references(item):
+            target = Path(os.path.realpath(file.parent / name))
+            if not (
+                target.is_relative_to(root) and target.suffix.lower() in _NOTES and os.path.isfile(target)
+            ):
+                passed_over.append(f"@{name} (named in {item.name}, and not in this folder)")
+            elif target not in seen:
+                seen.add(target)
+                files.append(folder / target.relative_to(root))
+        yield _without_bare_references(item)
+    _tell(folder, passed_over)
+
+
+def _references(item: Item) -> list[str]:
+    return _REFERENCE.findall(_CODE.sub(" ", item.text)) if "@" in item.text else []
+
+
+def _without_bare_references(item: Item) -> Item:
+    """A note that only points to other files says nothing itself."""
+    return item if _REFERENCE.sub("", item.text).strip() else replace(item, text="")
+
+
+def _note_files(folder: Path, passed_over: list[str]) -> Iterator[Path]:
     """A link is not followed, since it could bring in a private file from outside the folder."""
     for entry in _entries(folder):
         if entry.is_symlink():
             passed_over.append(f"{entry} (a link)")
         elif entry.name.startswith("."):
-            if _holds(entry, "*.md"):
+            if _holds(entry, "*.md*"):
                 passed_over.append(f"{entry} (hidden)")
         elif entry.is_dir():
-            yield from _markdown_files(entry, passed_over)
-        elif entry.suffix.lower() in _MARKDOWN:
+            yield from _note_files(entry, passed_over)
+        elif entry.suffix.lower() in _NOTES:
             yield entry
         else:
-            passed_over.append(f"{entry} (not Markdown)")
+            passed_over.append(f"{entry} (not a note)")
 
 
 def _skill_files(folder: Path, passed_over: list[str], seen: set[Path]) -> Iterator[Path]:
@@ -137,56 +117,18 @@ def _holds(entry: Path, pattern: str) -> bool:
 
 
 def _tell(root: Path, passed_over: list[str]) -> None:
-    if passed_over:
-        more = f", and {len(passed_over) - _NAMED} more" if len(passed_over) > _NAMED else ""
-        named = ", ".join(one.removeprefix(f"{root}{os.sep}") for one in passed_over[:_NAMED])
-        log.warning(
-            printable(f"In {root} these were passed over: {named}{more}. To load one, name it itself.")
-        )
+    name_passed_over(
+        root, [one.removeprefix(f"{root}{os.sep}") for one in passed_over], "To load one, name it itself."
+    )
 
 
-def _json_items(path: Path) -> Iterator[Item]:
-    """JSON Lines, or one JSON array or object."""
+def _note(path: Path, name: str) -> Item:
     text = read_text(path)
-    saved = _saved(path)
-    if text.lstrip().startswith("[") or text.lstrip().partition("\n")[0].strip() == "{":
-        whole = _json(text, str(path), "Write one array of objects, or one object on each line")
-        listed = enumerate(whole if isinstance(whole, list) else [whole], 1)
-        found = [(f"{path}, item {n}", n, fields) for n, fields in listed]
-    else:
-        lines = ((f"{path}:{n}", n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
-        found = [
-            (where, n, _json(line, where, "Put one whole object on each line")) for where, n, line in lines
-        ]
-    for where, n, fields in found:
-        if (
-            not isinstance(fields, dict)
-            or not isinstance(fields.get("text"), str)
-            or not fields["text"].strip()
-        ):
-            raise InputError(f'{where} has no text. Write each line as {{"text": "..."}}.')
-        yield Item(where, path.name, fields["text"], fields, saved, path, n)
-
-
-def _json(text: str, where: str, remedy: str) -> Any:
-    try:
-        # Files that were joined end to end may each have begun with a byte order mark.
-        return json.loads(text.lstrip("\ufeff"), parse_float=Number)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{where} is not JSON ({error}). {remedy}.") from error
-
-
-def _markdown(path: Path, name: str) -> Item:
-    text = read_text(path)
-    fields, body = split_front_matter(text, str(path))
+    fields, body = split_front_matter(text, str(path)) if path.suffix.lower() in _MARKDOWN else ({}, text)
     if fields and not body.strip() and path.name.upper() != "SKILL.MD":
         log.warning(printable(f"{path} has front matter and no text, so it was passed over."))
     line = text.count("\n", 0, len(text) - len(body.lstrip())) + 1
-    return Item(str(path), name, body.strip(), fields, _saved(path), path, line, is_markdown=True)
-
-
-def _saved(path: Path) -> datetime:
-    return moment(path.stat().st_mtime)
+    return Item(str(path), name, body.strip(), fields, saved_at(path), path, line, is_a_note=True)
 
 
 def read_skills(folder: Path) -> Iterator[tuple[Item, Skill]]:
@@ -194,7 +136,7 @@ def read_skills(folder: Path) -> Iterator[tuple[Item, Skill]]:
         raise InputError(f"{folder} is not a folder. Name one that holds SKILL.md files.")
     passed_over: list[str] = []
     for file in _skill_files(folder, passed_over, set()):
-        item = _markdown(file, file.relative_to(folder).as_posix())
+        item = _note(file, file.relative_to(folder).as_posix())
         name = item.string("name") or file.resolve().parent.name
         description = item.string("description")
         if not description:

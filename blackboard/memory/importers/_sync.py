@@ -21,7 +21,7 @@ from .._endings import cascade
 from .._observations import Said, audit_entry, observation_of
 from .._policies import Progress
 from .._rows import columns_from_supports, origin_columns, origin_of, record_of, require
-from ._files import log
+from ._items import log
 
 _BATCH = 500
 
@@ -39,6 +39,8 @@ class Part:
     """For a section of a long file, all of that file's text."""
     dated: bool = False
     """Its file says when it was written."""
+    names: str = ""
+    """It is also found by these words. A change to them is no edit."""
     awaits_review: bool = False
     has_unknown_sources: bool = False
 
@@ -245,7 +247,12 @@ def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[Store
     note = {**part.shown, "words": part.words, "content": part.content, "files": {part.file: root}}
     if part.memory:
         note |= {"memory": part.memory}
+    if part.names:
+        note |= {"names": digest(part.names)[:8]}
     if row := known.unchanged(part):
+        if row.id not in known.placed and known.notes[row.id].get("names") != note.get("names"):
+            records.rewrite(tx, replace(require(tx, row.id), **_search_columns(part, row, row.hidden)))
+            known.note(row, names=note.get("names"))
         files = known.notes[row.id].get("files", {})
         if root == part.file and part.file in files:
             # It stays a part of its folder, so that deleting it from there is noticed.
@@ -259,18 +266,21 @@ def _observation(tx: Tx, known: _Known, part: Part, root: str, fresh: list[Store
         return replace(row, **origin_columns(supports, notes | {"part": known.notes[row.id]}))
     before = None if part.dated else known.first_said.get((part.said.source, part.words))
     row = observation_of(replace(part.said, at=moment(before)) if before else part.said, tx.now)
-    searched = [*(str(part.shown.get(name, "")) for name in ("title", "heading")), row.text]
     [support], _ = origin_of(row)
     if part.has_unknown_sources:
         support = replace(support, origins=[[UNKNOWN, 0, ""]])
-    # The words of a held memory must not be found through its evidence.
-    hidden = bool(part.claim and part.claim.held)
-    terms = indexed("\n".join(searched), row.scope, shelf_of(None, hidden))
-    columns = columns_from_supports([support], {"part": note}) | terms
+    # The words of a held or a personal memory must not be found through its evidence.
+    hidden = bool(part.claim and (part.claim.held or "learned_from" in part.claim.notes))
+    columns = columns_from_supports([support], {"part": note}) | _search_columns(part, row, hidden)
     fresh.append(row := replace(row, turn=known.next_turn(row.source), hidden=hidden, **columns))
     known.add(row, note)
     known.placed.add(row.id)
     return row
+
+
+def _search_columns(part: Part, row: StoredRecord, hidden: bool) -> dict[str, Any]:
+    searched = [part.names, *(str(part.shown.get(name, "")) for name in ("title", "heading")), row.text]
+    return dict(indexed("\n".join(searched), row.scope, shelf_of(None, hidden)))
 
 
 def _supersede(tx: Tx, rows: Sequence[StoredRecord], by: Principal, spare: Sequence[str] = ()) -> None:

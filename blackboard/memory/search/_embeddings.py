@@ -17,6 +17,7 @@ from .._policies import Progress
 
 log = logging.getLogger("blackboard.memory")
 
+Embed = Callable[[Sequence[str]], Any]
 _NONE = Totals(0, 0, 0)
 _BATCH = 64
 _WORTH_A_WARNING = 200
@@ -35,10 +36,11 @@ class _Known:
 
 
 class Embeddings:
-    def __init__(self, db: Database, model: str, embed: Callable[[Sequence[str]], Any]) -> None:
+    def __init__(self, db: Database, model: str, embed: Embed, embed_query: Embed | None) -> None:
         self._db = db
         self._model = model
-        self._function = embed
+        self._for_records = embed
+        self._for_queries = embed_query or embed
         self._known: dict[str, _Known] = {}
         self._lock = threading.Lock()
         self._size: int | None = None
@@ -75,7 +77,7 @@ class Embeddings:
         self, query: str, scopes: Sequence[str], where: Sequence[Where], limit: int, least: int
     ) -> dict[int, float]:
         """The cosine similarity of the nearest records, by their numbers. It is exact if `least` is set."""
-        [vector] = self._embed([query])
+        [vector] = self._embed(self._for_queries, [query])
         known = [self._caught_up(one) for one in scopes]
         with self._db.read() as tx:
             if not self._pgvector:
@@ -130,15 +132,16 @@ class Embeddings:
                 texts = vectors.texts_to_embed(tx, self._model, ids[start : start + _BATCH])
             if texts:
                 made = {
-                    id: one.tobytes() for id, one in zip(texts, self._embed([*texts.values()]), strict=True)
+                    id: one.tobytes()
+                    for id, one in zip(texts, self._embed(self._for_records, [*texts.values()]), strict=True)
                 }
                 with self._db.write(min(tenants) if len(tenants) == 1 else EVERYWHERE) as tx:
                     vectors.add(tx, self._model, made)
             if progress:
                 progress(min(start + _BATCH, len(ids)), len(ids))
 
-    def _embed(self, texts: list[str]) -> Any:
-        made = self._function(texts)
+    def _embed(self, function: Embed, texts: list[str]) -> Any:
+        made = function(texts)
         try:
             made = numpy.asarray(made, dtype="<f4")
         except (TypeError, ValueError):

@@ -42,7 +42,7 @@ class Search:
             raise InputError(
                 "There is no embedder. Pass Runtime(retrieval=local_models()), or set `embedder` in blackboard.toml."
             )
-        return Embeddings(self._db, self._models.name, self._models.embed)
+        return Embeddings(self._db, self._models.name, self._models.embed, self._models.embed_query)
 
     @property
     def has_models(self) -> bool:

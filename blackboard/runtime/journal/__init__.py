@@ -9,7 +9,7 @@ from ._parts import Effect, Granted, OpenStep
 from ._recorder import Recorder
 from ._run_sources import origins_so_far
 from ._spans import Span, spans
-from ._state import State
+from ._state import State, messages_shown
 from ._thread import Unfinished, end_stretch
 from ._tracebacks import describe_error, raised
 from ._unknown_outcomes import (
@@ -49,6 +49,7 @@ __all__ = [
     "is_held",
     "leave_line",
     "mark_of",
+    "messages_shown",
     "origins_so_far",
     "persistently",
     "raised",

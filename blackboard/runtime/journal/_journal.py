@@ -246,10 +246,14 @@ class Journal:
         else:
             self.write(lambda tx: list(map(self.add, rows)), even_if_stopped=even_if_stopped)
 
+    @property
+    def had_waited(self) -> bool:
+        return self._waited is not None
+
     def still_waiting(self) -> Ending | None:
         """How it stood before this resumption, if it waited then for something that it still waits for."""
         if self._waited and self._waited[1] == len(self.state.rows):
-            if self.read(lambda tx: requests.still_open(tx, run_id=self.run_id)):
+            if self.read(lambda tx: requests.holding_up(tx, self.run_id)):
                 return self._waited[0]
             return None
         return None
@@ -264,9 +268,17 @@ class Journal:
         )
 
     def finish(
-        self, ending: Ending, also: Callable[[Tx, Ending], None] | None = None, *, paused: bool = False
+        self,
+        ending: Ending,
+        also: Callable[[Tx, Ending], None] | None = None,
+        *,
+        paused: bool = False,
+        last: Callable[[Tx], None] | None = None,
     ) -> Waiting[Ending]:
-        """Give up the lease. A stop by someone else stands over any other ending."""
+        """Give up the lease. A stop by someone else stands over any other ending.
+
+        `also` is called in the same transaction. So is `last`, once the run has its status, and under every lock.
+        """
         if self.shared_commits and self.shared_commits.is_worthwhile and not (also or paused):
             write = RunWrite(self.run_id, self.epoch, ending=(ending.status.value, ending.reason))
             if (yield from self.shared_commits.commit(write)):
@@ -277,9 +289,11 @@ class Journal:
             if also:
                 also(tx, final)
             batches.give_up(tx, [self.run_id], final.status.value, final.reason, kept=not paused)
+            if last:
+                last(tx)
             return final
 
-        return self.write(change, audited=also is not None, even_if_stopped=True)
+        return self.write(change, audited=also is not None, even_if_stopped=True, everywhere=last is not None)
 
     def release(self, *, paused: bool = False) -> None:
         """After an error. If this fails too, the lease runs out by itself."""

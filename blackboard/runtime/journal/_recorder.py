@@ -47,7 +47,9 @@ class Recorder:
         self._world = world
 
     def view(self, call: Call | None = None) -> View:
-        return View(self.journal.scope, self._root_id, call.node if call else None)
+        requester = self._state.requester
+        asker = requester.name if requester else None
+        return View(self.journal.scope, self._root_id, call.node if call else None, asker=asker)
 
     def transaction(
         self, call: Call, change: Callable[[Tx], T], *, audited: bool = True, **options: bool
@@ -421,7 +423,7 @@ class Recorder:
     def drop_open_step(self) -> None:
         def change(tx: Tx) -> None:
             batches.stop_children(tx, [self.journal.run_id])
-            for request in requests.still_open(tx, run_id=self._root_id):
+            for request in requests.holding_up(tx, self._root_id):
                 if request.kind != "outcome":
                     gate.close(tx, request.id, "withdrawn")
             self.journal.add(rows.Dropped())

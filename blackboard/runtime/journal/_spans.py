@@ -10,6 +10,7 @@ from ._state import State
 
 R = TypeVar("R")
 _ABOUT_THE_RUN = (
+    rows.Studied,
     rows.Started,
     rows.OutOfBudget,
     rows.Rebudgeted,

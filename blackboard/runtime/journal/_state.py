@@ -41,6 +41,7 @@ class State:
         self.sources: dict[str, list[Origin]] = {}
         """By node, the results, attachments and answers that it took in itself."""
         self.has_a_no = False
+        self.studied: list[rows.Studied] = []
         self.idle_rules: dict[str, str] = {}
         self.effects: dict[tuple[str, int], Effect] = {}
         """By node and item."""
@@ -142,6 +143,9 @@ class State:
             case rows.ModelCall():
                 self.called_a_model.add(row.of or row.node)
                 self._spend(row.step, row.usage)
+            case rows.Studied():
+                self.studied.append(row)
+                self._spend("learn", row.usage)
             case rows.Lapsed():
                 self._lapsed(row)
             case rows.WayRound():
@@ -415,3 +419,8 @@ class State:
             self.plan.popleft()
         else:
             self.plan.clear()
+
+
+def messages_shown(studied: Sequence[rows.Studied]) -> list[str]:
+    """A run shows only what was learned from its own requester."""
+    return [row.message for row in studied if row.is_its_requesters]

@@ -396,6 +396,14 @@ class ModelCall(_Base, stored_as="call"):
     """The framework made it, and not the step."""
 
 
+class Studied(_Base, stored_as="studied"):
+    """The run has tried to learn from a message. What came of it is kept on the message."""
+
+    message: str
+    is_its_requesters: bool
+    usage: Sequence[Any] = ()
+
+
 class Carried(_Base, stored_as="carried"):
     """The rows after it are the progress that this step made in an earlier run."""
 
@@ -582,6 +590,7 @@ Row: TypeAlias = (
     | Item
     | Raised
     | Carried
+    | Studied
     | Round
     | ModelCall
     | Lapsed

@@ -110,6 +110,8 @@ def pass_gate(rt: StepRuntime, invocation: Invocation) -> Waiting[Barred | Parke
     if rt.state.open is None:
         rt.recorder.open(invocation.call)
     while True:
+        if invocation.call.spec.effect:
+            yield from rt.learning.catch_up()
         admission = _Admission(rt, invocation)
         if parked := (yield from admission.consult_guards()):
             return Parked(parked)
@@ -201,6 +203,8 @@ class _Admission:
 
     def settle(self, tx: Tx) -> Barred | Parked | None:
         spec = self._call.spec
+        if spec.effect and self._rt.learning.is_behind(tx):
+            raise _Outdated
         answers = self._answers(tx)
         taken_back = any(answer.revoked for answer in answers) and not self._may_have_happened
         if taken_back and isinstance(spec, ActionSpec) and spec.confirm:

@@ -62,7 +62,7 @@ def _in_doubt(rt: StepRuntime, call: Call[PromotionSpec], key: str | None, tx: T
         types=matching({"type": call.spec.candidate.cls})["types"], min_giver=int(Authority.MEMBER)
     )
     floor = floor_for_rules(call.spec, rt.floor(call))
-    rules = rules_among(tx, rt.journal.scope, of_its_class, floor, rt.root_id)
+    rules = rules_among(tx, rt.journal.scope, of_its_class, floor, rt.recorder.view())
     return [
         rule for rule in rules if rule.doubt and (key in (None, rule.row.key) or rule.row.state == "erased")
     ]

@@ -11,6 +11,7 @@ from ...memory._claims import Claim
 from .._calls import Call, Result
 from .._events import Event, StepEnded
 from .._host import Host
+from .._learning import Learning
 from .._outcomes import Ending, Meter, Status, Waiting
 from .._plans import Planner
 from .._snapshot import Snapshot
@@ -28,6 +29,7 @@ class StepRuntime:
     recorder: Recorder
     ledger: Ledger
     tasks: Tasks
+    learning: Learning
     meter: Meter
     root_id: str
     feeds_effect: bool

@@ -79,6 +79,7 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
     precedents = Precedents(
         prohibited=banned.prohibited,
         doubts=list(dict.fromkeys([*found.doubts, *banned.doubts, *unreadable_rules(rt, tx, spec)])),
+        unlearned=rt.learning.failures(tx) if spec.effect else [],
         nos=nos,
         repeats=repeats,
         objections=objections_behind(rt, call) if spec.effect else [],
@@ -99,7 +100,8 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
         weak,
         rt.host.world.precedents(invocation.item, precedents),
     )
-    return Dossier(proposed, gate.weakest(sources), [*people, *(one.rule for one in rules)])
+    messages = (one.message for one in precedents.unlearned)
+    return Dossier(proposed, gate.weakest(sources), [*people, *(one.rule for one in rules), *messages])
 
 
 def _telling_values(arguments: Mapping[str, Any]) -> Iterator[str]:

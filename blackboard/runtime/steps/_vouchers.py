@@ -11,6 +11,7 @@ from ... import gate
 from ...actions import Graph, Kind, Spec
 from ...board import Authority, Entry, Origin, marked_values, result_kind, visible_from
 from ...gate import MarkedValue, Passed, Place, Returned, Source
+from ...memory._proposals import quotes_of
 from ...memory._results import words_in, words_of
 from ...memory._rows import is_live, origin_of
 from ...memory._sources import is_model_written
@@ -18,6 +19,7 @@ from ...memory._threads import source_of
 from ...store import Tx, Where, journal, ledger, records, runs
 from ...store.journal import StoredRow
 from ...store.ledger import LedgerEntry
+from ...store.records import StoredRecord
 from ..journal import State, read_state, rows
 
 _OWN_WORDS = "the requester's own words"
@@ -90,6 +92,8 @@ class Vouchers:
             said = Where(source=reply.source, scope=reply.scope, role="user", up_to=int(reply.seq))
             read += records.find(self.tx, said, {"holding_text": value})
         for row in read:
+            if requester and row.learned_from == requester.name and self._quotes(row, value):
+                return _OWN_WORDS, row.id
             is_own_turn = requester and row.role == "user" and row.speaker == requester.name
             usable = (
                 is_live(row, self.tx.now)
@@ -99,6 +103,15 @@ class Vouchers:
             if usable and gate.names(value, words_of(self.tx, row)) and self._meets_the_floor([row.id]):
                 return gate.name_of_source(row), row.id
         return None
+
+    def _quotes(self, learned: StoredRecord, value: str) -> bool:
+        """A model chose where the quote starts and ends, so the message itself must have the value whole."""
+        if not (is_live(learned, self.tx.now) and gate.names(value, quotes_of(learned))) or self._was_denied(
+            value
+        ):
+            return False
+        said = records.load(self.tx, origin_of(learned)[0][0].cited).values()
+        return any(gate.names(value, words_of(self.tx, row)) for row in said)
 
     def _on_the_board(self, value: str) -> tuple[str, str | None] | None:
         todo = list(self.entries)

@@ -1,0 +1,88 @@
+import pytest
+
+from blackboard import AuthorityError, ModelError, Status
+from tests.learning.pupil import ANN, BOB, GUEST, ban, call, forget
+from tests.support import eventually
+
+NEVER = ban("Never mail the press", to="*@press.example")
+MAIL = call("send", to="desk@press.example")
+
+
+def test_a_rule_binds_the_turn_that_gave_it_even_if_the_learner_is_slow(talk):
+    talk.lessons["Never mail the press"] = lambda: eventually(lambda: talk.model.requests, 10) and [NEVER]
+    run = talk.say("Never mail the press", replies=[MAIL])
+    assert (run.status, talk.made.sent) == (Status.DONE, [])
+    assert run.learned.uncovered == ("post",)
+
+
+def test_a_members_rule_binds_everyone_and_a_guests_only_themself(talk):
+    talk.say("Never post", ban("Never post", "post"), by=GUEST, thread="1")
+    talk.say("Go", by=GUEST, thread="2", replies=[call("post", text="guest")])
+    talk.say("Go", thread="3", replies=[call("post", text="ann")])
+    talk.say("Never mail the press", NEVER, by=BOB, thread="4")
+    talk.say("Go", thread="5", replies=[MAIL])
+    assert talk.made.sent == ["ann"]
+
+
+def test_an_effect_asks_if_learning_has_failed(talk):
+    talk.lessons["Never mail the press"] = ModelError("it is down")
+    talk.say("Never mail the press")
+    run = talk.say("Go", replies=[MAIL])
+    [request] = talk.rt.pending()
+    assert (run.status, talk.made.sent) == (Status.WAITING, [])
+    assert "Never mail the press" in request.question
+
+
+def test_a_rule_that_is_learned_while_its_call_waits_refuses_it(talk):
+    talk.lessons["Never mail the press"] = ModelError("it is down")
+    run = talk.say("Never mail the press", replies=[MAIL])
+    talk.lessons["Never mail the press"] = [NEVER]
+    talk.rt.decide(talk.rt.pending()[0].id, by=ANN, approve=True)
+    assert talk.rt.resume(talk.agent, run.id).status is Status.DONE
+    assert talk.made.sent == []
+
+
+@pytest.mark.parametrize("approve", [True, False])
+@pytest.mark.parametrize(
+    "change",
+    [forget("ban", quote="that rule"), ban("that rule", to="tabloid@press.example")],
+    ids=["lift", "narrow"],
+)
+def test_a_rule_ends_by_chat_only_once_its_giver_confirms(talk, change, approve):
+    talk.say("Never mail the press", NEVER)
+    run = talk.say("Change that rule", change, replies=[MAIL])
+    assert (run.status, talk.made.sent) == (Status.DONE, [])
+    [request] = run.learned.requests
+    with pytest.raises(AuthorityError):
+        talk.rt.decide(request, by=BOB, approve=True)
+    talk.rt.decide(request, by=ANN, approve=approve)
+    assert talk.say("Go", thread="2", replies=[MAIL]).status is Status.DONE
+    assert talk.made.sent == ["desk@press.example"] * approve
+
+
+def test_a_wider_rule_asks_nobody(talk):
+    talk.say("Never mail the press", NEVER)
+    assert not talk.say("Never mail", ban("Never mail")).learned.requests
+
+
+def test_nobody_else_can_lift_it_by_chat(talk):
+    talk.say("Never mail the press", NEVER, by=BOB)
+    assert not talk.say("Drop that rule", forget("ban", quote="that rule"), by=GUEST).learned.requests
+
+
+def test_a_rule_for_no_known_tool_is_reported(talk):
+    lesson = talk.say("Never fax", ban("Never fax", "fax")).learned
+    assert not lesson.added
+    assert "forbids nothing" in lesson.dropped[0]
+
+
+def test_its_giver_can_undo_it_and_an_erased_one_is_in_doubt(talk):
+    [rule] = talk.say("Never mail the press", NEVER).learned.added
+    with pytest.raises(AuthorityError):
+        talk.rt.memory.undo(rule, by=BOB)
+    talk.rt.memory.undo(rule, by=ANN)
+    assert talk.say("Go", thread="2", replies=[MAIL]).status is Status.DONE
+    [rule] = talk.say("Never post", ban("Never post", "post")).learned.added
+    talk.rt.erase(record=rule.id, by=ANN)
+    assert talk.say("Go", thread="3", replies=[call("post", text="x")]).status is Status.WAITING
+    assert talk.made.sent == ["desk@press.example"]
