@@ -83,10 +83,10 @@ def forget(
     blanker = Blanker(versions, kept)
     if dry_run:
         return replace(reach, finished=tuple(sorted({*readers, *reach.finished} - {*reach.stopped})))
-    leave_marks(tx, versions)
     ending.carry_out(tx, reach, "a memory that it relied on was erased")
     records.delete(tx, ids)
     unlink(tx, ids)
+    leave_marks(tx, versions)
     for one in (one for one in others if one.id not in ids):
         _blank_record(tx, one.id, blanker, whole=one.type is None or one.id in ended)
     stopped = [run for run in readers if _blank_run(tx, run, blanker, run in spare)]

@@ -47,7 +47,7 @@ def test_the_learner_sees_only_its_speakers_own_words(talk):
     request = talk.learner.requests[-1]
     seen = request.system + request.text
     assert "My earlier words" in seen
-    assert "send(to, body)" in seen
+    assert "send(body, to)" in seen
     for foreign in ("secret", "boat", "thief", "A reply", "attachment", "named.txt", "quoted line", "fenced"):
         assert foreign not in seen
 
