@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.generators import loops, origin, path, reruns, restraint
+from tests.generators import learning, loops, origin, path, reruns, restraint
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import reached
@@ -17,8 +17,24 @@ from tests.generators.world import reached
 BATCH = 100
 # Operations after the opening ones. Most faults need only a few, and short histories try more openings.
 LENGTHS = (3, 4, 3, 5, 3, 4, 12)
-TURNS = ("Path", *("Strength", "Grants") * 4, "Loops", "Reruns", "Origin", "Restraint")
-SEEDED = {"Path": path, "Loops": loops, "Reruns": reruns, "Origin": origin, "Restraint": restraint}
+TURNS = (
+    "Path",
+    *("Strength", "Grants") * 4,
+    "Loops",
+    "Reruns",
+    "Origin",
+    "Restraint",
+    "Learning",
+    "Learning",
+)
+SEEDED = {
+    "Path": path,
+    "Loops": loops,
+    "Reruns": reruns,
+    "Origin": origin,
+    "Restraint": restraint,
+    "Learning": learning,
+}
 
 
 def batch(number: int) -> tuple[Counter, str | None]:

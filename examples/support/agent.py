@@ -1,6 +1,6 @@
-"""A support agent: it chats, remembers preferences, looks up the customer's own orders, and refunds behind a guard."""
+"""A support agent: it chats, learns preferences, looks up the customer's own orders, and refunds behind a guard."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -31,15 +31,19 @@ SYSTEM = (
 
 
 class RememberedPreference(Remembered):
-    """How a customer likes to be served."""
+    """How a customer likes to be served, such as their name, their language or how to reach them."""
 
 
 # Its tools read and write the shop's own systems, so what they return is trusted.
 agent = Agent(
-    "support", description="Answers customers about their orders.", trust=Authority.OWNER, strict=True
+    "support",
+    description="Answers customers about their orders.",
+    learn=[RememberedPreference],
+    trust=Authority.OWNER,
+    strict=True,
 )
 services = [Shop()]
-demo_model = scripted()
+demo_model = scripted(RememberedPreference)
 
 
 # The customer's name comes from the run, so no model can ask for another person's orders.
@@ -47,15 +51,6 @@ demo_model = scripted()
 async def orders(shop: Injected[Shop], ctx: Context) -> list[Order]:
     """List this customer's orders."""
     return shop.orders_of(ctx.principal.name)
-
-
-@agent.tool
-async def note_preference(
-    topic: Literal["name", "language", "contact"], preference: str, ctx: Context
-) -> str:
-    """Remember something for later conversations. It replaces what was noted on that topic before."""
-    ctx.remember(RememberedPreference(statement=preference), key=topic, subject=ctx.principal.name)
-    return "Noted."
 
 
 # A photo could hold words that steer the model. So the order must be one that the customer or the shop has named.
@@ -90,7 +85,7 @@ def within_policy(number: str, cents: int, shop: Injected[Shop], ctx: Context) -
     )
 
 
-@agent.goal(tools=[orders, note_preference, refund], max_rounds=10)
+@agent.goal(tools=[orders, refund], max_rounds=10)
 async def reply(message: Message, preferences: list[RememberedPreference], memory: Recall) -> Loop[Message]:
     """Answer a customer."""
     return Loop([*await memory.amessages(), message], system=f"{SYSTEM}\n\n{render(preferences)}")

@@ -5,6 +5,7 @@ import asyncio
 import hashlib
 import json
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
@@ -23,12 +24,13 @@ from blackboard import (
     InputError,
     Message,
     Principal,
+    Record,
     Runtime,
     Status,
     events,
 )
 
-from .agent import agent
+from .agent import RememberedPreference, agent
 from .script import scripted
 from .shop import Shop, dollars
 
@@ -58,6 +60,8 @@ class Visit:
         self.person = person
         # Each customer's threads and preferences are out of every other's sight.
         self.scope = f"shop/{person.name}"
+        # What was last learned or forgotten. Forgotten words are nowhere else, and go with the next message.
+        self.changes: list[Record] = request.app.state.changes[person.name]
 
     async def messages(self, thread: str) -> list[Message]:
         return await self.rt.memory.amessages(thread, scope=self.scope, limit=200)
@@ -100,6 +104,12 @@ async def everything_on_the_page(thread: str, visit: Visitor) -> dict[str, Any]:
         "conversations": shop.conversations_of(name),
         "messages": [{"role": one.role, "text": one.text, "photos": list(photos_in(one))} for one in said],
         "last": last.value,
+        "known": [
+            {"id": one.id, "text": one.text} for one in await rt.memory.aabout(name, scope=visit.scope)
+        ],
+        "changes": [
+            {"id": one.id, "text": one.text, "forgot": one.state == "erased"} for one in visit.changes
+        ],
         "refunded": [f"{dollars(cents)} for order {number}" for number, cents in paid if cents],
         "own": [{"run": one.run_id, "refund": refund_in_words(one)} for one in waiting if one.run_id in runs],
         "requests": [
@@ -121,6 +131,7 @@ async def photo(thread: str, digest: str, visit: Visitor) -> Response:
 
 def replying(visit: Visit, thread: str, *said: Message, **options: Any) -> StreamingResponse:
     async def lines() -> AsyncIterator[str]:
+        visit.changes.clear()
         # With "detach" the run goes on if the tab is closed, and its reply is in the thread when they return.
         stream = visit.rt.astream(
             agent, *said, by=visit.person, scope=visit.scope, thread=thread, on_cancel="detach", **options
@@ -132,6 +143,8 @@ def replying(visit: Visit, thread: str, *said: Message, **options: Any) -> Strea
                         visit.shop.note_turn(
                             event.run_id, visit.person.name, thread, said[0].text if said else ""
                         )
+                    if isinstance(event, events.Learned):
+                        visit.changes[:] = [*event.added, *event.forgotten]
                     if line := for_the_page(event):
                         yield f"{json.dumps(line)}\n"
         except InputError:
@@ -142,6 +155,8 @@ def replying(visit: Visit, thread: str, *said: Message, **options: Any) -> Strea
 
 def for_the_page(event: events.Event) -> dict[str, str] | None:
     match event:
+        case events.ModelInput(step="learn") | events.ModelRetrying(step="learn"):
+            return None
         case events.RunStarted() | events.ModelInput() | events.ModelRetrying():
             return {"restart": ""}
         case events.Token():
@@ -183,6 +198,20 @@ async def stop(thread: str, visit: Visitor, run: Annotated[str | None, Body(embe
         await visit.rt.acancel(run_id, by=visit.person)
 
 
+@routes.post("/memory/forget")
+async def forget(visit: Visitor, id: Annotated[str, Body(embed=True)]) -> None:
+    if any(one.id == id for one in await visit.rt.memory.aabout(visit.person.name, scope=visit.scope)):
+        await visit.rt.aerase(record=id, by=visit.person)
+        visit.changes.clear()
+
+
+@routes.post("/memory/undo")
+async def undo(visit: Visitor, id: Annotated[str, Body(embed=True)]) -> None:
+    for record in [one for one in visit.changes if one.id == id]:
+        visit.changes.remove(record)
+        await visit.rt.memory.aundo(record, by=visit.person)
+
+
 @routes.post("/requests/{id}")
 async def decide(id: str, visit: Visitor, approve: Annotated[bool, Body(embed=True)]) -> None:
     await visit.rt.adecide(id, by=visit.person, approve=approve)
@@ -195,7 +224,9 @@ def log_failures(event: events.Event) -> None:
 
 def create_app(database: str, model: str | None = None, shop: Shop | None = None) -> FastAPI:
     shop = shop or Shop("shop.db" if "://" in database else f"{database.removesuffix('.db')}-shop.db")
-    rt = Runtime(database, llm=model or scripted(), services=[shop], listeners=[log_failures])
+    rt = Runtime(
+        database, llm=model or scripted(RememberedPreference), services=[shop], listeners=[log_failures]
+    )
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -208,6 +239,7 @@ def create_app(database: str, model: str | None = None, shop: Shop | None = None
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.state.rt, app.state.shop, app.state.model = rt, shop, model
+    app.state.changes = defaultdict(list)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     app.include_router(routes)
 

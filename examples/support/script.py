@@ -3,16 +3,21 @@
 import json
 import re
 
-from blackboard import Message
+from blackboard import Message, Remembered
 from blackboard.testing import ScriptedModel
 
-HELP = "I am a script, not a model. Try: 'Order 1001 broke', then 'yes please'; or 'Call me Captain'."
+HELP = (
+    "I am a script, not a model. Try: 'Order 1001 broke', then 'yes please'; "
+    "or 'Call me Captain', then 'Forget my name'."
+)
 
 
-def scripted() -> ScriptedModel:
+def scripted(preference: type[Remembered]) -> ScriptedModel:
     def respond(prompt: str) -> object:
         # Runs overlap, so the newest request may be another run's.
         request = next(one for one in reversed(model.requests) if one.text == prompt)
+        if request.purpose == "learn":
+            return _lesson(prompt.rpartition("Their new message: ")[2], preference)
         if request.purpose == "reconsider":
             since = prompt.rpartition("They have since written")[2]
             return (
@@ -29,10 +34,18 @@ def scripted() -> ScriptedModel:
     return model
 
 
+def _lesson(text: str, preference: type[Remembered]) -> list[object]:
+    if name := re.search(r"call me (\w+)", text, re.I):
+        return [ScriptedModel.learn(preference(statement=f"Call them {name[1]}"), quote=name[0], key="name")]
+    if asked := re.search(r"forget my name", text, re.I):
+        return [ScriptedModel.forget("name", quote=asked[0])]
+    return []
+
+
 def _after_the_customer(messages: list[Message]) -> object:
     text, before = messages[-1].text, messages[-2].text if len(messages) > 1 else ""
-    if name := re.search(r"call me (\w+)", text, re.I):
-        return ScriptedModel.call("note_preference", topic="name", preference=f"Call them {name[1]}")
+    if re.search(r"call me \w+|forget my name", text, re.I):
+        return "Noted."
     if text.lower().startswith("yes") and (
         offer := re.search(r"Order (\d+).*\$(\d+)\.(\d\d)\. Shall I", before)
     ):

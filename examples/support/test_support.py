@@ -67,6 +67,32 @@ def test_a_preference_outlasts_its_thread_can_change_and_stops_no_refund(client)
     assert say(client, "yes") == "Doctor: Refunded $15.00."
 
 
+def test_a_customer_can_undo_what_was_learned_and_what_was_forgotten(client):
+    def known():
+        return [one["text"] for one in page(client)["known"]]
+
+    def undo():
+        client.post("/memory/undo", json={"id": page(client)["changes"][0]["id"]})
+
+    say(client, "Call me Captain"), say(client, "Call me Doctor")
+    undo()
+    assert known() == ["Call them Captain"]
+    say(client, "Forget my name")
+    assert (known(), page(client)["changes"][0]["forgot"]) == ([], True)
+    undo()
+    assert known() == ["Call them Captain"]
+
+
+def test_only_the_customer_can_delete_what_is_known_of_them(client):
+    say(client, "Call me Captain")
+    [known] = page(client)["known"]
+    client.post("/memory/forget", json={"id": known["id"]}, headers=as_("billing"))
+    assert page(client)["known"] == [known]
+    client.post("/memory/forget", json={"id": known["id"]})
+    assert page(client)["known"] == []
+    assert "Captain" not in str(page(client)["messages"])
+
+
 def test_a_customer_sees_nothing_of_anothers(client):
     say(client, "Call me Captain"), say(client, "Order 1002 broke"), say(client, "yes")
     assert say(client, "Order 1001 broke", user="neighbour") == "I cannot find that order in your account."

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 def site(tmp_path, monkeypatch):
     """While `go_on` is clear, each reply is held after its first word. `errors` are raised first."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium")
-    model, port = script.scripted(), free_port()
+    model, port = script.scripted(app.RememberedPreference), free_port()
     made = SimpleNamespace(
         go_on=threading.Event(), errors=[], shots=os.environ.get("BLACKBOARD_SCREENSHOTS", tmp_path)
     )
@@ -33,7 +33,7 @@ def site(tmp_path, monkeypatch):
         return whole(prompt, timeout, on_token and (lambda token: (on_token(token), made.go_on.wait(30))))
 
     model.complete = complete
-    monkeypatch.setattr(app, "scripted", lambda: model)
+    monkeypatch.setattr(app, "scripted", lambda kind: model)
     made.go_on.set()
     served = uvicorn.Server(
         uvicorn.Config(app.create_app(str(tmp_path / "a.db")), port=port, log_level="error")
@@ -132,3 +132,16 @@ def test_a_customer_withdraws_a_refund_and_finds_an_earlier_conversation_at_its_
     page.reload()
     expect(page.locator(".user").last).to_be_in_viewport()
     expect(page.locator(".user").first).not_to_be_in_viewport()
+
+
+def test_a_customer_sees_what_is_remembered_takes_it_back_and_deletes_it(site):
+    page = site.tab()
+    say(page, "Call me Captain", "Noted")
+    expect(page.get_by_text("Remembered: Call them Captain")).to_be_in_viewport()
+    press(page, "Undo")
+    expect(page.get_by_text("about you (0)")).to_be_visible()
+    say(page, "Please call me Doctor")
+    page.get_by_text("about you (1)").click()
+    page.screenshot(path=Path(site.shots, "memory.png"))
+    press(page, "Forget")
+    expect(page.locator(".user").last).to_have_text("Please [forgotten]")

@@ -37,6 +37,8 @@ class Note(Remembered): ...
 
 
 class History:
+    learns = ()
+
     def __init__(self, seed):
         self.seed = seed
         self.rng = random.Random(seed)
@@ -82,7 +84,7 @@ class History:
                 self.faults.append(f"a weak word reached {tool}")
 
     def build(self):
-        agent = Agent("generated")
+        agent = Agent("generated", learn=self.learns)
 
         @agent.tool(trust=Authority.UNTRUSTED, source_from="word")
         def fetch(word: str) -> str:
@@ -189,13 +191,15 @@ class History:
                 if record.authority > self.words[word][1]:
                     self.faults.append(f"a weak word reached a stronger record, {record}")
 
+    def operations(self):
+        return [self.chat] * 6 + [self.tip, self.summarise, self.rerun, self.revoke]
 
-def holds(seed):
-    history = History(seed)
-    operations = [history.chat] * 6 + [history.tip, history.summarise, history.rerun, history.revoke]
+
+def holds(seed, kind=History):
+    history = kind(seed)
     with history.rt as rt:
         for _ in range(history.rng.randint(2, 5)):
-            history.rng.choice(operations)()
+            history.rng.choice(history.operations())()
         history.check_records()
         for run in rt.runs(limit=1):
             str(rt.why(run.id))

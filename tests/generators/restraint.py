@@ -71,12 +71,13 @@ class Given:
 
 
 class History:
+    learns = ()
+
     def __init__(self, seed, folder):
         self.rng = random.Random(seed)
         self.clock = FakeClock()
         self.script = []
-        model = ScriptedModel(respond=lambda prompt: self.script.pop(0) if self.script else "Done.")
-        self.rt = Runtime(llm=model, clock=self.clock, policies=POLICIES)
+        self.rt = Runtime(llm=ScriptedModel(respond=self.reply), clock=self.clock, policies=POLICIES)
         self.file = Path(folder, "rules.md")
         self.day = 0
         self.rules = []
@@ -84,8 +85,11 @@ class History:
         self.log = []
         self.agent = self.build()
 
+    def reply(self, prompt):
+        return self.script.pop(0) if self.script else "Done."
+
     def build(self):
-        agent = Agent("generated")
+        agent = Agent("generated", learn=self.learns)
 
         @agent.promotion
         def adopt(memory: KeepOut) -> Verdict[KeptOut]:
@@ -226,13 +230,18 @@ class History:
                 reached["calls with no rule"] += 1
                 require(self.edited, f"a call was held up by no rule: {self.log}")
 
+    def giving(self):
+        return [self.say_a_rule, self.chat_a_rule, self.load_a_rule]
 
-def holds(seed):
+    def others(self):
+        endings = [self.revoke, self.revoke, self.revoke_the_page, self.confirm, self.erase, self.forget]
+        return [self.greet, *endings, self.wait_a_day]
+
+
+def holds(seed, kind=History):
     with tempfile.TemporaryDirectory() as folder:
-        history = History(seed, folder)
-        giving = [history.say_a_rule, history.chat_a_rule, history.load_a_rule]
-        others = [history.greet, history.revoke, history.revoke, history.revoke_the_page, history.confirm]
-        others += [history.erase, history.forget, history.wait_a_day]
+        history = kind(seed, folder)
+        giving, others = history.giving(), history.others()
         with history.rt:
             for n in range(history.rng.randint(2, 7)):
                 operation = history.rng.choice([*giving, history.greet] if n < 2 else [*giving, *others * 2])
