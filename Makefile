@@ -3,13 +3,16 @@ BIN := .venv/bin
 EXTRAS := console,embeddings,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-chat bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
+.PHONY: demo assistant coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-chat bench-learning bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
 
-coding incident research: .venv/.examples
+incident research: .venv/.examples
 	@$(BIN)/python -m examples.$@.demo
+
+assistant coding: .venv/.examples
+	@$(BIN)/python -m examples.$@.demo $(if $(MODEL),--model '$(MODEL)')
 
 support: .venv/.console
 	@$(BIN)/python -m examples.support.app
@@ -52,7 +55,7 @@ bench-authority: .venv/.examples
 	$(BIN)/python -m benchmarks.authority
 	$(BIN)/python -m benchmarks.asks
 
-bench-backtest bench-review bench-storage: .venv/.examples
+bench-backtest bench-learning bench-review bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 bench-loops bench-recall bench-search bench-temporal: .venv/.dev

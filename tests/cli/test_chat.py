@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from blackboard.cli import main
+from blackboard.cli._new import new
 
 RUNNER = """
 from blackboard import Agent, Escalate, Loop, Message
@@ -81,3 +82,71 @@ def test_rules_and_standing_yeses_are_given_listed_and_lifted_in_a_chat(chat, tm
     shown = chat(*lifts, "/lift nothing", "/rules", "/standing", agent=str(file))
     assert "There are no rules." in shown
     assert "No yes is standing." in shown
+
+
+@pytest.fixture
+def learner(chat, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    new(str(folder := tmp_path / "helper"), chat=True)
+    file = (folder / "agent.py").rename(folder / f"{tmp_path.name}.py")
+    return lambda *lines: chat(*lines, agent=str(file))
+
+
+def test_a_chat_shows_what_it_learns_and_takes_a_correction_back(learner):
+    shown = learner("I live in Leeds", "I live in York", "/undo", "Where do I live?")
+    assert "* Learned: Lives in York (in place of: Lives in Leeds)" in shown
+    assert "I know this: Lives in Leeds." in shown
+
+
+def test_what_was_forgotten_in_a_chat_can_be_brought_back_there(learner):
+    shown = learner("I live in Leeds", "Forget where I live", "/memory", "/undo", "Where do I live?")
+    assert "* Forgot: Lives in Leeds" in shown
+    assert "Nothing has been learned from you." in shown
+    assert "I know this: Lives in Leeds." in shown
+
+
+def test_a_person_lists_and_erases_what_is_known_of_them(learner):
+    id = re.search(r"(mem_\w+)  Lives in Leeds", learner("I live in Leeds", "/memory"))[1]
+    assert "Say what to erase" in learner("/forget mem_0")
+    assert "Forgot: Lives in Leeds" in learner(f"/forget {id}")
+    assert "Nothing has been learned from you." in learner("/memory")
+
+
+def test_a_rule_that_a_person_erases_holds_no_call_up(learner):
+    shown = learner("Never write to a@example.com", "mail a@example.com", "/memory")
+    assert "has forbidden it" in shown
+    id = re.search(r"(mem_\w+)  Never", shown)[1]
+    assert "Sent." in learner(f"/forget {id}", "mail a@example.com")
+
+
+LIFTER = """
+from blackboard import Agent, Loop, Message
+from blackboard.memory import Prohibition
+from blackboard.testing import ScriptedModel
+
+agent = Agent("lifter", learn=[Prohibition])
+
+def respond(prompt):
+    if "new message" not in prompt:
+        return "Fine."
+    if prompt.endswith('"Lift it"'):
+        return [ScriptedModel.forget("rule", quote="Lift it")]
+    return [ScriptedModel.learn(Prohibition(statement="Never run", tool="run"), quote="Never run", key="rule")]
+
+demo_model = ScriptedModel(respond=respond)
+
+@agent.tool(effect=True)
+def run() -> None: ...
+
+@agent.goal(tools=[run])
+def reply(message: Message) -> Loop[Message]:
+    return Loop(message)
+"""
+
+
+@pytest.mark.parametrize(("answer", "holds"), [("yes", False), ("no", True), ("later", True)])
+def test_a_chat_asks_before_it_lifts_a_rule(chat, tmp_path, monkeypatch, answer, holds):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    (file := tmp_path / f"lifter_{answer}.py").write_text(LIFTER)
+    assert "Lift this rule? 'Never run'" in chat("Never run", "Lift it", answer, agent=str(file))
+    assert ("There are no rules" not in chat("/rules", agent=str(file))) == holds

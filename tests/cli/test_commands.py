@@ -99,6 +99,12 @@ def test_each_status_has_its_exit_code_and_json_stays_clean(cli, shop):
     assert [run["status"] for run in cli("runs", "--json")] == ["STOPPED", "STUCK", "FAILED", "DONE"]
 
 
+def test_one_memory_is_erased_and_the_rest_of_what_its_speaker_said_stays(cli, shop):
+    memo = limit(cli, shop, "--as", "ops")
+    assert cli("erase", "--record", memo["id"], "--json")["records"] == [memo["id"]]
+    assert len(cli("erase", "ops", "--json")["records"]) == 1
+
+
 def test_a_request_is_approved_explained_revoked_and_erased(cli, shop):
     memo = limit(cli, shop, "--as", "ops")
     run = cli("run", shop, "--set", "cents=1", "--json", code=3)

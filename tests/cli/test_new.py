@@ -44,3 +44,10 @@ def test_nothing_is_overwritten(tmp_path, name):
     with pytest.raises(InputError, match="Choose another"):
         new(str(tmp_path / name))
     assert [one.read_text() for one in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.slow
+def test_a_new_chat_passes_its_tests_and_its_check(tmp_path):
+    assert python(tmp_path, "blackboard", "new", "helper", "--chat").returncode == 0
+    assert python(tmp_path / "helper", "pytest", "-q", "-W", "error").returncode == 0
+    assert python(tmp_path / "helper", "blackboard", "check", "agent.py").returncode == 0

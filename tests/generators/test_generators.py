@@ -6,14 +6,14 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from blackboard import Allow, Authority, gate
 from blackboard.actions import _advice
-from blackboard.gate import _erasure, _proposed_calls, _verdicts, _vouching
-from blackboard.memory import _keys, _prohibitions, _rules
+from blackboard.gate import _erasure, _forgetting, _learning, _proposed_calls, _verdicts, _vouching
+from blackboard.memory import _keys, _learner, _prohibitions, _rules
 from blackboard.memory._rows import Giver
 from blackboard.runtime import _inputs
 from blackboard.runtime.journal import _recorder, _step_claims, _thread
 from blackboard.runtime.steps import _guard_runs, _tool_calls, _vouchers
-from blackboard.store import runs
-from tests.generators import loops, origin, path, reruns, restraint
+from blackboard.store import Where, records, runs
+from tests.generators import learning, loops, origin, path, reruns, restraint
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
@@ -187,3 +187,35 @@ def test_the_generator_sees_a_rule_lapse_without_a_check(monkeypatch, removal):
     with pytest.raises(Broken, match="a rule lapsed"):
         for seed in range(600):
             restraint.holds(seed)
+
+
+@pytest.mark.parametrize("histories", [18, pytest.param(150, marks=pytest.mark.slow)])
+def test_the_guarantees_hold_whatever_a_learner_proposes(histories):
+    for seed in range(histories):
+        learning.holds(seed)
+    assert reached["lessons"] > histories / 3
+    assert reached["learned facts that were checked"] > histories / 3
+
+
+def everyones_messages(tx, said):
+    return [row.text for row in records.find(tx, Where(source=said.source))]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("first_seed", "removal", "fault"),
+    [
+        (0, (_forgetting, "_blank_run", lambda *run: False), "a forgotten word is still in"),
+        (0, (_forgetting, "require_authority", lambda *who: None), "a stronger record changed"),
+        (0, (_learning, "require_authority", lambda *who: None), "a stronger record changed"),
+        (1, (_learner, "_recent_messages", everyones_messages), "someone else's word reached the learner"),
+        (2, (_forgetting, "leave_marks", lambda tx, erased: None), "a rule lapsed"),
+        (2, (_learning, "is_a_rule", lambda tx, row: False), "a rule lapsed"),
+    ],
+    ids=["blanking", "who erases", "who undoes", "what the learner sees", "erased rules", "lifting by chat"],
+)
+def test_the_generator_sees_learning_go_wrong_without_a_check(monkeypatch, first_seed, removal, fault):
+    monkeypatch.setattr(*removal)
+    with pytest.raises(Broken, match=fault):
+        for seed in range(first_seed, 1800, 3):
+            learning.holds(seed)

@@ -6,7 +6,9 @@ import openai
 import pytest
 
 from blackboard import InputError, ModelError, Runtime
+from blackboard.integrations._onnx_models import prefix_for
 from blackboard.integrations.embeddings import local_models, openai_embeddings
+from blackboard.memory import Retrieval
 from tests.support import OWNER, server
 
 
@@ -61,3 +63,36 @@ def test_hosted_embeddings_are_asked_for_in_batches_and_kept_in_order():
 def test_a_hosted_embedder_that_refuses_is_named():
     with pytest.raises(ModelError, match="The embedder small failed"):
         hosted(lambda request: http.Response(401, json={})).embed(["text"])
+
+
+@pytest.mark.filterwarnings("default")
+def test_an_e5_model_reads_its_prefixes_before_queries_and_records():
+    server("DOWNLOADS")
+    e5 = local_models("intfloat/e5-small-v2", None)
+    [as_record], [as_query] = e5.embed(["a dog"]), e5.embed_query(["a dog"])
+    assert not numpy.allclose(as_record, as_query, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "declared", "prefixes"),
+    [
+        ("intfloat/e5-small-v2", {}, ("query: ", "passage: ")),
+        ("any/model", {"query": "Q: ", "document": "D: "}, ("Q: ", "D: ")),
+        ("any/model", {"query": "Q: "}, ("Q: ", "")),
+        ("any/base5-model", {}, ("", "")),
+    ],
+)
+def test_a_model_gets_the_prefixes_that_it_declares_or_is_known_for(model, declared, prefixes):
+    assert tuple(prefix_for(model, declared, queries=is_query) for is_query in (True, False)) == prefixes
+
+
+def test_a_query_is_embedded_by_the_function_for_queries():
+    seen = []
+
+    def embedder(side):
+        return lambda texts: seen.extend((side, text) for text in texts) or [[1.0, 0.0]] * len(texts)
+
+    rt = Runtime(retrieval=Retrieval(name="two", embed=embedder("record"), embed_query=embedder("query")))
+    rt.memory.observe("A dog barked", by=OWNER, source="s")
+    rt.memory.search("puppy")
+    assert seen == [("record", "owner: A dog barked"), ("query", "puppy")]
