@@ -11,6 +11,7 @@ from statistics import mean
 
 from blackboard import Authority, Message, Principal, Runtime, Status
 from blackboard.memory import Lesson
+from blackboard.runtime import _learning
 from examples.assistant import script
 from examples.assistant.agent import INSTRUCTIONS, agent
 from examples.assistant.desk import Desk
@@ -106,6 +107,8 @@ def lesson_of(case: Case, model: str) -> Lesson:
 
 
 def a_real_learner(model: str) -> None:
+    # A small model on two cores can take minutes.
+    _learning._SECONDS = 600
     right: Counter[str] = Counter()
     for case in CASES:
         lesson = lesson_of(case, model)

@@ -5,6 +5,7 @@ from ._backoff import backoff
 from ._board import Board, Entry
 from ._codec import (
     DATA_URL,
+    FORGOTTEN,
     Classes,
     Packed,
     class_of,
@@ -108,6 +109,7 @@ __all__ = [
     "ANSWER",
     "DATA_URL",
     "DEFAULT_SCOPE",
+    "FORGOTTEN",
     "LLM",
     "MAX_LABEL",
     "MAX_TEXT",

@@ -31,6 +31,8 @@ _FROM_THE_GATE = (Approved, Denied)
 _FLAT_PARTS = frozenset({"type", "data", "homes", "unset"})
 _Path = list[str | int]
 Classes = Mapping[str, type[BaseModel]]
+FORGOTTEN = "[forgotten]"
+"""What stands in place of the words of a memory that was erased."""
 
 
 class Packed(TypedDict):
@@ -136,6 +138,10 @@ def unpack(packed: Packed, base: type[M], known: Classes | None = None, *, grant
             "Cancel the run that holds it, and start a new one."
         ) from error
     except Exception as error:
+        if FORGOTTEN in to_json(packed):
+            raise MigrationError(
+                f"A stored {packed['type']} cannot be read, since some of its words were erased on request."
+            ) from None
         raise MigrationError(
             f"A stored {packed['type']} no longer fits its class: {_cause(error)}. Give a new "
             'field a default, or convert the old data in a @model_validator(mode="before").'

@@ -8,6 +8,7 @@ from ._erasure import erase, erase_memory, scrubbing
 from ._grants import GrantProposal, dead_grants, end_grant, memories_behind, write_grant
 from ._learning import Tools, forget_as_asked, learn, learn_again, note_failure, screen, undo
 from ._ledger import LedgerQuery, ThreadCalls, calls_in_thread, earlier_calls
+from ._lifting import runs_started_by
 from ._offers import Acted, Offer, act_on, offer_for
 from ._path import ends_run, facts_made, failure_counts, may_overlap
 from ._precedents import Precedents
@@ -152,6 +153,7 @@ __all__ = [
     "rule_on_candidate",
     "rule_on_list",
     "rule_version",
+    "runs_started_by",
     "scope_of",
     "screen",
     "scrubbing",

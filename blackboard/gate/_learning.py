@@ -14,6 +14,7 @@ from ..board import (
     named,
     stored_name,
     to_json,
+    visible_from,
 )
 from ..memory import _learned
 from ..memory._claims import Claim
@@ -24,9 +25,10 @@ from ..memory._lessons import Notes, keep_notes, notes_on
 from ..memory._observations import Said, observe
 from ..memory._prohibitions import Ban, ban_in
 from ..memory._proposals import Proposal, sift
+from ..memory._quotes import is_in, words_of
 from ..memory._rows import is_live, origin_of, record_of, require
 from ..memory._writer import Writer
-from ..store import PROHIBITION, Database, Tx, new_id, records, with_prefix
+from ..store import PROHIBITION, Database, Tx, Where, new_id, records, with_prefix
 from ..store.records import StoredRecord
 from ._forgetting import forget
 from ._lifting import ask_to_lift
@@ -71,15 +73,16 @@ def screen(db: Database, writer: Writer, said: StoredRecord, proposals: Sequence
 def learn(tx: Tx, said: StoredRecord, screened: Screened, tools: Tools) -> None:
     """What is to be forgotten is only noted, for `forget_as_asked`."""
     notes = Notes(dropped=list(screened.dropped))
+    to_forget = [(one, _under_its_key(tx, said, one)) for one in screened.forgets]
     for proposal, claim in screened.claims:
         _add(tx, said, proposal, claim, notes, tools)
-    corrected = {proposal.key for proposal, _ in screened.claims}
-    for proposal in (one for one in screened.forgets if one.key not in corrected):
-        known = _learned.learned_from(tx, said.speaker or "", said.scope)
-        under_it = [row for row in known if row.key == proposal.key and not _said_later(tx, row, said)]
-        if not under_it:
+    for proposal, rows in to_forget:
+        if not rows and _is_ahead(tx, said):
+            notes.error = "it may be about an earlier message, from which nothing could be learned yet"
+            notes.failures = notes_on(said).failures + 1
+        elif not rows:
             notes.dropped.append(proposal.dropped("nothing was learned from them under that key"))
-        for row in under_it:
+        for row in (row for row in rows if not _is_only_corrected(tx, row, proposal, screened)):
             if is_a_rule(tx, row):
                 ask_to_lift(tx, row, said, None, notes)
             else:
@@ -89,6 +92,29 @@ def learn(tx: Tx, said: StoredRecord, screened: Screened, tools: Tools) -> None:
     ]
     notes.uncovered = [name for name in tools.effects if bans and not any(ban.names(name) for ban in bans)]
     keep_notes(tx, said.id, notes)
+
+
+def _under_its_key(tx: Tx, said: StoredRecord, proposal: Proposal) -> list[StoredRecord]:
+    """If none is in force, the last that was: it has ended, but its words are still there."""
+    theirs = Where(learned_from=said.speaker, scopes=visible_from(said.scope), key=proposal.key or "")
+    found = [row for row in records.find(tx, theirs, {"memories": True}) if not _said_later(tx, row, said)]
+    ended = [row for row in found if row.ended is not None and not is_a_rule(tx, row)]
+    return [row for row in found if row.ended is None] or ended[-1:]
+
+
+def _is_ahead(tx: Tx, said: StoredRecord) -> bool:
+    """Whether an earlier message of theirs has yet to be learned from."""
+    theirs = Where(unlearned=said.unlearned or "", scope=said.scope, speaker=said.speaker, live_at=tx.now)
+    return any(notes_on(row).failures for row in records.find(tx, theirs, {"up_to": int(said.seq) - 1}))
+
+
+def _is_only_corrected(tx: Tx, row: StoredRecord, forgetting: Proposal, screened: Screened) -> bool:
+    """A model may propose to forget what it replaces. It takes other words of the message to mean more than that."""
+    return any(
+        (new.key, stored_name(type(claim.value))) == (row.key, row.type)
+        and (is_a_rule(tx, row) or is_in(forgetting.quote, new.quote) or _says_the_same(row, claim))
+        for new, claim in screened.claims
+    )
 
 
 def _add(tx: Tx, said: StoredRecord, proposal: Proposal, claim: Claim, notes: Notes, tools: Tools) -> None:
@@ -110,16 +136,22 @@ def _add(tx: Tx, said: StoredRecord, proposal: Proposal, claim: Claim, notes: No
             claim.key = same.key
             _learned.store(tx, claim)
         return
-    if holder and _said_later(tx, holder, said):
+    is_outdated = holder is not None and _said_later(tx, holder, said)
+    stays = holder and (holder.id in notes.added or is_a_rule(tx, holder))
+    if is_outdated and not stays:
         notes.dropped.append(proposal.dropped("they have since said otherwise"))
         return
-    stays = holder and (holder.id in notes.added or is_a_rule(tx, holder))
     if stays:
         claim.key = _learned.free_key(claim.key, [row.key for row in known])
     new = _learned.store(tx, claim)
+    if holder and not stays and holder.authority > max(new.giver or 0, Authority.AGENT):
+        notes.dropped.append(
+            f"{new.id} is not in use, since someone with more authority has confirmed {holder.id}."
+        )
+        return
     notes.added.append(new.id)
     notes.replaced += [old.id for old in _learned.replaced_by(tx, new)]
-    if holder and stays and holder.id not in notes.added and not _is_as_strict(new, holder):
+    if holder and stays and not (is_outdated or holder.id in notes.added or _is_as_strict(new, holder)):
         ask_to_lift(tx, holder, said, new, notes)
 
 
@@ -152,9 +184,14 @@ def forget_as_asked(tx: Tx, said: StoredRecord, spare: Collection[str]) -> list[
         for row in records.load(tx, [id]).values():
             erased.append(record_of(row, tx.now))
             forget(tx, row, said.speaker or "", asked_in=[said.id], spare=spare)
-    forgotten = [[one.id, one.type, one.key] for one in erased]
+    # A key such as "diabetes" would give the memory away.
+    forgotten = [[one.id, one.type, None if _repeats(one.key, one.text) else one.key] for one in erased]
     keep_notes(tx, said.id, replace(notes_on(require(tx, said.id)), to_forget=[], forgotten=forgotten))
     return erased
+
+
+def _repeats(key: str | None, statement: str) -> bool:
+    return any(is_in(word, statement) for word in words_of(key or ""))
 
 
 def undo(tx: Tx, id: str, by: Principal) -> Record | None:

@@ -1,19 +1,18 @@
 """Take a forgotten memory's words out of other text and data, and leave the rest as it is."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from difflib import SequenceMatcher
-from itertools import groupby
 from typing import Any
 
+from ..board import FORGOTTEN
+from ..store import PROHIBITION
 from ..store.records import StoredRecord
-from ..store.terms import STOP_WORDS
-from ._proposals import quoted, quotes_of
-from ._quotes import FORGOTTEN, pattern_for, words_of
-from ._results import words_in
+from ._prohibitions import ban_in
+from ._proposals import quoted
+from ._quotes import is_in, pattern_for, words_of
+from ._telling_words import phrases_of, values_of
 
-_SHORTEST = 3
 # Code goes by these, and none holds a person's words.
 _STRUCTURE = frozenset(
     {"role", "type", "homes", "unset", "call_id", "error_type", "media_type", "reading", "advice"}
@@ -22,12 +21,31 @@ _STRUCTURE = frozenset(
 
 
 class Blanker:
-    def __init__(self, forgotten: Sequence[StoredRecord], kept: Sequence[str]) -> None:
+    def __init__(self, phrases: Iterable[str], kept: Sequence[str]) -> None:
         """`kept` are the statements of other memories, which stay whole where a prompt has them."""
-        phrases = [phrase for row in forgotten for phrase in _phrases(row)]
-        self._pattern = pattern_for(phrase for phrase in phrases if len(phrase.strip()) >= _SHORTEST)
+        self._phrases = list(phrases)
+        self._pattern = pattern_for(self._phrases)
+        self._kept = [text for text in kept if self._pattern.search(text)]
+
+    @classmethod
+    def of(cls, forgotten: Sequence[StoredRecord], kept: Sequence[StoredRecord]) -> "Blanker":
         own = {row.text for row in forgotten}
-        self._kept = [text for text in kept if text not in own and self._pattern.search(text)]
+        statements = [row.text for row in kept if row.text not in own]
+        values = (one for row in forgotten for one in values_of(row))
+        telling = [one for one in values if not any(is_in(one, text) for text in statements)]
+        phrases = {*telling, *(one for row in forgotten for one in phrases_of(row, kept))}
+        tools = {ban.tool for row in forgotten if row.role == PROHIBITION and (ban := ban_in(row))}
+        return cls(sorted(phrases - tools), statements)
+
+    def without_single_words(self) -> "Blanker":
+        """For a message that the memory does not cite, where a word such as "Monday" may mean something else."""
+        return Blanker((one for one in self._phrases if words_of(one)[1:]), self._kept)
+
+    def sparing(self, texts: Sequence[str]) -> "Blanker":
+        """For what was written to another person, who has said these things themself."""
+        texts = [text for text in texts if self._pattern.search(text)]
+        unsaid = (one for one in self._phrases if not any(is_in(one, text) for text in texts))
+        return Blanker(unsaid, [*self._kept, *texts])
 
     def text(self, text: str) -> str:
         if whole := next((one for one in self._kept if one in text), None):
@@ -69,23 +87,3 @@ class Blanker:
                 blanked = self._part("arguments", data)
                 return text if blanked == data else quoted(blanked)
         return self.text(text)
-
-
-def _phrases(row: StoredRecord) -> list[str]:
-    """Its statement, its other fields and its quotes, and the heart of what they share, such as a street."""
-    fields = list(words_in(json.loads(row.value or "null")))
-    quotes = quotes_of(row)
-    shared = (_longest_shared(row.text, quote, row.key or "") for quote in quotes)
-    return [row.text, *(one for one in fields if not one.isdigit() or len(one) > 4), *quotes, *shared]
-
-
-def _longest_shared(statement: str, quote: str, key: str) -> str:
-    first, second = (words_of(text.lower()) for text in (statement, quote))
-    plain = STOP_WORDS | {*words_of(key), "s", "m"}
-    runs = [
-        " ".join(words)
-        for start, _, size in SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
-        for is_plain, words in groupby(first[start : start + size], plain.__contains__)
-        if not is_plain
-    ]
-    return max(runs, key=len, default="")

@@ -9,6 +9,7 @@ from ..store import Edge, Tx, Where, audit, below, records
 from ..store.records import StoredRecord
 from ._claims import Claim, insert, remember
 from ._endings import cascade
+from ._known_rules import is_a_rule
 from ._proposals import Proposal, quotes_of
 from ._rows import columns_from_supports, is_live, origin_columns, origin_of, require, unstored_copy
 
@@ -42,7 +43,9 @@ def store(tx: Tx, claim: Claim) -> StoredRecord:
 
 def replaced_by(tx: Tx, row: StoredRecord) -> list[StoredRecord]:
     rivals = [edge.child for edge in below(tx, [row.id]) if edge.kind == Edge.CONTRADICTS]
-    return records.among(tx, "id", rivals, {"states": ["superseded"], "up_to": int(row.seq)})
+    older = records.among(tx, "id", rivals, {"states": ["superseded", "revoked"], "up_to": int(row.seq)})
+    # A rule is not superseded. It is lifted in favour of another.
+    return [old for old in older if old.state == "superseded" or (old.learned_from and is_a_rule(tx, old))]
 
 
 def take_back(tx: Tx, row: StoredRecord, by: str, authority: int, reason: str) -> None:
@@ -50,7 +53,10 @@ def take_back(tx: Tx, row: StoredRecord, by: str, authority: int, reason: str) -
     ending = cascade(tx, [row], revoked=False)
     reach = ending.reach(tx)
     ending.carry_out(tx, reach, f"{row.id}, which it relied on, was taken back")
-    records.update(tx, [row.id], lifted=authority)
+    # A turn that was regenerated has left a copy of its rule in doubt.
+    theirs = Where(scope=row.scope, type=row.type, learned_from=row.learned_from)
+    copies = [one.id for one in records.find(tx, theirs, {"states": ["revoked"]}) if one.value == row.value]
+    records.update(tx, [row.id, *copies], lifted=authority)
     audit.log(tx, "revoke", row.id, {"roots": [row.id], **vars(reach)}, actor=by, reason=reason)
 
 

@@ -94,6 +94,10 @@ def lesson_from(tx: Tx, messages: Iterable[str], erased: Sequence[Record] = ()) 
     )
 
 
-def _forgotten(said: StoredRecord, words: Mapping[str, Record], id: str, type: str, key: str) -> Record:
-    wordless = replace(record_of(said, said.created), id=id, type=type, key=key, text=f"({key})", role=None)
+def _forgotten(
+    said: StoredRecord, words: Mapping[str, Record], id: str, type: str, key: str | None
+) -> Record:
+    wordless = replace(
+        record_of(said, said.created), id=id, type=type, key=key, text=f"({key or type})", role=None
+    )
     return replace(words.get(id, wordless), state="erased")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..board import Remembered, printable
-from ..store import Edge, Tx, below, records
+from ..store import Edge, Tx, Where, below, records
 from ..store.records import StoredRecord
 from ._quotes import find_quote, pattern_for
 from ._rows import origin_of
@@ -45,6 +45,7 @@ def sift(
 ) -> tuple[list[Proposal], list[str]]:
     """Those that quote these passages of what was said, each with the very words; and why the others were dropped."""
     revoked = revoked_from(tx, [said.id])
+    revoked += [row for row in revoked_from(tx, _regenerated(tx, said)) if row.lifted is not None]
     kept = []
     dropped = []
     for proposal in proposals:
@@ -56,6 +57,12 @@ def sift(
         else:
             kept.append(replace(proposal, quote=quote))
     return kept, dropped
+
+
+def _regenerated(tx: Tx, said: StoredRecord) -> list[str]:
+    """The same message, as it was recorded for turns that were replaced."""
+    theirs = Where(source=said.source, scope=said.scope, speaker=said.speaker, role="user")
+    return [row.id for row in records.find(tx, theirs, {"states": ["superseded"]}) if row.text == said.text]
 
 
 def revoked_from(tx: Tx, observations: Sequence[str]) -> list[StoredRecord]:

@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-FORGOTTEN = "[forgotten]"
 _WORD = re.compile(r"[^\W_]+")
 # In a prompt, a line break may stand as its two characters.
 _BETWEEN_WORDS = r"(?:\\n|[\W_]){1,12}"
@@ -43,6 +42,10 @@ def find_quote(quote: str, passages: Sequence[str]) -> str | None:
         return quote
     pattern = pattern_for([quote])
     return next((found[0] for passage in passages if (found := pattern.search(passage))), None)
+
+
+def is_in(phrase: str, text: str) -> bool:
+    return pattern_for([phrase]).search(text) is not None
 
 
 def pattern_for(phrases: Iterable[str]) -> re.Pattern[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import gate
 from ..actions import ActionSpec, Function, Graph
-from ..board import Authority, Record, StoreError
+from ..board import Authority, Record, StepError, StoreError
 from ..memory._learner import ROLE, brief_on, propose
 from ..memory._lessons import Lesson, lesson_from, notes_on
 from ..memory._results import quote_from
@@ -41,6 +41,19 @@ class _Watch(Reporting):
     def spent(self, done: Exchange, usage: Usage) -> None:
         self.usage += usage
         self._meter.spend(usage)
+
+
+def _why_it_failed(error: BaseException) -> str:
+    if isinstance(error, StepError) and isinstance(error.__cause__, TimeoutError):
+        return f"the model took more than {_SECONDS:g} seconds. Give the role {ROLE!r} a faster one."
+    return describe_error(error)
+
+
+def _was_left(tx: Tx, said: StoredRecord) -> bool:
+    return bool(notes_on(said).failures) or not any(
+        run.status == "running" and (run.leased_until or tx.now) >= tx.now
+        for run in gate.runs_started_by(tx, said)
+    )
 
 
 class Learning:
@@ -118,6 +131,9 @@ class Learning:
     def lessons(self) -> tuple[Lesson, Lesson]:
         """Once the run has been given up: all that it has learned, and what of that is news."""
         studied = self._journal.state.studied
+        if self._is_on and self._journal.read(self._was_cut_short):
+            cut_short = Lesson(error="the run was stopped first")
+            return cut_short, cut_short
         if not studied:
             return Lesson(), Lesson()
         whole, news = (
@@ -130,13 +146,19 @@ class Learning:
         except StoreError as error:
             return replace(whole, error=str(error)), replace(news, error=str(error))
 
+    def _was_cut_short(self, tx: Tx) -> bool:
+        state = self._journal.state
+        own = [state.start.turn] if state.start.turn and not self._erased else []
+        unlearned = records.among(tx, "id", own, {"unlearned": self._graph.name, "live_at": tx.now})
+        return bool(unlearned) and all(row.message not in own for row in state.studied)
+
     def _unlearned(self, tx: Tx) -> list[StoredRecord]:
-        """The thread's, and those of the requester's other threads that have failed."""
+        """The thread's, and those of the requester's other threads that no run is about to learn from."""
         marked = Where(unlearned=self._graph.name, scope=self._journal.scope, live_at=tx.now)
         here = records.find(tx, marked, {"source": source_of(self._journal.state.thread or "")})
         theirs = records.find(tx, marked, {"speaker": self._requester})
-        failed = [row for row in theirs if notes_on(row).failures and row not in here]
-        return sorted([*here, *failed], key=lambda row: (row.turn is None, row.seq))
+        left = [row for row in theirs if row not in here and _was_left(tx, row)]
+        return sorted([*here, *left], key=lambda row: (row.turn is None, row.seq))
 
     def _may_bind(self, said: StoredRecord) -> bool:
         return said.speaker == self._requester or said.authority >= Authority.MEMBER
@@ -194,7 +216,7 @@ class Learning:
                 if screened:
                     gate.learn(tx, row, screened, gate.Tools(outline(graph).tools, effects))
                 elif task.error:
-                    gate.note_failure(tx, row, describe_error(task.error))
+                    gate.note_failure(tx, row, _why_it_failed(task.error))
             spent = list(vars(usage).values())
             self._journal.add(rows.Studied(message=said.id, is_its_requesters=is_theirs, usage=spent))
 

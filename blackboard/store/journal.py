@@ -59,15 +59,14 @@ def of_kinds(tx: Tx, run_ids: Collection[str], kinds: Sequence[str]) -> list[Sto
     return [StoredRow(*row) for row in tx.among(_OF_KINDS, run_ids, kinds=list(kinds))]
 
 
-def rewrite(tx: Tx, run_id: str, change: Callable[[str, str], str]) -> set[str]:
-    """Put each row's kind and content, as JSON, through `change`. Returns the kinds of the rows that changed."""
+def rewrite(tx: Tx, run_id: str, change: Callable[[str, str], str]) -> None:
+    """Put each row's kind and content, as JSON, through `change`."""
     rows = read(tx, run_id)
     changed = [row._replace(content=row.content and change(row.kind, row.content)) for row in rows]
     if changed != rows:
         attachments.drop(tx, [run_id])
         kept = (_shortened(tx, row) for row in changed)
         tx.many(_REWRITE, [{"run": run_id, "n": row.seq, "content": row.content} for row in kept])
-    return {row.kind for row, was in zip(changed, rows, strict=True) if row != was}
 
 
 def _filled(tx: Tx, row: StoredRow) -> StoredRow:

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import threading
 
 import pytest
 
@@ -17,6 +18,7 @@ from blackboard import (
     events,
 )
 from blackboard.memory import Fact
+from blackboard.runtime import _learning
 from blackboard.testing import ScriptedModel
 from tests.learning.pupil import ANN, BOB, GUEST, Talk, assistant, call, fact, forget
 from tests.support import A, Habit, Out, eventually, gated
@@ -240,3 +242,29 @@ def test_mistakes_are_named():
         Agent("a", learn=Fact)
     with pytest.raises(InputError, match="with by="):
         Runtime(llm=ScriptedModel()).run(assistant().agent, Message.user("Hello"))
+
+
+def test_a_fact_that_was_revoked_is_not_learned_again_when_its_turn_is_regenerated(talk):
+    first = talk.say("I'm vegetarian", DIET)
+    talk.rt.revoke(first.learned.added[0].id, by=ANN)
+    again = talk.rt.run(talk.agent, by=ANN, thread="t", replaces=first.id)
+    assert talk.known() == []
+    assert "revoked" in again.learned.dropped[0]
+
+
+def test_a_correction_that_a_stronger_person_outranks_says_so(talk):
+    [confirmed] = talk.say("I'm vegetarian", DIET, by=BOB).learned.added
+    talk.rt.memory.confirm(confirmed.id, by=ANN)
+    lesson = talk.say("I eat fish", fact("Eats fish", "eat fish", "diet"), by=BOB).learned
+    assert lesson.added == ()
+    assert "is not in use" in lesson.dropped[0]
+
+
+def test_a_learner_that_hangs_is_given_up_on(talk, monkeypatch):
+    monkeypatch.setattr(_learning, "_SECONDS", 0.05)
+    let_go = threading.Event()
+    talk.lessons["Hello"] = lambda: let_go.wait(10) and []
+    run = talk.say("Hello")
+    let_go.set()
+    assert run.result.text == "Fine."
+    assert "a faster one" in run.learned.error

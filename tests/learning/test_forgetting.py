@@ -1,9 +1,21 @@
 import asyncio
+from typing import Literal
 
 import pytest
+from pydantic import BaseModel
 
-from blackboard import AuthorityError, InputError, Message, Status
-from tests.learning.pupil import ANN, BOB, GUEST, call, everything_stored, fact, forget
+from blackboard import (
+    Agent,
+    AuthorityError,
+    InputError,
+    Message,
+    MigrationError,
+    ModelError,
+    Remembered,
+    Status,
+)
+from blackboard.memory import Fact
+from tests.learning.pupil import ANN, BOB, GUEST, ban, call, everything_stored, fact, forget
 
 FORGET = forget("address", quote="forget my address")
 
@@ -103,3 +115,154 @@ def test_erase_takes_a_name_or_a_memory(told):
         told.rt.erase(by=ANN)
     with pytest.raises(InputError, match="is an observation"):
         told.rt.erase(record=told.rt.memory.thread("t")[0].id, by=ANN)
+
+
+def said(talk, thread="t"):
+    return [one.text for one in talk.rt.memory.messages(thread)]
+
+
+@pytest.mark.parametrize(
+    ("message", "statement", "key", "word"),
+    [
+        ("I'm allergic to nuts", "Ann is allergic to nuts", "allergy", "nuts"),
+        ("My daughter is called Mia", "Ann's daughter is called Mia", "child", "Mia"),
+        (
+            "I live at 1 Quokka Lane in Kingston upon Thames",
+            "Home: 1 Quokka Lane, Kingston upon Thames",
+            "home",
+            "1 Quokka Lane",
+        ),
+        ("I have type 2 diabetes", "Ann has type 2 diabetes", "diabetes", "diabetes"),
+    ],
+)
+def test_a_value_is_blanked_where_a_reply_repeats_it_alone(talk, database, message, statement, key, word):
+    talk.say(
+        message, fact(statement, message, key), replies=[call("post", text=f"Mind {word}!"), f"{word}, then."]
+    )
+    talk.say("Forget that", forget(key, quote="Forget that"))
+    assert f" {word.lower()}" not in everything_stored(database).replace('"', " ")
+    assert "[forgotten], then." in said(talk)
+
+
+def test_a_word_that_another_fact_or_message_has_too_stays_there(talk):
+    talk.say("I'm allergic to nuts", fact("Ann is allergic to nuts", "allergic to nuts", "nuts"))
+    talk.say(
+        "Also allergic to cats",
+        fact("Ann is allergic to cats", "to cats", "cats"),
+        replies=["Allergic, I see."],
+    )
+    talk.say("These bolts need nuts")
+    talk.say("Forget the first", forget("nuts", quote="Forget the first"))
+    assert {"Also allergic to cats", "Allergic, I see.", "These bolts need nuts"} <= {*said(talk)}
+
+
+def test_a_fact_that_shares_its_quote_keeps_its_part_and_can_be_forgotten_later(talk, database):
+    both = "I live at 12 Quokka Lane and my doctor is doc@clinic.example"
+    facts = (
+        fact("Ann lives at 12 Quokka Lane", both, "address"),
+        fact("Ann's doctor is doc@clinic.example", both, "doctor"),
+    )
+    talk.say(both, *facts, replies=["Saved doc@clinic.example."])
+    talk.say("forget my address", FORGET)
+    assert said(talk)[0] == "[forgotten] doctor is doc@clinic.example"
+    talk.say("Mail", thread="2", replies=[call("fetch", url="u"), call("send", to="doc@clinic.example")])
+    assert talk.made.sent == ["doc@clinic.example"]
+    talk.say("And my doctor", forget("doctor", quote="my doctor"))
+    assert "clinic" not in everything_stored(database)
+
+
+def test_another_persons_call_keeps_a_word_that_they_have_said_themself(talk):
+    talk.say("I'm vegetarian", fact("Ann is vegetarian", "I'm vegetarian", "diet"))
+    talk.say("Me too, a vegetarian", by=BOB, replies=["Bob: vegetarian."])
+    replies = [call("fetch", url="u"), call("send", to="cafe@x.example", body="A vegetarian lunch")]
+    waiting = talk.say("Book my lunch", by=BOB, replies=replies)
+    talk.say("Forget my diet", forget("diet", quote="my diet"), thread="2")
+    assert talk.rt.get_run(waiting.id).status is Status.WAITING
+    assert talk.rt.pending()[0].value["body"] == "A vegetarian lunch"
+    assert said(talk)[:4] == ["[forgotten]", "Fine.", "Me too, a vegetarian", "Bob: vegetarian."]
+
+
+def test_a_waiting_call_without_the_words_goes_on(talk):
+    replies = [call("fetch", url="u"), call("send", to="boss@x.example")]
+    waiting = talk.say(
+        "I live in Quokka. Send it", fact("Lives in Quokka", "in Quokka", "address"), replies=replies
+    )
+    talk.say("forget my address", FORGET)
+    talk.rt.decide(talk.rt.pending()[0].id, by=ANN, approve=True)
+    talk.replies[:] = ["keep"]
+    assert talk.rt.resume(talk.agent, waiting.id).status is Status.DONE
+    assert talk.made.sent == ["boss@x.example"]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [ban("never post it", "post", key="address"), fact("Ann lives in York", "now in York", "address")],
+)
+def test_it_is_forgotten_though_the_message_adds_something_under_its_key(told, database, beside):
+    told.say("forget my address, never post it, I am now in York", FORGET, beside)
+    assert "quokka" not in everything_stored(database)
+    assert len(told.known()) == 2
+
+
+def test_a_correction_that_the_learner_also_calls_forgetting_can_be_undone(told):
+    run = told.say(
+        "Now in York", forget("address", quote="Now in York"), fact("In York", "Now in York", "address")
+    )
+    assert told.rt.memory.undo(run.learned.added[0], by=ANN).text == "Ann lives at 12 Quokka Lane"
+
+
+def test_a_fact_that_was_undone_can_still_be_forgotten(talk, database):
+    [added] = talk.say("I live in Quokka", fact("Lives in Quokka", "in Quokka", "address")).learned.added
+    talk.rt.memory.undo(added, by=ANN)
+    talk.say("forget my address", FORGET)
+    assert "quokka" not in everything_stored(database)
+
+
+def test_a_fact_that_is_learned_late_does_not_outlive_the_request_to_forget_it(talk, database):
+    talk.lessons["I live in Quokka"] = ModelError("it is down")
+    talk.say("I live in Quokka")
+    assert talk.say("forget my address", FORGET).learned.error
+    talk.lessons["I live in Quokka"] = [fact("Lives in Quokka", "in Quokka", "address")]
+    talk.say("Hi")
+    assert "quokka" not in everything_stored(database)
+
+
+class Trip(Remembered):
+    to: str
+
+
+def test_an_agents_notes_lose_the_words_and_end_if_a_field_had_them(told, database):
+    turns = told.rt.memory.thread("t")
+    summary = told.rt.memory.summarize(turns, using=lambda records: f"They said: {records[2].text}")
+    trip = told.rt.memory.remember(Trip(statement="A trip", to="12 Quokka Lane"), evidence=[turns[3]])
+    told.say("forget my address", FORGET)
+    assert_forgotten(told, database)
+    assert told.rt.memory.record(summary.id).text == "They said: [forgotten], and I am allergic to peanuts"
+    assert told.rt.memory.record(trip.id).state == "revoked"
+
+
+class Order(BaseModel):
+    diet: Literal["vegetarian", "meat"]
+
+
+def test_a_result_that_has_lost_a_word_says_why_it_cannot_be_read(talk):
+    talk.say("I'm vegetarian", fact("Ann is vegetarian", "I'm vegetarian", "diet"))
+    orderer = Agent("orderer")
+
+    @orderer.goal
+    def order(facts: list[Fact]) -> Order:
+        return Order(diet="vegetarian")
+
+    run = talk.rt.run(orderer, by=ANN)
+    talk.say("Forget my diet", forget("diet", quote="my diet"))
+    with pytest.raises(MigrationError, match="erased on request"):
+        print(talk.rt.get_run(run.id).result)
+
+
+def test_erasing_a_rule_leaves_its_tools_name(talk):
+    [rule] = talk.say(
+        "Never post about cats", ban("Never post about cats", "post", text="*cats*")
+    ).learned.added
+    talk.say("Go", replies=[call("post", text="dogs")])
+    talk.rt.erase(record=rule.id, by=ANN)
+    assert any(text.startswith('[post({"text": "dogs"})') for text in said(talk))

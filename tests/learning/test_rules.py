@@ -86,3 +86,48 @@ def test_its_giver_can_undo_it_and_an_erased_one_is_in_doubt(talk):
     talk.rt.erase(record=rule.id, by=ANN)
     assert talk.say("Go", thread="3", replies=[call("post", text="x")]).status is Status.WAITING
     assert talk.made.sent == ["desk@press.example"]
+
+
+def test_a_rule_whose_turn_was_cancelled_is_learned_before_the_next_effect_in_any_thread(talk):
+    def cancel():
+        talk.lessons["Never mail the press"] = [NEVER]
+        talk.rt.cancel(talk.rt.runs()[0].id, by=ANN)
+        return [NEVER]
+
+    talk.lessons["Never mail the press"] = cancel
+    assert talk.say("Never mail the press").learned.error == "the run was stopped first"
+    talk.say("Go", thread="2", replies=[MAIL])
+    assert (talk.made.sent, talk.known()) == ([], ["Never mail the press"])
+
+
+def test_a_rule_that_is_learned_late_holds_beside_a_newer_one_with_its_key(talk):
+    talk.lessons["Never mail the press"] = ModelError("it is down")
+    talk.say("Never mail the press")
+    talk.say("Never mail the police", ban("Never mail the police", to="*@police.example"))
+    talk.lessons["Never mail the press"] = [NEVER]
+    talk.say("Go", replies=[MAIL])
+    assert (talk.made.sent, len(talk.known()), talk.rt.pending()) == ([], 2, [])
+
+
+def test_undoing_a_narrower_rule_brings_the_wider_one_back(talk):
+    talk.say("Never mail the press", NEVER)
+    narrowed = talk.say("Only desk", ban("Only desk", to="desk@press.example")).learned
+    talk.rt.decide(narrowed.requests[0], by=ANN, approve=True)
+    assert talk.rt.memory.undo(narrowed.added[0], by=ANN).text == "Never mail the press"
+    talk.say("Go", replies=[call("send", to="other@press.example")])
+    assert talk.made.sent == []
+
+
+def test_narrowing_a_rule_into_two_asks_once(talk):
+    talk.say("Never mail the press", NEVER)
+    run = talk.say("Only a and b", ban("Only a", to="a@press.example"), ban("and b", to="b@press.example"))
+    assert list(run.learned.requests) == [one.id for one in talk.rt.pending()]
+
+
+def test_lifting_a_rule_whose_turn_was_regenerated_leaves_nothing_in_doubt(talk):
+    first = talk.say("Never mail the press", NEVER)
+    talk.rt.run(talk.agent, by=ANN, thread="t", replaces=first.id)
+    [request] = talk.say("Drop that rule", forget("ban", quote="that rule")).learned.requests
+    talk.rt.decide(request, by=ANN, approve=True)
+    assert talk.say("Go", thread="2", replies=[MAIL]).status is Status.DONE
+    assert talk.made.sent == ["desk@press.example"]
