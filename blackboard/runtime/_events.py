@@ -200,9 +200,16 @@ class ToolReturned(Event):
 
 @dataclass(frozen=True)
 class Learned(Lesson, Event):
-    """Something came of learning from the requester's message. It has the fields of `run.learned`.
+    """Something came of learning from the requester's message. It comes just before `RunEnded`.
 
-    It comes just before `RunEnded`.
+    Attributes:
+        added: The new memories.
+        replaced: The older ones whose places they took.
+        forgotten: Those that were erased.
+        uncovered: The effect tools that the new prohibitions do not name.
+        requests: The ids of requests to confirm that a rule is lifted.
+        dropped: Why each other proposal was not taken.
+        error: Why learning failed.
     """
 
 

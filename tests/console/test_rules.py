@@ -5,7 +5,11 @@ import json
 
 import pytest
 
+from blackboard.console import create_app
+from blackboard.hosting import Config
+from tests.console.conftest import PEOPLE, Console
 from tests.guarantees.assistant import URL, Assistant, call
+from tests.learning.pupil import Talk, ban, forget
 from tests.support import OWNER
 
 
@@ -75,3 +79,16 @@ def test_a_rule_that_ended_with_its_source_is_in_the_inbox_until_it_is_lifted(bo
     assert "This rule is in doubt" in console.get("/").text
     console.submit(f"/revoke/{bot.rt.memory.pending()[0].id}", reason="It came from the page")
     assert bot.rt.memory.pending() == []
+
+
+@pytest.mark.parametrize(("choice", "left"), [("approve", []), ("deny", ["Never post"])])
+def test_a_request_to_lift_a_learned_rule_is_answered_in_the_inbox(open_rt, choice, left):
+    talk = Talk(open_rt)
+    talk.say("Never post", ban("Never post", "post"), scope="acme")
+    [request] = talk.say("Drop that rule", forget("ban", quote="that rule"), scope="acme").learned.requests
+    console = Console(
+        create_app(talk.rt, Config(principals=PEOPLE), [talk.agent]), base_url="http://127.0.0.1"
+    )
+    assert "The rule ends" in console.sign_in("lead").get("/").text
+    assert console.submit(f"/requests/{request}", choice=choice).status_code == 200
+    assert [rule.text for rule in talk.rt.memory.rules()] == left

@@ -20,8 +20,8 @@ def ban(quote, tool="send", key="ban", **where):
     return ScriptedModel.learn(Prohibition(statement=quote, tool=tool, where=where), quote=quote, key=key)
 
 
-def assistant(learn=(Fact, Prohibition)):
-    made = SimpleNamespace(agent=Agent("assistant", learn=list(learn)), sent=[])
+def assistant(learn=(Fact, Prohibition), name="assistant"):
+    made = SimpleNamespace(agent=Agent(name, learn=list(learn)), sent=[])
 
     @made.agent.tool(source_from="url", trust=Authority.UNTRUSTED)
     def fetch(url: str) -> str:
