@@ -7,7 +7,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from blackboard import Allow, Authority, gate
 from blackboard.actions import _advice
 from blackboard.gate import _erasure, _forgetting, _learning, _proposed_calls, _verdicts, _vouching
-from blackboard.memory import _keys, _learner, _prohibitions, _rules
+from blackboard.memory import _keys, _learned, _learner, _prohibitions, _rules
 from blackboard.memory._rows import Giver
 from blackboard.runtime import _inputs
 from blackboard.runtime.journal import _recorder, _step_claims, _thread
@@ -197,6 +197,10 @@ def test_the_guarantees_hold_whatever_a_learner_proposes(histories):
     assert reached["learned facts that were checked"] > histories / 3
 
 
+def lift_unasked(tx, rule, said, successor, notes):
+    _learned.take_back(tx, rule, said.speaker, rule.giver, "")
+
+
 def everyones_messages(tx, said):
     return [row.text for row in records.find(tx, Where(source=said.source))]
 
@@ -210,7 +214,7 @@ def everyones_messages(tx, said):
         (0, (_learning, "require_authority", lambda *who: None), "a stronger record changed"),
         (1, (_learner, "_recent_messages", everyones_messages), "someone else's word reached the learner"),
         (2, (_forgetting, "leave_marks", lambda tx, erased: None), "a rule lapsed"),
-        (2, (_learning, "is_a_rule", lambda tx, row: False), "a rule lapsed"),
+        (2, (_learning, "ask_to_lift", lift_unasked), "a rule lapsed"),
     ],
     ids=["blanking", "who erases", "who undoes", "what the learner sees", "erased rules", "lifting by chat"],
 )
