@@ -61,13 +61,14 @@ def _one_line(record: Record) -> str:
 def _forget(desk: Desk, scope: str, id: str) -> str:
     record = next((one for one in desk.rt.memory.about(desk.name, scope=scope) if one.id == id), None)
     if record is None:
-        raise InputError("Say what to erase: /forget ID. /memory shows the ids.")
+        unknown = f"Nothing that was learned from you has the id {id!r}. " if id else ""
+        raise InputError(f"{unknown}Say what to erase: /forget ID. /memory shows the ids.")
     by = desk.acting(record.scope)
-    if any(rule.id == id for rule in rule_desk.rules(desk)):
+    if is_a_rule := any(rule.id == id for rule in rule_desk.rules(desk)):
         # A rule that was only erased would be in doubt.
         desk.rt.memory.undo(id, by=by)
     desk.rt.erase(record=id, by=by)
-    return f"Forgot: {_one_line(record)}"
+    return f"{'Lifted and forgot' if is_a_rule else 'Forgot'}: {_one_line(record)}"
 
 
 def _undo(desk: Desk, scope: str, changes: list[Record]) -> str:

@@ -260,7 +260,7 @@ def embed(shell: Shell, scope: AnyScope = None) -> None:
 
 @command(app, "import", acts=True)
 def load(shell: Shell, path: Path, scope: Scope = DEFAULT_SCOPE, agent: AgentOption = None) -> None:
-    """Import Markdown or JSON on your own authority. Run it again to take in what has changed."""
+    """Import notes, a folder of them, JSON or CSV on your own authority. Run it again to take in what has changed."""
     shell.agents([agent])
     found = shell.open(create=True).memory.load(
         path, by=shell.who(scope), scope=scope, progress=progress("Importing")

@@ -26,7 +26,7 @@ def describe_rules(rules: Sequence[Record]) -> str:
     lines = []
     for rule in rules:
         givers = ", ".join(rule.speakers) or "someone"
-        lines.append(f"{rule.id} in {rule.scope}, from {givers} ({rule.authority.name}): {rule.text!r}")
+        lines.append(f"{rule.id} in {rule.scope}, from {givers}: {rule.text!r}")
         if forbidden := rule_desk.what_it_forbids(rule):
             lines.append(f"  It forbids {forbidden}.")
         if rule.review:

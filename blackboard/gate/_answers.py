@@ -43,9 +43,8 @@ def admit(tx: Tx, row: StoredRequest, by: Principal, kinds: tuple[str, ...]) -> 
         )
     if (state := row.state_at(tx.now)) != "open":
         who = f" by {votes[-1]['by']}" if votes and state not in ("expired", "withdrawn") else ""
-        raise AlreadyDecided(
-            f"{row.id} was already {state}{who}, and that stands. Resume the run to see what follows."
-        )
+        then = "Look for a newer request." if row.kind == "lift" else "Resume the run to see what follows."
+        raise AlreadyDecided(f"{row.id} was already {state}{who}, and that stands. {then}")
     if any(vote["by"] == by.name for vote in votes):
         raise AlreadyDecided(
             f"{by.name} already approved {row.id}, and that stands. It waits for someone else."

@@ -76,12 +76,14 @@ def forget(
     versions = _versions(tx, row)
     ids = [one.id for one in versions]
     cited = [id for one in versions for support in origin_of(one)[0] for id in support.cited]
-    reached = descendants(tx, [*ids, *with_prefix("obs_", cited), *asked_in], _CARRY_WORDS)
-    readers = runs.with_children(tx, sorted(set(map(run_of, with_prefix("run_", reached)))))
     ended = set(cascade(tx, versions, revoked=False).nodes)
-    others = [one for one in _holders(tx, row, [*reached, *ended], readers, ended) if one.id not in ids]
     kept = [one for one in learned_from(tx, row.learned_from or "", row.scope) if one.id not in ended]
     blanker = Blanker.of(versions, kept)
+    in_passing = blanker.without_single_words()
+    mentions = [one.id for one in _messages_of_its_speaker(tx, row) if in_passing.text(one.text) != one.text]
+    reached = descendants(tx, [*ids, *with_prefix("obs_", cited), *asked_in, *mentions], _CARRY_WORDS)
+    readers = runs.with_children(tx, sorted(set(map(run_of, with_prefix("run_", reached)))))
+    others = [one for one in _holders(tx, row, [*reached, *ended], readers, ended) if one.id not in ids]
     copies = [one for one in others if _is_a_note(tx, one)]
     ending = cascade(tx, [*versions, *(one for one in copies if _loses_a_field(one, blanker))], revoked=False)
     reach = ending.reach(tx)
@@ -94,7 +96,7 @@ def forget(
     leave_marks(tx, versions)
     for one in others:
         is_elsewhere = one.role == "user" and one.id not in (*cited, *asked_in)
-        fitting = blanker.without_single_words() if is_elsewhere else blankers.get(one.run_id or "", blanker)
+        fitting = in_passing if is_elsewhere else blankers.get(one.run_id or "", blanker)
         _blank_record(tx, one.id, fitting, whole=one.type is None or one.id in ended or one in copies)
     stopped = [run for run in readers if _blank_run(tx, run, blankers.get(run, blanker), run in spare)]
     asked = {*with_prefix("req_", reached), *requests.of_runs(tx, readers)}
@@ -125,6 +127,13 @@ def _versions(tx: Tx, row: StoredRecord) -> list[StoredRecord]:
 def _is_earlier(version: StoredRecord, row: StoredRecord) -> bool:
     """A correction that was undone is newer than the memory that came back, or than the one that it lost to."""
     return version.seq < row.seq or (row.ended is None and version.ended is not None)
+
+
+def _messages_of_its_speaker(tx: Tx, row: StoredRecord) -> list[StoredRecord]:
+    """They may have given the address in passing, before it was learned."""
+    if row.learned_from is None:
+        return []
+    return records.find(tx, Where(scope=row.scope, speaker=row.learned_from, role="user"))
 
 
 def _holders(

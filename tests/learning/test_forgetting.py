@@ -266,3 +266,13 @@ def test_erasing_a_rule_leaves_its_tools_name(talk):
     talk.say("Go", replies=[call("post", text="dogs")])
     talk.rt.erase(record=rule.id, by=ANN)
     assert any(text.startswith('[post({"text": "dogs"})') for text in said(talk))
+
+
+def test_what_they_said_in_passing_before_it_was_learned_is_blanked_too(talk, database):
+    talk.say(
+        "A pizza to 12 Quokka Lane, please", thread="0", replies=[call("post", text="To 12 Quokka Lane")]
+    )
+    talk.say("I live at 12 Quokka Lane", fact("Ann lives at 12 Quokka Lane", "at 12 Quokka Lane", "address"))
+    talk.say("forget my address", FORGET)
+    assert "quokka" not in everything_stored(database)
+    assert said(talk, "0")[0] == "A pizza to [forgotten], please"
