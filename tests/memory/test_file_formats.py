@@ -81,3 +81,9 @@ def test_a_chat_export_keeps_its_times_and_names_the_item_with_no_text(rt, vault
     [record] = load(rt, vault, {"day.json": json.dumps(day)}, "day.json")
     assert record.at.replace(microsecond=0) == datetime(2026, 3, 4, 12, tzinfo=UTC)
     assert "item 2" in caplog.text
+
+
+def test_a_date_that_could_mean_two_days_is_named_and_neither_is_taken(rt, vault, caplog):
+    [record] = load(rt, vault, {"2026-01-09.md": "---\ndate: 03/04/2026\n---\nTabs"})
+    assert record.at.date().isoformat() == "2026-01-09"
+    assert "'03/04/2026', so it was not used" in caplog.text

@@ -139,9 +139,7 @@ def test_a_files_own_date_is_used(tmp_path, name, text):
     assert f"{record.at:%F}" == "2026-03-04"
 
 
-@pytest.mark.parametrize(
-    "front", ["date: 03/04/2026", "title: a: b\nauthority untrusted", "title: a: b\nauthority: [untrusted"]
-)
+@pytest.mark.parametrize("front", ["title: a: b\nauthority untrusted", "title: a: b\nauthority: [untrusted"])
 def test_front_matter_that_could_be_misread_is_refused(tmp_path, front):
     with pytest.raises(InputError, match=r"a\.md"):
         Runtime().memory.load(write(tmp_path / "a.md", f"---\n{front}\n---\nHi"), by=OWNER)

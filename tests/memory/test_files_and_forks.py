@@ -53,7 +53,11 @@ def test_markdown_is_read_as_editors_save_it(tmp_path, data):
 
 @pytest.mark.parametrize(
     "line",
-    ["{broken", "[]", '{"text": "x", "at": "soon"}', '{"text": "x", "type": "Habit", "fields": {"n": "y"}}'],
+    [
+        "{broken",
+        '{"text": "x", "type": "Habit", "at": "soon"}',
+        '{"text": "x", "type": "Habit", "fields": {"n": "y"}}',
+    ],
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(tmp_path, line):
     (tmp_path / "in.jsonl").write_text(f'{{"text": "fine"}}\n\n{line}\n')

@@ -237,7 +237,7 @@ def test_an_extracted_exception_is_an_agents_word_quoted_and_not_copied(open_rt)
     rt = open_rt(llm=ScriptedModel(respond=lambda prompt: {"proposals": [quoted, invented]}))
     said = rt.memory.observe("skip the long suite this once, it is the rollback", by=OWNER, source="chat")
     [memo] = rt.memory.extract(said, Habit)
-    assert (memo.authority, memo.provenance.quote) == (Authority.AGENT, quoted["quote"])
+    assert (memo.authority, memo.provenance.quote) == (Authority.AGENT, "skip the long suite")
     assert rt.run(gated(), A()).actions == ["long_way", "finish"]
     assert (
         rt.memory.extract(said, Habit)
