@@ -27,6 +27,7 @@ from ..memory._prohibitions import Ban, ban_in
 from ..memory._proposals import Proposal, sift
 from ..memory._quotes import is_in, words_of
 from ..memory._rows import is_live, origin_of, record_of, require
+from ..memory._telling_words import shares_a_word
 from ..memory._writer import Writer
 from ..store import PROHIBITION, Database, Tx, Where, new_id, records, with_prefix
 from ..store.records import StoredRecord
@@ -112,7 +113,8 @@ def _is_only_corrected(tx: Tx, row: StoredRecord, forgetting: Proposal, screened
     """A model may propose to forget what it replaces. It takes other words of the message to mean more than that."""
     return any(
         (new.key, stored_name(type(claim.value))) == (row.key, row.type)
-        and (is_a_rule(tx, row) or is_in(forgetting.quote, new.quote) or _says_the_same(row, claim))
+        and not _says_the_same(row, claim)
+        and (is_a_rule(tx, row) or is_in(forgetting.quote, new.quote))
         for new, claim in screened.claims
     )
 
@@ -132,7 +134,8 @@ def _add(tx: Tx, said: StoredRecord, proposal: Proposal, claim: Claim, notes: No
     holder = next((row for row in reversed(known) if row.key == claim.key), None)
     same = next((row for row in known if _says_the_same(row, claim)), None)
     if same and holder in (None, same):
-        if same.scope == said.scope:
+        # A model may restate a note and quote anything for it. That would tie other words to the memory.
+        if same.scope == said.scope and shares_a_word(same.text, proposal.quote):
             claim.key = same.key
             _learned.store(tx, claim)
         return

@@ -49,6 +49,10 @@ def values_of(row: StoredRecord) -> list[str]:
     return [one for one in dict.fromkeys(values) if len(one) >= _SHORTEST]
 
 
+def shares_a_word(statement: str, quote: str) -> bool:
+    return bool(_shared(statement, quote))
+
+
 def _shared(statement: str, quote: str) -> list[list[str]]:
     words = words_of(statement)
     matcher = SequenceMatcher(None, [one.lower() for one in words], words_of(quote.lower()), autojunk=False)

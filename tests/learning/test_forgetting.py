@@ -276,3 +276,11 @@ def test_what_they_said_in_passing_before_it_was_learned_is_blanked_too(talk, da
     talk.say("forget my address", FORGET)
     assert "quokka" not in everything_stored(database)
     assert said(talk, "0")[0] == "A pizza to [forgotten], please"
+
+
+def test_a_learner_that_restates_its_notes_ties_no_words_to_them_and_stops_no_forgetting(talk):
+    talk.say("I live in Quokka", fact("Lives in Quokka", "in Quokka", "address"))
+    talk.say("Good morning", fact("Lives in Quokka", "Good morning", "address"))
+    talk.say("forget my address", fact("Lives in Quokka", "forget my address", "address"), FORGET)
+    assert talk.known() == []
+    assert "Good morning" in said(talk)

@@ -1,6 +1,9 @@
 import pytest
 
 from blackboard import AuthorityError, ModelError, Status
+from blackboard.memory import Fact, Prohibition
+from blackboard.memory._learner import _answer_type
+from blackboard.models._schemas import strict
 from tests.learning.pupil import ANN, BOB, GUEST, ban, call, forget
 from tests.support import eventually
 
@@ -131,3 +134,16 @@ def test_lifting_a_rule_whose_turn_was_regenerated_leaves_nothing_in_doubt(talk)
     talk.rt.decide(request, by=ANN, approve=True)
     assert talk.say("Go", thread="2", replies=[MAIL]).status is Status.DONE
     assert talk.made.sent == ["desk@press.example"]
+
+
+def test_a_provider_can_enforce_the_learners_schema_and_its_list_becomes_the_rules_patterns(talk):
+    rule = {
+        "statement": "Never mail the press",
+        "tool": "send",
+        "where": [{"argument": "to", "pattern": "*@press.example"}],
+    }
+    changes = {"Prohibition": [{"quote": "Never mail", "key": "press", "note": rule}]}
+    talk.lessons["Never mail the press"] = changes
+    [added] = talk.say("Never mail the press").learned.added
+    assert added.value(Prohibition).where == {"to": "*@press.example"}
+    assert strict(_answer_type((Fact, Prohibition)).model_json_schema())
