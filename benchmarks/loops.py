@@ -50,7 +50,7 @@ async def work(n: int) -> str:
 
 
 def looping(tool, *, effect: bool = False, guarded: bool = False) -> Agent:
-    agent = Agent("looping")
+    agent = Agent("looping", trust=Authority.OWNER)
     agent.tool(tool, effect=effect, name="work")
 
     def allow(n: int) -> Allow:

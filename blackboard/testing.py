@@ -32,10 +32,11 @@ from .board import (
 )
 from .history import Run, read_recording, replay
 from .memory._proposals import Proposal
-from .models import ModelCaller, Models, OnToken, Prompt, Reply, ToolCall, Turn, Unavailable, name_for_models
+from .models import ModelCaller, Models, OnToken, Prompt, Reply, ToolCall, Turn, Unavailable
 from .runtime._events import Event, Judged
 from .runtime._model_events import Reporting
 from .runtime._outcomes import Status
+from .tools import name_for_models
 
 __all__ = [
     "EffectCall",

@@ -29,7 +29,16 @@ def test_all_is_what_is_exported():
 def test_defining_an_agent_imports_no_heavy_library():
     script = "import sys, examples.code_review.agent as m; m.agent.check(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).split())
-    assert not loaded & {"sqlalchemy", "alembic", "networkx", "typer", "rich", "anthropic", "openai"}
+    assert not loaded & {
+        "blackboard.models",
+        "sqlalchemy",
+        "alembic",
+        "networkx",
+        "typer",
+        "rich",
+        "anthropic",
+        "openai",
+    }
 
 
 def test_a_missing_extra_answers_with_its_install_command():

@@ -16,7 +16,7 @@ from ..board import (
     layers_of,
     result_kind,
 )
-from ..models import Tool
+from ..tools import Tool
 from ._parameters import Function, Kind, Param
 from ._reach import before_effects, steering, unconfirmed_effects_after
 from ._spec import ActionSpec, Guardable, PromotionSpec, Spec, StepSpec, ToolSpec, all_params, marker

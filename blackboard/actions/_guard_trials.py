@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError, create_model
 
 from ..board import InputError, Message, explain_invalid
-from ..models import Tool, values_of
+from ..tools import Tool, values_of
 from ._graph import Graph
 from ._parameters import Function, Kind, Output, Param
 from ._spec import ActionSpec, Guardable, GuardSpec, LoopSpec, Spec, StepSpec, ToolSpec, all_params

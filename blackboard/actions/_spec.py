@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ..board import Approved, Authority, attribute_of, digest, fact, facts_of
-from ..models import Tool
+from ..tools import Tool
 from ._cells import Execution
 from ._constants import constants_in
 from ._parameters import Function, Kind, Output, Param

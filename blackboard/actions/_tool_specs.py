@@ -17,7 +17,7 @@ from ..board import (
     nested_in,
     validate_label,
 )
-from ..models import Tool, arguments_model, tools_by_name
+from ..tools import Tool, arguments_model, tools_by_name
 from ._parameters import Function, Kind, Output, Param, is_set
 from ._signature import Mistake, Reader, name_of
 from ._spec import (

@@ -13,7 +13,7 @@ from ..board import Entry, MigrationError, Reject, moment
 from ..gate import Ask, GuardVerdict, Precedents, ProposedCall, Ruling, Source, ThreadCalls, Who
 from ..memory._rows import origin_of
 from ..memory._sources import origins_behind
-from ..models import BadArguments, Turn, as_json
+from ..models import Turn
 from ..runtime._calls import call_on, idempotency_key
 from ..runtime.journal import Span, rows
 from ..runtime.steps import (
@@ -31,6 +31,7 @@ from ..runtime.steps import (
     with_todays_trust,
 )
 from ..store import Tx, grants, records, requests
+from ..tools import BadArguments, as_json
 from ._recording import calls_elsewhere
 from ._scene import ERASED, Backtested, Change, Scene, Skip, skip, why_skipped
 

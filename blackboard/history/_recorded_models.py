@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from ..board import ModelError
-from ..models import Models, OnToken, Prompt, Reply, ToolCall, Turn, in_brief, name_for_models, without_format
+from ..models import Models, OnToken, Prompt, Reply, ToolCall, Turn, in_brief, without_format
+from ..tools import name_for_models
 from ._format import RecordedReply
 
 _PLAYED = "played"

@@ -24,8 +24,8 @@ from ..board import (
 )
 from ..history import Run, state_of
 from ..hosting._data import inputs_from, plain
-from ..models import as_object, name_for_models
 from ..runtime._outcomes import Status
+from ..tools import as_object, name_for_models
 
 with needs_extra("mcp"):
     from mcp import types

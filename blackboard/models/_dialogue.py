@@ -13,12 +13,12 @@ from functools import partial
 from typing import Any
 
 from ..board import CallOptions, InputError, Message, ModelInvalid, validate_count
+from ..tools import strict
 from ._bridges import on_a_thread
 from ._failures import Rejected, Unavailable
 from ._library import LibraryModel
 from ._outputs import Output
 from ._roles import Endpoint, Models
-from ._schemas import strict
 from ._settings import CannotTake, merged, validate_settings
 from ._summaries import summarise
 from ._turns import ContextFull, Slow, Steps, is_too_long, take_turn

@@ -18,13 +18,13 @@ from ..board import (
     PromptLike,
     validate_count,
 )
+from ..tools import BadArguments, Tool, tools_by_name, undeclared_tool
 from ._bridges import on_a_thread, wait_for
 from ._dialogue import Dialogue
 from ._prompts import has_all_of, history_in, turns_of
 from ._roles import Models
 from ._tool_results import ToolError, tool_failed, tool_raised, tool_returned
 from ._tool_rounds import TooManyRounds, converse
-from ._tools import BadArguments, Tool, tools_by_name, undeclared_tool
 from ._turns import Slow, Steps, carry_out, carry_out_async
 from ._watch import Watch
 from ._window import Cut

@@ -12,24 +12,14 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError, create_model
 
 from ..board import (
-    Approved,
-    AuthorityError,
-    Denied,
     InputError,
     explain_invalid,
     is_model,
-    nested_in,
     stored_name,
 )
+from ..tools import refuse_grants
 
 _NONE = type(None)
-
-
-def refuse_grants(cls: type[BaseModel], what: str) -> None:
-    if forged := next((inner for inner in nested_in(cls) if issubclass(inner, Approved | Denied)), None):
-        raise AuthorityError(
-            f"A model cannot write {forged.__name__} as {what}. Only a promotion can make one."
-        )
 
 
 class _Tagged(BaseModel):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..board import PromptLike
-from ._tools import Tool
+from ..tools import Tool
 from ._window import HistoryCut
 from ._wire import Purpose, Stop, ToolCall, Turn
 

@@ -19,8 +19,8 @@ from ..board import (
     to_json,
     validated,
 )
-from ..models import BadArguments, as_json, values_of
 from ..store.requests import StoredRequest
+from ..tools import BadArguments, as_json, values_of
 
 
 def corrected_call(

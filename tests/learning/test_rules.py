@@ -3,7 +3,7 @@ import pytest
 from blackboard import AuthorityError, ModelError, Status
 from blackboard.memory import Fact, Prohibition
 from blackboard.memory._learner import _answer_type
-from blackboard.models._schemas import strict
+from blackboard.tools import strict
 from tests.learning.pupil import ANN, BOB, GUEST, ban, call, forget
 from tests.support import eventually
 

@@ -14,9 +14,9 @@ from ...actions import ActionSpec, GuardSpec, Kind, Spec
 from ...board import visible_from
 from ...gate import CallAnswer, ProposedCall, Ruling
 from ...memory._reader import by_id
-from ...models import BadArguments
 from ...store import Edge, Tx, link, records
 from ...store.records import StoredRecord
+from ...tools import BadArguments
 from .._outcomes import Ending, Halted, Status, Waiting
 from ..journal import rows
 from ._arguments import Arguments

@@ -18,7 +18,7 @@ from ...board import (
     same_value,
     stored_name,
 )
-from ...models import as_json
+from ...tools import as_json
 from .._calls import Call, readable
 
 

@@ -28,8 +28,9 @@ from ...memory._claims import Claim, cited_ids
 from ...memory._history_cuts import add_cut
 from ...memory._reader import Reader
 from ...memory._results import Consultation
-from ...models import Exchange, HistoryCut, ModelCaller, Tool, Turn, as_json
+from ...models import Exchange, HistoryCut, ModelCaller, Turn
 from ...store import Edge, Tx, link, records
+from ...tools import Tool, as_json
 from .._calls import Call, idempotency_key
 from .._model_events import Reporting
 from .._outcomes import Usage

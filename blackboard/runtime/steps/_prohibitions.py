@@ -13,8 +13,8 @@ from ...memory._prohibitions import Ban, ban_in, keys_in
 from ...memory._rows import giver_of, origin_of
 from ...memory._rules import Rule, RuleFloor, rules_among, tool_mark
 from ...memory._sources import origins_of
-from ...models import name_for_models
 from ...store import Tx, Where, records
+from ...tools import name_for_models
 from .._outlines import argument_names
 from ..journal import rows
 from ._interface import StepRuntime

@@ -11,17 +11,9 @@ from typing import Any
 from ...actions import Function, Kind, ToolSpec
 from ...board import Origin, to_json
 from ...memory._claims import Claim
-from ...models import (
-    BadArguments,
-    Tool,
-    ToolCall,
-    Turn,
-    brings_words,
-    tool_failed,
-    tool_raised,
-    tool_returned,
-)
+from ...models import ToolCall, Turn, brings_words, tool_failed, tool_raised, tool_returned
 from ...store.records import StoredRecord
+from ...tools import BadArguments, Tool
 from .._calls import Call
 from .._events import ToolCalled, ToolReturned
 from .._outcomes import Ending, NotStarted, Waiting

@@ -18,17 +18,8 @@ from ...board import (
     validate_count,
 )
 from ...memory._claims import Claim
-from ...models import (
-    Dialogue,
-    FinalAnswer,
-    Tool,
-    TooManyRounds,
-    Turn,
-    converse,
-    history_in,
-    turns_of,
-    undeclared_tool,
-)
+from ...models import Dialogue, FinalAnswer, TooManyRounds, Turn, converse, history_in, turns_of
+from ...tools import Tool, undeclared_tool
 from .._calls import Call, accept
 from .._outcomes import Ending, Waiting
 from ..drivers import Task

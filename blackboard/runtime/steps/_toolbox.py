@@ -8,7 +8,7 @@ from typing import Any
 
 from ...actions import ActionSpec, Kind, ToolSpec, granted_params
 from ...board import Entry
-from ...models import Tool, tools_by_name
+from ...tools import Tool, tools_by_name
 from .._calls import Call, Unrecorded
 from ..drivers import Task
 from ._interface import StepRuntime

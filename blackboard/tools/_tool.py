@@ -13,8 +13,17 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from ..board import AuthorityError, InputError, digest, explain_invalid, is_governed, marked_types
-from ._outputs import refuse_grants
+from ..board import (
+    Approved,
+    AuthorityError,
+    Denied,
+    InputError,
+    digest,
+    explain_invalid,
+    is_governed,
+    marked_types,
+    nested_in,
+)
 from ._schemas import as_object, with_strings_decoded
 
 _LONGEST_NAME = 64
@@ -220,3 +229,10 @@ def _every_parameter(name: str, function: Callable[..., Any], body: Any, fixed: 
         raise InputError(
             f"{function!r} cannot be a tool ({error!r}). Use a named function with typed parameters."
         ) from error
+
+
+def refuse_grants(cls: type[BaseModel], what: str) -> None:
+    if forged := next((inner for inner in nested_in(cls) if issubclass(inner, Approved | Denied)), None):
+        raise AuthorityError(
+            f"A model cannot write {forged.__name__} as {what}. Only a promotion can make one."
+        )
