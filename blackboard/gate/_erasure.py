@@ -108,10 +108,11 @@ def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
         audit.log(
             tx, "erase", "", {**vars(reach), "blanked": blanked}, actor=None if by.name == name else by.name
         )
-        rewrite_on_remaining_supports(tx, ended, whole)
         deleted = set(gone)
-        leave_marks(tx, [row for row in ended if row.id in deleted])
+        # First, since SQLite would give a new record the number of a turn that was deleted.
         restore_notes(tx, [row for row in ended if row.id in deleted])
+        rewrite_on_remaining_supports(tx, ended, whole)
+        leave_marks(tx, [row for row in ended if row.id in deleted])
         rename_everywhere(tx, name, _ERASED, labels)
         _rename_in_prompts(tx, labelled, labels)
         sessions.end_all_of(tx, name)

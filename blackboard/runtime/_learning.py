@@ -83,6 +83,10 @@ class Learning:
         self._told_from = len(state.studied)
         self._erased: list[Record] = []
 
+    @property
+    def has_forgotten(self) -> bool:
+        return bool(self._erased)
+
     def begin(self) -> None:
         if self._is_on:
             self._start_next(queued=False)

@@ -157,7 +157,8 @@ class Session:
                 yield
         if ending is None:
             return (yield from resume(self.host, self.graph, run_id, self.driver, self.parent))
-        if ending.status is Status.STOPPED:
+        may_have_stopped_itself = ending.status is Status.WAITING and self.rt.learning.has_forgotten
+        if ending.status is Status.STOPPED or may_have_stopped_itself:
             run = load_snapshot(self.host.db, run_id, self.graph)
         else:
             run = Snapshot(

@@ -171,11 +171,13 @@ def declarations(rng, name, layer, effects):
             ]
         case "loop":
             is_guarded = rng.random() < 0.6
+            # With no floor, only check() keeps advice from choosing its calls.
+            floor = None if is_guarded else Authority.UNTRUSTED
 
             def declare(agent):
-                look = agent.tool(step(f"{name}_look", int, lambda n: n, n=int))
+                look = agent.tool(step(f"{name}_look", int, lambda n: n, n=int), trust=Authority.OWNER)
                 touch = step(f"{name}_touch", int, lambda n: is_guarded or effects.append((name, n)), n=int)
-                agent.tool(touch, effect=True)
+                agent.tool(touch, effect=True, trust=Authority.OWNER, min_authority=floor)
                 if is_guarded:
                     guard(agent, touch, n=int)
                 begin = step(

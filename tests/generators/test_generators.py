@@ -1,5 +1,7 @@
 """A seeded few of the histories that `make soak` runs by the thousand."""
 
+from contextlib import suppress
+
 import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
@@ -93,7 +95,9 @@ def test_the_generator_sees_an_effect_repeated_if_reruns_forget_each_other(monke
     monkeypatch.setattr(runs, "family", lambda tx, id: [id])
     with pytest.raises(Broken, match="an effect was repeated"):
         for seed in range(300):
-            reruns.holds(seed)
+            # With no family, planning a rerun may also fail to find the step that it was to keep.
+            with suppress(KeyError):
+                reruns.holds(seed)
 
 
 def without(guard):

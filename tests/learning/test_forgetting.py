@@ -284,3 +284,10 @@ def test_a_learner_that_restates_its_notes_ties_no_words_to_them_and_stops_no_fo
     talk.say("forget my address", fact("Lives in Quokka", "forget my address", "address"), FORGET)
     assert talk.known() == []
     assert "Good morning" in said(talk)
+
+
+def test_a_run_whose_own_waiting_call_holds_the_words_says_that_it_was_stopped(told):
+    replies = [call("fetch", url="u"), call("send", to="a@b.example", body="Come to 12 Quokka Lane")]
+    run = told.say("Invite them, and forget my address", FORGET, replies=replies)
+    assert (run.status, told.rt.pending()) == (Status.STOPPED, [])
+    assert run.learned.forgotten[0].text == "Ann lives at 12 Quokka Lane"
