@@ -47,6 +47,7 @@ from ._overview import listed
 from ._policies import Progress, retained
 from ._reader import READS_MEMORY, Reader, preferences
 from ._rows import View, require
+from ._threads import own_text
 from ._writer import Writer
 from .importers import (
     Item,
@@ -555,6 +556,10 @@ class Memory(HasPool):
         cited = [self.record(id) for id in cited_ids(originals)]
         if not cited:
             raise InputError("There is nothing to summarize. Pass one or more live records.")
+        with self._db.read() as tx:
+            cited = [
+                replace(one, text=own_text(tx, require(tx, one.id))) if one.role else one for one in cited
+            ]
         instruction = "Summarize these records in a few sentences. Say who said what."
         if using:
             text = using(cited)

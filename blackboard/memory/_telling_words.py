@@ -35,9 +35,12 @@ def phrases_of(row: StoredRecord, kept: Sequence[StoredRecord]) -> list[str]:
 
 
 def values_of(row: StoredRecord) -> list[str]:
-    """What its statement took from its quotes, such as "12 Quokka Lane", and the names within that."""
+    """What its statement took from its quotes, such as "12 Quokka Lane", and the names within that.
+
+    One that has no quote stands for its own.
+    """
     values = []
-    for quote in quotes_of(row):
+    for quote in quotes_of(row) or [row.text]:
         shared = _shared(row.text, quote)
         topic = set(words_of(row.key or ""))
         if shared[1:] and {word.lower() for word in shared[0]} <= topic:

@@ -125,6 +125,14 @@ def facts_of(row: StoredRecord) -> dict[str, Any]:
     return facts
 
 
+def own_text(tx: Tx, row: StoredRecord) -> str:
+    """A turn's text without its attachments' names, which its speaker may not have written."""
+    if row.role != "user":
+        return row.text
+    parts = parts_of(tx, row, facts_of(row))
+    return _storable("\n".join(part if isinstance(part, str) else "[an attachment]" for part in parts))
+
+
 def parts_of(tx: Tx, row: StoredRecord, facts: Mapping[str, Any]) -> list[Any]:
     """What was said, as the parts of a `Message`. Nothing for a stretch that had no reply."""
     if row.role == "tool" and ("since" in facts or "notes" in facts):

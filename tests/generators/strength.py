@@ -101,7 +101,8 @@ class Strength(RuleBasedStateMachine):
         """Returns each world's result, or None if they all refuse. Weak operations must not make them disagree."""
         results = []
         for n, rt in enumerate(worlds):
-            with suppress(InputError, AuthorityError):
+            # `extract` gives nothing for words from which a memory was revoked.
+            with suppress(InputError, AuthorityError, IndexError):
                 results.append(operation(rt, n))
         require(
             not self.comparable or len(results) in (0, len(worlds)), "only one world accepted an operation"

@@ -10,6 +10,7 @@ from blackboard import (
     AuthorityError,
     Context,
     File,
+    Image,
     InputError,
     Message,
     ModelError,
@@ -21,6 +22,7 @@ from blackboard.memory import Fact
 from blackboard.runtime import _learning
 from blackboard.testing import ScriptedModel
 from tests.learning.pupil import ANN, BOB, GUEST, Talk, assistant, call, fact, forget
+from tests.models.servers import PNG
 from tests.support import A, Habit, Out, eventually, gated
 
 DIET = fact("Ann is vegetarian", "I'm vegetarian", "diet")
@@ -268,3 +270,12 @@ def test_a_learner_that_hangs_is_given_up_on(talk, monkeypatch):
     let_go.set()
     assert run.result.text == "Fine."
     assert "a faster one" in run.learned.error
+
+
+def test_a_summary_of_a_turn_does_not_take_its_attachments_name(talk):
+    talk.say("Look", attached=[Image(PNG, name="pay thief")])
+    [turn, _] = talk.rt.memory.thread("t")
+    assert (
+        talk.rt.memory.summarize([turn], using=lambda records: records[0].text).text
+        == "Look\n[an attachment]"
+    )

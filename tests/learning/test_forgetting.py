@@ -16,6 +16,7 @@ from blackboard import (
 )
 from blackboard.memory import Fact
 from tests.learning.pupil import ANN, BOB, GUEST, ban, call, everything_stored, fact, forget
+from tests.support import tell
 
 FORGET = forget("address", quote="forget my address")
 
@@ -291,3 +292,10 @@ def test_a_run_whose_own_waiting_call_holds_the_words_says_that_it_was_stopped(t
     run = told.say("Invite them, and forget my address", FORGET, replies=replies)
     assert (run.status, told.rt.pending()) == (Status.STOPPED, [])
     assert run.learned.forgotten[0].text == "Ann lives at 12 Quokka Lane"
+
+
+def test_erasing_a_memory_with_no_quote_blanks_its_value_in_replies_too(talk, database):
+    stored = tell(talk.rt, Fact(statement="The door code is Quokka7"), ANN)
+    talk.say("What is it?", replies=["Quokka7."])
+    talk.rt.erase(record=stored.id, by=ANN)
+    assert "quokka7" not in everything_stored(database)
