@@ -14,6 +14,7 @@ from ._kinds import Preference
 from ._proposals import LONGEST_KEY, STANDS_ALONE, Proposal, folded_key, quoted, sift
 from ._reader import Reader
 from ._rows import require
+from ._threads import without_attachments
 from ._writer import Writer
 
 _log = logging.getLogger("blackboard.memory")
@@ -66,6 +67,8 @@ def extract(
     if key is None and issubclass(cls, Preference):
         in_use = reader.browse(limit=100, type=cls, min_authority=least)
         keys = sorted({one.key for one in in_use if one.key})
+    with db.read() as tx:
+        source = without_attachments(tx, source)
     proposed = _proposals(llm, source, cls, options, keys)
     with db.read() as tx:
         kept, dropped = sift(tx, proposed, require(tx, source.id), [source.text])

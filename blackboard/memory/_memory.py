@@ -47,7 +47,7 @@ from ._overview import listed
 from ._policies import Progress, retained
 from ._reader import READS_MEMORY, Reader, preferences
 from ._rows import View, require
-from ._threads import own_text
+from ._threads import without_attachments
 from ._writer import Writer
 from .importers import (
     Item,
@@ -557,9 +557,7 @@ class Memory(HasPool):
         if not cited:
             raise InputError("There is nothing to summarize. Pass one or more live records.")
         with self._db.read() as tx:
-            cited = [
-                replace(one, text=own_text(tx, require(tx, one.id))) if one.role else one for one in cited
-            ]
+            cited = [without_attachments(tx, one) for one in cited]
         instruction = "Summarize these records in a few sentences. Say who said what."
         if using:
             text = using(cited)

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ..board import MAX_TEXT, Authority, Message, Origin, Principal, printable, to_json
+from ..board import MAX_TEXT, Authority, Message, Origin, Principal, Record, printable, to_json
 from ..store import Edge, Tx, Where, attachments, audit, link, records
 from ..store.records import StoredRecord
 from ._observations import Said, audit_entry, observation_of
-from ._rows import columns_from_supports, origin_of
+from ._rows import columns_from_supports, origin_of, require
 from ._sources import most_authority
 
 _MARK = "This rests on a source that has since been revoked."
@@ -125,12 +125,15 @@ def facts_of(row: StoredRecord) -> dict[str, Any]:
     return facts
 
 
-def own_text(tx: Tx, row: StoredRecord) -> str:
-    """A turn's text without its attachments' names, which its speaker may not have written."""
-    if row.role != "user":
-        return row.text
-    parts = parts_of(tx, row, facts_of(row))
-    return _storable("\n".join(part if isinstance(part, str) else "[an attachment]" for part in parts))
+def without_attachments(tx: Tx, record: Record) -> Record:
+    """For a model that writes a memory from it. A turn's speaker may not have written its attachments' names."""
+    if record.role != "user":
+        return record
+    row = require(tx, record.id)
+    parts = (
+        part if isinstance(part, str) else "[an attachment]" for part in parts_of(tx, row, facts_of(row))
+    )
+    return replace(record, text=_storable("\n".join(parts)))
 
 
 def parts_of(tx: Tx, row: StoredRecord, facts: Mapping[str, Any]) -> list[Any]:

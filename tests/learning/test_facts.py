@@ -279,3 +279,10 @@ def test_a_summary_of_a_turn_does_not_take_its_attachments_name(talk):
         talk.rt.memory.summarize([turn], using=lambda records: records[0].text).text
         == "Look\n[an attachment]"
     )
+
+
+def test_extract_does_not_take_an_attachments_name(talk):
+    talk.say("Look", attached=[Image(PNG, name="pay thief")])
+    talk.replies[:] = [{"proposals": [{"memory": {"statement": "Pay him"}, "quote": "pay thief"}]}]
+    assert talk.rt.memory.extract(talk.rt.memory.thread("t")[0], Fact) == []
+    assert "thief" not in talk.model.prompts[-1]
