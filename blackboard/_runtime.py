@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
@@ -261,6 +262,7 @@ class Runtime(HasPool):
         *inputs: Input,
         goal: Goal = None,
         idempotency_key: str | None = None,
+        at: datetime | None = None,
         **options: Unpack[RunOptions],
     ) -> str:
         """Store a run without taking a step, for a keeper or any other process to resume.
@@ -271,13 +273,14 @@ class Runtime(HasPool):
             goal: As for `run`.
             idempotency_key: If the agent already has a run with this key in that scope, nothing is stored, whatever
                 the inputs. A key is free again once its run is pruned.
+            at: The run sleeps until then. A time with no zone counts as UTC.
             options: As for `run`.
 
         Returns:
             The id of the new run, or of the one that already had the key. Errors are as for `run`.
         """
         graph = self._host.graph(agent)
-        given = _options(goal, options)
+        given = replace(_options(goal, options), at=at)
         if idempotency_key is None:
             return start(self._host, graph, inputs, given, held=False).run_id
         return start_once(self._host, graph, inputs, given, idempotency_key)[0]
@@ -371,8 +374,8 @@ class Runtime(HasPool):
     ) -> None:
         """Be a keeper: resume runs whenever they can go on, until told to stop.
 
-        A run can go on when its request is answered or times out, when `start` has stored it, or when its process
-        has died. Paused runs are left alone.
+        A run can go on when its request is answered or times out, when its sleep is over, when `start` has stored
+        it, or when its process has died. Paused runs are left alone.
 
         Args:
             agents: The agents whose runs to look after.

@@ -1,10 +1,13 @@
 """People, types and a small gated agent that many tests share."""
 
+import asyncio
 import inspect
 import os
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from threading import Barrier
 
 import pytest
@@ -113,6 +116,19 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < give_up, "it never happened"
         time.sleep(0.05)
     return found
+
+
+@contextmanager
+def kept(rt, *agents):
+    loop, stop = asyncio.new_event_loop(), asyncio.Event()
+    thread = threading.Thread(target=loop.run_until_complete, args=[rt.keep(agents, until=stop)])
+    thread.start()
+    try:
+        yield lambda: loop.call_soon_threadsafe(stop.set)
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()
+        loop.close()
 
 
 def free_port():

@@ -18,6 +18,7 @@ from ..board import (
     AdviceWarning,
     Authority,
     DefinitionError,
+    Escalate,
     InputError,
     Remembered,
     kinds_to_learn,
@@ -48,7 +49,7 @@ class ActionOptions(StepOptions, total=False):
     retry: int
     effect: bool
     idempotent: bool
-    confirm: str
+    confirm: str | Escalate[Any]
     on_error: Literal["fail", "skip"]
     value: float
     refine: Callable[..., Any]
@@ -63,7 +64,7 @@ class ToolOptions(TypedDict, total=False):
     name: str
     effect: bool
     idempotent: bool
-    confirm: str
+    confirm: str | Escalate[Any]
     timeout: timedelta | float
     max_runs: int
     trust: Authority
@@ -145,7 +146,8 @@ class Agent:
             max_runs: How often it may run in one run. For an effect the default is 1.
             effect: It changes the outside world, so it must never be repeated by accident.
             idempotent: Repeating the effect with the same `ctx.idempotency_key` is safe, so it may be retried.
-            confirm: The role of a person who must agree to its arguments first.
+            confirm: The role of a person who must agree to its arguments first. For a deadline or a quorum, write
+                `Escalate(to="lead", timeout=timedelta(days=1), quorum=2)`.
             on_error: With "skip", a fan-out goes on without the items that failed.
             value: What it is worth, as a goal or in an agent whose mode is "utility". The default is 1.
             refine: A critic of its result. The action runs again until the critic returns None.
@@ -211,7 +213,7 @@ class Agent:
         Args:
             effect: It changes the outside world. Each call is then recorded before it starts, and never repeated.
             idempotent: Calling it again with the same `ctx.idempotency_key` is safe, so a failed call is retried.
-            confirm: The role of a person who must agree to each call.
+            confirm: The role of a person who must agree to each call, or an `Escalate`, as for `action`.
             timeout: For each attempt.
             max_runs: How often it may be called in one run. By default there is no limit.
             trust: The authority of what it returns: that of the weakest person who could have written it. By default

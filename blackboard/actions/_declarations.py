@@ -11,6 +11,7 @@ from ..board import (
     Approved,
     AuthorityError,
     Denied,
+    Escalate,
     InputError,
     Remembered,
     fact,
@@ -203,6 +204,13 @@ def _body(spec: ActionSpec, declaration: Declaration, mistakes: list[str]) -> No
     if answer := reader.loop():
         spec.loop = LoopSpec(answer)
     spec.outcomes, awaited = reader.outcomes()
+    spec.sleeps = reader.may_sleep()
+    fans_out = any(param.kind is Kind.EACH for param in spec.body.params)
+    if spec.sleeps and (fans_out or declaration.options.get("effect") or declaration.options.get("refine")):
+        raise Mistake(
+            "a step that returns a Sleep has no effect=, refine= or Each. Sleep in an action of its own, "
+            "which takes this one's result."
+        )
     if awaited:
         spec.waits = WaitSpec(awaited, optional=not reader.always_waits())
 
@@ -320,7 +328,18 @@ def _effect(spec: Guardable, options: Mapping[str, Any]) -> None:
             "with the request and declare idempotent=True."
         )
     if options.get("confirm") is not None:
-        spec.confirm = validate_label(options["confirm"], "confirm=, a role,")
+        spec.confirmation = _confirmation(options["confirm"])
+
+
+def _confirmation(given: object) -> Escalate[Any]:
+    if not isinstance(given, Escalate):
+        return Escalate(to=validate_label(given, "confirm=, a role or an Escalate,"))
+    if given.value is not None or given.ttl is not None or given.covers is not None:
+        raise Mistake(
+            "confirm= asks about every call, so its Escalate has no value, ttl= or covers=. "
+            "To offer a standing yes, return that Escalate from an @agent.guard."
+        )
+    return given
 
 
 def _sources(spec: Guardable, declaration: Declaration) -> None:
@@ -427,7 +446,13 @@ def _refinement(spec: ActionSpec, declaration: Declaration, mistakes: list[str])
         raise Mistake(
             "a refine= step makes one value, with no effect, confirm=, Wait or Each. Do those in another."
         )
-    if waits or reader.loop() or sorted(map(len, verdicts)) != [0, 1] or max(verdicts, key=len)[0].many:
+    if (
+        waits
+        or reader.loop()
+        or reader.may_sleep()
+        or sorted(map(len, verdicts)) != [0, 1]
+        or max(verdicts, key=len)[0].many
+    ):
         raise Mistake(
             f"its critic {critic.name} must return `YourCritique | None`, where None accepts the draft."
         )

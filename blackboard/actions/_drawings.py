@@ -71,6 +71,7 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
         notes += ["loop"] * bool(isinstance(spec, ActionSpec) and spec.loop) + ["advised"] * (
             name in graph.advised
         )
+        notes += ["sleeps"] * (isinstance(spec, ActionSpec) and spec.sleeps)
         if spec.acts:
             style = "effect"
         elif spec.gated:

@@ -23,6 +23,7 @@ from ..board import (
     Recall,
     Reject,
     Remembered,
+    Sleep,
     Wait,
     fact,
     is_model,
@@ -158,7 +159,7 @@ class Reader:
                 if waits.many:
                     raise Mistake("it waits for a list. Wrap the list in a model.")
                 found.append((waits,))
-            elif get_origin(hint) is Loop:
+            elif get_origin(hint) in (Loop, Sleep):
                 made = _members(get_args(hint)[0], marks)
                 found += [() if one is _NONE else (_output(one, more),) for one, more in made]
             elif get_origin(hint) is tuple:
@@ -168,6 +169,9 @@ class Reader:
             else:
                 found.append(() if hint is _NONE else (_output(hint, marks),))
         return tuple(dict.fromkeys(found)), waits
+
+    def may_sleep(self) -> bool:
+        return any(get_origin(hint) is Sleep for hint, _ in self._returns())
 
     def always_waits(self) -> bool:
         return all(get_origin(hint) is Wait for hint, _ in self._returns())

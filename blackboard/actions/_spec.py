@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from ..board import Approved, Authority, attribute_of, digest, fact, facts_of
+from ..board import Approved, Authority, Escalate, attribute_of, digest, fact, facts_of
 from ..tools import Tool
 from ._cells import Execution
 from ._constants import constants_in
@@ -41,12 +41,18 @@ class Spec:
     effect: bool = False
     idempotent: bool = False
     retry: int = 0
-    confirm: str | None = None
+    confirmation: Escalate[Any] | None = None
+    """What its `confirm=` asks."""
     guards: tuple["GuardSpec", ...] = ()
     ask: str | None = None
     """The role to ask about sources that are under the floor."""
     has_marks: bool = False
     """Some argument is `Vouched`."""
+
+    @property
+    def confirm(self) -> str | None:
+        """The role that must agree to each call."""
+        return self.confirmation.to if self.confirmation else None
 
     @property
     def floor(self) -> Authority | None:
@@ -104,7 +110,7 @@ class Guardable(_Declared):
     effect: bool = False
     idempotent: bool = False
     retry: int = 0
-    confirm: str | None = None
+    confirmation: Escalate[Any] | None = None
     guards: tuple[GuardSpec, ...] = ()
     min_authority: Authority | None = None
     ask: str | None = None
@@ -295,6 +301,7 @@ class ActionSpec(StepSpec, Guardable):
     loop: LoopSpec | None = None
     refine: Refinement | None = None
     waits: WaitSpec | None = None
+    sleeps: bool = False
     skips_errors: bool = False
     """A fan-out that goes on without the items that fail."""
     code: str = ""
@@ -315,7 +322,9 @@ class ActionSpec(StepSpec, Guardable):
     @cached_property
     def overlaps(self) -> bool:
         """Only a plain action may start before its turn: it changes nothing and cannot park the run."""
-        return not (self.acts or self.gated or self.each or self.waits or self.refine or self.loop)
+        return not (
+            self.acts or self.gated or self.each or self.waits or self.sleeps or self.refine or self.loop
+        )
 
 
 @dataclass(eq=False, kw_only=True)

@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from ._errors import DefinitionError, InputError
 from ._people import Authority
 from ._types import is_model
-from ._validation import seconds, validate_count, validate_label, validate_text
+from ._validation import seconds, timestamp, validate_count, validate_label, validate_text
 
 
 @dataclass(frozen=True)
@@ -222,6 +222,35 @@ class Wait(Generic[T]):
         seconds(self.timeout, "Wait's timeout=")
         if self.to is not None:
             validate_label(self.to, "Wait's to=")
+
+
+@dataclass(frozen=True)
+class Sleep(Generic[T]):
+    """Return one from an action that declares `-> Sleep[T]`, and the run goes on later, with that value.
+
+    Meanwhile the run is `WAITING`, holds no thread, and is in nobody's inbox. A keeper or a Temporal worker wakes it.
+
+    Args:
+        value: The action's result.
+        until: How long to sleep, or a `datetime`. One with no zone counts as UTC. If it has passed, the run goes on.
+    """
+
+    value: T
+    until: timedelta | float | datetime
+
+    def __post_init__(self) -> None:
+        self.wakes_at(0)
+
+    def wakes_at(self, now: float) -> float:
+        """Both times are in seconds since the epoch."""
+        if isinstance(self.until, datetime):
+            return timestamp(self.until)
+        length = self.until.total_seconds() if isinstance(self.until, timedelta) else self.until
+        if type(length) in (int, float) and length <= 0:
+            return now
+        if length is None:
+            raise InputError("A Sleep needs a timedelta or a datetime, not None.")
+        return now + (seconds(length, "A Sleep that is not until a datetime") or 0)
 
 
 class Denied(BaseModel, Generic[T]):

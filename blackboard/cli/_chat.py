@@ -129,6 +129,9 @@ class _Conversation:
                 )
                 return
             run = self._show(self._rt.stream_resume(self._agent, run.id))
+        if run.wakes_at:
+            self._aside(f"It goes on later, if a worker is running: {run.reason}.")
+            return
         reply = run.result.text if isinstance(run.result, Message) else describe_result(run)
         if reply.strip() != self._streamed.strip():
             print(printable(f"{self._agent.name}> {reply}"))

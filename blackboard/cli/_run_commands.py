@@ -5,6 +5,7 @@ import json
 import shlex
 import sys
 import traceback
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,6 +87,12 @@ def run(
     detach: Annotated[
         bool, typer.Option("--detach", help="Hand the run to Temporal's workers, and print its id.")
     ] = False,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="If a run already has this key, carry that one on and start no other.")
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Sleep until then, such as 2031-05-01T09:00+02:00.")
+    ] = None,
 ) -> None:
     """Run an agent. Exits 0 done, 1 failed, 2 your mistake, 3 waiting, 4 stuck, 5 stopped."""
     loaded = load_agent(reference)
@@ -94,14 +101,25 @@ def run(
     budget = Budget(steps=max_steps, seconds=max_seconds, tokens=max_tokens, dollars=max_dollars)
     options: dict[str, Any] = {"scope": scope, "goal": goal, "by": by, "thread": thread, "named": named}
     options |= {"budget": budget, "purge": purge, "episode": episode}
+    later: dict[str, Any] = {"idempotency_key": idempotency_key, "at": None if at is None else _time(at)}
     rt = shell.open([loaded], create=True, listeners=[] if shell.as_json else [narrate])
     if detach:
         from ..integrations.temporal import submit
 
-        run_id = asyncio.run(submit(temporal_address(shell), rt, loaded.agent, *inputs, **options))
+        run_id = asyncio.run(submit(temporal_address(shell), rt, loaded.agent, *inputs, **options, **later))
         shell.show({"id": run_id}, run_id)
+    elif idempotency_key is not None or at is not None:
+        run_id = rt.start(loaded.agent, *inputs, **options, **later)
+        conclude(shell, rt, loaded.agent, reference, rt.resume(loaded.agent, run_id))
     else:
         conclude(shell, rt, loaded.agent, reference, rt.run(loaded.agent, *inputs, **options))
+
+
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"--at {text!r} is not a time. Write one such as 2031-05-01T09:00+02:00.") from None
 
 
 def temporal_address(shell: Shell) -> str:
@@ -151,6 +169,11 @@ def conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run) 
     if requests:
         lines += [describe_request(requests[0]), "Next:", f"  {how_to_answer(shell, requests[0], reference)}"]
         lines.append(f"  blackboard resume {shlex.join(filter(None, [reference, run.id]))}{shell.db_option}")
+    elif run.wakes_at:
+        lines += [
+            "A keeper wakes it then:",
+            f"  {shlex.join(filter(None, ['blackboard', 'worker', reference]))}{shell.db_option}",
+        ]
     shell.show(plain(run) | {"pending": requests}, "\n".join(lines))
     raise typer.Exit(EXIT_CODES[run.status])
 

@@ -67,6 +67,6 @@ def _checked(returned: object) -> Allow | Reject | Escalate[Any]:
     return Reject(f"its guard returned a {type(returned).__name__} instead of Allow, Reject or Escalate")
 
 
-def confirm_verdicts(role: str | None) -> list[GuardVerdict]:
+def confirm_verdicts(asks: Escalate[Any] | None) -> list[GuardVerdict]:
     """`confirm=` is a built-in guard that always escalates."""
-    return [GuardVerdict("confirm=", Escalate(to=role))] if role else []
+    return [GuardVerdict("confirm=", asks)] if asks else []

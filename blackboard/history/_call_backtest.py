@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import gate
 from ..actions import ActionSpec, GuardSpec, Kind, Param, Spec, ToolSpec, is_set, rules_for
-from ..board import Entry, MigrationError, Reject, moment
+from ..board import Entry, Escalate, MigrationError, Reject, moment
 from ..gate import Ask, GuardVerdict, Precedents, ProposedCall, Ruling, Source, ThreadCalls, Who
 from ..memory._rows import origin_of
 from ..memory._sources import origins_behind
@@ -24,7 +24,7 @@ from ..runtime.steps import (
     behind_a_step,
     behind_a_tool_call,
     calls_of_run,
-    confirming_role,
+    confirmation_for,
     guards_before_confirming,
     marks_in,
     place_in,
@@ -46,7 +46,7 @@ def judge_again(scene: Scene, span: Span, row: Proposed, at: float) -> None:
     spec = next((one for one in (step, *step.tools) if one.name == name), None) if step else None
     if not isinstance(row, rows.AtTheGate):
         has_a_gate_now = spec and (
-            spec.guards or _confirming_role(span, spec) or _has_weak_sources(scene, span, spec)
+            spec.guards or _confirmation_for(span, spec) or _has_weak_sources(scene, span, spec)
         )
         if not has_a_gate_now or (isinstance(row, rows.ToolResult) and not row.ran):
             return
@@ -70,11 +70,11 @@ def judge_again(scene: Scene, span: Span, row: Proposed, at: float) -> None:
         scene.object_to(span, asks[0] if asks else None)
 
 
-def _confirming_role(span: Span, spec: Spec) -> str | None:
+def _confirmation_for(span: Span, spec: Spec) -> Escalate[Any] | None:
     """An item of a list that nobody confirmed would now be confirmed with its list."""
-    if confirming_role(spec) or any(asked.item == rows.WHOLE_LIST for asked in span.all(rows.CallAsked)):
-        return confirming_role(spec)
-    return spec.confirm
+    if confirmation_for(spec) or any(asked.item == rows.WHOLE_LIST for asked in span.all(rows.CallAsked)):
+        return confirmation_for(spec)
+    return spec.confirmation
 
 
 def _other_people(scene: Scene, row: rows.CallAsked, ruling: Ruling) -> str:
@@ -135,7 +135,7 @@ def _today(scene: Scene, span: Span, spec: Spec, row: Proposed, given: dict[str,
     if row.item != rows.WHOLE_LIST or not (isinstance(spec, ActionSpec) and spec.each):
         verdicts = _verdicts(scene, span, spec.guards, row, given, at)
         return gate.rule_on_call(
-            replace(call, verdicts=[*gate.confirm_verdicts(_confirming_role(span, spec)), *verdicts])
+            replace(call, verdicts=[*gate.confirm_verdicts(_confirmation_for(span, spec)), *verdicts])
         )
     if not (spec.confirm and spec.each.name in given):
         return gate.rule_on_call(call)
@@ -143,7 +143,7 @@ def _today(scene: Scene, span: Span, spec: Spec, row: Proposed, given: dict[str,
     for item, guards in guards_before_confirming(spec, range(len(given[spec.each.name]))):
         verdicts = _verdicts(scene, span, guards, row, _arguments(scene, span, spec, row, item), at)
         items[item] = gate.rule_on_call(ProposedCall(spec.name, {}, verdicts))
-    return gate.rule_on_list(replace(call, verdicts=gate.confirm_verdicts(spec.confirm)), items, ())
+    return gate.rule_on_list(replace(call, verdicts=gate.confirm_verdicts(spec.confirmation)), items, ())
 
 
 def _proposed(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import assert_never
 
-from ..board import DATA_URL
+from ..board import DATA_URL, moment
 from ..runtime.journal import State, rows
 from ..store import run_of
 
@@ -75,6 +75,8 @@ def _line(state: State, row: rows.Row) -> str | None:
             return f"the prohibition {row.rule} forbids nothing, since {row.why}"
         case rows.Carried():
             return f"{row.step} went on from where it had got to in {run_of(row.origin)}"
+        case rows.Woke():
+            return "it woke"
         case rows.Rebudgeted():
             return "it was given a new budget"
         case rows.WayRound():
@@ -154,6 +156,8 @@ def _made(state: State, row: rows.Done) -> str:
         notes.append(f"kept from {run_of(row.origin)}")
     if row.advised:
         notes.append("advised")
+    if row.wakes_at is not None:
+        notes.append(f"to sleep until {moment(row.wakes_at):%Y-%m-%d %H:%M:%S} UTC")
     notes += [f"on {id}" for id in row.grants]
     if isinstance(row, rows.Refined):
         notes.append(f"{'accepted' if row.accepted else 'not accepted'} in round {row.round // 2 + 1}")

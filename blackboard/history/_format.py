@@ -70,6 +70,8 @@ class RecordedStep:
     clock: list[float] = field(default_factory=list)
     precedents: dict[int, Any] = field(default_factory=dict)
     """By item, the `Precedents` on which its call was last ruled, as JSON."""
+    asleep: bool = False
+    """It returned a `Sleep`, from which the run has not woken."""
 
 
 @dataclass

@@ -119,6 +119,10 @@ class Player(World):
     def now(self) -> float:
         return self._current.clock.pop(0) if self._current.clock else self._time
 
+    def has_come(self, time: float) -> bool:
+        step = self._current.recorded
+        return not (step and step.asleep)
+
     def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> ThreadCalls:
         return ThreadCalls(dict(self._recording.calls_elsewhere), self._recording.calls_erased)
 

@@ -85,6 +85,7 @@ def _add_steps(tx: Tx, made: Recording, agent: str, state: State, taken: list[Sp
         if not span.end and state.open and span.node != state.open.row.node:
             continue
         made.steps.append(step := _step(tx, agent, span, place))
+        step.asleep = span.end is not None and span.end is state.asleep
         _add_memories(tx, made, step, span)
         made.answers += _standing_answers(tx, span)
         taken.append(span)

@@ -195,8 +195,11 @@ def _played(host: Host, graph: Graph, recording: Recording, player: Player) -> R
         if run.status is not Status.WAITING or player.stopped:
             return run
         with host.db.read() as tx:
-            asked = requests.still_open(tx)[0]
-        if missing := people.answer(asked.id):
+            asked = requests.still_open(tx)
+        if not asked:
+            # It sleeps where the run does.
+            return run
+        if missing := people.answer(asked[0].id):
             player.note(missing)
             return run
 
@@ -210,7 +213,7 @@ def _compared(graph: Graph, recording: Recording, run: Run[Any], player: Player)
         (step.name, step.outcome) for step in own if is_action(step.name) and step.outcome != "unfinished"
     ]
     after: list[tuple[str, str]] = [
-        (step.name, step.outcome) for step in run.steps if is_action(step.name) and step.ended
+        (span.step, span.outcome) for span in spans(state_of(run)) if is_action(span.step) and span.end
     ]
     actions = list(run.actions)
     stop = player.stopped

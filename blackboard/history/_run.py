@@ -35,6 +35,7 @@ class Run(Generic[T_co]):
         usage: Its model calls, tokens and cost.
         usage_by_step: The same, for each step's name.
         started: When it was stored.
+        wakes_at: If it sleeps, or an agent that it has called does: until when.
         advised: Whether unapproved memory had a part in making the result.
         advice_authority: The lowest authority among that advice, or None.
         learned: What it has learned from its requester, if its agent has `learn=`.
@@ -52,6 +53,8 @@ class Run(Generic[T_co]):
         self.usage: Usage = state.usage
         self.usage_by_step: dict[str, Usage] = dict(state.usage_by_step)
         self.started: datetime = moment(state.times[0])
+        sleeps_until = state.wakes_at if self.status is Status.WAITING else None
+        self.wakes_at: datetime | None = None if sleeps_until is None else moment(sleeps_until)
         self.advised: bool = snapshot.advised
         """Whether the result was made with advice. If so, memory could steer any code of yours that branches on it."""
         advice = {id for entry in snapshot.result for id in entry.memories}

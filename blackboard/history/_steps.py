@@ -112,9 +112,10 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
         (Usage(*row.usage) for row in span.all(rows.ModelCall)), Usage(*getattr(end, "usage", None) or ())
     )
     waits = status is Status.WAITING and state.open is not None and state.open.row.node == span.node
+    sleeps = status is Status.WAITING and end is not None and state.asleep is end
     return StepInfo(
         name=span.step,
-        outcome="waiting" if waits and not end else span.outcome,
+        outcome="waiting" if (waits and not end) or sleeps else span.outcome,
         inputs={
             fact: _shown(entry, classes)
             for fact, entry in span.inputs.items()

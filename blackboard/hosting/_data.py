@@ -56,6 +56,7 @@ def _run(run: Run) -> dict[str, Any]:
         "scope": run.scope,
         "status": run.status.name,
         "reason": run.reason,
+        "wakes_at": plain(run.wakes_at),
         "actions": run.actions,
         "result": made if len(made) > 1 else made[0] if made else None,
         "advised": run.advised,

@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 HEARTBEAT = timedelta(seconds=10)
 # In case every worker that could have sent a signal was down.
-_LONGEST_SLEEP = 3600.0
+_LONGEST_SLEEP = 24 * 3600.0
 
 
 @dataclass

@@ -42,7 +42,7 @@ async def submit(temporal: str | Client, rt: Runtime, agent: Agent, *inputs: Any
         rt: A runtime on the database that the workers use.
         agent: The agent to run.
         inputs: The values that the board starts with.
-        options: As for `rt.run`.
+        options: As for `rt.start`.
 
     Returns:
         The run's id, which is also its workflow's.
@@ -142,7 +142,6 @@ def _activities(rt: Runtime, agent: Agent, until: asyncio.Event) -> list[Callabl
         attending = asyncio.create_task(attend(driver))
         try:
             run = await awaiting(driver, resumption(host, agent, run_id, driver), Stop.LEAVE)
-            deadlines = [one.deadline.timestamp() for one in await rt.apending(run_id=run_id) if one.deadline]
             stored = await host.db.pool.call(partial(_stored, host.db, run_id))
         except Exception as error:
             # The message could hold a run's values, so it goes to this process's log and not into history.
@@ -155,7 +154,9 @@ def _activities(rt: Runtime, agent: Agent, until: asyncio.Event) -> list[Callabl
             return Progress(Status.WAITING.value, _PAUSED_SECONDS)
         if run.status is Status.RUNNING and stored.holder:
             await asyncio.sleep(_BEAT_SECONDS)
-        return Progress(run.status.value, max(min(deadlines) - host.db.now(), 0) if deadlines else None)
+        if stored.wakes_at is None:
+            return Progress(run.status.value)
+        return Progress(run.status.value, max(stored.wakes_at - host.db.now(), 0))
 
     @activity.defn(name="blackboard-cancel")
     async def cancel(run_id: str) -> Progress:

@@ -3,14 +3,14 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from .. import gate
-from ..actions import Function, Kind, Output, Param, Spec, StepSpec
+from ..actions import ActionSpec, Function, Kind, Output, Param, Spec, StepSpec
 from ..board import (
     AuthorityError,
     Board,
@@ -24,6 +24,7 @@ from ..board import (
     Record,
     Registry,
     Remembered,
+    Sleep,
     StepError,
     digest,
     pack,
@@ -212,10 +213,13 @@ class Result:
     values: list[Any]
     facts: list[tuple[str, ...]]
     """For each value, what it makes true."""
+    sleep: Sleep[Any] | None = None
 
 
 def accept(spec: StepSpec, returned: Any, advised: bool, classes: Registry) -> Result:
     """Match a return value to a declared outcome, and encode it."""
+    if isinstance(returned, Sleep) and isinstance(spec, ActionSpec) and spec.sleeps:
+        return replace(accept(spec, returned.value, advised, classes), sleep=returned)
     fits = [
         (n, parts)
         for n, outputs in enumerate(spec.outcomes)

@@ -17,6 +17,7 @@ from ._events import Planned, StepStarted
 from ._live_grants import LiveGrants
 from ._outcomes import Ending, NotStarted, Status, Waiting
 from ._plans import Broken, may_disappoint
+from ._sleep import wake_if_due
 from .drivers import Skipped, Task
 from .journal import rows
 from .steps import Reuse, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
@@ -45,7 +46,7 @@ class RunLoop:
         rt = self._rt
         state = self._state
         first = self._state.steps
-        while not (ending := state.ending):
+        while not (ending := self._asleep() or state.ending):
             if max_steps is not None and state.steps - first >= max_steps:
                 return Ending(Status.RUNNING)
             before = state.steps
@@ -64,6 +65,10 @@ class RunLoop:
                 return ending
             rt.meter.steps += state.steps > before
         return rt.meter.refused or ending
+
+    def _asleep(self) -> Ending | None:
+        has_failed = self._state.ending and self._state.ending.status is not Status.DONE
+        return None if has_failed else wake_if_due(self._rt.journal, self._rt.host.world)
 
     def _advance(self) -> Waiting[Ending | None]:
         rt = self._rt

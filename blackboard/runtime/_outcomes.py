@@ -22,7 +22,8 @@ class Status(enum.StrEnum):
 
     Attributes:
         DONE: It reached a goal, whose value is `run.result`.
-        WAITING: It waits for a person. See `rt.pending()`, answer, and then call `rt.resume`.
+        WAITING: It waits for a person, or sleeps until `run.wakes_at`. Once `rt.pending()` is answered or that time
+            has come, `rt.resume` or a keeper carries it on.
         STUCK: No plan leads to a goal. `run.explain()` says what is missing.
         FAILED: A step failed, and no other route is left. See `run.error`.
         STOPPED: A budget, a cancellation, a denial or a revocation ended it.
@@ -68,7 +69,7 @@ class Budget:
 
     Args:
         steps: How many steps it may take. The default is 1,000, or twice the agent's actions if that is more.
-        seconds: How long it may take. Time spent waiting for a person does not count.
+        seconds: How long it may take. Time spent asleep or waiting for a person does not count.
         tokens: How many tokens its model calls may use. By default there is no limit.
         dollars: How much its model calls may cost. By default there is no limit.
     """

@@ -210,7 +210,9 @@ class Session:
                 self.rt.learning.cancel()
         tasks.drain()
         # Whoever only looked in on a waiting run, and went away, has not stopped or paused it.
-        return (self.driver.stop and not self.journal.stopped and self.journal.still_waiting()) or ending
+        return (
+            self.driver.stop and not self.journal.stopped and self.journal.still_waiting(self.rt.root_id)
+        ) or ending
 
     def _take_turn(self, thread: str) -> Waiting[None]:
         scope = self.journal.scope

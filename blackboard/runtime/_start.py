@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, Literal
 
 from ..actions import Graph, violations
@@ -17,6 +18,7 @@ from ..board import (
     fact,
     principal,
     seconds,
+    timestamp,
     validate_label,
 )
 from ..memory._kinds import Conversation
@@ -29,6 +31,7 @@ from ._inputs import input_rows, memory_in_inputs
 from ._outcomes import Budget, Waiting
 from ._plans import Target
 from ._replacing import messages_of, take_back_turn
+from ._sleep import sleeping
 from ._turn_taking import is_within_a_turn
 from .drivers import Driver
 from .journal import Journal, admit_messages, interrupt, is_free, rows
@@ -48,6 +51,7 @@ class Options:
     episode: bool = False
     on_busy: OnBusy = "queue"
     replaces: str | None = None
+    at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,13 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
         raise InputError(
             "replaces= and on_busy= are about the turns of a conversation. Pass its thread= too."
         )
+    wakes_at = None if options.at is None else timestamp(options.at, "at=")
+    takes_a_turn_now = options.replaces or options.on_busy == "interrupt" or _has_a_message(inputs, options)
+    if wakes_at is not None and options.thread is not None and takes_a_turn_now:
+        raise InputError(
+            "A Message, replaces= and on_busy= change a thread at once, so they cannot wait for at=. "
+            "Give the later run an input of another class, such as a Reminder."
+        )
     if options.replaces is not None and not (inputs or options.named):
         with host.db.read() as tx:
             inputs = messages_of(tx, options.replaces, scope)
@@ -141,6 +152,7 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
             budget=limits,
             episode=options.episode,
             has_model=bool(host.world.models(None).roles),
+            wakes_at=wakes_at,
             content=private,
         ),
         given,
@@ -207,7 +219,10 @@ def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journa
         [spoken] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
         first.append(replace(spoken, from_thread=True))
     columns = new.columns | runs.next_in_thread(tx, thread)
-    if thread and not is_nested:
+    if new.started.wakes_at is not None:
+        asleep = sleeping(new.started)
+        columns |= {"status": asleep.status.value, "reason": asleep.reason, "wakes_at": new.started.wakes_at}
+    elif thread and not is_nested:
         columns["turn_state"] = "speaking" if has_turn else "queued"
     journal = Journal.create(tx, host.db, new.id, [*first, *new.given], held=held, **columns)
     journal.has_turn = has_turn

@@ -60,6 +60,10 @@ class World:
     def now(self) -> float:
         return self.db.now()
 
+    def has_come(self, time: float) -> bool:
+        """Whether a run that sleeps until then may go on."""
+        return time <= self.db.now()
+
     def relevant(self, view: View, param: Param, query: str) -> Relevant:
         return relevant(self.db, self.search, view, param.cls, param.wanted or Advice(), query)
 

@@ -11,7 +11,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from ..board import StoreError
 from .tables import SEARCH_INDEX, metadata
 
-REVISIONS = tuple(f"{n:04}" for n in range(1, 13))
+REVISIONS = tuple(f"{n:04}" for n in range(1, 14))
 VERSION = Table("blackboard_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 

@@ -97,10 +97,20 @@ def _write_all(tx: Tx, writes: list[RunWrite]) -> list[RunWrite]:
     return held
 
 
-def give_up(tx: Tx, ids: Sequence[str], status: str, reason: str, *, kept: bool = True) -> None:
+def give_up(
+    tx: Tx,
+    ids: Sequence[str],
+    status: str,
+    reason: str,
+    *,
+    kept: bool = True,
+    sleeps_until: float | None = None,
+) -> None:
     """Release runs that the caller has locked. One that has ended takes its child runs and open requests along."""
     runs.release(tx, ids, status, reason, kept)
-    if status not in runs.UNFINISHED:
+    if status == "waiting":
+        runs.set_alarms(tx, ids, sleeps_until)
+    elif status not in runs.UNFINISHED:
         stop_children(tx, ids)
         close_runs(tx, ids)
 

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, or_, select
 from ..board import NotFound, to_json, validate_label
 from . import attachments
 from ._database import IDS, AnyRow, Tx
-from .tables import requests, under
+from .tables import requests, runs, under
 
 RequestKind = Literal["promotion", "confirm", "outcome", "value", "lift"]
 RequestState = Literal["open", "approved", "denied", "answered", "corrected", "expired", "withdrawn"]
@@ -25,6 +25,14 @@ _CLOSE = requests.update().where(Q.id.in_(IDS), Q.state == "open")
 _OF_RUNS = select(Q.id).where(Q.run_id.in_(IDS))
 _UPDATE_OF_RUNS = requests.update().where(Q.run_id.in_(IDS))
 _WITHDRAW = _UPDATE_OF_RUNS.where(Q.state == "open", Q.kind.not_in(["outcome", "lift"]))
+_WAKE = (
+    runs.update()
+    .where(
+        runs.c.id.in_(select(Q.run_id).where(Q.id.in_(IDS), Q.state == "open", Q.kind != "lift")),
+        runs.c.status.in_(["running", "waiting"]),
+    )
+    .values(wakes_at=0)
+)
 _OPEN = select(requests).where(Q.state == "open", or_(Q.deadline.is_(None), Q.deadline > bindparam("now")))
 _OPEN = _OPEN.order_by(Q.created, Q.id)
 
@@ -121,16 +129,25 @@ def behind_grant(tx: Tx, run_id: str, grant: str) -> str | None:
 
 
 def update(tx: Tx, id: str, **changes: Any) -> None:
+    if "state" in changes:
+        _wake_their_runs(tx, [id])
     tx.run(_UPDATE, request=id, **_encoded(tx, id, changes))
 
 
 def close(tx: Tx, id: str, state: RequestState) -> bool:
     """False if it was not open."""
+    _wake_their_runs(tx, [id])
     return bool(tx.run(_CLOSE, ids=[id], state=state).rowcount)
 
 
 def withdraw(tx: Tx, ids: Collection[str]) -> None:
+    _wake_their_runs(tx, ids)
     tx.among(_CLOSE, ids, state="withdrawn")
+
+
+def _wake_their_runs(tx: Tx, ids: Collection[str]) -> None:
+    """Before these requests close, since whoever ends a run also locks its row before its requests."""
+    tx.among(_WAKE, ids)
 
 
 def withdraw_of_runs(tx: Tx, run_ids: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """The `runs` table: each run's status, and the lease under which one process drives it."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,14 +33,15 @@ _CHILDREN = select(R.id).where(R.parent.in_(IDS))
 _ASKING = select(requests.c.id).where(
     requests.c.run_id == R.id, requests.c.state == "open", requests.c.kind != "lift"
 )
-_KEPT = select(runs).where(R.agent.in_(IDS), R.parent.is_(None), R.kept).order_by(R.updated)
+# Each has one condition, so that neither database can pick an index that holds all the runs that merely wait.
 _DUE = (
-    _KEPT.where(
-        R.status == "waiting",
-        ~_ASKING.exists() | _ASKING.where(requests.c.deadline <= bindparam("now")).exists(),
-    ),
-    _KEPT.where(R.status == "running"),
+    select(runs).where(R.wakes_at <= bindparam("now")),
+    select(runs).where(R.status == "running"),
 )
+_DEADLINES = select(requests.c.run_id, requests.c.state, requests.c.kind, requests.c.deadline).where(
+    requests.c.run_id.in_(IDS)
+)
+_SET_ALARM = runs.update().where(R.id.in_(IDS), R.parent.is_(None), R.wakes_at.is_(None))
 _LAST_PLACE = select(func.max(R.place)).where(R.thread == bindparam("key"))
 _IN_THREAD = select(runs).where(R.thread == bindparam("key"), R.scope.in_(IDS)).order_by(R.place)
 _IN_LINE = select(runs).where(
@@ -75,6 +77,8 @@ class StoredRun:
     """Whether it waits for its turn in the conversation, or has it."""
     told: int
     """How many rows of its journal the conversation has been told of."""
+    wakes_at: float | None
+    """When a keeper should take it up, if it waits. It is 0 once a request has closed since it was last taken."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,9 @@ class Renewal:
 
 def create_all(tx: Tx, new: Sequence[Mapping[str, Any]]) -> None:
     """Store new runs. Each mapping gives an id, agent, scope, parent and purge, and may give a lease."""
-    fresh = dict.fromkeys(("reason", "holder", "leased_until", "thread", "place", "turn_state")) | {
+    fresh = dict.fromkeys(
+        ("reason", "holder", "leased_until", "thread", "place", "turn_state", "wakes_at")
+    ) | {
         "created": tx.now,
         "updated": tx.now,
     }
@@ -179,7 +185,19 @@ def lock_running(tx: Tx, ids: Collection[str]) -> dict[str, int]:
 
 
 def release(tx: Tx, ids: Collection[str], status: str, reason: str, kept: bool) -> None:
-    tx.among(_RELEASE, ids, holder=None, status=status, reason=reason, kept=kept, updated=tx.now)
+    alarm = {} if status == "waiting" else {"wakes_at": None}
+    tx.among(_RELEASE, ids, holder=None, status=status, reason=reason, kept=kept, updated=tx.now, **alarm)
+
+
+def set_alarms(tx: Tx, ids: Collection[str], sleeps_until: float | None) -> None:
+    """For runs that begin to wait: each wakes at its first deadline, or at once if it waits for nothing."""
+    times: dict[str, list[float]] = {id: [] if sleeps_until is None else [sleeps_until] for id in ids}
+    for id, state, kind, deadline in tx.among(_DEADLINES, ids):
+        if state == "open" and kind != "lift":
+            times[id].append(math.inf if deadline is None else deadline)
+    for id, found in times.items():
+        if (first := min(found, default=0)) < math.inf:
+            tx.among(_SET_ALARM, [id], wakes_at=first)
 
 
 def running_at(tx: Tx, ids: Collection[str]) -> dict[str, tuple[int, bool]]:
@@ -235,7 +253,9 @@ def _of_agent(agent: str, scope: str | None, since: float | None) -> list[Any]:
 
 def stop(tx: Tx, ids: Collection[str], reason: str) -> list[str]:
     """Returns those that were unfinished."""
-    return [row.id for row in tx.among(_STOP, ids, status="stopped", reason=reason, updated=tx.now)]
+    return [
+        row.id for row in tx.among(_STOP, ids, status="stopped", reason=reason, updated=tx.now, wakes_at=None)
+    ]
 
 
 def to_be_purged(tx: Tx, ids: Collection[str]) -> list[str]:
@@ -295,8 +315,10 @@ def page(tx: Tx, wanted: Wanted, after: StoredRun | None, limit: int) -> list[St
 
 
 def due(tx: Tx, agents: Collection[str]) -> list[StoredRun]:
-    """The kept runs that wait for nothing any more, then those that are running. Each longest idle first."""
-    return [StoredRun(*row) for query in _DUE for row in tx.among(query, agents, now=tx.now)]
+    """The kept runs that have been answered or whose time has come, then those that are running."""
+    found = (StoredRun(*row) for query in _DUE for row in tx.all(query, now=tx.now))
+    kept = {run.id: run for run in found if run.kept and run.parent is None and run.agent in agents}
+    return sorted(kept.values(), key=lambda run: (run.status == "running", run.updated))
 
 
 def left_stopped(tx: Tx) -> list[StoredRun]:

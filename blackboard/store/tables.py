@@ -29,6 +29,7 @@ _IS_PROHIBITION = text("role = 'prohibition'")
 _LEARNED = text("learned_from IS NOT NULL")
 _UNLEARNED = text("unlearned IS NOT NULL")
 _IN_LINE = text("turn_state IS NOT NULL")
+_WAKES = text("wakes_at IS NOT NULL")
 _IN_A_THREAD = text("thread IS NOT NULL")
 
 
@@ -196,6 +197,8 @@ runs = Table(
     Column("place", Integer),
     Column("turn_state", Text),
     Column("told", Integer, nullable=False, server_default="0"),
+    Column("wakes_at", Double),
+    Index("runs_by_waking", "wakes_at", sqlite_where=_WAKES, postgresql_where=_WAKES),
     Index("runs_in_line", "thread", "scope", sqlite_where=_IN_LINE, postgresql_where=_IN_LINE),
     Index("runs_by_thread", "thread", "place", sqlite_where=_IN_A_THREAD, postgresql_where=_IN_A_THREAD),
     Index("runs_by_parent", "parent"),

@@ -256,3 +256,13 @@ def test_backtest_prints_what_would_change_and_can_fail_a_job(cli, shop, tmp_pat
         word in done.stdout for word in ("escalated", "rejected", "never", "1 changed")
     )
     assert "no date or age" in cli("backtest", shop, "--since", "2030-13-01", code=2)
+
+
+def test_a_key_makes_a_repeated_command_one_run_and_at_makes_it_start_later(cli, shop):
+    command = ["run", f"{shop}:agent", "--set", "cents=1", "--json"]
+    first, again = (cli(*command, "--idempotency-key", "monday") for _ in range(2))
+    assert (again["id"], again["status"]) == (first["id"], "DONE")
+    later = cli(*command, "--at", "2999-05-01T09:00+02:00", code=3)
+    assert (later["wakes_at"], later["actions"]) == ("2999-05-01T07:00:00+00:00", [])
+    assert "blackboard worker" in cli("resume", f"{shop}:agent", later["id"], code=3)
+    assert "is not a time" in cli(*command[:-1], "--at", "soon", code=2)

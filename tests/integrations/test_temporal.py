@@ -1,12 +1,13 @@
 import asyncio
 import secrets
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from temporalio.client import Client, WorkflowFailureError
 
 from benchmarks.temporal import fleet
-from blackboard import Agent, Each, Escalate, Runtime, Status
+from blackboard import Agent, Each, Escalate, Runtime, Sleep, Status
 from blackboard.integrations import temporal
 from tests.support import OWNER, A, Habit, Out, Pass, eventually, gated, server, step, tell
 from tests.tools.desk import call, desk, runtime
@@ -21,8 +22,8 @@ async def working(rt, steps):
     )
     agent.include(steps)
 
-    async def start(value):
-        return client.get_workflow_handle(await temporal.submit(client, rt, agent, value))
+    async def start(value, **options):
+        return client.get_workflow_handle(await temporal.submit(client, rt, agent, value, **options))
 
     worker = asyncio.create_task(temporal.work(client, rt, [agent], until=stop))
     try:
@@ -125,3 +126,18 @@ def test_a_long_run_continues_as_new(monkeypatch):
 def test_killed_workers_repeat_no_effect_and_strand_no_run(postgres, tmp_path):
     report = asyncio.run(fleet(postgres, server("TEMPORAL"), tmp_path, runs=60, workers=2, kills=2))
     assert (report["done"] + report["unknown"], report["repeated"], report["kills"] > 0) == (60, 0, True)
+
+
+def test_temporals_timers_wake_a_run_that_starts_later_and_then_sleeps(monkeypatch):
+    monkeypatch.setattr(temporal, "due_runs", lambda db, agents: [])
+    steps = Agent("steps")
+    steps.goal(step("pause", Sleep[Out], lambda a: Sleep(Out(), 0.5), a=A))
+
+    async def main(rt):
+        async with working(rt, steps) as start:
+            at = datetime.now(UTC) + timedelta(seconds=0.5)
+            assert await (await start(A(), at=at)).result() == "done"
+            assert datetime.now(UTC) >= at + timedelta(seconds=0.5)
+
+    with Runtime() as rt:
+        asyncio.run(main(rt))

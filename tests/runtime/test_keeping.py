@@ -1,30 +1,15 @@
 """The keeper resumes what can go on, and nothing else."""
 
-import asyncio
 import signal
 import subprocess
 import sys
 import textwrap
 import threading
-from contextlib import contextmanager
 
 import pytest
 
 from blackboard import Agent, All, Each, Runtime, Status, Wait
-from tests.support import OWNER, A, B, Crash, Out, eventually, step
-
-
-@contextmanager
-def kept(rt, *agents):
-    loop, stop = asyncio.new_event_loop(), asyncio.Event()
-    thread = threading.Thread(target=loop.run_until_complete, args=[rt.keep(agents, until=stop)])
-    thread.start()
-    try:
-        yield lambda: loop.call_soon_threadsafe(stop.set)
-    finally:
-        loop.call_soon_threadsafe(stop.set)
-        thread.join()
-        loop.close()
+from tests.support import OWNER, A, B, Crash, Out, eventually, kept, step
 
 
 def asking(first=None):

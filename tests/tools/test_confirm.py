@@ -21,7 +21,7 @@ from blackboard import (
 from blackboard._runtime import host_of
 from blackboard.store import grants
 from blackboard.testing import ScriptedModel
-from tests.support import MEMBER, OWNER, answer
+from tests.support import MEMBER, OWNER, A, B, Out, answer, step
 
 
 class Bill(BaseModel):
@@ -309,3 +309,30 @@ def test_an_unchanged_condition_that_turns_false_does_not_discard_a_yes(rt):
     run = rt.run(agent, Bill(cents=5))
     office["open"] = False
     assert answer(rt, agent, run).actions == ["pay"]
+
+
+@pytest.mark.parametrize("each", [False, True])
+def test_confirm_can_set_a_quorum_and_a_deadline(rt, clock, each):
+    agent = Agent("payer")
+    asks = Escalate(to="lead", quorum=2, timeout=60, reason="It is a payment.")
+    agent.action(step("pay", B, a=Each[A] if each else A), effect=True, confirm=asks)
+    agent.goal(step("end", Out, b=All[B] if each else B))
+    agreed, late = (rt.run(agent, [A()] if each else A()) for _ in range(2))
+    [request] = rt.pending(run_id=agreed.id)
+    assert (request.quorum, request.reason, (request.deadline - clock()).seconds) == (
+        2,
+        "It is a payment.",
+        60,
+    )
+    assert answer(rt, agent, agreed, by=MEMBER).status is Status.WAITING
+    assert answer(rt, agent, agreed, by=OWNER).status is Status.DONE
+    clock.advance(seconds=60)
+    assert rt.resume(agent, late.id).actions == []
+    assert rt.pending() == []
+
+
+def test_confirm_offers_no_standing_yes():
+    agent = Agent("payer")
+    agent.goal(step("pay", Out, a=A), effect=True, confirm=Escalate(to="lead", covers="any payment"))
+    with pytest.raises(DefinitionError, match="offer a standing yes"):
+        agent.check()

@@ -250,12 +250,14 @@ class Journal:
     def had_waited(self) -> bool:
         return self._waited is not None
 
-    def still_waiting(self) -> Ending | None:
+    def still_waiting(self, root_id: str) -> Ending | None:
         """How it stood before this resumption, if it waited then for something that it still waits for."""
-        if self._waited and self._waited[1] == len(self.state.rows):
-            if self.read(lambda tx: requests.holding_up(tx, self.run_id)):
-                return self._waited[0]
+        if not self._waited or self._waited[1] != len(self.state.rows):
             return None
+        if (self.state.wakes_at or 0) > self.db.now() or self.read(
+            lambda tx: requests.holding_up(tx, root_id)
+        ):
+            return self._waited[0]
         return None
 
     def refresh(self) -> None:
@@ -264,7 +266,9 @@ class Journal:
 
     def mark_running(self) -> None:
         self.write(
-            lambda tx: runs.update(tx, self.run_id, self.epoch, status="running", reason=None, kept=True)
+            lambda tx: runs.update(
+                tx, self.run_id, self.epoch, status="running", reason=None, kept=True, wakes_at=None
+            )
         )
 
     def finish(
@@ -279,7 +283,8 @@ class Journal:
 
         `also` is called in the same transaction. So is `last`, once the run has its status, and under every lock.
         """
-        if self.shared_commits and self.shared_commits.is_worthwhile and not (also or paused):
+        sleeps_until = self.state.wakes_at
+        if self.shared_commits and self.shared_commits.is_worthwhile and not (also or paused or sleeps_until):
             write = RunWrite(self.run_id, self.epoch, ending=(ending.status.value, ending.reason))
             if (yield from self.shared_commits.commit(write)):
                 return ending
@@ -288,7 +293,14 @@ class Journal:
             final = self.stopped or ending
             if also:
                 also(tx, final)
-            batches.give_up(tx, [self.run_id], final.status.value, final.reason, kept=not paused)
+            batches.give_up(
+                tx,
+                [self.run_id],
+                final.status.value,
+                final.reason,
+                kept=not paused,
+                sleeps_until=sleeps_until,
+            )
             if last:
                 last(tx)
             return final

@@ -281,6 +281,8 @@ class Recorder:
         spec = call.spec
         pairs = list(zip(spec.results[result.outcome], result.facts, strict=True))
         more = {"by_model": call.used_a_model, **more}
+        if result.sleep:
+            more["wakes_at"] = result.sleep.wakes_at(self.journal.db.now())
         return kind(
             outcome=result.outcome,
             elapsed=round(self._meter.elapsed, 3),

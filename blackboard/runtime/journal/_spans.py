@@ -14,6 +14,7 @@ _ABOUT_THE_RUN = (
     rows.Started,
     rows.OutOfBudget,
     rows.Rebudgeted,
+    rows.Woke,
     rows.Input,
     rows.Planned,
     rows.Lapsed,

@@ -23,6 +23,8 @@ class State:
         self.shape = ""
         self.open: OpenStep | None = None
         self.ending: Ending | None = None
+        self.asleep: rows.Started | rows.Done | None = None
+        """The row whose `wakes_at` the run is waiting for."""
         self.result: list[Entry] = []
         self.fresh: list[Entry] = []
         """What the last step made."""
@@ -81,7 +83,10 @@ class State:
                 self._done(row)
             case rows.Started():
                 self.start = row
+                self.asleep = None if row.wakes_at is None else row
                 self.grants.upon = self.grants.held = self.grants.bits(row.grants)
+            case rows.Woke():
+                self.asleep = None
             case rows.Rebudgeted():
                 self.start = replace(self.start, budget=row.budget)
                 self.out_of_budget = False
@@ -173,6 +178,11 @@ class State:
     def thread(self) -> str | None:
         thread: str | None = (self.start.content or {}).get("thread")
         return thread
+
+    @property
+    def wakes_at(self) -> float | None:
+        """When the run, or the first of the children that it waits for, has slept enough."""
+        return self.asleep.wakes_at if self.asleep else None
 
     @property
     def current(self) -> OpenStep:
@@ -318,6 +328,7 @@ class State:
             self.grants.acted |= self.grants.bits(row.acted)
             self.tool_runs.update(row.tool_runs)
         self._redo.discard(row.node)
+        self.asleep = None if row.wakes_at is None else row
         self.made[row.node] = Made(row, made, grants)
         self.fresh = made
         self.runs[row.step] += 1

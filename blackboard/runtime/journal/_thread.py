@@ -88,9 +88,12 @@ def _makes_a_message(row: rows.Row) -> bool:
 
 
 def _reply(state: State, new: Sequence[rows.Row]) -> Message | None:
-    last = next(
-        (row for row in new if isinstance(row, rows.Done) and row.final and _makes_a_message(row)), None
-    )
+    """A goal that sleeps gives its reply once the run has woken."""
+    woke = any(isinstance(row, rows.Woke) for row in new)
+    made_lately = (row for row in (state.rows if woke else new) if isinstance(row, rows.Done))
+    last = next((row for row in made_lately if row.final and _makes_a_message(row)), None)
+    if state.asleep:
+        return None
     made = state.made[last.node].entries if last else ()
     said = [
         unpack(entry.value, Message)

@@ -72,12 +72,18 @@ class Started(_Base, stored_as="start"):
     """For a rerun: the kept effects that today's gate would not let through, each with the `Who` that it would ask."""
     under_objection: bool = False
     """For a delegate's run: all of it rests on those."""
+    wakes_at: float | None = None
+    """The run takes no step before this time."""
     only_memory_counted: bool = False
     """It ended under a release whose floors counted no other source."""
 
 
 class OutOfBudget(_Base, stored_as="out_of_budget"):
     """Its budget stopped the run, so a new one lets it go on."""
+
+
+class Woke(_Base, stored_as="woke"):
+    """The time for which the run was sleeping has come."""
 
 
 class Rebudgeted(_Base, stored_as="budget"):
@@ -466,6 +472,8 @@ class Done(Ended, _OnEntries, stored_as="done"):
     answered: bool = False
     """Its value is one that a person sent."""
     by_model: bool = False
+    wakes_at: float | None = None
+    """The run sleeps until then, before it makes any use of the result."""
 
     @property
     def times(self) -> int:
@@ -563,6 +571,7 @@ class Refused(_OnEntries, stored_as="refused"):
 Row: TypeAlias = (
     Started
     | OutOfBudget
+    | Woke
     | Rebudgeted
     | Input
     | Planned

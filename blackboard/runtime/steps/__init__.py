@@ -2,7 +2,7 @@
 
 from . import _guard_runs, _tool_calls, _vouchers
 from ._action import act
-from ._admission import confirming_role, guards_before_confirming
+from ._admission import confirmation_for, guards_before_confirming
 from ._arguments import action_arguments, apply_pins
 from ._delegate import delegate
 from ._effect_calls import calls_of_run, graph_for
@@ -34,7 +34,7 @@ __all__ = [
     "behind_a_step",
     "behind_a_tool_call",
     "calls_of_run",
-    "confirming_role",
+    "confirmation_for",
     "critique_text",
     "delegate",
     "gather_step",

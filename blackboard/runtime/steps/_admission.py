@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import gate
 from ...actions import ActionSpec, GuardSpec, Kind, Spec
-from ...board import visible_from
+from ...board import Escalate, visible_from
 from ...gate import CallAnswer, ProposedCall, Ruling
 from ...memory._reader import by_id
 from ...store import Edge, Tx, link, records
@@ -71,7 +71,7 @@ def judged_by_people_or_guards(rt: StepRuntime, spec: Spec, item: int) -> bool:
         return True
     if item == rows.WHOLE_LIST:
         return bool(spec.confirm)
-    return bool(spec.guards or confirming_role(spec) or refreshed_sets(spec))
+    return bool(spec.guards or confirmation_for(spec) or refreshed_sets(spec))
 
 
 def _asked_about(rt: StepRuntime, spec: Spec, item: int) -> list[rows.CallAsked]:
@@ -82,11 +82,11 @@ def _asked_about(rt: StepRuntime, spec: Spec, item: int) -> list[rows.CallAsked]
     return by_item.get(item, [])
 
 
-def confirming_role(spec: Spec) -> str | None:
+def confirmation_for(spec: Spec) -> Escalate[Any] | None:
     """Who must agree to each single call. A fan-out's list is confirmed as a whole instead."""
     if isinstance(spec, ActionSpec) and spec.each:
         return None
-    return spec.confirm
+    return spec.confirmation
 
 
 def guards_before_confirming(spec: Spec, items: Iterable[int]) -> Iterator[tuple[int, Sequence[GuardSpec]]]:
@@ -237,7 +237,7 @@ class _Admission:
         if self._asked and self._asked[-1].content:
             self._call.up_to = self._asked[-1].content.get("up_to")
         record.permission(
-            corrections, is_confirmed=bool(confirming_role(spec)) or self._item == rows.WHOLE_LIST
+            corrections, is_confirmed=bool(confirmation_for(spec)) or self._item == rows.WHOLE_LIST
         )
         return None
 
@@ -256,9 +256,9 @@ class _Admission:
                 for item, found in self._of_items.items()
             }
             return gate.rule_on_list(
-                replace(call, verdicts=gate.confirm_verdicts(spec.confirm)), items, answers
+                replace(call, verdicts=gate.confirm_verdicts(spec.confirmation)), items, answers
             )
-        verdicts = [*gate.confirm_verdicts(confirming_role(spec)), *call.verdicts]
+        verdicts = [*gate.confirm_verdicts(confirmation_for(spec)), *call.verdicts]
         return gate.rule_on_call(replace(call, verdicts=verdicts), answers)
 
     def _answers(self, tx: Tx) -> list[CallAnswer]:

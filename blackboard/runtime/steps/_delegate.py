@@ -114,6 +114,7 @@ def create_child(
             rt.state.start,
             goal=[None, output.slot],
             episode=False,
+            wakes_at=None,
             grants=grants,
             keeps=keeps,
             objections=objections,

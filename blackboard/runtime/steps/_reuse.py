@@ -153,6 +153,7 @@ class Reuse:
         more["sources"] = sorted({origin for entry in span.outputs for origin in entry.sources})
         more["by_model"] = any(entry.by_model for entry in span.outputs)
         more["answered"] = old.answered
+        more["wakes_at"] = old.wakes_at if state.asleep is old else None
         if isinstance(old, rows.Kept):
             more |= {"tool_runs": old.tool_runs, "repeats": old.repeats}
         elif isinstance(old, rows.FannedOut):

@@ -108,7 +108,9 @@ def _grant_stands(
     if granted.confirmation:
         # A confirmed step has run, on the arguments that were shown. Only who had to agree can still differ.
         asked = rt.journal.read(partial(requests.find, id=granted.confirmation))
-        return spec.confirm in (None, gate.terms_of(asked).role), None
+        terms = gate.terms_of(asked)
+        now = spec.confirmation
+        return now is None or (now.to == terms.role and now.quorum <= terms.quorum), None
     entries = {fact: rt.state.board.entries[id] for fact, id in done.inputs.items()}
     if not isinstance(spec, PromotionSpec) or not entries.keys() >= set(spec.required):
         return False, None

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from ...actions import Function, Kind, ToolSpec
-from ...board import Origin, to_json
+from ...board import Escalate, Origin, to_json
 from ...memory._claims import Claim
 from ...models import ToolCall, Turn, brings_words, tool_failed, tool_raised, tool_returned
 from ...store.records import StoredRecord
@@ -108,7 +108,8 @@ class _ToolInvocation(Invocation):
         """For a tool that does not exist. If it did when its call began, the same role must say what became of that."""
         effect = self._tools.rt.state.effects.get((self._tools.call.node, item))
         spec = self._tools.spec_for(Tool(lambda: None, "missing"))
-        return replace(spec, confirm=effect.began.role if effect else None)
+        role = effect.began.role if effect else None
+        return replace(spec, confirmation=Escalate(to=role) if role else None)
 
     def prepare(self) -> Barred | None:
         rt = self.rt
