@@ -121,7 +121,7 @@ class _Conversation:
         while run.status is Status.WAITING and (waiting := self._holding_up(run)):
             print(printable(describe_request(waiting[0])))
             if not self._answered(waiting[0]):
-                resume = f"blackboard resume {shlex.join([self._reference, run.id])}{self._shell.db_option}"
+                resume = f"blackboard resume {shlex.join([self._reference, run.id])}{self._shell.run_options}"
                 print(
                     printable(
                         f"It waits. Later:\n  {how_to_answer(self._shell, waiting[0], self._reference)}\n  {resume}"
@@ -215,4 +215,6 @@ class _Conversation:
             if word.startswith(("y", "a")) and _CONDITION.match(reason):
                 print("A yes allows the call exactly as it is shown. To have it changed, say no, and why.")
                 word = ""
+            elif word not in words:
+                print(printable(f"{said!r} is none of those. Answer l to leave it for later, and chat on."))
         return answer_on_the_spot(self._shell, self._rt, request, word, reason)

@@ -51,6 +51,10 @@ def carry_out(desk: Desk, scope: str, line: str, changes: list[Record]) -> str |
                 raise InputError("Say what to lift: /lift ID. /rules and /standing show the ids.")
             was_over = memory_desk.revoke(desk, id, "lifted in a chat", dry_run=False).already
             return f"{id} had ended already." if was_over else f"{id} is lifted."
+    if re.fullmatch(r"/[a-z]+", word):
+        raise InputError(
+            f"There is no command {word}, and nothing was sent. See /help, or put a word before it."
+        )
     return None
 
 

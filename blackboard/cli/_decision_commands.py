@@ -51,7 +51,7 @@ def describe_request(request: Request) -> str:
     }
     lines += [
         f"  {', '.join(o.speakers) or 'someone'} ({o.authority.name}) said in {o.source}: {o.text!r}"
-        for o in said.values()
+        for o in sorted(said.values(), key=lambda one: one.at)
     ]
     lines += [
         f"  disputed by {m.id} ({m.authority.name}, {', '.join(m.speakers) or 'no speaker'}): {m.text!r}"

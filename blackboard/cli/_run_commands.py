@@ -168,11 +168,13 @@ def conclude(shell: Shell, rt: Runtime, agent: Agent, reference: str, run: Run) 
         lines += [f"Raised at {frame.filename}:{frame.lineno}, in {frame.name}" for frame in own[:1]]
     if requests:
         lines += [describe_request(requests[0]), "Next:", f"  {how_to_answer(shell, requests[0], reference)}"]
-        lines.append(f"  blackboard resume {shlex.join(filter(None, [reference, run.id]))}{shell.db_option}")
+        lines.append(
+            f"  blackboard resume {shlex.join(filter(None, [reference, run.id]))}{shell.run_options}"
+        )
     elif run.wakes_at:
         lines += [
             "A keeper wakes it then:",
-            f"  {shlex.join(filter(None, ['blackboard', 'worker', reference]))}{shell.db_option}",
+            f"  {shlex.join(filter(None, ['blackboard', 'worker', reference]))}{shell.run_options}",
         ]
     shell.show(plain(run) | {"pending": requests}, "\n".join(lines))
     raise typer.Exit(EXIT_CODES[run.status])

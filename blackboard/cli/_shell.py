@@ -101,6 +101,11 @@ class Shell:
         return self.db or self.config.database
 
     @property
+    def run_options(self) -> str:
+        """For a suggested command that runs an agent."""
+        return self.db_option + (f" --model {shlex.quote(self.model)}" if self.model else "")
+
+    @property
     def db_option(self) -> str:
         """For a command that is suggested. A URL is left out, since it may hold a password."""
         if self.db and "://" not in self.db:

@@ -9,7 +9,7 @@ from ..board import Message, visible_from
 from ..models import History, Recalled, Turn, said_by, shortened, summary_turn, without_attachments
 from ..store import Tx, Where, records
 from ..store.records import StoredRecord
-from ._rounds import leave_out_revoked, rounds_in, turns_in
+from ._rounds import leave_out_refused, leave_out_revoked, rounds_in, turns_in
 from ._thread_notes import CUT_OFF, Notes, role_of
 from ._threads import covers_from, facts_of, parts_of, source_of
 
@@ -151,9 +151,11 @@ class _Renderer:
         self._rounds = rounds_in(tx, list(filter(None, self._last_of_run)))
         marked = {row.run_id or "" for row, facts in rows if "marked" in facts}
         leave_out_revoked(tx, [one for run in marked for one in self._rounds.get(run, ())])
-        self._refused = {
-            facts["refused"]["turn"]: facts["refused"] for _, facts in rows if "refused" in facts
-        }
+        refusals = [(row, facts["refused"]) for row, facts in rows if "refused" in facts]
+        self._refused = {refused["turn"]: refused for _, refused in refusals if "turn" in refused}
+        for row, refused in refusals:
+            leave_out_refused(self._rounds.get(row.run_id or "", ()), refused.get("round"))
+        self._suspects = set(_replies_before_refusals(rows))
 
     def _is_later(self, row: StoredRecord) -> bool:
         return self._asked is not None and row.seq > self._asked
@@ -189,15 +191,29 @@ class _Renderer:
             if self._is_later(row)
             else [*parts_of(self._tx, row, facts), *[CUT_OFF] * ("cut_off" in facts)]
         )
+        told = [_REFUSED] if row.id in self._suspects else said
         if "rounds" in facts and not self._is_later(row):
             rounds = self._rounds.get(row.run_id or "", ())
             turns += turns_in(
                 rounds, facts["rounds"], self._last_of_run[row.run_id] == row.id, notes, int(row.seq)
             )
         mark = [f"[{facts['marked']}]"] if "marked" in facts and (said or noted or turns) else []
-        if text := "\n\n".join([*mark, *(f"[{text}]" for text in notes.values()), *said]):
+        if text := "\n\n".join([*mark, *(f"[{text}]" for text in notes.values()), *told]):
             turns.append(Turn("assistant", text, recalled=int(row.seq)))
         return [*mark, *noted, *said] or ["[No reply was given.]"], turns
+
+
+def _replies_before_refusals(rows: Sequence[Row]) -> Iterator[str]:
+    """The last reply is new to a prompt too. If two messages in a row are refused after it, it may be the cause."""
+    reply = None
+    refusals = 0
+    for row, facts in rows:
+        if row.role == "assistant":
+            reply = row.id
+            refusals = 0
+        refusals += facts.get("refused", {}).get("attachments") is False
+        if reply and refusals > 1:
+            yield reply
 
 
 def cuts_of(thread: str) -> str:

@@ -10,9 +10,9 @@ from ..board import Record, moment, visible_from, way_round
 from ..store import Database, Tx, Where, ancestors, audit, records, vectors
 from ..store.records import StoredRecord
 from ._reader import MAX_RESULTS, READS_MEMORY, checked_query
-from ._results import with_words
 from ._rivals import precedence, ranked_against_rivals
 from ._rows import View, require
+from ._thread_notes import for_showing
 from .search import Search
 
 _ENDINGS = ("revoke", "supersede", "rescind", "forget")
@@ -23,7 +23,7 @@ def _standing(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
     for scope, group in groupby(sorted(rows, key=lambda row: row.scope), lambda row: row.scope):
         found |= {
             record.id: record
-            for record in ranked_against_rivals(tx, View(scope), [with_words(tx, row) for row in group])
+            for record in ranked_against_rivals(tx, View(scope), [for_showing(tx, row) for row in group])
         }
     return [found[row.id] for row in rows]
 

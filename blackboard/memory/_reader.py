@@ -30,11 +30,10 @@ from ..store.records import Order, StoredRecord
 from ._history import Place, read_history
 from ._kinds import Preference
 from ._recall_tools import memory_tools
-from ._results import with_words
 from ._rivals import key_states, ranked_against_rivals, with_agreement
 from ._rows import View, as_of, is_live, matching, origin_of, record_of
 from ._sources import said_behind
-from ._thread_notes import as_people_see
+from ._thread_notes import as_people_see, for_showing
 from ._threads import source_of
 from .search import Search
 
@@ -174,13 +173,13 @@ def _most_important(tx: Tx, view: View, where: Sequence[Where], limit: int) -> l
 
 def by_id(tx: Tx, ids: Sequence[str]) -> list[Record]:
     rows = records.load(tx, ids)
-    return [record_of(with_words(tx, rows[id]), tx.now) for id in ids if id in rows]
+    return [record_of(for_showing(tx, rows[id]), tx.now) for id in ids if id in rows]
 
 
 def said_before(tx: Tx, id: str, at: float) -> list[Record]:
     """The observations behind a memory that were there at that time, oldest first."""
     earlier = records.among(tx, "id", said_behind(tx, [id]), {"created_by": at})
-    return [record_of(with_words(tx, row), tx.now) for row in earlier if row.text or row.role == RESULT]
+    return [record_of(for_showing(tx, row), tx.now) for row in earlier if row.text or row.role == RESULT]
 
 
 def count_by_authority(tx: Tx, filters: Filters, scope: str | None) -> dict[Authority, int]:
@@ -343,7 +342,9 @@ class Reader(HasPool):
             raise InputError("This run has no thread. Start it with rt.run(..., thread=...).")
         with self._db.write(self._view.scope) as tx:
             rows = turns(tx, self._view, self._thread, 2 * checked_limit(limit) + 100)
-            return self._note(tx, [record_of(row, tx.now) for row in _window(rows, limit)], "thread")
+            return self._note(
+                tx, [record_of(for_showing(tx, row), tx.now) for row in _window(rows, limit)], "thread"
+            )
 
     def messages(self, *, limit: int | None = None) -> list[Message]:
         if self._thread is None:

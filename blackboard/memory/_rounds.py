@@ -11,6 +11,7 @@ from ..models import ToolCall, Turn
 from ..store import Tx, attachments, journal, records
 from ..store.journal import StoredRow
 
+_REFUSED = "[This result is left out, since the model refused it.]"
 _REVOKED = "[This result is left out, since it may hold a source that was revoked.]"
 
 
@@ -88,6 +89,12 @@ def leave_out_revoked(tx: Tx, rounds: Sequence[Round]) -> None:
     for made in calls:
         if made.sources is None or not revoked.isdisjoint(made.sources):
             made.result = {"role": "tool", "text": _REVOKED, "call_id": made.call.id}
+
+
+def leave_out_refused(rounds: Sequence[Round], row: int | None) -> None:
+    """A provider would not take the results of the round with that row."""
+    for made in (made for one in rounds if one.row == row for made in one.calls if made.result):
+        made.result = {"role": "tool", "text": _REFUSED, "call_id": made.call.id}
 
 
 def turns_in(

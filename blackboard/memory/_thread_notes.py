@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from ..board import DATA_URL, Message, Origin, merged_origins, printable
 from ..store import UNFINISHED, Edge, Tx, ledger, link, requests, runs
 from ..store.ledger import LedgerEntry
 from ..store.records import StoredRecord
+from ._results import with_words
 from ._threads import facts_of, parts_of, put_notes_in_place_of
 
 CUT_OFF = "[This reply was cut off.]"
@@ -117,6 +119,16 @@ def as_people_see(
             said = Message(role=role_of(row), parts=[*mark, *parts, *[CUT_OFF] * ("cut_off" in facts)])
             (found if row.turn else queued).append((row, said))
     return [*found, *((None, Message.assistant(f"[{note['text']}]")) for note in live), *queued]
+
+
+def for_showing(tx: Tx, row: StoredRecord) -> StoredRecord:
+    """A result gets the start of its words as its text, and a note of a request says what has become of that."""
+    notes = facts_of(row).get("notes", ()) if row.role == "tool" else ()
+    for asked in requests.among(tx, [note["request"] for note in notes if "request" in note]):
+        if (state := asked.state_at(tx.now)) != "open":
+            text = next(note["text"] for note in notes if note.get("request") == asked.id)
+            row = replace(row, text=row.text.replace(text, f"{text} That request has since been {state}."))
+    return with_words(tx, row)
 
 
 def role_of(row: StoredRecord) -> Literal["user", "assistant"]:

@@ -30,7 +30,10 @@ class Stretch:
     rounds: Mapping[str, Any] = field(default_factory=dict)
     """The `nodes` whose tool calls belong to the conversation, and the range of its `rows` in the journal."""
     refused: Mapping[str, Any] = field(default_factory=dict)
-    """The `turn` that a provider would not take, and whether that was only for its `attachments`."""
+    """The `turn` that a provider would not take, and whether that was only for its `attachments`.
+
+    If it would not take the results of some calls, this has instead the row of their `round`.
+    """
 
 
 def source_of(thread: str) -> str:

@@ -24,6 +24,7 @@ _NO_CREDIT = re.compile(
 _POLICY = re.compile(r"content[ _]filter|policy_violation|_policy\b|invalid_prompt", re.I)
 _SCHEMA = re.compile(r"schema|grammar|response_format|(text|output_config)\.format|structured output", re.I)
 _LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens|in the completion")
+_SETTING = re.compile(r"parameter|argument|temperature|top_p|reasoning|thinking|tool_choice|\btools\b", re.I)
 _ATTACHMENT = re.compile(r"image|vision|\bpdf\b|document|file_data|multimodal", re.I)
 
 
@@ -79,7 +80,9 @@ def translated(name: str, error: Exception) -> ModelError:
         return Unavailable(f"{what}. Try again, or give it a fallback.", pause)
     if _SCHEMA.search(said):
         about.add("schema")
-    return Rejected(f"{what}. Change the part or the setting that it names.", about or {"unknown"})
+    if not (about or _SETTING.search(said)):
+        about.add("unknown")
+    return Rejected(f"{what}. Change the part or the setting that it names.", about)
 
 
 def _out_of_credit(what: str) -> Unavailable:

@@ -1,6 +1,7 @@
 """Make a transcript fit a model's context window. Cuts are rare and large, so that its start can stay cached."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ _TOKENS_PER_TURN = 5
 # Its name, its id twice, and the wrapping of both the call and its result.
 _TOKENS_PER_CALL = 45
 _SHORT = 200
+_START = 100
 _LEFT_OUT = "(This was left out, to fit the context window.)"
 _SHORTENED = " (The rest was left out, to fit the context window.)"
 _SUMMARY = "[A summary of what came before this, which no longer fits: {}]"
@@ -66,11 +68,18 @@ def size_of(turn: Turn) -> int:
 def shortened(turn: Turn) -> Turn:
     """A result, or a call's arguments, with a note in place of each long text."""
     if turn.role == "tool" and (turn.parts or _is_long(turn.text)):
-        return replace(turn, text=_LEFT_OUT, parts=())
+        return replace(turn, text=_start_of(turn.text) + _SHORTENED, parts=())
     if any(_is_long(call.arguments) for call in turn.calls):
         calls = tuple(map(_with_short_arguments, turn.calls))
         return turn if calls == turn.calls else replace(turn, calls=calls, native=None)
     return turn
+
+
+def _start_of(text: str) -> str:
+    """A result often starts with its id. Half an id would mislead, so it ends between words."""
+    if len(text) <= _START:
+        return text
+    return re.sub(r"[^\s,]*$", "", text[: _START + 1]).rstrip()
 
 
 def _is_long(text: str) -> bool:

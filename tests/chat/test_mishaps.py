@@ -2,6 +2,7 @@
 
 import pytest
 from pydantic import BaseModel
+from pydantic_ai.exceptions import ModelRequestRejectedError
 
 from blackboard import (
     Agent,
@@ -17,6 +18,7 @@ from blackboard import (
     Status,
 )
 from blackboard.models import Rejected
+from blackboard.models._library_errors import translated
 from blackboard.testing import ScriptedModel
 
 from ..support import OWNER
@@ -173,3 +175,66 @@ def test_a_rerun_can_be_replaced_unless_its_first_run_performed_an_effect(databa
         again = rt.rerun(made.agent, say(rt, made.agent, "Refund it.").id)
         with pytest.raises(InputError, match="has called refund"):
             say(rt, made.agent, replaces=again.id)
+
+
+def fussy(*replies):
+    """Refuses any prompt that holds the word "vile"."""
+    script = iter(replies)
+
+    def respond(prompt):
+        if any(
+            "vile" in turn.text
+            for turn in model.requests[-1].turns
+            if turn.role != "assistant" or not turn.calls
+        ):
+            raise ModelRefused("No.")
+        return next(script)
+
+    model = ScriptedModel(respond=respond)
+    return model
+
+
+def test_a_result_that_the_provider_refuses_is_left_out_and_no_message_is_blamed(database):
+    agent = shop().agent
+    with Runtime(
+        database, llm=(model := fussy(call("look", order="a"), call("look", order="vile"), "Fine."))
+    ) as rt:
+        assert say(rt, agent, "Look them up.").status is Status.FAILED
+        assert say(rt, agent, "Hello?").status is Status.DONE
+    assert [text for role, text in seen(model) if role in ("user", "tool")] == [
+        "Look them up.",
+        "payment pay_a ",
+        "[This result is left out, since the model refused it.]",
+        "Hello?",
+    ]
+
+
+def test_a_reply_that_the_provider_will_not_read_back_does_not_break_the_thread(database):
+    agent = shop().agent
+    with Runtime(database, llm=fussy("It is vile.", "Fine.")) as rt:
+        statuses = [say(rt, agent, "Hello.").status for _ in range(4)]
+        assert statuses == [Status.DONE, Status.FAILED, Status.FAILED, Status.DONE]
+        assert "It is vile." in shown(rt)
+
+
+def test_a_rejected_setting_is_not_blamed_on_the_message():
+    def about(said):
+        return translated("m", ModelRequestRejectedError("m", said)).about
+
+    assert not about("Unsupported parameter: 'temperature'")
+    assert about("That is not allowed") == {"unknown"}
+
+
+def test_an_approver_is_told_what_became_of_an_earlier_request(database):
+    agent = shop().agent
+    with Runtime(
+        database, llm=ScriptedModel(call("refund", cents=500), "Paid.", call("refund", cents=600))
+    ) as rt:
+        first = say(rt, agent, "Refund.")
+        rt.decide(rt.pending()[0].id, by=LEAD, approve=True)
+        rt.resume(agent, first.id)
+        say(rt, agent, "Again.")
+        [request] = rt.pending()
+        told = [one.text for one in (*request.memories, *request.evidence, *rt.memory.thread("t"))]
+    stale = [text for text in told if "500" in text and "waits" in text]
+    assert stale and all(text.endswith("has since been approved.") for text in stale)

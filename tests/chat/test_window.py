@@ -6,7 +6,9 @@ from itertools import pairwise
 import pytest
 
 from blackboard import Authority, Image, InputError, ModelRefused, Runtime, Status
+from blackboard.models import Turn
 from blackboard.models._failures import Rejected
+from blackboard.models._window import shortened
 from blackboard.testing import ScriptedModel
 from tests.chat.talk import BOB, call, say, seen, shop
 from tests.models.servers import PNG, error, mocked
@@ -143,3 +145,9 @@ def test_a_message_that_the_provider_refuses_is_left_out():
 
 def test_context_tokens_must_be_a_count():
     assert isinstance(say(runtime()[0], shop(context_tokens="8k").agent, "Hi").error, InputError)
+
+
+def test_a_shortened_result_keeps_its_first_whole_words():
+    turn = shortened(Turn("tool", "payment pay_7 " + "y" * 80 + " pay_1234567 " + "x" * 500))
+    assert turn.text == "payment pay_7 " + "y" * 80 + " (The rest was left out, to fit the context window.)"
+    assert shortened(turn) is turn

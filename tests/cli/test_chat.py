@@ -150,3 +150,7 @@ def test_a_chat_asks_before_it_lifts_a_rule(chat, tmp_path, monkeypatch, answer,
     (file := tmp_path / f"lifter_{answer}.py").write_text(LIFTER)
     assert "Lift this rule? 'Never run'" in chat("Never run", "Lift it", answer, agent=str(file))
     assert ("There are no rules" not in chat("/rules", agent=str(file))) == holds
+
+
+def test_a_mistyped_command_is_not_sent_to_the_model(chat):
+    assert "There is no command /bogus" in chat("/bogus")

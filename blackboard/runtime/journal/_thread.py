@@ -117,12 +117,15 @@ def _rounds(state: State, told: int) -> dict[str, Any]:
 
 
 def _refused(state: State, new: Sequence[rows.Row]) -> dict[str, Any]:
-    """Only if it was the step's first request, since a model that has answered had taken the message."""
+    """What was new in the prompt. A model that has answered had taken the message, so then that is the results."""
     failed = next((row for row in new if isinstance(row, rows.Failed) and row.refused), None)
     if not (failed and state.start.turn) or _reply(state, new):
         return {}
-    if any(isinstance(row, rows.Replied) and row.node == failed.node for row in state.rows):
-        return {}
+    replies = [
+        n for n, row in enumerate(state.rows) if isinstance(row, rows.Replied) and row.node == failed.node
+    ]
+    if replies:
+        return {"round": replies[-1]} if failed.refused == "words" else {}
     return {"turn": state.start.turn, "attachments": failed.refused == "attachments"}
 
 
