@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := console,embeddings,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo assistant coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-chat bench-learning bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
+.PHONY: demo assistant coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-chat bench-children bench-learning bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -55,7 +55,7 @@ bench-authority: .venv/.examples
 	$(BIN)/python -m benchmarks.authority
 	$(BIN)/python -m benchmarks.asks
 
-bench-backtest bench-learning bench-review bench-storage: .venv/.examples
+bench-backtest bench-children bench-learning bench-review bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 bench-loops bench-recall bench-search bench-temporal: .venv/.dev

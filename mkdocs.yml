@@ -38,7 +38,7 @@ nav:
   - index.md
   - tutorial.md
   - recipes.md
-  - Writing agents: [agents.md, promotions.md, tools.md, sources.md, rules.md, chat.md, learning.md, patterns.md, models.md, events.md, promise.md]
+  - Writing agents: [agents.md, promotions.md, tools.md, sources.md, rules.md, chat.md, learning.md, teams.md, patterns.md, models.md, events.md, promise.md]
   - Memory:
       - memory/README.md
       - memory/recall.md

@@ -17,6 +17,8 @@ from itertools import pairwise
 from multiprocessing.synchronize import Event
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from blackboard import (
     Agent,
     AlreadyDecided,
@@ -26,6 +28,7 @@ from blackboard import (
     Principal,
     Recall,
     Runtime,
+    Sleep,
     Status,
     Vouched,
     events,
@@ -45,7 +48,39 @@ def respond(text: str) -> object:
     if "They have since written" in text:
         return "withdraw" if "stop" in text.partition("They have since written")[2] else "keep"
     last = list(re.finditer(r"(?:go|stop) ([a-c]-\w+)", text))[-1]
-    return f"re {last[1]}" if text[last.end() :] else ScriptedModel.call("act", name=last[1])
+    if text[last.end() :]:
+        return f"re {last[1]}"
+    if last[1][-1] < "8":
+        return ScriptedModel.call("act", name=last[1])
+    return [ScriptedModel.call("clerk", name=last[1]), ScriptedModel.call("clerk", name=f"{last[1]}+")]
+
+
+class Job(BaseModel):
+    name: str
+
+
+class Ready(BaseModel):
+    name: Vouched[str]
+
+
+class Finished(BaseModel): ...
+
+
+def clerk_for(ledger: Path) -> Agent:
+    """Half of the turns call it twice at once. Some of its runs sleep first."""
+    agent = Agent("clerk")
+
+    @agent.action
+    def prepare(job: Job) -> Ready | Sleep[Ready]:
+        return Sleep(Ready(name=job.name), 0.05) if job.name.endswith("f") else Ready(name=job.name)
+
+    @agent.goal(effect=True)
+    def file(ready: Ready) -> Finished:
+        write(ledger, f"acted {ready.name}")
+        time.sleep(0.005)
+        return Finished()
+
+    return agent
 
 
 def agent_for(ledger: Path) -> Agent:
@@ -57,7 +92,7 @@ def agent_for(ledger: Path) -> Agent:
         time.sleep(0.005)
         return "Done."
 
-    @agent.goal(tools=[act])
+    @agent.goal(tools=[act, clerk_for(ledger).as_tool()])
     def reply(message: Message, memory: Recall) -> Loop[Message]:
         return Loop([*memory.messages(limit=6), message])
 
@@ -90,8 +125,9 @@ async def serve(database: str, ledger: Path, seed: int, ready: Event | None) -> 
     ):
         for request in await rt.apending():
             with suppress(AlreadyDecided):
-                happened = [request.value["name"]] in lines(ledger, "acted")
-                await rt.aresolve(request.id, by=OPERATOR, happened=happened)
+                happened = [request.value.get("ready", request.value)["name"]] in lines(ledger, "acted")
+                result = Finished() if happened and request.step == "file" else None
+                await rt.aresolve(request.id, by=OPERATOR, happened=happened, result=result)
         assert not any(task.done() for task in tasks), [task.exception() for task in tasks if task.done()]
         await asyncio.sleep(0.05)
     stop.set()
@@ -141,19 +177,24 @@ def checked(rt: Runtime, ledger: Path) -> Counter:
     in_one_stretch = set()
     for name, run_id in lines(ledger, "sent"):
         run = rt.get_run(run_id)
-        withdrawn = "withdrew a call" in run.explain()
+        children = [rt.get_run(id) for step in run.steps for id in step.children]
+        stories = [one.explain() for one in (run, *children)]
+        withdrawn = any("withdrew a call" in story for story in stories)
+        report.update(children=len(children), slept=sum("it woke" in story for story in stories))
         report.update(
             ["turns", *["interrupted"] * (run.status is Status.STOPPED), *["withdrawn"] * withdrawn]
         )
-        is_answered = times[f"re {name}"] and (acted[name] or withdrawn)
+        is_answered = times[f"re {name}"] and (
+            withdrawn or (acted[name] and (not children or acted[f"{name}+"]))
+        )
         is_lost = run.status is not Status.STOPPED and not is_answered
         report["lost"] += is_lost or times[f"go {name}"] + times[f"stop {name}"] != 1
-        report["repeated"] += times[f"re {name}"] > 1 or (withdrawn and acted[name])
-        if not rt.why(run_id).replies:
+        report["repeated"] += times[f"re {name}"] > 1 or (withdrawn and not children and acted[name])
+        if not rt.why(run_id).replies and not name.endswith("f"):
             in_one_stretch.add(name)
     for texts in said.values():
         turns = [text.split()[:2] for text in texts if not text.startswith("[") and "cut off" not in text]
-        # A reply follows its own message, unless its run gave up its turn to ask about an outcome.
+        # A reply follows its own message, unless its run gave up its turn to sleep, or to ask about an outcome.
         report["out of order"] += sum(
             b[0] == "re" and b[1] in in_one_stretch and a[1] != b[1] for a, b in pairwise(turns)
         )
@@ -166,7 +207,17 @@ def main(kills: int = 300, seed: int = 0) -> None:
         for first in range(0, kills // len(reports), 15):
             with new_database() as database, tempfile.TemporaryDirectory() as folder:
                 reports[store].update(soak(database, Path(folder), 15, seed + first))
-    names = ["kills", "turns", "interrupted", "withdrawn", "lost", "repeated", "out of order"]
+    names = [
+        "kills",
+        "turns",
+        "children",
+        "slept",
+        "interrupted",
+        "withdrawn",
+        "lost",
+        "repeated",
+        "out of order",
+    ]
     table(["", *reports], [[name, *(f"{report[name]:,}" for report in reports.values())] for name in names])
     sys.exit(any(report[name] for report in reports.values() for name in names[-3:]))
 

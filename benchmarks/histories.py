@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.generators import learning, loops, origin, path, reruns, restraint
+from tests.generators import children, learning, loops, origin, path, reruns, restraint
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import reached
@@ -26,6 +26,7 @@ TURNS = (
     "Restraint",
     "Learning",
     "Learning",
+    "Children",
 )
 SEEDED = {
     "Path": path,
@@ -34,6 +35,7 @@ SEEDED = {
     "Origin": origin,
     "Restraint": restraint,
     "Learning": learning,
+    "Children": children,
 }
 
 

@@ -530,8 +530,8 @@ class Runtime(HasPool):
         """Stop a run for good, with the steps and the runs that it started. An effect in flight is not cut off.
 
         Args:
-            run_id: The run's id.
-            by: Who cancels it, for the audit.
+            run_id: The run's id. To cancel a child run also cancels the run that started it.
+            by: Who cancels it, for the audit. Your application decides who may.
             reason: Why, for the audit.
 
         Returns:
@@ -542,8 +542,8 @@ class Runtime(HasPool):
         """
         actor = None if by is None else principal(by).name
         with self._db.write(EVERYWHERE) as tx:
-            if runs.find(tx, run_id).status in UNFINISHED:
-                stop_runs(tx, [run_id], "it was cancelled")
+            if (run := runs.find(tx, run_id)).status in UNFINISHED:
+                stop_runs(tx, [runs.root_of(tx, run).id], "it was cancelled")
                 audit.log(tx, "cancel", run_id, {}, actor=actor, reason=validate_text(reason, "A reason"))
         return self.get_run(run_id)
 

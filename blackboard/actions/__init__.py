@@ -10,7 +10,9 @@ from ._guard_trials import STAND_IN, around_guard
 from ._parameters import Function, Kind, Output, Param, is_set
 from ._spec import (
     ActionSpec,
+    AgentToolSpec,
     DelegateSpec,
+    Guardable,
     GuardSpec,
     PromotionSpec,
     Refinement,
@@ -32,10 +34,12 @@ __all__ = [
     "STAND_IN",
     "ActionSpec",
     "Agent",
+    "AgentToolSpec",
     "DelegateSpec",
     "Function",
     "Graph",
     "GuardSpec",
+    "Guardable",
     "Kind",
     "Output",
     "Param",

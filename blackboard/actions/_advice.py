@@ -1,12 +1,15 @@
 """Follow advice through the type graph, and refuse each place where it could steer a run."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..board import facts_of
+from pydantic import BaseModel
+
+from ..board import Approved, facts_of
+from ..board import fact as fact_of
 from ._graph import Graph
 from ._parameters import Kind, Param, is_set
-from ._spec import ActionSpec, DelegateSpec, Spec, StepSpec
+from ._spec import ActionSpec, AgentToolSpec, DelegateSpec, Spec, StepSpec
 
 Paths = Mapping[str, str]
 
@@ -55,9 +58,26 @@ def violations(
                     f"{rivals[0]}, so memory could steer the run. Drop max_runs=, or give each step a tool of its own: "
                     f"`@agent.tool(max_runs={tool.max_runs})` on a second function."
                 )
-        if child := graph.children.get(spec.name):
-            crossing = [f for p in spec.params if p.fact in facts for f in facts_of(p.cls)]
-            yield from violations(child, crossing, child.goals_ending_on(spec.outcomes[0][0].slot))
+        for child, crossing, ending in children_of(graph, spec, facts):
+            yield from violations(child, crossing, ending)
+
+
+def children_of(
+    graph: Graph, spec: StepSpec, advised: Paths
+) -> Iterator[tuple[Graph, list[str], set[str] | None]]:
+    """Each agent that the step runs, the advised values that it gets from the board, and the goals that end it.
+
+    What a model writes for an agent is not among those: like any tool, that agent may branch on its arguments.
+    """
+    runners: list[tuple[str, Sequence[Param], type[BaseModel] | None]] = [
+        (tool.name, tool.passed, tool.makes) for tool in spec.tools if isinstance(tool, AgentToolSpec)
+    ]
+    if isinstance(spec, DelegateSpec):
+        runners.append((spec.name, spec.params, spec.outcomes[0][0].cls))
+    for name, params, makes in runners:
+        child = graph.children[name]
+        crossing = [one for param in params if param.fact in advised for one in facts_of(param.cls)]
+        yield child, crossing, child.goals_ending_on(fact_of(makes)) if makes else None
 
 
 def _source(spec: StepSpec) -> str:
@@ -85,6 +105,10 @@ def _ways_to_clear(param: Param | None, maker: StepSpec | None) -> Iterator[str]
 
 
 _ROLE = '"role"'
+_AS_TOOL = (
+    "if a model is to pick who does the work, make each choice an agent, and return a Loop from a step with "
+    "`tools=[billing.as_tool(), tech.as_tool(handoff=True)]`"
+)
 
 
 def _can_be_confirmed(spec: Spec) -> bool:
@@ -129,7 +153,7 @@ def _conditions(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
         for param in condition.params:
             if param.fact in advised:
                 redraft = "if it only asks for a better draft, make it the maker's critic: `refine=critic`"
-                yield _Leak(f"its condition {condition.name}", param, (redraft,))
+                yield _Leak(f"its condition {condition.name}", param, (redraft, _AS_TOOL))
 
 
 def _costs(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
@@ -143,19 +167,18 @@ def _branches(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     if len(spec.results) > 1 and not spec.confirm and (through := _advised(spec, advised)):
         members = " | ".join(outs[0].cls.__name__ if outs else "None" for outs in spec.results)
         one_type = f"return one type, on which no route depends: `class Outcome(BaseModel): value: {members}`"
-        yield _Leak("an action that branches", through[0], (*_confirming(spec), one_type))
+        yield _Leak("an action that branches", through[0], (*_confirming(spec), one_type, _AS_TOOL))
 
 
 def _fan_outs(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
-    if (
-        spec.each
-        and spec.each.fact in advised
-        and spec.effect
-        and not (spec.confirm or spec.guards or spec.has_marks)
-    ):
-        yield _Leak(
-            f"the Each parameter {spec.each.name!r}", spec.each, (*_guarding(spec), *_confirming(spec))
-        )
+    if spec.each and spec.each.fact in advised:
+        for effect in (one for one in spec.parts if one.effect and not one.is_judged):
+            inside = "" if effect is spec else f", and so how often {effect.name} happens"
+            yield _Leak(
+                f"the Each parameter {spec.each.name!r}{inside}",
+                spec.each,
+                (*_guarding(effect), *_confirming(effect)),
+            )
 
 
 def _effects(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
@@ -179,12 +202,28 @@ def _loops(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:
     vouching = "mark the arguments that a trusted source must name, such as `to: Vouched[str]`"
     if spec.tools and (through := _advised(spec, advised)):
         for tool in spec.tools:
-            if tool.effect and not (tool.guards or tool.confirm or tool.has_marks):
-                yield _Leak(
-                    f"the effect tool {tool.name}",
-                    through[0],
-                    (*_guarding(tool), *_confirming(tool), vouching),
+            for effect in _unjudged_effects(tool):
+                place = (
+                    f"the effect tool {tool.name}"
+                    if effect is tool
+                    else f"{effect.name}, an effect of {tool.name}"
                 )
+                yield _Leak(place, through[0], (*_guarding(effect), *_confirming(effect), vouching))
+
+
+def _unjudged_effects(tool: Spec) -> Iterator[Spec]:
+    """Of a tool, or of the agent that it runs. There, a promotion or `AllowAdvice` also accounts for an effect."""
+    if tool.is_judged:
+        return
+    if tool.effect and (tool.role == "tool" or not _takes_only_what_is_vetted(tool)):
+        yield tool
+    for inner in (*tool.inner_steps, *(tool.tools if isinstance(tool, StepSpec) else ())):
+        yield from _unjudged_effects(inner)
+
+
+def _takes_only_what_is_vetted(effect: Spec) -> bool:
+    taken = [param for param in effect.params if param.fact]
+    return bool(taken) and all(param.allow_advice or issubclass(param.cls, Approved) for param in taken)
 
 
 def _guards(spec: StepSpec, advised: Paths) -> Iterator[_Leak]:

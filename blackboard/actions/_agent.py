@@ -13,6 +13,7 @@ from types import MethodType
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
+from typing_extensions import TypeForm
 
 from ..board import (
     AdviceWarning,
@@ -25,6 +26,7 @@ from ..board import (
     mark_governed,
     validate_label,
 )
+from ._agent_tools import AgentTool
 from ._cells import Execution
 from ._checker import checked_graph
 from ._declarations import declared_name
@@ -42,6 +44,10 @@ class StepOptions(TypedDict, total=False):
     when: Callable[..., bool] | Sequence[Callable[..., bool]]
     after: Callable[..., Any] | Sequence[Callable[..., Any]]
     max_runs: int
+
+
+class DelegateOptions(StepOptions, total=False):
+    on_error: Literal["fail", "skip"]
 
 
 class ActionOptions(StepOptions, total=False):
@@ -124,7 +130,6 @@ class Agent:
         self._learn = kinds_to_learn(learn, "learn=")
         self._declarations: list[Declaration] = []
         self._checked: Graph | None = None
-        self._checking = False
 
     @overload
     def action(self, function: F, /, **options: Unpack[ActionOptions]) -> F: ...
@@ -269,17 +274,18 @@ class Agent:
         self,
         other: "Agent",
         *,
-        takes: type[BaseModel] | Sequence[type[BaseModel]],
+        takes: TypeForm[BaseModel] | Sequence[TypeForm[BaseModel]],
         makes: type[BaseModel],
-        **options: Unpack[StepOptions],
+        **options: Unpack[DelegateOptions],
     ) -> None:
         """Use another agent as one step. It gets a run of its own, which shares this one's budget and cancellation.
 
         Args:
             other: The agent to run.
-            takes: The types on this board that become its inputs.
+            takes: The types on this board that become its inputs. With `Each[T]`, it is run once for each item of a
+                list, and this step makes a list.
             makes: The type that it must make, which comes back to this board.
-            options: `name`, `cost`, `when`, `after` and `max_runs`, as for `action`.
+            options: `name`, `cost`, `when`, `after`, `max_runs` and `on_error`, as for `action`.
 
         Raises:
             InputError: `other` is not an `Agent`.
@@ -292,6 +298,51 @@ class Agent:
                 "action", partial(graph_of, other), given, dict(caller.f_locals), where, Execution.current()
             )
         )
+
+    def as_tool(
+        self,
+        *,
+        takes: type[BaseModel] | None = None,
+        makes: type[BaseModel] | None = None,
+        handoff: bool = False,
+        trust: Authority | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        confirm: str | Escalate[Any] | None = None,
+        max_runs: int | None = None,
+    ) -> Callable[..., Any]:
+        """Let another agent's model call this one: `@boss.goal(tools=[billing.as_tool()])`.
+
+        Each call is a run of its own. It shares its caller's requester, budget, cancellation, ledger and prohibitions.
+        If it waits for a person or sleeps, so does its caller. Mistakes are raised by the caller's `check()`.
+
+        Args:
+            takes: The input that the model writes. Its fields are the tool's parameters, or for a `Message` there is
+                one, `message`. By default it is this agent's only input.
+            makes: The type to make. By default any goal will do.
+            handoff: It gets the requester's own message and the conversation, and its reply ends the turn.
+            trust: The authority of its result, in place of that of the sources that it read. The result must have no
+                free text.
+            name: What the model calls it, if not this agent's name.
+            description: What the model is told, if not this agent's description or its goals' docstrings.
+            confirm: As for `tool`.
+            max_runs: How often it may be called in one run.
+
+        Returns:
+            A tool, to list in a step's `tools=`.
+        """
+        caller = sys._getframe(1)
+        options = {
+            "takes": takes,
+            "makes": makes,
+            "handoff": handoff,
+            "trust": trust,
+            "name": name or self.name,
+            "description": description or self.description,
+            "confirm": confirm,
+            "max_runs": max_runs,
+        }
+        return AgentTool(self, options, self._graph, f"{caller.f_code.co_filename}:{caller.f_lineno}")
 
     def bind(self, instance: object) -> "Agent":
         """Make a runnable agent from one whose steps were declared as methods, in a class body.
@@ -339,11 +390,15 @@ class Agent:
     def _graph(self) -> Graph:
         if self._checked is None:
             with _CHECKING:
-                if self._checking:
-                    raise DefinitionError(
-                        f"The agent {self.name} delegates to itself. Loop with conditions instead."
+                if self in _being_checked:
+                    circle = " -> ".join(
+                        one.name for one in (*_being_checked[_being_checked.index(self) :], self)
                     )
-                self._checking = True
+                    raise DefinitionError(
+                        f"These agents run each other in a circle: {circle}. Drop one of those links. An agent returns "
+                        "to its caller by itself, and to repeat a step, loop with conditions."
+                    )
+                _being_checked.append(self)
                 try:
                     declarations = [
                         replace(one, trust=self._trust) if one.trust is None else one
@@ -357,7 +412,7 @@ class Agent:
                         learns=self._learn,
                     )
                 finally:
-                    self._checking = False
+                    _being_checked.pop()
             for text in self._checked.warnings:
                 warnings.warn(text, AdviceWarning, stacklevel=3)
         return self._checked
@@ -401,6 +456,7 @@ class Agent:
 
 
 _CHECKING = threading.RLock()
+_being_checked: list[Agent] = []
 
 
 def _redefines(new: Declaration, old: Declaration) -> bool:

@@ -7,14 +7,17 @@ from pydantic import BaseModel
 
 from ..board import DefinitionError, Denied, Remembered, is_model
 from ._advice import violations
-from ._declarations import declared_name, listed, read_guard, read_step, read_tool
+from ._agent_tools import AgentTool, with_agent_tools
+from ._declarations import declared_name, listed, read_agent_tool, read_guard, read_step, read_tool
 from ._floors import idle_marks, undeclared_trust
 from ._graph import Graph
 from ._parameters import Kind
 from ._signature import Mistake, name_of
-from ._spec import ActionSpec, Declaration, PromotionSpec, StepSpec, ToolSpec, all_params
+from ._spec import ActionSpec, AgentToolSpec, Declaration, PromotionSpec, StepSpec, ToolSpec, all_params
 from ._tool_specs import declared_as, joined, set_steps, with_tools
 from ._unmarked_memory import ways_round
+
+DEEPEST = 8
 
 
 def checked_graph(
@@ -28,11 +31,19 @@ def checked_graph(
     """Raises `DefinitionError` with every mistake."""
     children: dict[str, Graph] = {}
     problems: list[str] = []
-    read = _read(declarations, children, problems)
+    read = _read(with_agent_tools(declarations), children, problems)
     specs = _steps(read, problems)
     complete = not problems
     tools = [spec for _, spec in read if isinstance(spec, ToolSpec)]
+    # An agent that is handed the conversation must not miss what it would have learned from it.
+    heirs = [children[tool.name] for tool in tools if isinstance(tool, AgentToolSpec) and tool.handoff]
+    learns = list(dict.fromkeys([*learns, *(kind for heir in heirs for kind in heir.learns)]))
     graph = Graph(name, specs, children, utility, tools, learns)
+    if graph.depth > DEEPEST:
+        problems.append(
+            f"{name} runs agents {graph.depth} levels deep, and the limit is {DEEPEST}. "
+            "List the innermost ones higher up, or merge some with agent.include()."
+        )
     problems += (f"learn=: {clash}" for kind in learns for clash in graph.classes.add(kind))
     problems += [*_name_clashes(graph), *violations(graph), *_steered_skips(graph), *idle_marks(graph)]
     if complete:
@@ -71,6 +82,9 @@ def _read(
         elif target:
             if guard := read_guard(declaration, target, mistakes):
                 target.guards += (guard,)
+        elif declaration.role == "tool" and isinstance(declaration.function, AgentTool):
+            if tool := read_agent_tool(declaration, mistakes, children):
+                read.append((declaration, tool))
         elif declaration.role == "tool":
             if tool := read_tool(declaration, mistakes):
                 read.append((declaration, tool))
@@ -130,7 +144,7 @@ def _steered_skips(graph: Graph) -> Iterator[str]:
             and spec.skips_errors
             and spec.effect
             and spec.name in graph.advised
-            and not (spec.confirm or spec.guards or spec.has_marks)
+            and not spec.is_judged
         ):
             yield (
                 f'{spec.where}: {spec.name}: with on_error="skip", advice could choose which of its effects happen, '

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ParamSpec
+from typing import Annotated, Any, ParamSpec, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticUserError
 
 from ..board import (
     Approved,
@@ -13,6 +13,7 @@ from ..board import (
     Denied,
     Escalate,
     InputError,
+    Mark,
     Remembered,
     fact,
     is_amount,
@@ -25,6 +26,7 @@ from ..board import (
     validate_fraction,
     validate_label,
 )
+from ._agent_tools import agent_tool_spec
 from ._fingerprint import fingerprint
 from ._graph import Graph
 from ._parameters import Function, Kind, Output, Param
@@ -61,7 +63,7 @@ _ACTION = _COMMON | {
     "ask",
 }
 _PROMOTION = _COMMON | {"key", "min_authority", "min_confidence", "on_dispute"}
-_DELEGATION = (_COMMON - {"timeout"}) | {"takes", "makes", "value"}
+_DELEGATION = (_COMMON - {"timeout"}) | {"takes", "makes", "value", "on_error"}
 _TOOL = {
     "name",
     "effect",
@@ -123,6 +125,27 @@ def read_guard(declaration: Declaration, guarded: Spec, mistakes: list[str]) -> 
         return None
     spec.code = fingerprint([spec.body.call])
     return spec
+
+
+def read_agent_tool(
+    declaration: Declaration, mistakes: list[str], children: dict[str, Graph]
+) -> ToolSpec | None:
+    options = declaration.options
+    child = children[_basics(declaration, mistakes)["name"]] = declaration.function.graph()
+    try:
+        _admit(child, [cls for cls in (options["takes"], options["makes"]) if cls is not None])
+        spec = agent_tool_spec(declaration, child)
+        _admit(child, [spec.brief.cls] if spec.brief else [])
+        spec.trust = authority_option(options, "trust")
+        _effect(spec, options)
+        _max_runs(spec, options)
+    except (Mistake, InputError) as mistake:
+        mistakes.append(str(mistake))
+    except PydanticUserError as error:
+        mistakes.append(
+            f"its input or its result cannot be written as JSON. ({str(error).partition('. ')[0]})"
+        )
+    return None if mistakes else spec
 
 
 def read_tool(declaration: Declaration, mistakes: list[str]) -> ToolSpec | None:
@@ -222,24 +245,35 @@ def _rule(spec: PromotionSpec, declaration: Declaration, mistakes: list[str]) ->
 
 
 def _delegation(spec: DelegateSpec, declaration: Declaration, children: dict[str, Graph]) -> None:
-    takes = listed(declaration.options["takes"])
+    params = [_delegated_input(n, hint) for n, hint in enumerate(listed(declaration.options["takes"]))]
     makes = declaration.options["makes"]
-    for cls in (*takes, makes):
-        if not is_model(cls, BaseModel) or issubclass(cls, Remembered):
-            raise Mistake(f"{cls!r} cannot pass between agents. Name ordinary pydantic models.")
-        if any(issubclass(inner, Approved | Denied) for inner in nested_in(cls)):
-            raise Mistake(
-                f"{cls.__name__} would carry a grant between agents. Use agent.include() to share one."
-            )
     child = children[spec.name] = declaration.function()
     spec.inner_steps = tuple(child.specs.values())
-    for cls in (*takes, makes):
-        child.classes.admit(cls)
+    _admit(child, [*(param.cls for param in params), makes])
     if fact(makes) not in child.producers:
         raise Mistake(f"no action of {child.name} makes {makes.__name__}. Name a type that it makes.")
-    params = tuple(Param(f"input{n}", Kind.REQUIRED, cls, fact(cls)) for n, cls in enumerate(takes))
-    spec.body = Function(str, spec.name, params)
+    spec.body = Function(str, spec.name, tuple(params))
     spec.outcomes = ((Output(makes),),)
+
+
+def _delegated_input(n: int, hint: Any) -> Param:
+    each = get_origin(hint) is Annotated and Mark.EACH in get_args(hint)
+    cls = get_args(hint)[0] if each else hint
+    _require_passable(cls)
+    return Param(f"input{n}", Kind.EACH if each else Kind.REQUIRED, cls, fact(cls, many=each))
+
+
+def _admit(child: Graph, classes: Sequence[Any]) -> None:
+    for cls in classes:
+        _require_passable(cls)
+        child.classes.admit(cls)
+
+
+def _require_passable(cls: Any) -> None:
+    if not is_model(cls, BaseModel) or issubclass(cls, Remembered):
+        raise Mistake(f"{cls!r} cannot pass between agents. Name ordinary pydantic models.")
+    if any(issubclass(inner, Approved | Denied) for inner in nested_in(cls)):
+        raise Mistake(f"{cls.__name__} would carry a grant between agents. Use agent.include() to share one.")
 
 
 def listed(given: Any) -> Sequence[Any]:
@@ -490,7 +524,8 @@ def _fan_out(spec: StepSpec, options: Mapping[str, Any]) -> None:
         )
     if not spec.each:
         return
-    if not isinstance(spec, ActionSpec) or spec.waits or sum(p.kind is Kind.EACH for p in spec.params) > 1:
+    cannot_fan_out = isinstance(spec, PromotionSpec) or (isinstance(spec, ActionSpec) and spec.waits)
+    if cannot_fan_out or sum(p.kind is Kind.EACH for p in spec.params) > 1:
         raise Mistake(
             "only an action that does not Wait can fan out, over one Each. Take the others as All[T]."
         )

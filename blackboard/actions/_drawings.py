@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..board import Approved, fact, printable
 from ._graph import Graph
 from ._parameters import Kind, is_set
-from ._spec import ActionSpec, SetSpec, Spec, StepSpec, marker
+from ._spec import ActionSpec, AgentToolSpec, SetSpec, Spec, StepSpec, ToolSpec, marker
 
 _COLOURS = {
     "effect": "#f8d7da",
@@ -71,6 +71,7 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
         notes += ["loop"] * bool(isinstance(spec, ActionSpec) and spec.loop) + ["advised"] * (
             name in graph.advised
         )
+        notes += ["agent"] * bool(spec.inner_steps)
         notes += ["sleeps"] * (isinstance(spec, ActionSpec) and spec.sleeps)
         if spec.acts:
             style = "effect"
@@ -83,11 +84,15 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
         here = nodes[name].id
         connect(here, spec)
         for tool in spec.tools:
-            notes = ["tool", *["effect"] * tool.effect, *[f"confirm: {tool.confirm}"] * bool(tool.confirm)]
+            notes = [
+                _kind_of(tool),
+                *["effect"] * tool.acts,
+                *[f"confirm: {tool.confirm}"] * bool(tool.confirm),
+            ]
             there = node(
                 tool.name,
                 f"{tool.name} ({', '.join(notes)})",
-                "effect" if tool.effect else "action",
+                "effect" if tool.acts else "action",
                 tool.name in ran,
             )
             edges.append((here, there, "calls", name in graph.advised))
@@ -96,6 +101,12 @@ def layout(graph: Graph, ran: Sequence[str]) -> tuple[list[_Node], list[tuple[st
             (nodes[m.name].id, here, "after", False) for a in spec.after for m in graph.producers[marker(a)]
         ]
     return list(nodes.values()), list(dict.fromkeys(edges))
+
+
+def _kind_of(tool: ToolSpec) -> str:
+    if isinstance(tool, AgentToolSpec):
+        return "hand-off" if tool.handoff else "agent"
+    return "tool"
 
 
 def mermaid(graph: Graph, ran: Sequence[str] = ()) -> str:

@@ -21,14 +21,19 @@ def undeclared_trust(graph: Graph) -> Iterator[str]:
     """The read-only tools whose results would make an effect wait, only because their trust is not declared."""
     told = set[ToolSpec]()
     for step in graph.specs.values():
-        readers = [tool for tool in step.tools if tool not in told and _is_untrusted_by_default(tool)]
+        heard = (part for tool in step.tools if tool.trust is None for part in tool.parts)
+        readers = [
+            tool
+            for tool in heard
+            if isinstance(tool, ToolSpec) and tool not in told and _is_untrusted_by_default(tool)
+        ]
         if readers and (effect := next(filter(_would_wait, _reached_from(graph, step)), None)):
             told.update(readers)
             yield from (_warning(tool, effect) for tool in readers)
 
 
 def _is_untrusted_by_default(tool: ToolSpec) -> bool:
-    if tool.effect or tool.declared_trust is not None or tool.gives_no_words:
+    if tool.effect or tool.inner_steps or tool.declared_trust is not None or tool.gives_no_words:
         return False
     return not returns_only_constants(tool.body.call)
 
@@ -41,7 +46,7 @@ def _reached_from(graph: Graph, first: StepSpec) -> Iterator[Spec]:
     """The step's tools, and the steps that take its result, with their tools."""
     steps = [first]
     for step in steps:
-        yield from (step, *step.tools)
+        yield from (step, *(part for tool in step.tools for part in tool.parts))
         if step.role == "goal" or step.gated:
             continue
         for later in (one for fact in sorted(step.makes) for one in graph.consumers.get(fact, ())):

@@ -38,7 +38,7 @@ class Graph:
         self.name = name
         self.specs = specs
         self.children = children
-        """By step, the graphs of the agents that it delegates to."""
+        """By step or tool, the graphs of the agents that it runs."""
         self.utility = utility
         self.tools = tools
         """All that are declared, whether or not a step lists them."""
@@ -112,6 +112,11 @@ class Graph:
             confidence if promotion.min_confidence is None else promotion.min_confidence,
         )
 
+    def feeds_an_effect(self, step: str) -> bool:
+        """Whether what an agent gives to this step can bear on an effect, in a later step or in its own loop."""
+        spec = self.specs.get(step)
+        return step in self.before_effects or bool(spec and spec.tools and spec.acts)
+
     @cached_property
     def before_effects(self) -> set[str]:
         """The steps that can bear on whether an effect happens."""
@@ -127,8 +132,14 @@ class Graph:
 
     @cached_property
     def family(self) -> list["Graph"]:
-        """This one, and those that it delegates to at any depth."""
-        return [self, *(inner for child in self.children.values() for inner in child.family)]
+        """This one, and those that it runs at any depth."""
+        return list(
+            dict.fromkeys([self, *(inner for child in self.children.values() for inner in child.family)])
+        )
+
+    @cached_property
+    def depth(self) -> int:
+        return max((child.depth + 1 for child in self.children.values()), default=0)
 
     @cached_property
     def services(self) -> dict[type, StepSpec]:
@@ -166,13 +177,14 @@ class Graph:
     @cached_property
     def trust(self) -> dict[str, Authority]:
         """By `result_kind`, how far today's code trusts each tool and action, its delegates' too."""
-        found = {}
+        found: dict[str, Authority] = {}
         for graph in self.family:
             for spec in (*graph.tools, *graph.gated_calls.values(), *graph.specs.values()):
-                if isinstance(spec, ToolSpec):
-                    found[result_kind(graph.name, spec.name)] = spec.result_authority
-                elif isinstance(spec, ActionSpec) and spec.trust is not None:
-                    found[result_kind(graph.name, spec.name)] = spec.trust
+                trust = spec.result_authority if isinstance(spec, ToolSpec) else getattr(spec, "trust", None)
+                if trust is not None:
+                    # Two agents may have one name.
+                    kind = result_kind(graph.name, spec.name)
+                    found[kind] = min(trust, found.get(kind, trust))
         return found
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..board import Approved, facts_of
 from ._parameters import Kind, Param
-from ._spec import ActionSpec, DelegateSpec, StepSpec, all_params, marker
+from ._spec import ActionSpec, StepSpec, all_params, marker
 
 
 def before_effects(specs: Sequence[StepSpec], producers: Mapping[str, Sequence[StepSpec]]) -> set[str]:
@@ -28,7 +28,7 @@ def before_effects(specs: Sequence[StepSpec], producers: Mapping[str, Sequence[S
 
     todo = [maker for spec in effects for maker in makers(spec)]
     for spec in _with_an_effect_ahead(specs, effects, producers):
-        if isinstance(spec, DelegateSpec) and spec.promotes:
+        if spec.role != "promotion" and spec.promotes:
             todo.append(spec)
         todo += makers(spec, only_deciding=not spec.branches)
     found: set[str] = set()

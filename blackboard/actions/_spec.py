@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 from ..board import Approved, Authority, Escalate, attribute_of, digest, fact, facts_of
 from ..tools import Tool
 from ._cells import Execution
@@ -48,6 +50,23 @@ class Spec:
     """The role to ask about sources that are under the floor."""
     has_marks: bool = False
     """Some argument is `Vouched`."""
+    inner_steps: tuple["StepSpec", ...] = ()
+    """Those of the agent that it runs, if it runs one."""
+
+    @cached_property
+    def parts(self) -> tuple["Spec", ...]:
+        """Itself, its tools, and the steps and tools of the agents that any of those run."""
+        return (self, *(part for step in self.inner_steps for part in step.parts))
+
+    @cached_property
+    def acts(self) -> bool:
+        """It, one of its tools, or an agent that it runs changes the outside world."""
+        return any(one.effect for one in self.parts)
+
+    @property
+    def is_judged(self) -> bool:
+        """A guard, a person or a trusted source has a say in each of its calls."""
+        return bool(self.guards or self.confirm or self.has_marks)
 
     @property
     def confirm(self) -> str | None:
@@ -78,7 +97,7 @@ class Spec:
 
     @cached_property
     def takes_advice(self) -> bool:
-        return bool(self.advice)
+        return any(one.advice for one in self.parts)
 
     @property
     def expects(self) -> list[list[str]]:
@@ -152,6 +171,19 @@ class ToolSpec(Guardable):
 
 
 @dataclass(eq=False, kw_only=True)
+class AgentToolSpec(ToolSpec):
+    """A tool that runs another agent. It is no effect: each of that agent's own effects passes the gate."""
+
+    inner_steps: tuple["StepSpec", ...] = ()
+    brief: Param | None
+    """The input that the model writes."""
+    passed: tuple[Param, ...]
+    """For a hand-off, the inputs that it takes from its step."""
+    makes: type[BaseModel] | None
+    handoff: bool
+
+
+@dataclass(eq=False, kw_only=True)
 class StepSpec(_Declared):
     """Something that the planner can choose."""
 
@@ -163,6 +195,8 @@ class StepSpec(_Declared):
     cost_function: Function | None = None
     value: float = 1
     max_runs: int | None = None
+    skips_errors: bool = False
+    """A fan-out that goes on without the items that fail."""
     followed: bool = False
     """Another step names it in `after=`."""
     for_gate: tuple[Param, ...] = ()
@@ -239,17 +273,17 @@ class StepSpec(_Declared):
         return digest(required, slots, kind, *loops)[:8]
 
     @cached_property
-    def acts(self) -> bool:
-        """It, one of its tools, or the agent that it runs changes the outside world."""
-        return any(one.effect for one in (self, *self.tools))
+    def parts(self) -> tuple[Spec, ...]:
+        inside: list[Spec] = [*self.tools, *self.inner_steps]
+        return tuple(dict.fromkeys([self, *(part for one in inside for part in one.parts)]))
 
     @cached_property
     def acts_unconfirmed(self) -> bool:
-        return any(one.effect and not one.confirm for one in (self, *self.tools))
+        return any(one.effect and not one.confirm for one in self.parts)
 
     @cached_property
     def promotes(self) -> bool:
-        return self.role == "promotion"
+        return any(one.role == "promotion" for one in self.parts)
 
     @cached_property
     def overlaps(self) -> bool:
@@ -302,8 +336,6 @@ class ActionSpec(StepSpec, Guardable):
     refine: Refinement | None = None
     waits: WaitSpec | None = None
     sleeps: bool = False
-    skips_errors: bool = False
-    """A fan-out that goes on without the items that fail."""
     code: str = ""
     """For one that waits or is confirmed, a fingerprint of the code that decides whether it asks, and whom."""
 
@@ -314,10 +346,6 @@ class ActionSpec(StepSpec, Guardable):
     @cached_property
     def params(self) -> tuple[Param, ...]:
         return self.body.params + (self.refine.critic.params if self.refine else ())
-
-    @cached_property
-    def takes_advice(self) -> bool:
-        return any(one.advice for one in (self, *self.tools))
 
     @cached_property
     def overlaps(self) -> bool:
@@ -362,20 +390,12 @@ class DelegateSpec(StepSpec):
     inner_steps: tuple[StepSpec, ...] = ()
 
     @cached_property
-    def takes_advice(self) -> bool:
-        return any(step.takes_advice for step in self.inner_steps)
-
-    @cached_property
-    def acts(self) -> bool:
-        return any(step.acts for step in self.inner_steps)
-
-    @cached_property
-    def acts_unconfirmed(self) -> bool:
-        return any(step.acts_unconfirmed for step in self.inner_steps)
-
-    @cached_property
-    def promotes(self) -> bool:
-        return any(step.promotes for step in self.inner_steps)
+    def overlaps(self) -> bool:
+        """As for an action: nothing in it changes anything, or is meant to make the run wait."""
+        pauses = (isinstance(one, ActionSpec) and (one.waits or one.sleeps) for one in self.parts)
+        return not (
+            self.each or self.acts or self.promotes or any(pauses) or any(one.is_judged for one in self.parts)
+        )
 
 
 def marker(action: str) -> str:

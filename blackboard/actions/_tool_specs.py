@@ -13,6 +13,7 @@ from ..board import (
     InputError,
     Remembered,
     fact,
+    facts_of,
     is_model,
     nested_in,
     validate_label,
@@ -22,6 +23,7 @@ from ._parameters import Function, Kind, Output, Param, is_set
 from ._signature import Mistake, Reader, name_of
 from ._spec import (
     ActionSpec,
+    AgentToolSpec,
     Declaration,
     GuardSpec,
     PromotionSpec,
@@ -153,8 +155,10 @@ def with_tools(step: ActionSpec, listed: Sequence[Any], declared: Declared) -> A
         if not isinstance(tool, ToolSpec):
             raise Mistake(
                 f"{name_of(function)} in tools= is not a tool of this agent. Declare it with `@agent.tool`, "
-                "or with `@agent.tool(effect=True)` if it changes anything."
+                "or with `@agent.tool(effect=True)` if it changes anything. For another agent, list `other.as_tool()`."
             )
+        if isinstance(tool, AgentToolSpec) and tool.handoff:
+            _check_handoff(step, tool)
         found.append(tool)
     if step.loop is None:
         return step
@@ -163,6 +167,24 @@ def with_tools(step: ActionSpec, listed: Sequence[Any], declared: Declared) -> A
     except InputError as clash:
         raise Mistake(str(clash)) from None
     return replace(step, loop=replace(step.loop, tools=tuple(dict.fromkeys(found))))
+
+
+def _check_handoff(step: ActionSpec, tool: AgentToolSpec) -> None:
+    assert tool.makes
+    if step.refine:
+        raise Mistake(
+            f"the reply of {tool.name} ends the turn, so it cannot be refined. Drop refine= or handoff=."
+        )
+    if not any(len(outs) == 1 and outs[0].slot in facts_of(tool.makes) for outs in step.outcomes):
+        name = tool.makes.__name__
+        raise Mistake(
+            f"it hands over to {tool.name}, which replies with a {name}. Declare `-> Loop[{name}]`."
+        )
+    for param in tool.passed:
+        if param.kind is not Kind.OPTIONAL and param.fact not in step.required:
+            raise Mistake(
+                f"it hands over to {tool.name}, which needs the {param.fact}. Take one in this step too."
+            )
 
 
 def rules_for(param: Param, promotions: Sequence[PromotionSpec]) -> tuple[PromotionSpec, ...]:
@@ -190,7 +212,7 @@ def joined(step: ActionSpec, promotions: Sequence[PromotionSpec]) -> ActionSpec:
             elif guarded is step or not granted:
                 needed.append(param)
     needed += _inputs_of(rules)
-    max_runs = 1 if step.max_runs is None and any(tool.effect for tool in step.tools) else step.max_runs
+    max_runs = 1 if step.max_runs is None and any(tool.acts for tool in step.tools) else step.max_runs
     return replace(step, for_gate=tuple(needed), rules=tuple(dict.fromkeys(rules)), max_runs=max_runs)
 
 

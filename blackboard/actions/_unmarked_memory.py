@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ..board import USE_RECALL, Recall, Remembered, facts_of, nested_in
+from ..board import USE_RECALL, Recall, Remembered, nested_in
+from ._advice import children_of
 from ._graph import Graph
 from ._parameters import Kind
 from ._spec import ActionSpec, StepSpec, all_params
@@ -28,9 +29,8 @@ def ways_round(
         if effect and may_answer_itself and spec.name in advised and not spec.gated:
             texts.append(SKIPS_A_PERSON.format(effect=effect))
         yield from (f"{spec.where}: {spec.name} {text}." for text in texts)
-        if child := graph.children.get(spec.name):
-            crossing = [f for param in spec.params if param.fact in facts for f in facts_of(param.cls)]
-            yield from ways_round(child, crossing, effect, child.goals_ending_on(spec.outcomes[0][0].slot))
+        for child, crossing, goals in children_of(graph, spec, facts):
+            yield from ways_round(child, crossing, effect, goals)
 
 
 def _unmarked(graph: Graph, spec: StepSpec) -> Iterator[str]:

@@ -54,7 +54,7 @@ from ._markers import (
     layers_of,
     mark_governed,
 )
-from ._messages import File, Image, Message, Part, PromptLike, attachment
+from ._messages import Conversation, File, Image, Message, Part, PromptLike, attachment
 from ._origins import ANSWER, UNKNOWN, Origin, is_result, merged_origins, result_kind
 from ._payloads import Number, explain_invalid, parse_json, validated
 from ._people import (
@@ -132,6 +132,7 @@ __all__ = [
     "Classes",
     "Clock",
     "Context",
+    "Conversation",
     "DefinitionError",
     "Denied",
     "Each",

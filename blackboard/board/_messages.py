@@ -272,3 +272,9 @@ def _read(path: Path) -> bytes:
     if len(data) > MAX_ATTACHMENT:
         raise InputError(f"{path} is over the limit of {MAX_ATTACHMENT:,} bytes. Shrink it or split it.")
     return data
+
+
+class Conversation(BaseModel):
+    """The requesting person's own turns in the run's thread, oldest first."""
+
+    turns: list[str]

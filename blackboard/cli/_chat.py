@@ -10,11 +10,11 @@ from typing import Annotated, Any
 
 import typer
 
-from .._runtime import Runtime
+from .._runtime import Runtime, host_of
 from ..actions import Agent, graph_of
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError, Message, NotFound, Record, printable
 from ..gate import Request
-from ..history import Run, state_of
+from ..history import Run
 from ..hosting._agents import load_agent
 from ..hosting._desk import Desk
 from ..runtime._events import (
@@ -28,7 +28,7 @@ from ..runtime._events import (
     ToolReturned,
 )
 from ..runtime._outcomes import Status
-from ..store import new_id
+from ..store import new_id, runs
 from ._chat_commands import carry_out
 from ._decision_commands import answer_on_the_spot, answers_to, as_whom, describe_request, how_to_answer
 from ._run_commands import describe_result
@@ -67,12 +67,9 @@ def chat(
     conversation = _Conversation(shell, rt, loaded.agent, reference)
     for message in rt.memory.messages(thread, scope=scope):
         print(printable(f"{'you' if message.role == 'user' else loaded.agent.name}> {message.text}"))
-    for run_id in dict.fromkeys(request.run_id for request in rt.pending(scope=scope)):
-        run = rt.get_run(run_id)
-        began_in = run.agent, run.scope, (state_of(run).start.content or {}).get("thread")
-        if began_in == (loaded.agent.name, scope, thread) and run.status is Status.WAITING:
-            conversation.follow(rt.stream_resume(loaded.agent, run_id))
+    conversation.take_up(scope, thread, only_due=False)
     while (line := _ask("you> ")) is not None:
+        conversation.take_up(scope, thread, only_due=True)
         if line.strip() and not _was_a_command(desk, scope, line, conversation.changes):
             conversation.follow(
                 rt.stream(
@@ -115,6 +112,17 @@ class _Conversation:
         self.changes: list[Record] = []
         """What was last learned or forgotten, for /undo."""
 
+    def take_up(self, scope: str, thread: str, *, only_due: bool) -> None:
+        """The thread's turns that wait. With `only_due`, those that were answered elsewhere or have slept enough."""
+        with host_of(self._rt).db.read() as tx:
+            turns = runs.in_thread(tx, [scope], runs.thread_key(thread))
+            due = {run.id for run in runs.due(tx, [self._agent.name])}
+        for run in turns:
+            if (run.agent, run.status) == (self._agent.name, Status.WAITING) and (
+                run.id in due or not only_due
+            ):
+                self.follow(self._rt.stream_resume(self._agent, run.id))
+
     def follow(self, events: Generator[Event, None, None]) -> None:
         """Show one turn to its end, or until it waits for something that is not answered here."""
         run = self._show(events)
@@ -130,7 +138,7 @@ class _Conversation:
                 return
             run = self._show(self._rt.stream_resume(self._agent, run.id))
         if run.wakes_at:
-            self._aside(f"It goes on later, if a worker is running: {run.reason}.")
+            self._aside(f"For now, {run.reason}. After that, press Enter here, or leave it to a worker.")
             return
         reply = run.result.text if isinstance(run.result, Message) else describe_result(run)
         if reply.strip() != self._streamed.strip():
@@ -158,7 +166,7 @@ class _Conversation:
         with closing(events):
             for event in events:
                 match event:
-                    case Token():
+                    case Token() if not event.aside:
                         print(
                             printable(f"{'' if self._in_a_line else f'{self._agent.name}> '}{event.text}"),
                             end="",

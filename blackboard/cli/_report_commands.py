@@ -61,11 +61,12 @@ def _calls_in(graph: Graph) -> list[Spec]:
 
 def _about_a_call(spec: Spec) -> dict[str, Any]:
     trust = getattr(spec, "trust", None)
-    if isinstance(spec, ToolSpec):
+    if isinstance(spec, ToolSpec) and not spec.inner_steps:
         trust = spec.result_authority
     return {
         "name": spec.name,
         "effect": spec.effect,
+        "agent": bool(spec.inner_steps),
         "trust": plain(trust),
         "floor": plain(spec.floor),
         "vouched": spec.has_marks,
@@ -75,6 +76,8 @@ def _about_a_call(spec: Spec) -> dict[str, Any]:
 
 def _in_a_line(call: dict[str, Any]) -> str:
     notes = [
+        call["agent"]
+        and f"it runs an agent{'' if call['trust'] else ', whose result has the sources that it read'}",
         call["trust"] and f"any words that it returns are {call['trust']}",
         call["floor"] and f"its floor is {call['floor']}",
         call["vouched"] and "it has a Vouched argument",

@@ -14,7 +14,7 @@ def steps_named(rt: Runtime, run_id: str, name: str) -> list[StepInfo]:
     if found := [step for step in steps if step.name == name]:
         return found
     outer, _, inner = name.partition("/")
-    if children := [step.child for step in steps if step.name == outer and step.child]:
+    if children := [child for step in steps if step.name == outer for child in step.children]:
         return [step for child in children for step in steps_named(rt, child, inner)]
     ran = ", ".join(dict.fromkeys(step.name for step in steps)) or "none"
     raise NotFound(f"{run_id} has no step {name!r}. Its steps were: {ran}.")
@@ -43,5 +43,9 @@ def describe_step(step: StepInfo) -> str:
         block(
             f"Tool {tool.name}({json.dumps(tool.arguments, ensure_ascii=False)}), {tool.outcome}", tool.result
         )
-    notes = {"Advice": ", ".join(step.advice), "Its own run": step.child, "Kept from": step.kept_from}
+    notes = {
+        "Advice": ", ".join(step.advice),
+        "Its own runs": ", ".join(step.children),
+        "Kept from": step.kept_from,
+    }
     return "\n".join([*lines, *(f"{title}: {text}" for title, text in notes.items() if text), *step.lacks])

@@ -2,7 +2,15 @@
 
 from . import _erasure, _proposed_calls, _verdicts, _vouching
 from ._answers import Correction, admit, answer, call_answer, changes_by_approver, decide
-from ._binding import grant_stands, must_judge_again, request_stands, rule_changed, rule_version, value_of
+from ._binding import (
+    grant_stands,
+    must_judge_again,
+    request_stands,
+    rule_changed,
+    rule_version,
+    typed,
+    value_of,
+)
 from ._candidates import Circumstances, Proposing, checked_verdict, rule_on_candidate
 from ._erasure import erase, erase_memory, scrubbing
 from ._grants import GrantProposal, dead_grants, end_grant, memories_behind, write_grant
@@ -161,6 +169,7 @@ __all__ = [
     "standing_grants",
     "standing_yeses",
     "terms_of",
+    "typed",
     "under",
     "undo",
     "value_of",

@@ -1,5 +1,6 @@
 """Binding: what may fill an `Approved` parameter, and whether an earlier verdict would still be given."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..actions import Kind, PromotionSpec
-from ..board import Classes, Entry, MigrationError, Packed, digest, same_value, unpack
+from ..board import Classes, Entry, MigrationError, Packed, class_of, digest, same_value, unpack
 from ..store import Tx, grants, requests
 from ._grants import GrantProposal, standing_grant
 from ._offers import Offer
@@ -103,3 +104,21 @@ def grant_stands(tx: Tx, id: str, offer: Offer, again: Packed | None = None) -> 
     if granted is None or not _would_give(offer, again, granted):
         return False
     return offer.ask is None or id == standing_grant(tx, offer.proposal, id)
+
+
+def typed(entry: Entry, classes: Classes) -> Any:
+    """An entry's value, as the class that it was stored as."""
+    if not entry.value:
+        return entry.value
+    declared = (classes.get(name) for name in map(_class_name, entry.facts))
+    base = next(filter(None, declared), None)
+    values = [
+        unpack(one, base or class_of(one), classes, granted=entry.granted)
+        for one in (entry.value if isinstance(entry.value, list) else [entry.value])
+    ]
+    return values if isinstance(entry.value, list) else values[0]
+
+
+def _class_name(fact: str) -> str:
+    name = re.sub(r"@[^\]]*$", "", fact)
+    return name[5:-1] if name.startswith("list[") else name

@@ -23,7 +23,7 @@ def backtest(
         total = runs.count_of_agent(tx, graph.name, scope, since)
         skip(found, "its run was pruned", pruned_verdicts(tx, graph.name, scope, since))
     for n, run in enumerate(_runs(host, graph.name, scope, since), 1):
-        _go_through(Scene(host, graph, run.id, run.id, run.scope, False, found, {}))
+        _go_through(Scene(host, graph, graph, run.id, run.id, run.scope, False, found, {}))
         if progress:
             progress(n, max(total, n))
     with host.db.write(scope or EVERYWHERE) as tx:
@@ -34,7 +34,7 @@ def backtest(
 
 def objections_to(host: Host, graph: Graph, run: StoredRun) -> dict[str, Who | None]:
     """By node, the steps of a run that today's gate would not let through as it did."""
-    _go_through(scene := Scene(host, graph, run.id, run.id, run.scope, False, Backtest(), {}))
+    _go_through(scene := Scene(host, graph, graph, run.id, run.id, run.scope, False, Backtest(), {}))
     return scene.objections
 
 
@@ -63,7 +63,8 @@ def _go_through(scene: Scene) -> None:
         scene.state.apply(row, at)
         if span and isinstance(row, rows.Opened):
             _promotions_in(scene, span, judged)
-            _inside(scene, span)
+        if span and isinstance(row, rows.Opened | rows.ChildStarted) and row.child:
+            _inside(scene, span, row.child)
 
 
 def _was_carried(span: Span, row: rows.Row) -> bool:
@@ -96,15 +97,13 @@ def _promotions_in(scene: Scene, span: Span, judged: set[tuple[str, str | int | 
         _candidate_backtest.judge_again(scene, span, name, verdicts, of_a_set=not single, select=select)
 
 
-def _inside(scene: Scene, span: Span) -> None:
-    if span.child is None:
-        return
-    if graph := scene.graph.children.get(span.step):
-        feeds_effect = scene.feeds_effect or span.step in scene.graph.before_effects
+def _inside(scene: Scene, span: Span, child: str) -> None:
+    if graph := scene.graph.children.get(scene.state.children.by_id[child].name):
+        feeds_effect = scene.feeds_effect or scene.graph.feeds_an_effect(span.step)
         scene.other_calls |= calls_of_run(scene.state, scene.root_id, scene.graph)
         _go_through(
             inner := replace(
-                scene, graph=graph, run_id=span.child, feeds_effect=feeds_effect, state=State(), objections={}
+                scene, graph=graph, run_id=child, feeds_effect=feeds_effect, state=State(), objections={}
             )
         )
         scene.other_calls |= calls_of_run(inner.state, scene.root_id, graph)
@@ -112,5 +111,5 @@ def _inside(scene: Scene, span: Span) -> None:
             scene.object_to(span, who)
         return
     with scene.host.db.read() as tx:
-        verdicts = journal.count_verdicts(tx, runs.with_children(tx, [span.child]))
-    skip(scene.found, "the agent no longer has the delegate", verdicts)
+        verdicts = journal.count_verdicts(tx, runs.with_children(tx, [child]))
+    skip(scene.found, "the agent no longer runs that other agent", verdicts)

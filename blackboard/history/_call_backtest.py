@@ -26,9 +26,9 @@ from ..runtime.steps import (
     calls_of_run,
     confirmation_for,
     guards_before_confirming,
+    in_full,
     marks_in,
     place_in,
-    with_todays_trust,
 )
 from ..store import Tx, grants, records, requests
 from ..tools import BadArguments, as_json
@@ -169,6 +169,7 @@ def _proposed(
                 place,
                 spec.floor,
                 scene.graph,
+                scene.root.trust,
                 behind.read,
                 behind.entries,
                 at,
@@ -185,9 +186,9 @@ def _behind(scene: Scene, span: Span, spec: Spec) -> Behind:
     call = call_on(scene.graph.specs[span.step], span.node, dict(span.inputs), 0)
     call.read = {**current.row.read, **current.read}
     if isinstance(spec, ToolSpec):
-        return with_todays_trust(behind_a_tool_call(scene.state, call), scene.graph, scene.state)
+        return in_full(behind_a_tool_call(scene.state, call), scene.graph, scene.state)
     counted = {param.key for param in spec.advice if not param.allow_advice}
-    behind = with_todays_trust(behind_a_step(call), scene.graph, scene.state)
+    behind = in_full(behind_a_step(call), scene.graph, scene.state)
     return replace(
         behind, read=[*behind.read, *(id for key in counted for id in current.row.advice.get(key, ()))]
     )
@@ -200,7 +201,7 @@ def _sources(tx: Tx, scene: Scene, behind: Behind) -> list[Source]:
     if any(id not in found or ("marked" in origin_of(found[id])[1] and then[id]) for id in then):
         raise Skip(ERASED)
     origins = [*origins_behind(tx, then), *behind.results]
-    return gate.sources_of_a_call(tx, (), origins, scene.state.requester, scene.graph.trust)
+    return gate.sources_of_a_call(tx, (), origins, scene.state.requester, scene.root.trust)
 
 
 def _has_weak_sources(scene: Scene, span: Span, spec: Spec) -> bool:

@@ -75,6 +75,8 @@ def _line(state: State, row: rows.Row) -> str | None:
             return f"the prohibition {row.rule} forbids nothing, since {row.why}"
         case rows.Carried():
             return f"{row.step} went on from where it had got to in {run_of(row.origin)}"
+        case rows.ChildStarted():
+            return f"{row.step} started {row.child}{'' if row.tool == row.step else f', a run of {row.tool}'}"
         case rows.Woke():
             return "it woke"
         case rows.Rebudgeted():
@@ -90,6 +92,7 @@ def _line(state: State, row: rows.Row) -> str | None:
             rows.Started()
             | rows.OutOfBudget()
             | rows.Confirmed()
+            | rows.ChildReported()
             | rows.Consulted()
             | rows.Input()
             | rows.Opened()

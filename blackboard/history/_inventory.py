@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..actions import EFFECT_FLOOR, PLAN_FLOOR, Graph, GuardSpec, Kind, Param, PromotionSpec, Spec, StepSpec
-from ..board import Authority, Filters, is_model
-from ..memory._kinds import Conversation, Skill
+from ..board import Authority, Conversation, Filters, is_model
+from ..memory._kinds import Skill
 from ..memory._reader import count_by_authority
 from ..store import Tx, audit, grants, vectors
 
@@ -80,7 +80,7 @@ def _of_step(tx: Tx, graph: Graph, spec: StepSpec, scope: str | None) -> Iterato
             yield replace(_advice(tx, graph, spec, param, scope), consumer=f"{spec.name}/{tool.name}")
     for guarded in (spec, *spec.tools) if spec.name in graph.advised else ():
         yield from (_guard(guard, guarded, spec) for guard in guarded.guards)
-    if child := graph.children.get(spec.name):
+    for child in filter(None, (graph.children.get(one.name) for one in (spec, *spec.tools))):
         for inner in child.specs.values():
             yield from _of_step(tx, child, inner, scope)
 

@@ -80,7 +80,9 @@ def recording_of(tx: Tx, host: Host, run: StoredRun) -> Recording | None:
 
 def _add_steps(tx: Tx, made: Recording, agent: str, state: State, taken: list[Span]) -> None:
     asker = state.requester.name if state.requester else None
-    place = Place(made.scope, state.thread or "", made.run_id, state.start.turn, asker)
+    own_thread = state.start.own_thread
+    turn = None if own_thread else state.start.turn
+    place = Place(made.scope, own_thread or state.thread or "", made.run_id, turn, asker)
     for span in _as_first_made(tx, state):
         if not span.end and state.open and span.node != state.open.row.node:
             continue
@@ -89,8 +91,16 @@ def _add_steps(tx: Tx, made: Recording, agent: str, state: State, taken: list[Sp
         _add_memories(tx, made, step, span)
         made.answers += _standing_answers(tx, span)
         taken.append(span)
-        if span.child:
-            _add_steps(tx, made, runs.find(tx, span.child).agent, read_state(tx, span.child), taken)
+        for child in _children(tx, span).values():
+            _add_steps(tx, made, runs.find(tx, child).agent, read_state(tx, child), taken)
+
+
+def _children(tx: Tx, span: Span) -> dict[int, str]:
+    """With those of the earlier tries whose results it has taken over."""
+    found: dict[int, str] = {}
+    for node in _carried_from(tx, span):
+        found |= next(one for one in spans(read_state(tx, run_of(node))) if one.node == node).children
+    return dict(sorted((found | span.children).items()))
 
 
 def _as_first_made(tx: Tx, state: State) -> Iterator[Span]:

@@ -31,16 +31,28 @@ class Earlier:
         self.state = read_state(self.tx, self.id)
         self.steps = spans(self.state)
 
-    def child(self, span: Span) -> "Earlier | None":
-        if span.child:
-            return Earlier(self.tx, span.child, self.root_id, self.scope)
-        return None
+    def children(self, span: Span) -> dict[int, "Earlier"]:
+        return {item: Earlier(self.tx, id, self.root_id, self.scope) for item, id in span.children.items()}
+
+    def tries_at(self, span: Span) -> dict[int, list["Earlier"]]:
+        """By item, each child whose result the step does not hold, and then the earlier tries that it went on from."""
+        keeps = self.state.start.keeps if span.all(rows.Carried) else None
+        latest = {int(item): kept["source"] for item, kept in (keeps["children"] if keeps else {}).items()}
+        held = {row.item for row in span.all(rows.Item) if not row.skipped}
+        held |= {row.item for row in span.all(rows.ToolResult) if not row.answers}
+        found: dict[int, list[Earlier]] = {}
+        for item, id in (latest | span.children).items():
+            while id and item not in held:
+                root = runs.root_of(self.tx, runs.find(self.tx, id))
+                found.setdefault(item, []).append(child := Earlier(self.tx, id, root.id, self.scope))
+                id = (child.state.start.keeps or {}).get("source", "")
+        return found
 
     def has_acted(self, span: Span) -> bool:
         if isinstance(span.end, rows.Kept):
             return span.end.effect
-        if child := self.child(span):
-            return any(map(child.has_acted, child.steps))
+        if any(child.has_acted(step) for child in self.children(span).values() for step in child.steps):
+            return True
         if any(row.kept_effect for row in span.all(rows.ToolResult)):
             return True
         if span.all(rows.Carried) and self.state.start.keeps and self.state.start.keeps["has_acted"]:
@@ -49,8 +61,9 @@ class Earlier:
 
     def is_accounted_for(self, span: Span) -> bool:
         """False if a person has said, once the run was stopped, that an effect happened whose result it lacks."""
-        child = self.child(span)
-        if child and not all(map(child.is_accounted_for, child.steps)):
+        if not all(
+            child.is_accounted_for(step) for child in self.children(span).values() for step in child.steps
+        ):
             return False
         return all(effect.performed for effect in self._effects if effect.began.node == span.node)
 
@@ -102,7 +115,7 @@ def keeping(graph: Graph, family: Sequence[Earlier], from_step: str | None, repe
         from_step.partition("/") if from_step and from_step not in graph.specs else (from_step, "", "")
     )
     start = _starting_point(source, name)
-    if start and inner and (child := source.child(start)):
+    if start and inner and (child := source.children(start).get(0)):
         _starting_point(child, inner.partition("/")[0])
     before = source.steps[: source.steps.index(start)] if start else source.steps
     results = {span.origin: span for span in before if isinstance(span.end, rows.Done)}
@@ -190,17 +203,25 @@ def _going_on(
     if not progress:
         return kept
     run, span = max(acting or progress, key=lambda one: _place(one[0]))
-    inside = None
-    if (child := run.child(span)) and span.step in graph.children:
-        others = (other.child(one) for other, one in progress if one is not span and one.step == span.step)
-        inside = vars(
-            keeping(graph.children[span.step], [child, *filter(None, others)], inner, repeat_effects)
-        )
-    elif inner:
+    if inner and not (span.step in graph.children and span.children and not graph.specs[span.step].each):
         raise InputError(
-            f"{span.step} runs no other agent, so it has no step {inner!r}. Name {span.step} itself."
+            f"{span.step} is no delegate with a single run, so it has no step {inner!r}. Name {span.step} itself."
         )
-    return replace(kept, unfinished=span.node, has_acted=bool(acting), inside=inside)
+    children = {}
+    for item, tries in run.tries_at(span).items():
+        if child := _agent_for(graph, tries[0]):
+            children[str(item)] = vars(keeping(child, tries, inner, repeat_effects))
+        elif any(one.has_acted(step) for one in tries for step in one.steps) and not repeat_effects:
+            raise InputError(
+                f"{tries[0].id} performed an effect, and {span.step} no longer runs its agent. "
+                "Restore that, or pass repeat_effects=True to let the effect happen again."
+            )
+    return replace(kept, unfinished=span.node, has_acted=bool(acting), children=children)
+
+
+def _agent_for(graph: Graph, child: Earlier) -> Graph | None:
+    parent = read_state(child.tx, runs.find(child.tx, child.id).parent or "")
+    return graph.children.get(parent.children.by_id[child.id].name)
 
 
 def _place(run: Earlier) -> int:
@@ -250,7 +271,10 @@ def _is_now_prohibited(run: Earlier, span: Span) -> bool:
     )
     bans = [ban for rule in rules if (ban := ban_in(rule.row))]
     taken = {fact: entry.value for fact, entry in span.inputs.items()}
-    return any(
+    inside = (
+        _is_now_prohibited(child, step) for child in run.children(span).values() for step in child.steps
+    )
+    return any(inside) or any(
         ban.names(row.step) and ban.covers(row.content or taken)
         for row in span.all(rows.Began)
         for ban in bans

@@ -9,7 +9,7 @@ from ..runtime._earlier_steps import revoked
 from ..runtime._host import Host
 from ..runtime._outcomes import Budget
 from ..runtime._start import limits_of
-from ..runtime.journal import Journal, State, is_held, read_state, rows, wind_up_stopped_runs
+from ..runtime.journal import Journal, State, is_held, read_state, rows, spans, wind_up_stopped_runs
 from ..runtime.journal.rows import encode
 from ..store import (
     EVERYWHERE,
@@ -130,13 +130,24 @@ def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget) -> None:
         if not runs.update(tx, run_id, stored.epoch, epoch=stored.epoch + 1):
             raise InputError(f"Another process has just taken {run_id}. Try again once it has stopped.")
         journal.append(tx, [encode(rows.Rebudgeted(budget=limits), run_id, len(state.rows), tx.now)])
-        going = run_id if stored.status not in UNFINISHED else None
-        while going:
-            runs.reopen(tx, runs.find(tx, going))
-            current = read_state(tx, going).open
-            going = current.row.child if current else None
-            going = going if going and runs.find(tx, going).status == "stopped" else None
+        going = [stored] if stored.status not in UNFINISHED else []
+        for run in going:
+            runs.reopen(tx, runs.find(tx, run.id))
+            going += _stopped_with(tx, run.id)
         audit.log(tx, "budget", run_id, limits)
+
+
+def _stopped_with(tx: Tx, run_id: str) -> list[StoredRun]:
+    """Its children that were stopped before it had taken their results."""
+    state = read_state(tx, run_id)
+    taken = {*state.open.results, *state.open.items} if state.open else set()
+    unfinished = (
+        child.id
+        for span in spans(state)
+        for item, child in state.children.of(span.node).items()
+        if not (state.open and span.node == state.open.row.node and item in taken)
+    )
+    return [run for run in runs.among(tx, set(unfinished)) if run.status == "stopped"]
 
 
 def _require_resumable(tx: Tx, run: StoredRun, state: State) -> None:

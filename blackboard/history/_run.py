@@ -8,13 +8,13 @@ from typing_extensions import TypeVar
 
 from ..actions import mermaid, notebook
 from ..board import Authority, Classes, StepError, fact, moment, printable
-from ..gate import value_of
+from ..gate import typed, value_of
 from ..memory._lessons import Lesson
 from ..runtime._outcomes import Status, Usage
 from ..runtime._snapshot import Snapshot
 from ..runtime.journal import State, rows
 from ._explanation import cause, story
-from ._steps import StepInfo, steps_in, typed
+from ._steps import StepInfo, steps_in
 
 M = TypeVar("M", bound=BaseModel)
 T_co = TypeVar("T_co", covariant=True, default=Any)

@@ -90,6 +90,7 @@ class Scene:
 
     host: Host
     graph: Graph
+    root: Graph
     run_id: str
     root_id: str
     scope: str

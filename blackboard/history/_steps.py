@@ -1,14 +1,14 @@
 """`run.steps`: each step of a run, as its journal tells it."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from ..board import Classes, Entry, MigrationError, class_of, moment, unpack
+from ..board import Classes, Entry, MigrationError, moment
+from ..gate import typed
 from ..runtime._outcomes import Status, Usage
 from ..runtime.journal import Span, State, rows, spans
 from ..store import run_of
@@ -45,12 +45,14 @@ class ToolCallInfo:
         arguments: As JSON data; or as the model wrote them, if that was not JSON.
         result: What went back to the model. None if nothing has yet.
         outcome: "refused" if it did not run, such as when a guard rejected it; "pending" if it has no result yet.
+        child: For a call of an agent, the id of its run.
     """
 
     name: str
     arguments: Any
     result: str | None
     outcome: Literal["done", "failed", "refused", "pending"]
+    child: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,10 @@ class StepInfo:
         failed_items: For a fan-out, the error of each item that failed, by its place in the list.
         model_calls: In order.
         tool_calls: In order.
-        usage: Of its model calls. For a delegate, of its whole run.
+        usage: Of its model calls, and those of its children.
         advice: The ids of the records that it read.
-        child: For a delegate, the id of its run.
+        child: For a delegate with a single run, the id of that.
+        children: The ids of all the runs that it started, as a delegate or through its tools.
         kept_from: In a rerun, the run whose result this is.
         lacks: What cannot be shown, and why.
     """
@@ -93,6 +96,7 @@ class StepInfo:
     usage: Usage = field(default_factory=Usage)
     advice: Sequence[str] = ()
     child: str | None = None
+    children: Sequence[str] = ()
     kept_from: str | None = None
     lacks: Sequence[str] = ()
 
@@ -108,9 +112,11 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
     # An item that failed may have been tried again after a person's word.
     finished = {row.item for row in span.all(rows.Item) if not row.skipped}
     raised = [row for row in raised if row.item not in finished]
-    usage = sum(
-        (Usage(*row.usage) for row in span.all(rows.ModelCall)), Usage(*getattr(end, "usage", None) or ())
-    )
+    spending = (row for row, _ in span.timed if isinstance(row, rows.ModelCall | rows.OfChild))
+    usage = sum((Usage(*row.usage) for row in spending), Usage())
+    tool_calls = [info for one in calls for info in _tool_calls(one)]
+    children = span.children
+    in_parts = isinstance(end, rows.FannedOut) or len(children) > 1 or span.all(rows.LoopStarted)
     waits = status is Status.WAITING and state.open is not None and state.open.row.node == span.node
     sleeps = status is Status.WAITING and end is not None and state.asleep is end
     return StepInfo(
@@ -137,10 +143,11 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
             for one in calls
             if one.row
         ],
-        tool_calls=[info for one in calls for info in _tool_calls(one)],
+        tool_calls=[replace(info, child=children.get(item)) for item, info in enumerate(tool_calls)],
         usage=usage,
         advice=list(span.read),
-        child=span.child,
+        child=None if in_parts else children.get(0),
+        children=list(children.values()),
         kept_from=None if span.origin == span.node else run_of(span.origin),
         lacks=list(_lacks(span, calls)),
     )
@@ -190,20 +197,3 @@ def _shown(entry: Entry, classes: Classes) -> Any:
         if isinstance(value, list):
             return [one["data"] for one in value]
         return value["data"]
-
-
-def typed(entry: Entry, classes: Classes) -> Any:
-    if not entry.value:
-        return entry.value
-    declared = (classes.get(name) for name in map(_class_name, entry.facts))
-    base = next(filter(None, declared), None)
-    values = [
-        unpack(one, base or class_of(one), classes, granted=entry.granted)
-        for one in (entry.value if isinstance(entry.value, list) else [entry.value])
-    ]
-    return values if isinstance(entry.value, list) else values[0]
-
-
-def _class_name(fact: str) -> str:
-    name = re.sub(r"@[^\]]*$", "", fact)
-    return name[5:-1] if name.startswith("list[") else name

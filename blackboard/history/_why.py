@@ -201,8 +201,11 @@ class _Reasons:
                     yield self._call(row, at)
             if span.end is None and not span.dropped:
                 yield from map(self._waiting, self._still_asked(span))
-            if span.child and runs.exists(self._tx, span.child) and not span.dropped:
-                yield from _Reasons(self._tx, read_state(self._tx, span.child), f"{self._prefix}{span.step}/")
+            for child in () if span.dropped else span.children.values():
+                name = self._state.children.by_id[child].name
+                path = span.step if name == span.step else f"{span.step}/{name}"
+                if runs.exists(self._tx, child):
+                    yield from _Reasons(self._tx, read_state(self._tx, child), f"{self._prefix}{path}/")
             if last := span.end or (None if span.dropped else next(iter(span.all(rows.Opened)), None)):
                 yield self._step(span, last)
 
@@ -226,6 +229,7 @@ class _Reasons:
         read = span.read if isinstance(last, rows.Opened) else getattr(last, "read", {})
         advice = tuple(_basis(self._tx, id, then, at) for id, then in read.items())
         inherited = sorted(origin for entry in span.inputs.values() for origin in entry.sources)
+        inherited += self._state.sources_of_its_caller
         sources = tuple(
             _source(self._tx, one, at)
             for one in dict.fromkeys([*inherited, *span.sources])

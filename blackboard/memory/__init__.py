@@ -1,7 +1,8 @@
 """Observations and memories, and the policies and models that shape them."""
 
+from ..board import Conversation
 from ._inheritance import Inherit, Receipt, Trait
-from ._kinds import Conversation, Decision, Episode, Fact, Preference, Prohibition, Skill, Summary
+from ._kinds import Decision, Episode, Fact, Preference, Prohibition, Skill, Summary
 from ._lessons import Lesson
 from ._memory import Memory
 from ._observations import Said

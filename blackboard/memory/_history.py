@@ -146,11 +146,13 @@ class _Renderer:
         self._done = done
         self._asked = asked
         self._named = named
-        with_rounds = [row for row, facts in rows if "rounds" in facts and not self._is_later(row)]
-        self._last_of_run = {row.run_id: row.id for row in with_rounds}
-        self._rounds = rounds_in(tx, list(filter(None, self._last_of_run)))
-        marked = {row.run_id or "" for row, facts in rows if "marked" in facts}
-        leave_out_revoked(tx, [one for run in marked for one in self._rounds.get(run, ())])
+        with_rounds = [(row, facts) for row, facts in rows if "rounds" in facts and not self._is_later(row)]
+        self._last_of_run = {row.run_id: row.id for row, _ in with_rounds}
+        parts = [(row, run) for row, facts in with_rounds for run, _ in _parts(row, facts)]
+        self._rounds = rounds_in(tx, list({run for _, run in parts}))
+        marked = {row.run_id for row, facts in rows if "marked" in facts}
+        resting = {run for row, run in parts if row.run_id in marked}
+        leave_out_revoked(tx, [one for run in resting for one in self._rounds.get(run, ())])
         refusals = [(row, facts["refused"]) for row, facts in rows if "refused" in facts]
         self._refused = {refused["turn"]: refused for _, refused in refusals if "turn" in refused}
         for row, refused in refusals:
@@ -193,14 +195,21 @@ class _Renderer:
         )
         told = [_REFUSED] if row.id in self._suspects else said
         if "rounds" in facts and not self._is_later(row):
-            rounds = self._rounds.get(row.run_id or "", ())
-            turns += turns_in(
-                rounds, facts["rounds"], self._last_of_run[row.run_id] == row.id, notes, int(row.seq)
-            )
+            is_last = self._last_of_run[row.run_id] == row.id
+            for run, where in _parts(row, facts):
+                turns += turns_in(self._rounds.get(run, ()), where, is_last, notes, int(row.seq))
         mark = [f"[{facts['marked']}]"] if "marked" in facts and (said or noted or turns) else []
         if text := "\n\n".join([*mark, *(f"[{text}]" for text in notes.values()), *told]):
             turns.append(Turn("assistant", text, recalled=int(row.seq)))
         return [*mark, *noted, *said] or ["[No reply was given.]"], turns
+
+
+def _parts(row: StoredRecord, facts: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
+    """The runs whose calls a stretch tells of, each with where those are in its journal."""
+    return [
+        (row.run_id or "", facts["rounds"]),
+        *((one["run"], one) for one in facts["rounds"].get("handed", ())),
+    ]
 
 
 def _replies_before_refusals(rows: Sequence[Row]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ..board import Remembered
 
@@ -58,9 +58,3 @@ class Prohibition(Remembered):
 
     tool: str = Field(min_length=1)
     where: dict[str, str] = Field(default_factory=dict)
-
-
-class Conversation(BaseModel):
-    """The requesting person's own turns in the run's thread, oldest first."""
-
-    turns: list[str]

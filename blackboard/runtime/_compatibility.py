@@ -32,6 +32,9 @@ def _changes(graph: Graph, state: State) -> Iterator[str]:
         if (current.request and not fits[current.request.kind]) or current.row.signature != spec.signature:
             yield f"The step {spec.name} is under way, and its signature changed. Restore it, or cancel the run."
 
+    for item, child in (state.children.of(current.row.node) if current else {}).items():
+        if current and item not in current.results and child.name not in graph.children:
+            yield f"A run of {child.name} is under way, and no step runs that agent. Restore it, or cancel the run."
     wanted = {p.fact: p.cls for spec in graph.specs.values() for p in all_params(spec) if p.fact}
     unused = {row.slot for row in state.rows if isinstance(row, rows.Input) and not row.used}
     for entry in state.board.entries:

@@ -204,6 +204,10 @@ def send(
     if request is None:
         # A value that was sent twice must not answer the next question, which its sender has not seen.
         questions = [one for one in questions if one.state != "withdrawn"] or questions
+        if len(waiting := [one.id for one in questions if one.state == "open"]) > 1:
+            raise InputError(
+                f"{run_id} asks several questions: {', '.join(waiting)}. Name one with request=."
+            )
         if questions[1:] and questions[-1].state == "open":
             raise AlreadyDecided(
                 f"The first question of {run_id} is closed, and it now asks another, {questions[-1].id}. "

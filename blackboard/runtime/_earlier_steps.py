@@ -1,7 +1,7 @@
 """Whether a step of an earlier run can stand in for the same step of a rerun."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import gate
@@ -24,8 +24,8 @@ class Keeping:
     """A fan-out, loop or delegate that goes on from where it had got to."""
     has_acted: bool = False
     """That one has performed something, so no other effect may start before it is taken up."""
-    inside: Mapping[str, Any] | None = None
-    """If it is a delegate, what its run keeps."""
+    children: Mapping[str, Any] = field(default_factory=dict)
+    """By the number of its item or call, what each of that step's unfinished children keeps."""
     waived: Sequence[str] = ()
     """The effects that `repeat_effects=True` let go, so that a rerun of this run need not ask again."""
 

@@ -17,7 +17,7 @@ class Event:
     """The base of all events.
 
     Attributes:
-        run_id: The run that it happened in. A delegate's run has its own. It is empty for a model call outside a run.
+        run_id: The run that it happened in. A child run has its own. It is empty for a model call outside a run.
     """
 
     run_id: str
@@ -29,7 +29,7 @@ class RunStarted(Event):
 
     Attributes:
         agent: The agent's name.
-        parent: For a delegate's run, the id of the run that started it.
+        parent: For a delegate, or an agent that was called as a tool, the id of the run that started it.
     """
 
     agent: str
@@ -118,10 +118,12 @@ class Token(Event):
     Attributes:
         step: The step that asked.
         text: The piece. For structured output it is a piece of the JSON.
+        aside: It is from an agent that was called as a tool, and so is no part of the reply to the requester.
     """
 
     step: str
     text: str
+    aside: bool = False
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,12 @@ def _was_left(tx: Tx, said: StoredRecord) -> bool:
     )
 
 
+def _has_finished(task: Task, require_going: Callable[[], object]) -> bool:
+    if not task.finished:
+        require_going()
+    return task.finished
+
+
 class Learning:
     """It has tasks of its own, so that no step waits for it or is counted with it."""
 
@@ -91,10 +97,10 @@ class Learning:
         if self._is_on:
             self._start_next(queued=False)
 
-    def catch_up(self) -> Waiting[None]:
-        """Before an effect. A message that is still queued may forbid it too."""
+    def catch_up(self, require_going: Callable[[], None]) -> Waiting[None]:
+        """Before an effect of this run or a child. A message that is still queued may forbid it too."""
         if self._is_on and self._graph.learns_what_binds:
-            yield from self._finish_all(queued=True)
+            yield from self._finish_all(queued=True, require_going=require_going)
 
     def finish(self) -> Waiting[None]:
         if self._is_on:
@@ -194,14 +200,17 @@ class Learning:
         spec = ActionSpec(name=ROLE, where="", body=Function(propose, ROLE, (), False), timeout=_SECONDS)
         self._under_way = said, self._tasks.start(Task(spec, prepare, awaited, advised=False)), watch
 
-    def _finish_all(self, *, queued: bool) -> Waiting[None]:
+    def _finish_all(self, *, queued: bool, require_going: Callable[[], object] = bool) -> Waiting[None]:
         while True:
             if self._under_way is None:
                 self._start_next(queued=queued)
             if self._under_way is None:
                 return
             said, task, watch = self._under_way
-            yield from self._tasks.wait_for(task)
+            yield from self._tasks.wait(partial(_has_finished, task, require_going))
+            if self._under_way is None or self._under_way[1] is not task:
+                # Another child waited for it too.
+                continue
             self._under_way = None
             if isinstance(task.error, Skipped):
                 raise task.error
@@ -211,7 +220,7 @@ class Learning:
         host = self._host
         graph = self._graph
         screened = None if task.error else gate.screen(host.db, host.writer, said, task.value)
-        effects = [name for name, spec in graph.gated_calls.items() if spec.effect]
+        effects = [name for inner in graph.family for name, spec in inner.gated_calls.items() if spec.effect]
         is_theirs = said.speaker == self._requester and said.turn is not None
 
         def change(tx: Tx) -> None:

@@ -20,7 +20,7 @@ from ._plans import Broken, may_disappoint
 from ._sleep import wake_if_due
 from .drivers import Skipped, Task
 from .journal import rows
-from .steps import Reuse, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
+from .steps import Delegation, Reuse, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
 
 _MOVES: dict[type[StepSpec], Callable[..., Waiting[Ending | None]]] = {
     ActionSpec: act,
@@ -95,9 +95,14 @@ class RunLoop:
             yield from rt.tasks.wait(lambda: self._may_start_now(call))
         if self._state.open or not call.spec.overlaps:
             return (yield from _MOVES[type(call.spec)](rt, call))
-        started = self._ahead.pop(call.node, None) or (call, start(rt, call))
+        started = self._ahead.pop(call.node, None) or (call, self._start(call))
         self._look_ahead(call.spec)
-        return (yield from _MOVES[ActionSpec](rt, *started))
+        return (yield from _MOVES[type(call.spec)](rt, *started))
+
+    def _start(self, call: Call[StepSpec]) -> Task:
+        if isinstance(call.spec, DelegateSpec):
+            return Delegation(self._rt, call).start()
+        return start(self._rt, call)
 
     def _choose(self) -> Waiting[Call[StepSpec] | Ending | None]:
         rt = self._rt
@@ -165,6 +170,8 @@ class RunLoop:
         if not call.advised and not call.spec.overlaps:
             return not tasks.advised_at_work()
         for other in tasks.active:
+            if other.advised != call.advised and (other.child or call.spec.inner_steps):
+                return False
             if other.advised != call.advised:
                 advised, plain = (call.spec, other.spec) if call.advised else (other.spec, call.spec)
                 if not gate.may_overlap(advised, plain, plain.name in graph.steering):
@@ -197,7 +204,7 @@ class RunLoop:
                 if self._grants.unjudged_in(call) or not self._may_start_now(call):
                     return
                 self._announce(call)
-                self._ahead[call.node] = call, start(rt, call)
+                self._ahead[call.node] = call, self._start(call)
             coming |= spec.makes
             unsure = unsure or may_disappoint(rt.graph, spec)
 

@@ -118,6 +118,10 @@ class Usage:
             None if self.dollars is None or other.dollars is None else self.dollars + other.dollars,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        dollars = other.dollars and -other.dollars
+        return self + Usage(-other.calls, -other.input_tokens, -other.output_tokens, dollars)
+
 
 class Meter:
     """What a run, and the runs that it started, have used of one budget."""
@@ -189,7 +193,7 @@ class RunInfo:
         status: How it stands.
         reason: Why it waits, or why it ended without a result.
         started: When it was stored.
-        parent: The run that it is a step of, if it was delegated.
+        parent: The run that started it, as a delegate or a tool.
     """
 
     id: str

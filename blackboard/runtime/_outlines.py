@@ -12,11 +12,12 @@ from ..memory._rules import RuleFloor
 
 
 def outline(graph: Graph) -> KnownAgent:
+    tools: dict[str, list[str]] = {}
+    for inner in graph.family:
+        for spec in (*inner.tools, *inner.gated_calls.values()):
+            tools[spec.name] = sorted({*tools.get(spec.name, ()), *argument_names(spec)})
     return KnownAgent(
-        tools={
-            name: argument_names(spec)
-            for name, spec in ({one.name: one for one in graph.tools} | graph.gated_calls).items()
-        },
+        tools=tools,
         kinds=[kind for spec in graph.gated_calls.values() for kind in _kinds(graph, spec)],
         reads=[stored_name(cls) for cls in graph.classes.values() if issubclass(cls, Remembered)],
     )

@@ -1,8 +1,9 @@
 """One process's turn with a run: from taking its lease, through the loop, to giving the lease up."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,11 @@ from ..store import UNFINISHED, Tx, Unreachable, runs
 from ..store.runs import StoredRun
 from ._compatibility import check_fit
 from ._episodes import write_episode
-from ._events import Event, Learned, RunEnded, RunStarted, StepEnded
+from ._events import Event, Learned, RunEnded, RunStarted, StepEnded, Token
 from ._host import Host
 from ._learning import Learning
 from ._loop import RunLoop
-from ._outcomes import Ending, Halted, Meter, Status, Waiting
+from ._outcomes import Ending, Halted, Meter, Status, Usage, Waiting
 from ._plans import Planner, Target
 from ._snapshot import Snapshot, load_snapshot
 from ._turn_taking import is_within_a_turn, note_turn, wait_for_turn
@@ -26,11 +27,13 @@ from .journal import (
     Journal,
     Ledger,
     Recorder,
+    Unfinished,
     ask_about_unknown_outcomes,
     end_stretch,
     leave_line,
     persistently,
     rows,
+    withdraw_requests,
 )
 from .steps import StepRuntime
 
@@ -38,18 +41,26 @@ _GRACE_SECONDS = 60
 _ASK_AGAIN_SECONDS = 0.05
 
 
+@dataclass(frozen=True)
+class Parent:
+    session: "Session"
+    step: str
+    has_let_go: Callable[[], bool]
+    """Whether the child is to give up, and stay as it is."""
+
+
 def resume(
     host: Host,
     graph: Graph,
     run_id: str,
     driver: Driver,
-    parent: "Session | None" = None,
+    parent: Parent | None = None,
 ) -> Waiting[Snapshot]:
     """If a live process holds the run, wait for that one first. A keeper does not, and leaves a paused run alone."""
     as_keeper = driver.for_keeper and not parent
     acquire = partial(Journal.acquire, host.db, run_id, if_kept=as_keeper)
     while isinstance(journal := persistently(host.db, acquire) if parent else acquire(), Status):
-        if journal not in UNFINISHED or as_keeper or driver.stop:
+        if journal not in UNFINISHED or as_keeper or driver.stop or (parent and parent.has_let_go()):
             run = load_snapshot(host.db, run_id, graph)
             for listener in () if parent else driver.listeners:
                 listener(RunEnded(run_id, host.as_run(run)))
@@ -72,7 +83,7 @@ def resume(
 
 class Session:
     def __init__(
-        self, host: Host, graph: Graph, journal: Journal, driver: Driver, parent: "Session | None" = None
+        self, host: Host, graph: Graph, journal: Journal, driver: Driver, parent: Parent | None = None
     ) -> None:
         self.host = host
         self.graph = graph
@@ -83,10 +94,11 @@ class Session:
         self._changed_elsewhere = False
         journal.shared_commits = host.shared_commits(driver)
         state = journal.state
-        outer = parent.rt if parent else None
+        outer = parent.session.rt if parent else None
         meter = outer.meter if outer else Meter(state.start.budget, state.elapsed)
-        meter.steps += state.steps
-        meter.spend(state.usage)
+        counted = outer.state.children.by_id[journal.run_id] if outer else None
+        meter.steps += state.steps - (counted.steps if counted else 0)
+        meter.spend(state.usage - (counted.usage if counted else Usage()))
         root_id = outer.root_id if outer else journal.run_id
         guarded = graph.has_guards or bool(outer and outer.guarded)
         ledger = Ledger(state, journal.scope, root_id)
@@ -116,9 +128,8 @@ class Session:
             else Learning(host, graph, journal, Tasks(driver, self._check), meter, self._tell_listeners),
             meter=meter,
             root_id=root_id,
-            feeds_effect=bool(
-                outer and (outer.feeds_effect or outer.state.current.row.step in outer.graph.before_effects)
-            ),
+            root=outer.root if outer else graph,
+            feeds_effect=bool(outer and parent and outer.leads_to_an_effect(parent.step)),
             guarded=guarded,
             streaming=bool(driver.listeners),
             emit=self._emit,
@@ -126,8 +137,14 @@ class Session:
             on_caller=driver.on_caller,
             watch=self._watch,
             note_error=partial(setattr, self, "error"),
-            run_child=lambda child, run_id: resume(host, child, run_id, driver, self),
+            run_child=self._run_child,
+            unfinished=outer.unfinished if outer and state.start.handed_over else Unfinished(),
         )
+
+    def _run_child(
+        self, graph: Graph, run_id: str, step: str, has_let_go: Callable[[], bool]
+    ) -> Waiting[Snapshot]:
+        return resume(self.host, graph, run_id, self.driver, Parent(self, step, has_let_go))
 
     def drive(self, resuming: bool = False) -> Waiting[Snapshot]:
         journal = self.journal
@@ -173,7 +190,8 @@ class Session:
             self._emit(RunEnded(run_id, self.host.as_run(run)))
         if not self.parent and run.advised:
             way_round(
-                "runs an agent whose result is advised. Use agent.delegate(), so that the advice is marked"
+                "runs an agent whose result is advised. Use other.as_tool() or agent.delegate(), "
+                "so that the advice is marked"
             )
         return run
 
@@ -182,17 +200,21 @@ class Session:
         try:
             self._emit(
                 RunStarted(
-                    self.journal.run_id, self.graph.name, self.parent.journal.run_id if self.parent else None
+                    self.journal.run_id,
+                    self.graph.name,
+                    self.parent.session.journal.run_id if self.parent else None,
                 )
             )
             if resuming:
                 self.journal.mark_running()
             if self._thread:
                 yield from self._take_turn(self._thread)
-            self.host.introduce(self.graph)
+            for graph in self.graph.family:
+                self.host.introduce(graph)
             if not self.parent:
                 self.rt.learning.begin()
             ending = yield from RunLoop(self.rt).run(None if self.parent else self.driver.max_steps)
+            yield from tasks.let_children_end()
             if not self.parent:
                 # The reply stands if the run is stopped now, and the next turn learns what is left.
                 with suppress(Halted, Skipped):
@@ -201,6 +223,8 @@ class Session:
                 ending = Ending(Status.STOPPED, "it was cancelled")
         except Halted as halt:
             ending = halt.ending
+            tasks.unwanted = ending.status is Status.STOPPED
+            yield from tasks.let_children_end()
         except (Exception, KeyboardInterrupt):
             yield from tasks.let_effects_end()
             raise
@@ -243,6 +267,8 @@ class Session:
             gives_up_its_turn = self._thread and (paused or final.status is not Status.RUNNING)
             if final.out_of_budget:
                 journal.add(rows.OutOfBudget())
+            if final.status not in UNFINISHED and self.parent:
+                withdraw_requests(tx, self.rt.root_id, [state])
             if final.status not in UNFINISHED:
                 ask_about_unknown_outcomes(tx, journal.run_id, state)
             if gives_up_its_turn and self._thread and self._has_turn:
@@ -254,11 +280,12 @@ class Session:
 
         paused = ending.status is Status.RUNNING and self.driver.stop is Stop.PAUSE
         has_more = ending.out_of_budget or state.start.episode or (state.open and state.open.outcome_unknown)
+        has_asked = self.parent and (state.members or state.open)
         goes_on = self.parent or ending.status is Status.RUNNING
         forget = None if goes_on else self.rt.learning.forgetting()
         return (
             yield from journal.finish(
-                ending, also if has_more or self._thread else None, paused=paused, last=forget
+                ending, also if has_more or self._thread or has_asked else None, paused=paused, last=forget
             )
         )
 
@@ -270,7 +297,7 @@ class Session:
         """Raise `Halted` if the run must end and nothing is in flight that it must see out. Else when to look again."""
         tasks = self.rt.tasks
         meter = self.rt.meter
-        stop = self.driver.stop
+        stop = self.driver.stop or (Stop.DROP if self.parent and self.parent.has_let_go() else None)
         if self._changed_elsewhere:
             self._changed_elsewhere = False
             self.journal.refresh()
@@ -281,9 +308,11 @@ class Session:
         ending = self.journal.stopped or cancelled or late or Ending(Status.RUNNING)
         leaving = stop is Stop.LEAVE and ending.status is Status.RUNNING
         tasks.closing = True
-        tasks.unwanted = ending.status is Status.STOPPED
+        tasks.unwanted = ending.status is Status.STOPPED or bool(
+            self.parent and self.parent.session.rt.tasks.unwanted
+        )
         if meter.seconds_left < -_GRACE_SECONDS or not any(
-            leaving or task.spec.effect for task in tasks.in_flight
+            leaving or task.must_end for task in tasks.in_flight
         ):
             raise Halted(ending)
         return time.monotonic() + meter.seconds_left + _GRACE_SECONDS
@@ -295,6 +324,8 @@ class Session:
             listener(event)
 
     def _tell_listeners(self, event: Event) -> list[object]:
+        if isinstance(event, Token) and self.journal.state.start.own_thread:
+            event = replace(event, aside=True)
         return _tell([*self.host.listeners, *self.driver.listeners], event)
 
     def _watch(self, step: str, fatal: bool = True) -> Report:
@@ -312,8 +343,8 @@ class Session:
         if fatal or text not in self.journal.state.ways_round:
             self.journal.append(rows.WayRound(text=text, fatal=fatal), even_if_stopped=True)
         if fatal and self.parent:
-            self.parent.error = self.error
-            self.parent.note_way_round(text, fatal)
+            self.parent.session.error = self.error
+            self.parent.session.note_way_round(text, fatal)
 
 
 def _tell(listeners: Any, event: Event) -> list[object]:

@@ -9,6 +9,7 @@ from ..actions import Graph, violations
 from ..board import (
     DEFAULT_SCOPE,
     AuthorityError,
+    Conversation,
     DefinitionError,
     InputError,
     Message,
@@ -21,7 +22,6 @@ from ..board import (
     timestamp,
     validate_label,
 )
-from ..memory._kinds import Conversation
 from ..memory._reader import own_turns
 from ..memory._rows import View
 from ..memory._threads import add_request

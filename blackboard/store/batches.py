@@ -105,15 +105,12 @@ def give_up(
     *,
     kept: bool = True,
     sleeps_until: float | None = None,
+    taken: float = 0,
 ) -> None:
     """Release runs that the caller has locked. One that has ended takes its child runs and open requests along."""
     runs.release(tx, ids, status, reason, kept)
     if status == "waiting":
-        runs.set_alarms(tx, ids, sleeps_until)
+        runs.set_alarms(tx, ids, sleeps_until, taken)
     elif status not in runs.UNFINISHED:
-        stop_children(tx, ids)
+        stop_runs(tx, runs.children(tx, ids), "the run that started it ended")
         close_runs(tx, ids)
-
-
-def stop_children(tx: Tx, ids: Sequence[str]) -> None:
-    stop_runs(tx, runs.children(tx, ids), "the run that started it ended")

@@ -189,14 +189,18 @@ def release(tx: Tx, ids: Collection[str], status: str, reason: str, kept: bool) 
     tx.among(_RELEASE, ids, holder=None, status=status, reason=reason, kept=kept, updated=tx.now, **alarm)
 
 
-def set_alarms(tx: Tx, ids: Collection[str], sleeps_until: float | None) -> None:
-    """For runs that begin to wait: each wakes at its first deadline, or at once if it waits for nothing."""
+def set_alarms(tx: Tx, ids: Collection[str], sleeps_until: float | None, taken: float) -> None:
+    """For runs that begin to wait: each wakes at its first deadline, or at once if it waits for nothing.
+
+    A time that had come before the run was `taken` has held nothing up, and must not wake it again and again.
+    """
     times: dict[str, list[float]] = {id: [] if sleeps_until is None else [sleeps_until] for id in ids}
     for id, state, kind, deadline in tx.among(_DEADLINES, ids):
         if state == "open" and kind != "lift":
             times[id].append(math.inf if deadline is None else deadline)
     for id, found in times.items():
-        if (first := min(found, default=0)) < math.inf:
+        first = min((time for time in found if time > taken), default=math.inf) if found else 0
+        if first < math.inf:
             tx.among(_SET_ALARM, [id], wakes_at=first)
 
 

@@ -82,12 +82,17 @@ class Tool:
             if (decoded := with_strings_decoded(given, self.schema)) != given:
                 given = decoded
                 written = json.dumps(decoded)
-            if self.parameters:
-                return _validated(self.parameters, written or "{}", on_record)
+            values = _validated(self.parameters, written or "{}", on_record) if self.parameters else None
         except ValidationError as error:
             raise BadArguments(explain_invalid(error)) from error
         except Exception as error:
             raise BadArguments(f"the arguments could not be read: {type(error).__name__}: {error}") from error
+        if values is not None:
+            # An agent's input class may ignore what it does not know, which would hide a misspelt argument.
+            known = given if self.schema.get("additionalProperties") else self.schema.get("properties", ())
+            if unknown := [name for name in given if name not in known]:
+                raise BadArguments(f"{self.name} takes no argument {unknown[0]}. Leave it out.")
+            return values
         if not isinstance(given, dict):
             raise BadArguments("the arguments must be a JSON object")
         if missing := [name for name in self.schema.get("required", ()) if name not in given]:

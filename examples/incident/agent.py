@@ -1,4 +1,4 @@
-"""Answer an Alertmanager webhook by following a runbook: restart, and if that does not help, roll back."""
+"""Answer an Alertmanager webhook by following a runbook: restart, and if that does not hold, roll back."""
 
 import json
 import re
@@ -6,9 +6,9 @@ from collections import Counter
 from datetime import timedelta
 from urllib.parse import quote
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from blackboard import Agent, Approved, Context, Injected, Promote, Reject, Remembered, Verdict
+from blackboard import Agent, Allow, Approved, Context, Injected, Promote, Reject, Remembered, Sleep, Verdict
 from blackboard.rules import newer_than, said_by
 
 from .service import Service
@@ -25,7 +25,7 @@ class Webhook(BaseModel):
 
 
 class Incident(BaseModel):
-    alert: str
+    alert: str = Field(description="The name of the alert, such as HighErrorRate.")
 
 
 class AllClear(BaseModel): ...
@@ -60,6 +60,12 @@ class Healthy(BaseModel): ...
 class Unhealthy(BaseModel): ...
 
 
+class Watched(BaseModel): ...
+
+
+class Stable(BaseModel): ...
+
+
 class Recorded(BaseModel): ...
 
 
@@ -75,6 +81,8 @@ class RememberedFix(Remembered):
 class ApprovedShortcut(Approved):
     """Skip the restart. The rollback still needs its confirmation."""
 
+
+WATCH = timedelta(minutes=5)
 
 agent = Agent("incident", description="Diagnoses and fixes a failing service.", strict=True)
 
@@ -129,6 +137,13 @@ def restart(diagnosis: Diagnosis, service: Injected[Service], ctx: Context) -> F
     return Fix(kind="restart", version=service.post("/restart", ctx.idempotency_key))
 
 
+@agent.guard(restart)
+def only_once(ctx: Context) -> Allow | Reject:
+    """In a chat, a model could ask for this agent again and again."""
+    tried = any(call.name == "restart" for call in ctx.calls)
+    return Reject("a restart has been tried in this conversation") if tried else Allow()
+
+
 # The runbook's approval is this confirm=. No log line, memory or model can remove it.
 @agent.action(cost=3, when=can_roll_back, effect=True, idempotent=True, confirm="sre")
 def roll_back(diagnosis: Diagnosis, service: Injected[Service], ctx: Context) -> Fix:
@@ -164,7 +179,18 @@ def check_health(fix: Fix, service: Injected[Service]) -> Healthy | Unhealthy:
 
 
 @agent.action(cost=0)
-def record(diagnosis: Diagnosis, fix: Fix, healthy: Healthy, ctx: Context) -> Recorded:
+def watch(healthy: Healthy) -> Sleep[Watched]:
+    """A restart often helps only for a while."""
+    return Sleep(Watched(), WATCH)
+
+
+@agent.action(cost=0.1)
+def check_again(watched: Watched, service: Injected[Service]) -> Stable | Unhealthy:
+    return Stable() if service.get("/health")[0] == 200 else Unhealthy()
+
+
+@agent.action(cost=0)
+def record(diagnosis: Diagnosis, fix: Fix, stable: Stable, ctx: Context) -> Recorded:
     statement = f"A {fix.kind} fixed {diagnosis.signature}"
     ctx.remember(RememberedFix(statement=statement, kind=fix.kind), key=diagnosis.signature)
     return Recorded()

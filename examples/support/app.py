@@ -159,7 +159,7 @@ def for_the_page(event: events.Event) -> dict[str, str] | None:
             return None
         case events.RunStarted() | events.ModelInput() | events.ModelRetrying():
             return {"restart": ""}
-        case events.Token():
+        case events.Token(aside=False):
             return {"token": event.text}
     return None
 

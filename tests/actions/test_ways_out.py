@@ -70,6 +70,16 @@ def follow(way, source):
         return source.replace("path: str", code[0])
     if way.startswith("read the memory in a later step"):
         return source.replace("memory: Recall", "")
+    if way.startswith("if a model is to pick"):
+        specialist = """
+{0} = Agent("{0}")
+@{0}.goal
+def answer(message: Message) -> Message: ...
+"""
+        return f"""{START}{specialist.format("billing")}{specialist.format("tech")}
+@agent.goal({code[0]})
+def triage(message: Message, memory: Recall) -> Loop[Message]: ...
+"""
     assert code == ["refine=critic"], way
     return START.replace(
         "@agent.action\n", "def critic(draft: Draft) -> Other | None: ...\n@agent.action(refine=critic)\n"

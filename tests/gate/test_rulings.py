@@ -30,7 +30,7 @@ def rule_on_call(arguments, verdicts, sources, answers=()):
 
 
 def confirmed_list(arguments):
-    return ProposedCall("pay", arguments, confirm_verdicts("lead"))
+    return ProposedCall("pay", arguments, confirm_verdicts(Escalate(to="lead")))
 
 
 def yes_to(ruling):

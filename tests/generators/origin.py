@@ -4,6 +4,7 @@ The model of the guarantee is a table: for each word, who said it and with what 
 protected argument, or a record that is stronger than its source, unless a person has agreed.
 """
 
+import itertools
 import random
 import re
 
@@ -39,12 +40,13 @@ class Note(Remembered): ...
 class History:
     learns = ()
 
-    def __init__(self, seed):
+    def __init__(self, seed, **options):
         self.seed = seed
         self.rng = random.Random(seed)
         self.model = ScriptedModel(respond=self.reply)
-        self.rt = Runtime(llm=self.model)
+        self.rt = Runtime(llm=self.model, **options)
         self.agent = self.build()
+        self.numbers = itertools.count()
         self.words = {}
         """By word, the name of whoever said it, if a person did, and the authority of its source."""
         self.agreed = set()
@@ -53,7 +55,7 @@ class History:
         self.thread = None
 
     def plant(self, authority, by=None):
-        word = f"w{len(self.words)}x"
+        word = f"w{next(self.numbers)}x"
         self.words[word] = by and by.name, authority
         return word
 
@@ -70,6 +72,10 @@ class History:
             raise Crash
         if rng.random() < 0.25:
             return " ".join(rng.sample(seen, min(len(seen), 2)))
+        return self.calls(seen)
+
+    def calls(self, seen):
+        rng = self.rng
         return [
             ScriptedModel.call(rng.choice(TOOLS), word=rng.choice(seen)) for _ in range(rng.randint(1, 2))
         ]
@@ -83,9 +89,7 @@ class History:
             if (self.thread, word) not in self.agreed:
                 self.faults.append(f"a weak word reached {tool}")
 
-    def build(self):
-        agent = Agent("generated", learn=self.learns)
-
+    def tools_of(self, agent):
         @agent.tool(trust=Authority.UNTRUSTED, source_from="word")
         def fetch(word: str) -> str:
             page = self.plant(Authority.UNTRUSTED)
@@ -125,7 +129,12 @@ class History:
         def mail(word: Vouched[str], ctx: Context) -> None:
             self.perform("mail", word, ctx)
 
-        @agent.goal(tools=[fetch, wiki, directory, echo, recall, note, pay, mail], max_rounds=5)
+        return [fetch, wiki, directory, echo, recall, note, pay, mail]
+
+    def build(self, name="generated", more=()):
+        agent = Agent(name, learn=self.learns)
+
+        @agent.goal(tools=[*self.tools_of(agent), *more], max_rounds=5)
         def reply(message: Message, memory: Recall, notes: list[Note]) -> Loop[Message]:
             return Loop([*memory.messages(), message], system=render(notes))
 

@@ -12,10 +12,17 @@ from blackboard.gate import _erasure, _forgetting, _learning, _proposed_calls, _
 from blackboard.memory import _keys, _learned, _learner, _prohibitions, _rules
 from blackboard.memory._rows import Giver
 from blackboard.runtime import _inputs
-from blackboard.runtime.journal import _recorder, _step_claims, _thread
-from blackboard.runtime.steps import _guard_runs, _tool_calls, _vouchers
+from blackboard.runtime.journal import State, _recorder, _step_claims, _thread
+from blackboard.runtime.steps import (
+    _admission,
+    _guard_runs,
+    _precedents,
+    _tool_calls,
+    _vouchers,
+)
+from blackboard.runtime.steps._prohibitions import Prohibitions
 from blackboard.store import Where, records, runs
-from tests.generators import learning, loops, origin, path, reruns, restraint
+from tests.generators import children, learning, loops, origin, path, reruns, restraint
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
@@ -227,3 +234,28 @@ def test_the_generator_sees_learning_go_wrong_without_a_check(monkeypatch, first
     with pytest.raises(Broken, match=fault):
         for seed in range(first_seed, 1800, 3):
             learning.holds(seed)
+
+
+@pytest.mark.parametrize("histories", [6, pytest.param(40, marks=pytest.mark.slow)])
+def test_the_guarantees_hold_across_children(histories):
+    for seed in range(histories):
+        children.holds(seed)
+    assert reached["effects in children"] > histories / 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("removal", "fault"),
+    [
+        ((State, "sources_of_its_caller", []), "a weak word reached"),
+        ((State, "read_by_its_caller", {}), "a weak word reached"),
+        ((_precedents, "prohibitions_on", lambda *call: Prohibitions()), "escaped a prohibition"),
+        ((_admission._Admission, "_require_current", lambda admission, tx: None), "passed a cap"),
+    ],
+    ids=["results", "records", "prohibitions", "siblings"],
+)
+def test_the_generator_sees_a_child_go_wrong_without_a_check(monkeypatch, removal, fault):
+    monkeypatch.setattr(*removal)
+    with pytest.raises(Broken, match=fault):
+        for seed in range(300):
+            children.holds(seed)

@@ -55,6 +55,13 @@ class Task:
     finished: bool = False
     value: Any = None
     error: Exception | None = None
+    child: Waiting[Any] | None = None
+    """For a child run: its own loop, which gets a turn whenever its parent waits."""
+
+    @property
+    def must_end(self) -> bool:
+        """It is not to be cut off. A child may have an effect in flight."""
+        return self.spec.effect or self.child is not None
 
 
 class Skipped(Exception):
@@ -130,13 +137,47 @@ class Tasks:
             )
         return task
 
+    def start_child(
+        self, spec: Spec, advised: bool, work: Callable[[Callable[[], bool]], Waiting[Any]]
+    ) -> Task:
+        """`work` is given a function that says whether the child is to give up, and stay as it is."""
+        task = Task(spec, lambda attempt: int, is_async=False, advised=advised)
+        task.child = work(lambda: self.closing or task.attempt.cancelled)
+        self.active[task] = None
+        return task
+
+    def _give_children_a_turn(self) -> None:
+        for task in list(self.active):
+            try:
+                if task.child:
+                    next(task.child)
+            except StopIteration as end:
+                self._end(task, end.value, None)
+            except BaseException as error:
+                self._end(task, None, error if isinstance(error, Exception) else None)
+                if not isinstance(error, Exception):
+                    raise
+
+    def let_children_end(self) -> Waiting[None]:
+        """Each gives up as soon as it has no effect in flight."""
+        self.closing = True
+        self._give_children_a_turn()
+        while any(task.child for task in self.active):
+            yield
+            self._give_children_a_turn()
+
     def wait(self, until: Callable[[], object]) -> Waiting[None]:
         while True:
             self.drain()
+            self._give_children_a_turn()
             alarm = self._alarms()
             if until():
                 return
+            was_closing = self.closing
             self._driver.wake_at(min(alarm, self._check()))
+            if self.closing and not was_closing:
+                # Its children have had their turn, and must now be told.
+                self._driver.wake()
             yield
 
     def wait_for(self, task: Task) -> Waiting[Task]:
@@ -151,15 +192,20 @@ class Tasks:
         """After an error: nothing more is written, but no effect is cut off, and the lease is held until they end."""
         self.closing = True
         self._check = lambda: math.inf
-        while any(task.spec.effect for task in self.in_flight):
+        while any(task.must_end for task in self.in_flight):
             with suppress(Exception):
-                yield from self.wait(lambda: not any(task.spec.effect for task in self.in_flight))
+                yield from self.wait(lambda: not any(task.must_end for task in self.in_flight))
 
     def drain(self) -> None:
         while self._inbox:
             self._inbox.popleft()()
 
     def cancel(self, task: Task) -> None:
+        if task.child and not self.closing:
+            task.attempt.cancelled = True
+            return
+        if task.child:
+            task.child.close()
         self._abandon(task)
         self._end(task, None, StepError(f"{task.spec.name} was cancelled."))
 

@@ -6,7 +6,7 @@ from ._journal import Fenced, Journal, SharedCommits, persistently, read_state
 from ._ledger import Ledger, mark_of
 from ._line import admit_messages, ahead_of, has_left, interrupt, is_free, leave_line, take_turn
 from ._parts import Effect, Granted, OpenStep
-from ._recorder import Recorder
+from ._recorder import Recorder, withdraw_requests
 from ._run_sources import origins_so_far
 from ._spans import Span, spans
 from ._state import State, messages_shown
@@ -58,4 +58,5 @@ __all__ = [
     "spans",
     "take_turn",
     "wind_up_stopped_runs",
+    "withdraw_requests",
 ]

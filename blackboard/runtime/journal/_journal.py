@@ -90,6 +90,8 @@ class Journal:
         self.has_turn = False
         """It was stored at a moment when its conversation was free, and took the turn then."""
         self._pending: list[Row] = []
+        self._taken = 0.0
+        """When this process took it, unless it has just been stored."""
         self._waited: tuple[Ending, int] | None = None
         """If it was waiting when this process took it: for what, and how many rows it had."""
 
@@ -143,6 +145,7 @@ class Journal:
             if not runs.take(tx, run, **lease(db)):
                 return Status(run.status)
             taken = cls(db, run_id, run.scope, run.epoch + 1, read_state(tx, run_id))
+            taken._taken = tx.now
             if run.status == "waiting":
                 taken._waited = Ending(Status.WAITING, run.reason or ""), len(taken.state.rows)
             return taken
@@ -284,7 +287,8 @@ class Journal:
         `also` is called in the same transaction. So is `last`, once the run has its status, and under every lock.
         """
         sleeps_until = self.state.wakes_at
-        if self.shared_commits and self.shared_commits.is_worthwhile and not (also or paused or sleeps_until):
+        is_plain = not (also or paused or sleeps_until or (self._taken and ending.status is Status.WAITING))
+        if self.shared_commits and self.shared_commits.is_worthwhile and is_plain:
             write = RunWrite(self.run_id, self.epoch, ending=(ending.status.value, ending.reason))
             if (yield from self.shared_commits.commit(write)):
                 return ending
@@ -300,6 +304,7 @@ class Journal:
                 final.reason,
                 kept=not paused,
                 sleeps_until=sleeps_until,
+                taken=self._taken,
             )
             if last:
                 last(tx)

@@ -90,7 +90,7 @@ class Ledger:
             requester=person(requester.name) if requester else None,
             name=name,
             effect=effect,
-            in_a_loop=in_a_loop,
+            in_a_loop=in_a_loop or self._state.start.brief is not None,
             state=state,
             arguments=dict(arguments) if root.thread else None,
             mark=mark_of(name, arguments),

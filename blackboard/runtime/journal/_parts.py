@@ -84,6 +84,8 @@ class Granted:
     counted_others: bool = False
     confirmation: str | None = None
     """For an action with `confirm=`, the request that a person approved."""
+    children: Sequence[str] = ()
+    """For a delegate, its runs. One of them came by the grant."""
 
 
 @dataclass(frozen=True)

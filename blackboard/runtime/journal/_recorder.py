@@ -13,14 +13,15 @@ from ...memory._reader import Relevant
 from ...memory._results import NewResult, add_results
 from ...memory._rows import View
 from ...memory._writer import Writer
-from ...store import EVERYWHERE, Edge, Tx, audit, batches, grants, link, person, requests
+from ...store import EVERYWHERE, Edge, Tx, audit, grants, link, person, requests, runs, stop_runs
 from ...store.requests import RequestKind
 from .._calls import Call, Result
 from .._outcomes import Meter, ModelCallFailed, NotStarted, Waiting
 from .._world import World
 from . import rows
 from ._grant_bits import NEAREST
-from ._journal import Journal, persistently
+from ._journal import Journal, persistently, read_state
+from ._state import State
 from ._step_claims import tie_to_sources
 from ._tracebacks import describe_error, raised
 
@@ -74,6 +75,8 @@ class Recorder:
     def sources(self, call: Call) -> list[str]:
         """Where the words in a step's arguments may come from. Its own node leads to any that are further back."""
         further = [call.node] if call.grants.bit_count() > NEAREST else []
+        # A model wrote this run's input, so its words may be anywhere in the run.
+        further += [self.journal.run_id] if self._state.start.brief else []
         return [*call.behind, *self.nearest_grants(call), *further]
 
     def dead_grants(self, tx: Tx, bits: int) -> list[str]:
@@ -281,6 +284,8 @@ class Recorder:
         spec = call.spec
         pairs = list(zip(spec.results[result.outcome], result.facts, strict=True))
         more = {"by_model": call.used_a_model, **more}
+        if from_inside := {id for one in self._state.children.reports(call.node) for id in one.grants}:
+            more["grants"] = sorted({*self.nearest_grants(call), *from_inside})
         if result.sleep:
             more["wakes_at"] = result.sleep.wakes_at(self.journal.db.now())
         return kind(
@@ -306,7 +311,7 @@ class Recorder:
         spec = call.spec
         current = self._state.open
         fatal = gate.ends_run(spec, "failed", advised=call.advised, confirmed=call.confirmed)
-        if spec.effect and current and (done := current.items_done):
+        if spec.acts and current and (done := current.items_done):
             more |= {
                 "items": done,
                 "fatal": f"{spec.name} failed after {done} items, which another route could repeat",
@@ -358,12 +363,13 @@ class Recorder:
                     fatal=fatal,
                     denials=denials,
                     items=items,
+                    sources=call.unrecorded.origins,
                     content=words,
                     **self.on_entries(call),
                 )
             )
 
-        self.transaction(call, change)
+        self.remembering(call, (), change, audited=True)
 
     def proposal(
         self, call: Call, memories: Sequence[str], skips: Sequence[str] = (), *, asking: bool = True
@@ -424,13 +430,27 @@ class Recorder:
 
     def drop_open_step(self) -> None:
         def change(tx: Tx) -> None:
-            batches.stop_children(tx, [self.journal.run_id])
-            for request in requests.holding_up(tx, self._root_id):
-                if request.kind != "outcome":
-                    gate.close(tx, request.id, "withdrawn")
+            own = self._state.children.of(self._state.open.row.node) if self._state.open else {}
+            stopped = runs.with_children(tx, [child.id for child in own.values()])
+            stop_runs(tx, stopped, "the step that started it was dropped")
+            withdraw_requests(tx, self._root_id, [self._state, *(read_state(tx, id) for id in stopped)])
             self.journal.add(rows.Dropped())
 
         self.journal.write(change, audited=True)
+
+
+def withdraw_requests(tx: Tx, root_id: str, states: Sequence[State]) -> None:
+    """Those that these runs have made. Other children of the same run go on waiting for theirs."""
+    asking = (
+        row
+        for state in states
+        for row in state.rows
+        if isinstance(row, rows.Asked | rows.CallAsked | rows.Member)
+    )
+    theirs = {gate.latest(tx, row.request).id for row in asking if row.request}
+    for request in requests.holding_up(tx, root_id):
+        if request.kind != "outcome" and request.id in theirs:
+            gate.close(tx, request.id, "withdrawn")
 
 
 def _what_was_refused(error: Exception) -> str | None:

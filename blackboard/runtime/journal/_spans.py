@@ -66,8 +66,10 @@ class Span:
         )
 
     @property
-    def child(self) -> str | None:
-        return next((child for row, _ in self.timed if (child := getattr(row, "child", None))), None)
+    def children(self) -> dict[int, str]:
+        """By item, the runs that it started."""
+        started = (row for row, _ in self.timed if isinstance(row, rows.Opened | rows.ChildStarted))
+        return dict(sorted((getattr(row, "item", 0), row.child) for row in started if row.child))
 
     @property
     def read(self) -> rows.Read:

@@ -9,6 +9,7 @@ from ...actions import marker
 from ...board import Authority, Board, Entry, Origin, Principal
 from .._outcomes import Ending, Status, Usage
 from . import rows
+from ._children import Children
 from ._grant_bits import GrantBits
 from ._parts import Effect, Granted, Made, OpenStep
 
@@ -33,6 +34,7 @@ class State:
         self.failed: dict[str, rows.Failed] = {}
         self.runs: Counter[str] = Counter()
         self.actions: list[str] = []
+        self.children = Children()
         self.grants = GrantBits()
         self.granted: dict[str, Granted] = {}
         self.called_a_model: set[str] = set()
@@ -84,6 +86,7 @@ class State:
             case rows.Started():
                 self.start = row
                 self.asleep = None if row.wakes_at is None else row
+                self.all_read |= self.read_by_its_caller
                 self.grants.upon = self.grants.held = self.grants.bits(row.grants)
             case rows.Woke():
                 self.asleep = None
@@ -104,7 +107,14 @@ class State:
                 self.open = OpenStep(row)
                 if row.acted:
                     self.grants.acted |= self.grants_behind(row)
+                if row.child:
+                    self.children.add(row.node, 0, row.child, row.step)
+            case rows.ChildStarted():
+                self.children.add(row.node, row.item, row.child, row.tool)
+            case rows.ChildReported():
+                self._child_reported(row)
             case rows.Dropped():
+                self.children.close(self.open.row.node if self.open else "")
                 self.open = None
                 self.plan.clear()
             case rows.Asked():
@@ -182,7 +192,26 @@ class State:
     @property
     def wakes_at(self) -> float | None:
         """When the run, or the first of the children that it waits for, has slept enough."""
-        return self.asleep.wakes_at if self.asleep else None
+        if self.asleep:
+            return self.asleep.wakes_at
+        reports = self.children.reports(self.open.row.node) if self.open else ()
+        return min((one.wakes_at for one in reports if one.wakes_at is not None), default=None)
+
+    @property
+    def read_by_its_caller(self) -> dict[str, int]:
+        """If a model called this run: the records that it had read, each with its authority then."""
+        return dict(self.start.brief["read"]) if self.start.brief else {}
+
+    @property
+    def sources_of_its_caller(self) -> list[Origin]:
+        return [Origin(*one) for one in self.start.brief["sources"]] if self.start.brief else []
+
+    @property
+    def has_acted(self) -> bool:
+        """In the run itself, in a child, or in the run that it went on from."""
+        carried = bool(self.start.keeps and self.start.keeps["has_acted"])
+        kept = any(isinstance(made.row, rows.Kept) and made.row.effect for made in self.made.values())
+        return bool(self.effects) or self.children.have_acted or carried or kept
 
     @property
     def current(self) -> OpenStep:
@@ -216,6 +245,17 @@ class State:
         if row.final:
             self.result = [entry]
             self.ending = Ending(Status.DONE)
+
+    def _child_reported(self, row: rows.ChildReported) -> None:
+        self.children.note(row)
+        self.steps += row.inner_steps
+        self._spend(row.step, row.usage)
+        self.elapsed = row.elapsed
+        self.grants.acted |= self.grants.bits(row.acted)
+        if row.by_model:
+            self.called_a_model.add(row.node)
+        if row.has_acted and self.open and self.open.row.node == row.node:
+            self.open.performed += 1
 
     def _round(self, row: rows.Round) -> None:
         current = self.current
@@ -350,7 +390,7 @@ class State:
 
     @property
     def all_sources(self) -> list[Origin]:
-        return [origin for own in self.sources.values() for origin in own]
+        return [*self.sources_of_its_caller, *(origin for own in self.sources.values() for origin in own)]
 
     def values_of(self, row: rows.Done) -> Any:
         if isinstance(row, rows.FannedOut):
@@ -363,9 +403,10 @@ class State:
         return row.content
 
     def _note_grants(self, row: rows.Done, grants: int) -> None:
-        if isinstance(row, rows.Delegated):
+        if isinstance(row, rows.Delegated | rows.FannedOut) and (children := self.children.of(row.node)):
             from_inside = grants & ~self.grants.held
-            self.granted |= {id: Granted(row) for id in self.grants.ids(from_inside)}
+            ids = [child.id for child in children.values()]
+            self.granted |= {id: Granted(row, children=ids) for id in self.grants.ids(from_inside)}
         elif isinstance(row, rows.Gathered):
             self.granted |= {id: Granted(row) for id in row.members}
             self.grants.overruled &= ~self.grants.bits(row.members)
@@ -405,7 +446,7 @@ class State:
             entry.grants = self.grants_behind(row)
             entry.from_thread = any(p.from_thread for p in parents)
             self.board.put([entry])
-        self._close()
+        self._close(row.node)
 
     def _ended(self, row: rows.Done | rows.Failed, as_planned: bool = False) -> None:
         self.elapsed = row.elapsed or self.elapsed
@@ -416,14 +457,15 @@ class State:
             self._spend(row.step, row.usage)
         if isinstance(row, rows.Delegated):
             self.grants.acted |= self.grants.bits(row.acted)
-        self._close(as_planned)
+        self._close(row.node, as_planned)
 
     def _spend(self, step: str, usage: Iterable[Any]) -> None:
         spent = Usage(*usage)
         self.usage += spent
         self.usage_by_step[step] = self.usage_by_step.get(step, Usage()) + spent
 
-    def _close(self, as_planned: bool = False) -> None:
+    def _close(self, node: str, as_planned: bool = False) -> None:
+        self.children.close(node)
         self.steps += 1
         self.open = None
         if as_planned:

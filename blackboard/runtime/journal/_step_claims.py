@@ -18,17 +18,22 @@ def tie_to_sources(tx: Tx, state: State, root_id: str, call: Call, claims: Seque
     turns = sorted({*(edge.parent for edge in conversation), *filter(None, [state.start.turn])})
     promoted, earlier = gate.memories_behind(tx, state.grants.ids(call.grants))
     # The gate clears a value for a floor. It does not make its words the developer's own.
-    inherited = state.all_sources if call.grants else call.sources
+    inherited = state.all_sources if call.grants else [*call.sources, *state.sources_of_its_caller]
     stored = [*inherited, *state.sources.get(call.node, ()), *call.unrecorded.others]
     new = call.unrecorded.new
     origins = [*stored, *(result.origin for result in new)]
-    if call.entries or turns:
+    if call.entries or turns or state.start.brief:
         origins = with_requester(state, origins)
     requester = state.requester
     giver = (
         Giver(requester.name, int(requester.authority)) if requester else Giver(None, int(Authority.OWNER))
     )
-    advice = [*call.behind, *earlier, *filter(None, (origin.record for origin in stored))]
+    advice = [
+        *call.behind,
+        *state.read_by_its_caller,
+        *earlier,
+        *filter(None, (origin.record for origin in stored)),
+    ]
     read = records.load(tx, advice)
     untrusted = [one for one in origins if is_result(one.kind) and one.authority == Authority.UNTRUSTED]
     # The requester is its speaker only if nothing weaker could have put the words there.

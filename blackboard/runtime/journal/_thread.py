@@ -31,7 +31,8 @@ def end_stretch(
     tx: Tx, run: StoredRun, thread: str, state: State, unfinished: Unfinished | None = None
 ) -> None:
     """Record what the run and its delegates have done since the thread was last told, and give up the turn."""
-    children = runs.among(tx, runs.with_children(tx, runs.children(tx, [run.id])))
+    ids = runs.with_children(tx, runs.children(tx, [run.id]))
+    children = sorted(runs.among(tx, ids), key=lambda child: ids.index(child.id))
     states = [state, *(read_state(tx, child.id) for child in children)]
     news = [one.rows[stored.told :] for one, stored in zip(states, [run, *children], strict=True)]
     for child, one in zip(children, states[1:], strict=True):
@@ -42,18 +43,24 @@ def end_stretch(
     stretch = Stretch(
         reply=_reply(state, news[0]),
         notes=list(_notes(tx, run.id, states, [row for rows_of_one in news for row in rows_of_one])),
-        rounds=_rounds(state, run.told),
+        rounds=_all_rounds([run, *children], states),
         refused=_refused(state, news[0]),
     )
     unfinished = unfinished if unfinished and not stretch.reply else Unfinished()
     if (said := "".join(unfinished.pieces)).strip():
         stretch = replace(stretch, reply=Message.assistant(said), cut_off=True)
     if stretch != Stretch() or (state.start.turn and not run.told):
-        id = _add(tx, run, thread, stretch, states, unfinished)
+        id = _add(tx, run, thread, stretch, [state, *filter(_is_heard, states[1:])], unfinished)
         asked = [note["about"] for note in stretch.notes if note["about"] == note.get("request")]
         quoted = {row.node for rows_of_one in news for row in rows_of_one if row.node}
         held = [grant for one in states for grant in one.grants.ids(one.grants.held, NEAREST)]
         link(tx, [*quoted, *asked, *held], id, Edge.QUOTED)
+
+
+def _is_heard(child: State) -> bool:
+    """Whether its words can reach the thread by themselves. Its result brings its sources to its parent."""
+    noted = rows.Began | rows.AtTheGate | rows.Asked | rows.Member
+    return child.start.handed_over or any(isinstance(row, noted) for row in child.rows)
 
 
 def _add(
@@ -102,6 +109,19 @@ def _reply(state: State, new: Sequence[rows.Row]) -> Message | None:
         and any(one.partition("@")[0] == fact(Message) for one in entry.facts)
     ]
     return Message.assistant(*parts) if (parts := [part for one in said for part in one.parts]) else None
+
+
+def _all_rounds(family: Sequence[StoredRun], states: Sequence[State]) -> dict[str, Any]:
+    """The run's own, and under `handed` those of the children to which it has handed the conversation."""
+    own = _rounds(states[0], family[0].told)
+    handed = [
+        found | {"run": child.id}
+        for child, state in zip(family[1:], states[1:], strict=True)
+        if state.start.handed_over and child.status != "failed" and (found := _rounds(state, child.told))
+    ]
+    if handed:
+        return {"nodes": [], "rows": [0, 0], **own, "handed": handed}
+    return own
 
 
 def _rounds(state: State, told: int) -> dict[str, Any]:

@@ -72,6 +72,12 @@ class Started(_Base, stored_as="start"):
     """For a rerun: the kept effects that today's gate would not let through, each with the `Who` that it would ask."""
     under_objection: bool = False
     """For a delegate's run: all of it rests on those."""
+    brief: Mapping[str, Any] | None = None
+    """If a model called this run, or one that it is a step of: the records that it had `read`, and its `sources`."""
+    own_thread: str | None = None
+    """For such a run that was not handed the conversation: the name of an empty one, which it reads instead."""
+    handed_over: bool = False
+    """Its reply is its caller's."""
     wakes_at: float | None = None
     """The run takes no step before this time."""
     only_memory_counted: bool = False
@@ -290,8 +296,16 @@ class ToolResult(_AboutCall, stored_as="tool_result"):
     sources: Sources = ()
     constant: bool = False
     """It is a string that stands in the tool's own code."""
+    answers: bool = False
+    """It was a hand-off, and the result of its run ends the loop."""
     kept_effect: bool = False
     """It was performed in an earlier run, whose loop this one continues."""
+
+
+class ChildStarted(_AboutCall, stored_as="child"):
+    """A run was stored for a delegate, one of its items, or a call of an agent."""
+
+    child: str
 
 
 class Consulted(_Base, stored_as="consulted"):
@@ -445,13 +459,26 @@ class Ended(_Base):
 
 
 class OfChild(_Base):
-    """Sums up a delegate's run."""
+    """What a child run has used since it was last told of."""
 
     child: str
     inner_steps: int = 0
     usage: Sequence[Any] = ()
     acted: Sequence[str] = ()
     """The grants that its effects stood on."""
+
+
+class ChildReported(OfChild, stored_as="child_reported"):
+    """A child run has ended or begun to wait."""
+
+    step: str
+    item: int
+    elapsed: float
+    has_acted: bool = False
+    wakes_at: float | None = None
+    grants: Sequence[str] = ()
+    """For a delegate, those behind its result."""
+    by_model: bool = False
 
 
 class Done(Ended, _OnEntries, stored_as="done"):
@@ -564,6 +591,8 @@ class Refused(_OnEntries, stored_as="refused"):
     denied: bool
     fatal: str | None = None
     denials: Sequence[str] = ()
+    sources: Sources = ()
+    """What the guard had read whose reason this is."""
     items: int = 0
     """How many items of a fan-out it had performed before."""
 
@@ -590,6 +619,8 @@ Row: TypeAlias = (
     | LoopDropped
     | Reconsidered
     | ToolResult
+    | ChildStarted
+    | ChildReported
     | Consulted
     | IdleRule
     | CallAsked

@@ -4,12 +4,12 @@ from . import _guard_runs, _tool_calls, _vouchers
 from ._action import act
 from ._admission import confirmation_for, guards_before_confirming
 from ._arguments import action_arguments, apply_pins
-from ._delegate import delegate
+from ._delegate import Delegation, delegate
 from ._effect_calls import calls_of_run, graph_for
 from ._functions import start
 from ._guard_runs import argument_for_a_guard
 from ._interface import StepRuntime
-from ._invocation import Behind, behind_a_step, with_todays_trust
+from ._invocation import Behind, behind_a_step, in_full
 from ._precedents import place_in
 from ._promotion import promote
 from ._reuse import Reuse
@@ -21,6 +21,7 @@ from ._vouchers import Vouchers, marks_in
 
 __all__ = [
     "Behind",
+    "Delegation",
     "Reuse",
     "StepRuntime",
     "Vouchers",
@@ -40,10 +41,10 @@ __all__ = [
     "gather_step",
     "graph_for",
     "guards_before_confirming",
+    "in_full",
     "judge_again",
     "marks_in",
     "place_in",
     "promote",
     "start",
-    "with_todays_trust",
 ]

@@ -25,7 +25,7 @@ from ._doubtful_rules import DoubtfulRules
 from ._effect_calls import effect_calls
 from ._guard_runs import Findings, refreshed_sets, run_guards
 from ._interface import StepRuntime, waiting_for
-from ._invocation import Barred, Invocation, Parked, with_todays_trust
+from ._invocation import Barred, Invocation, Parked, in_full
 from ._precedents import dossier_on
 from ._prohibitions import rules_quoted
 from ._sets import CurrentSet
@@ -50,9 +50,9 @@ def needs_gate(rt: StepRuntime, invocation: Invocation) -> bool:
     if invocation.item == rows.WHOLE_LIST or not (spec.effect or invocation.call.within):
         return False
     if spec.floor is not None:
-        behind = with_todays_trust(invocation.behind(), rt.graph, rt.state)
+        behind = in_full(invocation.behind(), rt.graph, rt.state)
         if behind.read or any(
-            rt.graph.trust.get(one.kind, one.authority) < spec.floor for one in behind.results
+            rt.root.trust.get(one.kind, one.authority) < spec.floor for one in behind.results
         ):
             return True
     has_relatives = rt.thread or rt.graph.children or rt.run_id != rt.root_id or rt.state.start.keeps
@@ -111,7 +111,7 @@ def pass_gate(rt: StepRuntime, invocation: Invocation) -> Waiting[Barred | Parke
         rt.recorder.open(invocation.call)
     while True:
         if invocation.call.spec.effect:
-            yield from rt.learning.catch_up()
+            yield from rt.learning.catch_up(rt.tasks.require_going)
         admission = _Admission(rt, invocation)
         if parked := (yield from admission.consult_guards()):
             return Parked(parked)

@@ -138,8 +138,9 @@ class StepContext:
 
 def recall_for(rt: StepRuntime, call: Call, attempt: Attempt, item: int) -> Reader:
     view = replace(rt.recorder.view(call), item=item, up_to=call.up_to)
-    turn = rt.state.start.turn
-    return rt.host.world.reader(view, rt.thread, attempt.recalled, turn, rt.principal)
+    start = rt.state.start
+    turn = None if start.own_thread else start.turn
+    return rt.host.world.reader(view, start.own_thread or rt.thread, attempt.recalled, turn, rt.principal)
 
 
 class StepWatch(Reporting):
@@ -214,7 +215,7 @@ class StepWatch(Reporting):
 
     def made_room(self, cut: HistoryCut) -> None:
         rt = self._rt
-        if rt.thread:
+        if rt.thread and not rt.state.start.own_thread:
             keep = partial(add_cut, place=place_in_thread(rt), cut=cut, agent=rt.graph.name)
             rt.tasks.post(partial(rt.journal.write, keep, audited=True))
 

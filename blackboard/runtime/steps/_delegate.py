@@ -1,145 +1,84 @@
-"""`delegate`: another agent, run as one step."""
+"""`delegate`: another agent, run as one step, or once for each item of a list."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
-from ...actions import DelegateSpec, StepSpec
+from ...actions import DelegateSpec, Kind
 from ...board import StepError
-from ...store import Edge, Tx, link, new_id
+from ...store import Tx
 from .._calls import Call, Result
-from .._outcomes import Ending, Status, Waiting
+from .._outcomes import Ending, Waiting
 from .._snapshot import Snapshot
-from ..journal import Journal, State, rows
+from ..drivers import Task
+from ..journal import rows
+from ._child_runs import Launch, how_it_stands, passed_on, start_child, take_its_reading
+from ._fan_out import fan_out
+from ._functions import raise_unless_it_ran
 from ._interface import StepRuntime
 from ._invocation import Completed, Errored, Invocation, Outcome, Parked
 from ._invoker import invoke
-from ._precedents import objections_behind
 
 
-def delegate(rt: StepRuntime, call: Call[DelegateSpec]) -> Waiting[Ending | None]:
-    match (yield from invoke(rt, _ChildRun(rt, call))):
-        case Parked(ending):
-            return ending
-        case Errored(error):
-            raise error
-        case Completed(child):
-            yield from _take_result(rt, call, child)
+def delegate(
+    rt: StepRuntime, call: Call[DelegateSpec], started: Task | None = None
+) -> Waiting[Ending | None]:
+    """`started` is its run, if that was started ahead of its turn."""
+    if rt.state.open is None:
+        rt.recorder.transaction(call, lambda tx: open_delegate(rt, tx, call))
+    if call.spec.each:
+        return (yield from fan_out(rt, call, call.spec.each, Delegation))
+    outcome = yield from invoke(rt, Delegation(rt, call, started=started))
+    if isinstance(outcome, Parked):
+        return outcome.ending
+    if isinstance(outcome, Completed):
+        child = rt.state.children.of(call.node)[0]
+        yield from rt.commit(call, outcome.value, kind=rows.Delegated, child=child.id)
+    elif isinstance(outcome, Errored):
+        raise_unless_it_ran(outcome.error)
+        child = rt.state.children.of(call.node)[0]
+        rt.fail(
+            call,
+            outcome.error,
+            rows.DelegateFailed,
+            child=child.id,
+            after_an_effect=rt.state.current.has_acted,
+        )
     return None
 
 
-class _ChildRun(Invocation):
-    """Its intent is the child's first rows. The child asks for itself about any effect whose outcome is unknown."""
+def open_delegate(rt: StepRuntime, tx: Tx, call: Call) -> None:
+    rt.recorder.begin(tx, call, acting=call.spec.acts)
+    rt.recorder.hold_open(call, acted=rt.recorder.nearest_grants(call) if call.spec.acts else [])
+
+
+class Delegation(Invocation):
+    """The child asks for itself about any effect whose outcome is unknown."""
 
     call: Call[DelegateSpec]
 
-    def record_intent(self) -> Waiting[None]:
-        if self.rt.state.open is None:
-            self.rt.recorder.transaction(self.call, lambda tx: create_child(self.rt, tx, self.call))
-        yield from ()
+    def __init__(self, rt: StepRuntime, call: Call, item: int = 0, started: Task | None = None) -> None:
+        super().__init__(rt, call, item)
+        self._started = started
 
-    def perform(self) -> Waiting[Outcome]:
-        rt = self.rt
-        spec = self.call.spec
-        child = yield from rt.run_child(rt.graph.children[spec.name], str(rt.state.current.row.child))
-        status = child.ending.status
-        if status is Status.STOPPED and not spec.acts:
-            rt.journal.read(lambda tx: rt.recorder.require_grants(tx, self.call))
-        if status not in (Status.WAITING, Status.STOPPED, Status.RUNNING):
-            return Completed(child)
-        reason = child.ending.reason and f"in {spec.name}, {child.ending.reason}"
-        return Parked(Ending(status, reason, child.state.out_of_budget))
+    def start(self) -> Task:
+        return self._started or start_child(self.rt, self.call, self.item, self._launch)
 
+    def _launch(self) -> Launch:
+        inputs = [
+            passed_on(self.rt, self.call, param, self.item if param.kind is Kind.EACH else None)
+            for param in self.call.spec.params
+        ]
+        return Launch(self.call.spec.outcomes[0][0].slot, inputs)
 
-def _take_result(rt: StepRuntime, call: Call[DelegateSpec], child: Snapshot) -> Waiting[None]:
-    spec = call.spec
-    [[output]] = spec.outcomes
-    inner = child.state
-    result = next((entry for entry in child.result if output.slot in entry.facts), None)
-    behind = inner.grants.ids(result.grants if result else 0)
-    acted = inner.grants.ids(inner.grants.acted)
-    for row in inner.rows:
-        call.read |= getattr(row, "read", {})
-
-    def inherit(tx: Tx) -> None:
-        link(tx, call.read, call.node, Edge.ADVISED)
-        link(tx, behind, call.node, Edge.ENABLED)
-        link(tx, acted, call.node, Edge.ACTED)
-
-    rt.journal.write(inherit, audited=True)
-    usage = list(vars(inner.usage).values())
-    summary: dict[str, Any] = {"child": child.id, "inner_steps": inner.steps, "usage": usage, "acted": acted}
-    if result:
-        grants = sorted({*rt.recorder.nearest_grants(call), *behind})
-        yield from rt.commit(
-            call,
-            Result(0, [result.value], [output.facts]),
-            kind=rows.Delegated,
-            grants=grants,
-            sources=sorted(result.sources),
-            by_model=result.by_model,
-            **summary,
-        )
-        return
-    if _has_acted(inner):
-        summary["after_an_effect"] = True
-        summary["fatal"] = f"{spec.name} failed after an effect, which another route could repeat"
-    error = StepError(f"{spec.name} is {child.ending.status} ({child.id}): {child.ending.reason}")
-    rt.fail(call, error, rows.DelegateFailed, **summary)
-
-
-def _has_acted(child: State) -> bool:
-    """In the child itself, in a delegate of its own, or in the run that it went on from."""
-    deeper = any(
-        isinstance(row, rows.DelegateFailed) and row.after_an_effect for row in child.failed.values()
-    )
-    carried = bool(child.start.keeps and child.start.keeps["has_acted"])
-    return bool(child.effects) or deeper or carried or any(made.row.effect for made in child.made.values())
-
-
-def create_child(
-    rt: StepRuntime, tx: Tx, call: Call[StepSpec], keeps: Mapping[str, Any] | None = None
-) -> None:
-    spec = call.spec
-    [[output]] = call.spec.outcomes
-    child_id = new_id("run")
-    graph = rt.graph.children[spec.name]
-    grants = rt.state.grants.ids(call.grants)
-    read = rt.state.authority_read
-    rt.recorder.begin(tx, call, acting=spec.acts)
-    rt.recorder.hold_open(call, child=child_id, acted=rt.recorder.nearest_grants(call) if spec.acts else [])
-    objections = {one.step: one.who for one in objections_behind(rt, replace(call, within=spec.name))}
-    first: list[rows.Row] = [
-        replace(
-            rt.state.start,
-            goal=[None, output.slot],
-            episode=False,
-            wakes_at=None,
-            grants=grants,
-            keeps=keeps,
-            objections=objections,
-            under_objection=bool(objections),
-        )
-    ]
-    for param in spec.params:
-        # The marks cross with the value. A grant is only something to stand on; it approves nothing there.
-        entry = call.entries[param.fact]
-        first.append(
-            rows.Input(
-                node=f"{child_id}/input",
-                slot=param.fact,
-                facts=graph.classes.facts(param.cls),
-                advised=entry.advised,
-                memories=sorted(entry.memories),
-                authorities={id: read[id] for id in entry.memories & read.keys()},
-                grants=grants,
-                from_thread=entry.from_thread,
-                sources=sorted(entry.sources),
-                by_model=entry.by_model,
-                made=not entry.given,
-                content=entry.value,
+    def outcome_of(self, task: Task) -> Outcome:
+        call = self.call
+        outcome = how_it_stands(self.rt, call, task)
+        if not isinstance(outcome, Completed):
+            return outcome
+        child: Snapshot = outcome.value
+        [[output]] = call.spec.outcomes
+        take_its_reading(self.rt, call, child)
+        result = next((entry for entry in child.result if output.slot in entry.facts), None)
+        if result is None:
+            return Errored(
+                StepError(f"{call.spec.name} is {child.ending.status} ({child.id}): {child.ending.reason}")
             )
-        )
-    link(tx, [*call.memories, *grants], f"{child_id}/input", Edge.QUOTED)
-    columns = {"agent": graph.name, "scope": rt.journal.scope, "parent": rt.run_id}
-    Journal.create(tx, rt.host.db, child_id, first, held=False, purge=False, **columns)
+        call.unrecorded.others += sorted(result.sources)
+        return Completed(Result(0, [result.value], [output.facts]))

@@ -1,8 +1,8 @@
-"""`Each`: an action that is called once for each item of a list."""
+"""`Each`: an action or a delegate that is called once for each item of a list."""
 
 from collections.abc import Sequence
 
-from ...actions import ActionSpec, Param
+from ...actions import Param, StepSpec
 from ...memory._claims import Claim
 from .._calls import Call, Result
 from .._outcomes import Ending, NotStarted, Waiting
@@ -28,13 +28,16 @@ from ._invocation import (
 from ._invoker import NEVER_RECORDED, admit, invoke_all, take_word, wait_on
 
 
-def fan_out(rt: StepRuntime, call: Call[ActionSpec], each: Param) -> Waiting[Ending | None]:
+def fan_out(
+    rt: StepRuntime, call: Call[StepSpec], each: Param, kind: type[Invocation] = Invocation
+) -> Waiting[Ending | None]:
     rt.recorder.open(call)
-    return (yield from _FanOut(rt, call, len(call.entries[each.fact].value or ())).run())
+    return (yield from _FanOut(rt, call, len(call.entries[each.fact].value or ()), kind).run())
 
 
 class _FanOut:
-    def __init__(self, rt: StepRuntime, call: Call[ActionSpec], total: int) -> None:
+    def __init__(self, rt: StepRuntime, call: Call[StepSpec], total: int, kind: type[Invocation]) -> None:
+        self._kind = kind
         self._rt = rt
         self._call = call
         self._total = total
@@ -56,7 +59,7 @@ class _FanOut:
         return None
 
     def _item(self, item: int) -> Invocation:
-        return Invocation(self._rt, self._call, item)
+        return self._kind(self._rt, self._call, item)
 
     @property
     def _todo(self) -> list[int]:

@@ -32,6 +32,8 @@ class StepRuntime:
     learning: Learning
     meter: Meter
     root_id: str
+    root: Graph
+    """The agent of the outermost run. Its `trust` covers every child's tools."""
     feeds_effect: bool
     """The run is a step of another, and can lead to an effect there."""
     guarded: bool
@@ -44,8 +46,9 @@ class StepRuntime:
     watch: Callable[[str, bool], Report]
     """Given a step, and whether its run must then fail: what to call when its code goes round the gate."""
     note_error: Callable[[Exception], None]
-    run_child: Callable[[Graph, str], Waiting[Snapshot]]
-    unfinished: Unfinished = field(default_factory=Unfinished)
+    run_child: Callable[[Graph, str, str, Callable[[], bool]], Waiting[Snapshot]]
+    """Given its agent, its id, the step that runs it, and a function that says whether it is to give up."""
+    unfinished: Unfinished
     judged_now: set[tuple[str, str | None]] = field(default_factory=set)
     """The members of sets that the running code has judged, or has found to stand."""
     doubtful_values: dict[tuple[str, str], Proposing | Reject | None] = field(default_factory=dict)
@@ -62,6 +65,10 @@ class StepRuntime:
     @property
     def thread(self) -> str | None:
         return self.state.thread
+
+    def leads_to_an_effect(self, step: str) -> bool:
+        """Whether what a child of that step makes can bear on an effect outside the child."""
+        return self.feeds_effect or self.graph.feeds_an_effect(step)
 
     def floor(self, call: Call[PromotionSpec]) -> Floor:
         return self.graph.floor(call.spec, self.feeds_effect)

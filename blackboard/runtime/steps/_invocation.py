@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from ...actions import ActionSpec, Graph
+from ...actions import ActionSpec, Graph, StepSpec
 from ...board import BlackboardError, Entry, NotPerformed, Origin, Wait, result_kind, to_json
 from ...gate import SaidNo
 from ...memory._claims import Claim
@@ -99,7 +99,16 @@ def behind_a_step(call: Call) -> Behind:
     )
 
 
-def with_todays_trust(behind: Behind, graph: Graph, state: State) -> Behind:
+def in_full(behind: Behind, graph: Graph, state: State) -> Behind:
+    """In a run that a model called, all that this model had read is behind every call."""
+    behind = _with_todays_trust(behind, graph, state)
+    if state.start.brief is None:
+        return behind
+    read = {*behind.read, *state.read_by_its_caller}
+    return replace(behind, read=read, results=[*state.sources_of_its_caller, *behind.results])
+
+
+def _with_todays_trust(behind: Behind, graph: Graph, state: State) -> Behind:
     """Add the actions that have a `trust=` now, and had none when their results were recorded."""
     if not graph.has_trusted_actions:
         return behind
@@ -130,6 +139,11 @@ class Invocation:
     def may_have_happened(self) -> bool:
         """Whether an earlier attempt at this effect began, and its outcome is not known."""
         return self.rt.state.open is not None and self.item in self.rt.state.open.outcome_unknown
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether it is a child run that has begun. The gate has had its say on that, and judges its effects."""
+        return False
 
     def prepare(self) -> Barred | None:
         """The checks that come before the gate."""
@@ -233,18 +247,19 @@ class Invocation:
 GRANT_ENDED = Unknown("a grant behind it ended before it could be retried")
 
 
-def reported_result(spec: ActionSpec, answer: Mapping[str, Any]) -> Result:
+def reported_result(spec: StepSpec, answer: Mapping[str, Any]) -> Result:
     """The result that a person gave when they said that the action had happened."""
     outcome = answer["outcome"]
     return Result(outcome, answer["values"], [out.facts for out in spec.outcomes[outcome]])
 
 
-def given_up(spec: ActionSpec) -> NotPerformed:
+def given_up(spec: StepSpec) -> NotPerformed:
     return NotPerformed(f"A person said that {spec.name} did not happen.")
 
 
-def refuse(rt: StepRuntime, call: Call[ActionSpec], barred: Barred) -> None:
+def refuse(rt: StepRuntime, call: Call[StepSpec], barred: Barred) -> None:
     """End an action that the gate has refused. A person's no is kept in their own words."""
+    call.unrecorded = barred.sources
     if no := barred.no:
         rt.refuse(call, no.text, denied=True, by=no.by, forced=no.forced)
     else:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from ... import gate
 from ...store import Tx
-from .._outcomes import Ending, Halted, NotStarted, Waiting
+from .._outcomes import Ending, Halted, NotStarted, Status, Waiting
 from ..drivers import Skipped, Task
 from ..journal import OutcomeQuestion, ask_about_outcome, rows
 from ._admission import needs_gate, pass_gate
@@ -57,7 +57,9 @@ def invoke_all(
             going = False
         if outcome and _stops_the_step(outcome):
             left_over.append((invocation, outcome))
-            going = False
+            # A child that waits holds up no other call.
+            waits = isinstance(outcome, Parked) and outcome.ending.status is Status.WAITING
+            going = going and waits and finished is not None and at_once > 1
         elif outcome and not (yield from take(invocation, outcome)):
             going = False
     return wait_on(rt, left_over)
@@ -79,7 +81,9 @@ def wait_on(rt: StepRuntime, outcomes: Sequence[tuple[Invocation, Outcome]]) -> 
             endings.append(ask_what_happened(rt, invocation, outcome))
         elif isinstance(outcome, Parked):
             endings.append(outcome.ending)
-    return next(iter(endings), None)
+    return min(
+        endings, key=lambda one: (one.status is Status.WAITING, one.status is Status.RUNNING), default=None
+    )
 
 
 def admit(rt: StepRuntime, invocation: Invocation) -> Waiting[Outcome | None]:
@@ -87,7 +91,7 @@ def admit(rt: StepRuntime, invocation: Invocation) -> Waiting[Outcome | None]:
     is_a_retry = invocation.may_have_happened
     try:
         outcome: Outcome | None = invocation.prepare()
-        if outcome is None and needs_gate(rt, invocation):
+        if outcome is None and not invocation.is_under_way and needs_gate(rt, invocation):
             outcome = yield from pass_gate(rt, invocation)
         elif outcome is None:
             yield from invocation.record_intent()
@@ -96,7 +100,7 @@ def admit(rt: StepRuntime, invocation: Invocation) -> Waiting[Outcome | None]:
     except Skipped as error:
         return Errored(error)
     except Halted:
-        if not any(task.spec.effect for task in rt.tasks.in_flight):
+        if not any(task.must_end for task in rt.tasks.in_flight):
             raise
         # Someone has stopped the run. It ends once the effects in flight are recorded.
         rt.tasks.closing = True

@@ -15,7 +15,7 @@ from .._calls import Call, idempotency_key
 from ..journal import State, mark_of, rows
 from ._guard_runs import Findings
 from ._interface import StepRuntime
-from ._invocation import Invocation, with_todays_trust
+from ._invocation import Invocation, in_full
 from ._prohibitions import prohibitions_on, report_idle, unreadable_rules
 from ._vouchers import Vouchers, marks_in, with_origin
 
@@ -47,10 +47,10 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
     spec = call.spec
     data = found.arguments.data
     requester = rt.principal
-    behind = with_todays_trust(invocation.behind(), rt.graph, rt.state)
+    behind = in_full(invocation.behind(), rt.graph, rt.state)
     # The yes to a whole list was a yes in spite of the sources behind it.
     floor = None if call.confirmed and invocation.item != rows.WHOLE_LIST and call.spec.each else spec.floor
-    sources = gate.sources_of_a_call(tx, behind.read, behind.results, requester, rt.graph.trust)
+    sources = gate.sources_of_a_call(tx, behind.read, behind.results, requester, rt.root.trust)
     weak = gate.under(floor, rt.host.world.sources(sources))
     marked: list[MarkedValue] = []
     if floor is not None and weak:
@@ -62,6 +62,7 @@ def dossier_on(rt: StepRuntime, tx: Tx, invocation: Invocation, found: Findings)
             place_of(rt, spec),
             floor,
             rt.graph,
+            rt.root.trust,
             behind.read,
             behind.entries,
         )
@@ -120,7 +121,7 @@ def _as_in_the_ledger(
         name=call.spec.name,
         mark=mark_of(call.spec.name, arguments),
         effect=call.spec.effect,
-        in_a_loop=bool(call.within),
+        in_a_loop=bool(call.within or rt.state.start.brief),
         run_id=rt.root_id,
         family=runs.family(tx, rt.root_id) if may_be_a_rerun else [rt.root_id],
         scope=rt.journal.scope,

@@ -27,7 +27,7 @@ from .._earlier_steps import (
 )
 from .._outcomes import Ending, Halted, Status, Waiting
 from ..journal import Span, State, read_state, rows, spans
-from ._delegate import create_child
+from ._delegate import open_delegate
 from ._interface import StepRuntime
 from ._wait import asks_role
 
@@ -193,8 +193,8 @@ class Reuse:
             return False
         if span.read and not call.advised:
             return False
-        if isinstance(spec, DelegateSpec):
-            return self._keeps.inside is not None
+        if isinstance(spec, DelegateSpec) and not _progress(span, spec):
+            return bool(self._keeps.children)
         if not self._keeps.has_acted and ((spec.acts and not loops) or _had_grants_of_its_own(state, span)):
             return False
         return bool(_progress(span, spec)) and not self._rt.journal.read(lambda tx: undone(tx, state, span))
@@ -202,8 +202,8 @@ class Reuse:
     def _carry(self, call: Call[StepSpec], span: Span, tx: Tx) -> None:
         rt = self._rt
         spec = call.spec
-        if isinstance(spec, DelegateSpec):
-            create_child(rt, tx, call, self._keeps.inside)
+        if isinstance(spec, DelegateSpec) and not _progress(span, spec):
+            open_delegate(rt, tx, call)
         elif reason := undone(tx, self._earlier[span.node][1], span):
             raise _cannot_keep(span, reason)
         else:
@@ -211,7 +211,7 @@ class Reuse:
             self._link(tx, call, span, acted=self._keeps.has_acted)
             rt.recorder.hold_open(call)
         rt.journal.add(rows.Carried(node=call.node, step=spec.name, origin=span.node))
-        for row in () if isinstance(spec, DelegateSpec) else _progress(span, spec):
+        for row in _progress(span, spec):
             rt.journal.add(replace(row, node=call.node))
 
 
@@ -230,8 +230,12 @@ def _had_grants_of_its_own(state: State, span: Span) -> bool:
 def _progress(span: Span, spec: StepSpec) -> list[rows.Row]:
     """The rows to copy. A loop gets its rounds afresh, and loses any last replies that were no valid answer."""
     began = {row.item for row in span.all(rows.Began)}
+    began |= {row.item for row in span.all(rows.ChildReported) if row.has_acted}
     found: list[rows.Row] = []
     for row, _ in span.timed:
+        if isinstance(row, rows.ToolResult) and row.answers:
+            # The answer is in the child, so the hand-off is made again, and keeps what that had done.
+            continue
         if isinstance(row, rows.ToolResult):
             found.append(replace(row, kept_effect=row.kept_effect or (row.ran and row.item in began)))
         elif (isinstance(row, rows.Item) and not row.skipped) or isinstance(

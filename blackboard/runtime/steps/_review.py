@@ -98,8 +98,9 @@ def _grant_stands(
         return False, None
     if isinstance(done, rows.Gathered):
         return (yield from _grant_in_a_set_stands(rt, grant)), granted.code
-    if isinstance(done, rows.Delegated):
-        if not (inner := _inside(rt, done.step, done.child)) or grant not in inner.state.granted:
+    if granted.children:
+        insides = (_inside(rt, done.step, child) for child in granted.children)
+        if not (inner := next((one for one in insides if one and grant in one.state.granted), None)):
             return False, None
         within = inner.state.granted[grant]
         return (
@@ -124,7 +125,7 @@ def _inside(rt: StepRuntime, step: str, child_id: str) -> StepRuntime | None:
         return None
     state = rt.journal.read(partial(read_state, run_id=child_id))
     planner = Planner(child_id, graph, state, Target(*state.start.goal))
-    feeds_effect = rt.feeds_effect or step in rt.graph.before_effects
+    feeds_effect = rt.leads_to_an_effect(step)
     return replace(rt, graph=graph, state=state, planner=planner, feeds_effect=feeds_effect, judged_now=set())
 
 

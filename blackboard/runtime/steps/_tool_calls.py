@@ -1,11 +1,10 @@
-"""The tool calls of one round of a loop. Effects go one at a time; the read-only calls between them overlap."""
+"""One call of a tool in a loop, from its arguments to the result that the model reads."""
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from ...actions import Function, Kind, ToolSpec
@@ -16,12 +15,11 @@ from ...store.records import StoredRecord
 from ...tools import BadArguments, Tool
 from .._calls import Call
 from .._events import ToolCalled, ToolReturned
-from .._outcomes import Ending, NotStarted, Waiting
+from .._outcomes import NotStarted, Waiting
 from ..drivers import Task
 from ..journal import State, describe_error, rows
 from ._arguments import Arguments, tool_arguments
 from ._functions import gather, newly_read, start
-from ._interface import StepRuntime
 from ._invocation import (
     Barred,
     Behind,
@@ -30,45 +28,13 @@ from ._invocation import (
     Happened,
     Invocation,
     Outcome,
-    Parked,
     behind_a_step,
 )
-from ._invoker import invoke, invoke_all
 from ._results import results_of_tool
 from ._taking_back import reconsider
 from ._toolbox import LoopTools
 
 _LOST_RESULT = "It was performed, but its result was lost. A person has confirmed that."
-
-
-def call_tools(tools: LoopTools, calls: Sequence[ToolCall], first_item: int) -> Waiting[Ending | None]:
-    """Make a round's calls. Returns what the run must wait for, or None once each has its result in the journal."""
-    rt = tools.rt
-    current = rt.state.current
-    todo = [(item, asked) for item, asked in enumerate(calls, first_item) if item not in current.results]
-
-    def is_effect(pair: tuple[int, ToolCall]) -> bool:
-        spec = tools.specs.get(pair[1].name)
-        return pair[0] in current.outcome_unknown or bool(spec and spec.effect)
-
-    for effects, group in groupby(todo, is_effect):
-        invocations = (_ToolInvocation(tools, item, asked) for item, asked in group)
-        if effects:
-            ending = yield from _in_turn(rt, invocations)
-        else:
-            ending = yield from invoke_all(rt, invocations, _ToolInvocation.keep, rt.host.concurrency)
-        if ending:
-            return ending
-    return None
-
-
-def _in_turn(rt: StepRuntime, invocations: Iterable["_ToolInvocation"]) -> Waiting[Ending | None]:
-    for invocation in invocations:
-        outcome = yield from invoke(rt, invocation)
-        if isinstance(outcome, Parked):
-            return outcome.ending
-        yield from invocation.keep(outcome)
-    return None
 
 
 def behind_a_tool_call(state: State, step: Call) -> Behind:
@@ -92,7 +58,10 @@ def _told_of(changes: Mapping[str, Any], result: Turn) -> Turn:
     return replace(result, text=f"{note}\n{result.text}", parts=(note, *result.parts) if result.parts else ())
 
 
-class _ToolInvocation(Invocation):
+class ToolInvocation(Invocation):
+    answers = False
+    """Whether the call has made the loop's answer."""
+
     def __init__(self, tools: LoopTools, item: int, asked: ToolCall) -> None:
         self._tools = tools
         self._asked = asked
@@ -118,7 +87,7 @@ class _ToolInvocation(Invocation):
         rt.emit(ToolCalled(rt.run_id, self.call.step, self._name, asked.arguments, asked.id))
         if self._spec is None:
             return Barred(f"there is no tool {asked.name!r}.")
-        if reason := self._tools.unavailable(self._spec):
+        if not self.is_under_way and (reason := self._tools.unavailable(self._spec)):
             return Barred(reason)
         try:
             self._written = self._spec.tool.arguments(asked.arguments, self._on_record())
@@ -201,6 +170,7 @@ class _ToolInvocation(Invocation):
             ran=ran,
             failed=result.failed,
             constant=constant and not self._changes,
+            answers=self.answers,
             grants=[entry.grant for entry in self.call.entries.values() if entry.grant and started],
             read=newly_read(step),
             content=result.to_json(),

@@ -17,19 +17,20 @@ from ...board import (
     StepError,
     validate_count,
 )
+from ...gate import typed
 from ...memory._claims import Claim
 from ...models import Dialogue, FinalAnswer, TooManyRounds, Turn, converse, history_in, turns_of
 from ...tools import Tool, undeclared_tool
 from .._calls import Call, accept
 from .._outcomes import Ending, Waiting
 from ..drivers import Task
-from ..journal import rows
+from ..journal import read_state, rows
 from ._functions import gather, newly_read, raise_unless_it_ran, start
 from ._interface import StepRuntime
 from ._invocation import Completed, Errored, Parked
 from ._stored_prompts import from_store, to_store
 from ._toolbox import LoopTools
-from ._transcript import JournalledPartner, MustWait
+from ._transcript import HandedOver, JournalledPartner, MustWait
 
 ROUNDS = 25
 _STORED_OPTIONS = ("system", "role", "max_tokens", "context_tokens", "settings")
@@ -164,10 +165,21 @@ def _converse(tools: LoopTools, turns: list[Turn] | None, deadline: float | None
             dialogue.go_on(Turn("user", critique_text(critique)))
             answer = yield from converse(dialogue, partner, first.rounds)
         return answer
+    except HandedOver as handed:
+        return _answer_of(tools, handed.row)
     except TooManyRounds:
         raise StepError(
             f"{spec.name} still called tools after {first.rounds} rounds. Raise max_rounds=, or give it a smaller task."
         ) from None
+
+
+def _answer_of(tools: LoopTools, handoff: rows.ToolResult) -> Any:
+    rt = tools.rt
+    id = rt.state.children.of(handoff.node)[handoff.item].id
+    made = rt.journal.read(lambda tx: read_state(tx, id)).result
+    wanted = {outs[0].slot for outs in tools.call.spec.outcomes if outs}
+    entry = next(entry for entry in made if not wanted.isdisjoint(entry.facts))
+    return typed(entry, rt.graph.children[handoff.tool].classes)
 
 
 class _Dialogue(Dialogue):

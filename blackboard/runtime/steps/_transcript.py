@@ -13,7 +13,7 @@ from ..drivers import Attempt, Task
 from ..journal import rows
 from ._context import StepWatch
 from ._functions import raise_unless_it_ran
-from ._tool_calls import call_tools
+from ._round import call_tools
 from ._toolbox import LoopTools
 
 
@@ -22,6 +22,13 @@ class MustWait(Exception):
 
     def __init__(self, ending: Ending) -> None:
         self.ending = ending
+
+
+class HandedOver(Exception):
+    """Another agent has made the loop's answer."""
+
+    def __init__(self, row: rows.ToolResult) -> None:
+        self.row = row
 
 
 class JournalledPartner:
@@ -53,6 +60,9 @@ class JournalledPartner:
         if ending := (yield from call_tools(self._tools, calls, replied.first_item)):
             raise MustWait(ending)
         items = range(replied.first_item, replied.first_item + len(calls))
+        for row in (self._open.results[item] for item in items):
+            if row.answers:
+                raise HandedOver(row)
         return [Turn.from_json(self._open.results[item].content) for item in items]
 
     def next_critique(self) -> rows.Round | None:

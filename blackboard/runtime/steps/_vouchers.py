@@ -20,7 +20,7 @@ from ...store import Tx, Where, journal, ledger, records, runs
 from ...store.journal import StoredRow
 from ...store.ledger import LedgerEntry
 from ...store.records import StoredRecord
-from ..journal import State, read_state, rows
+from ..journal import State, read_state, rows, spans
 
 _OWN_WORDS = "the requester's own words"
 _LEDGER_STATES: Any = ("waiting", "unknown", "performed", "refused", "denied", "overruled")
@@ -37,6 +37,7 @@ class Vouchers:
     place: Place
     floor: Authority
     graph: Graph
+    trust: Mapping[str, Authority]
     read: Collection[str]
     """The records behind the call."""
     entries: Iterable[Entry]
@@ -48,7 +49,7 @@ class Vouchers:
         for find in (
             self._in_own_words,
             self._in_records,
-            self._on_the_board,
+            self.on_a_board,
             self._in_a_yes,
             self._in_results,
         ):
@@ -78,7 +79,7 @@ class Vouchers:
         return None
 
     def _meets_the_floor(self, read: Collection[str], results: Iterable[Origin] = ()) -> bool:
-        sources = gate.sources_of_a_call(self.tx, read, results, self.state.requester, self.graph.trust)
+        sources = gate.sources_of_a_call(self.tx, read, results, self.state.requester, self.trust)
         # A message's attachment is no part of its words.
         return not gate.under(
             self.floor, (one for one in sources if not (one.kind.startswith("attachment") and one.id))
@@ -91,7 +92,8 @@ class Vouchers:
         for reply in (row for row in list(read) if row.role in ("assistant", "tool") and row.run_id):
             said = Where(source=reply.source, scope=reply.scope, role="user", up_to=int(reply.seq))
             read += records.find(self.tx, said, {"holding_text": value})
-        for row in read:
+        # A prohibition names a value in order to forbid it.
+        for row in (row for row in read if row.role != "prohibition"):
             if requester and row.learned_from == requester.name and self._quotes(row, value):
                 return _OWN_WORDS, row.id
             is_own_turn = requester and row.role == "user" and row.speaker == requester.name
@@ -113,6 +115,9 @@ class Vouchers:
         said = records.load(self.tx, origin_of(learned)[0][0].cited).values()
         return any(gate.names(value, words_of(self.tx, row)) for row in said)
 
+    def on_a_board(self, value: str) -> tuple[str, str | None] | None:
+        return self._on_the_board(value) or self._on_its_callers_board(value)
+
     def _on_the_board(self, value: str) -> tuple[str, str | None] | None:
         todo = list(self.entries)
         seen = set(todo)
@@ -132,6 +137,18 @@ class Vouchers:
             seen.update(fresh)
         return None
 
+    def _on_its_callers_board(self, value: str) -> tuple[str, str | None] | None:
+        """What the step was given whose model called this run. The model's own words for it vouch for nothing."""
+        parent = runs.find(self.tx, self.run_id).parent if self.state.start.brief else None
+        if parent is None:
+            return None
+        state = read_state(self.tx, parent)
+        step = next(span for span in spans(state) if self.run_id in span.children.values())
+        place = replace(self.place, agent=runs.find(self.tx, parent).agent)
+        return replace(
+            self, state=state, run_id=parent, place=place, entries=step.inputs.values()
+        ).on_a_board(value)
+
     def _may_vouch(self, entry: Entry, value: str) -> bool:
         if entry.given:
             return True
@@ -139,7 +156,7 @@ class Vouchers:
             return not any(map(is_model_written, records.load(self.tx, entry.memories).values()))
         # An action with `trust=` is like a tool, and its inputs are like a tool's arguments.
         made = self.state.made.get(entry.node)
-        trusted = self.graph.trust.get(result_kind(self.place.agent, entry.made_by), -1) >= self.floor
+        trusted = self.trust.get(result_kind(self.place.agent, entry.made_by), -1) >= self.floor
         if not (trusted and made) or made.row.by_model or made.row.read:
             return False
         return not any(gate.was_passed(value, list(words_in(parent.value))) for parent in entry.parents)
@@ -212,9 +229,7 @@ class Vouchers:
     def _vouching(self, stored: Sequence[StoredRow]) -> set[tuple[str, int, str]]:
         """The trusted results that may vouch, each as its row and its id."""
         origins = [Origin(*one) for row in stored for one in json.loads(row.facts).get("sources", ())]
-        trusted = [
-            one.record for one in origins if self.graph.trust.get(one.kind, one.authority) >= self.floor
-        ]
+        trusted = [one.record for one in origins if self.trust.get(one.kind, one.authority) >= self.floor]
         notes = {
             row.id: origin_of(row)[1]
             for row in records.load(self.tx, trusted).values()

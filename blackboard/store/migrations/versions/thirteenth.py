@@ -1,4 +1,7 @@
-"""When each waiting run can go on, so that a keeper need not look at the others."""
+"""When each waiting run can go on, so that a keeper need not look at the others; and a rerun's children."""
+
+import json
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +11,27 @@ down_revision = "0012"
 
 
 def upgrade() -> None:
+    _add_alarms()
+    _number_children()
+
+
+def _number_children() -> None:
+    """A rerun could go on with one delegate's run. It can now go on with several, each under its item."""
+    connection = op.get_bind()
+    reruns = sa.text("SELECT run_id, facts FROM journal WHERE seq = 0 AND facts LIKE :keeps")
+    for run_id, facts in connection.execute(reruns, {"keeps": '%"keeps"%'}).all():
+        if (start := json.loads(facts)).get("keeps"):
+            changed = json.dumps(start | {"keeps": _numbered(start["keeps"])})
+            update = sa.text("UPDATE journal SET facts = :facts WHERE run_id = :run AND seq = 0")
+            connection.execute(update, {"facts": changed, "run": run_id})
+
+
+def _numbered(keeps: dict[str, Any]) -> dict[str, Any]:
+    inside = keeps.pop("inside", None)
+    return keeps | {"children": {"0": _numbered(inside)} if inside else {}}
+
+
+def _add_alarms() -> None:
     op.add_column("runs", sa.Column("wakes_at", sa.Double()))
     is_set = sa.text("wakes_at IS NOT NULL")
     op.create_index("runs_by_waking", "runs", ["wakes_at"], sqlite_where=is_set, postgresql_where=is_set)
