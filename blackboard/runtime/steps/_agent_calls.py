@@ -120,7 +120,8 @@ class AgentCall(ToolInvocation):
         take_its_reading(self.rt, self._tools.call, child, [last.node] if last else [])
         self.call.unrecorded.others += [origin for own in state.sources.values() for origin in own]
         if isinstance(last, rows.Refused):
-            why = f"{last.step} was {'denied by a person' if last.denied else 'not allowed'}: {last.content['reason'] if last.content else ''}".removesuffix(
+            what = "denied by a person" if last.denied else "not allowed"
+            why = f"{last.step} was {what}: {last.content['reason'] if last.content else ''}".removesuffix(
                 ": "
             )
         elif last:

@@ -16,7 +16,7 @@ from ...memory._results import words_in, words_of
 from ...memory._rows import is_live, origin_of
 from ...memory._sources import is_model_written
 from ...memory._threads import source_of
-from ...store import Tx, Where, journal, ledger, records, runs
+from ...store import PROHIBITION, Tx, Where, journal, ledger, records, runs
 from ...store.journal import StoredRow
 from ...store.ledger import LedgerEntry
 from ...store.records import StoredRecord
@@ -93,7 +93,7 @@ class Vouchers:
             said = Where(source=reply.source, scope=reply.scope, role="user", up_to=int(reply.seq))
             read += records.find(self.tx, said, {"holding_text": value})
         # A prohibition names a value in order to forbid it.
-        for row in (row for row in read if row.role != "prohibition"):
+        for row in (row for row in read if row.role != PROHIBITION):
             if requester and row.learned_from == requester.name and self._quotes(row, value):
                 return _OWN_WORDS, row.id
             is_own_turn = requester and row.role == "user" and row.speaker == requester.name
