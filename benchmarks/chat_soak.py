@@ -111,7 +111,7 @@ async def serve(database: str, ledger: Path, seed: int, ready: Event | None) -> 
             on_busy = "interrupt" if rng.random() < 0.2 else "queue"
             message = Message.user(f"{kind} {name}")
             async for event in rt.astream(agent, message, by=CUSTOMER, thread=thread, on_busy=on_busy):
-                if isinstance(event, events.RunStarted):
+                if isinstance(event, events.RunStarted) and event.parent is None:
                     write(ledger, f"sent {name} {event.run_id}")
                 if isinstance(event, events.RunEnded):
                     ready.set()

@@ -20,6 +20,7 @@ from .board import (
     Record,
     Settings,
     in_a_run,
+    moment,
     optional_scope,
     principal,
     seconds,
@@ -262,7 +263,7 @@ class Runtime(HasPool):
         *inputs: Input,
         goal: Goal = None,
         idempotency_key: str | None = None,
-        at: datetime | None = None,
+        at: datetime | timedelta | None = None,
         **options: Unpack[RunOptions],
     ) -> str:
         """Store a run without taking a step, for a keeper or any other process to resume.
@@ -273,14 +274,16 @@ class Runtime(HasPool):
             goal: As for `run`.
             idempotency_key: If the agent already has a run with this key in that scope, nothing is stored, whatever
                 the inputs. A key is free again once its run is pruned.
-            at: The run sleeps until then. A time with no zone counts as UTC.
+            at: The run sleeps until then, or for this long. A time with no zone counts as UTC.
             options: As for `run`.
 
         Returns:
             The id of the new run, or of the one that already had the key. Errors are as for `run`.
         """
         graph = self._host.graph(agent)
-        given = replace(_options(goal, options), at=at)
+        given = replace(
+            _options(goal, options), at=moment(self._db.now()) + at if isinstance(at, timedelta) else at
+        )
         if idempotency_key is None:
             return start(self._host, graph, inputs, given, held=False).run_id
         return start_once(self._host, graph, inputs, given, idempotency_key)[0]
@@ -961,5 +964,7 @@ def resumption(
 def _options(goal: Goal, given: RunOptions) -> Options:
     if unknown := sorted(set(given) - RunOptions.__optional_keys__):
         known = ", ".join(sorted({"goal", *RunOptions.__optional_keys__}))
-        raise InputError(f"A run has no option {unknown[0]}=. Choose from {known}.")
+        raise InputError(
+            f"A run has no option {unknown[0]}=. Choose from {known}. rt.start also has at and idempotency_key."
+        )
     return Options(goal=goal, **given)

@@ -74,6 +74,8 @@ def describe_request(request: Request) -> str:
         lines.append(f"  always would also allow: {line(request.always)}")
     if request.quorum > 1:
         lines.append(f"  {len(request.approvals)} of {request.quorum} approvals so far")
+    if request.deadline:
+        lines.append(f"  it expires at {request.deadline:%Y-%m-%d %H:%M:%S} UTC")
     return "\n".join(lines)
 
 

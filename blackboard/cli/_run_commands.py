@@ -11,9 +11,18 @@ from typing import Annotated, Any
 
 import typer
 
-from .._runtime import Runtime
+from .._runtime import Runtime, host_of
 from ..actions import Agent, graph_of
-from ..board import DEFAULT_SCOPE, InputError, MigrationError, decode_text, parse_json, printable, read_text
+from ..board import (
+    DEFAULT_SCOPE,
+    InputError,
+    MigrationError,
+    decode_text,
+    moment,
+    parse_json,
+    printable,
+    read_text,
+)
 from ..history import Run, state_of
 from ..hosting._agents import load_agent
 from ..hosting._data import inputs_from, plain
@@ -109,7 +118,10 @@ def run(
         run_id = asyncio.run(submit(temporal_address(shell), rt, loaded.agent, *inputs, **options, **later))
         shell.show({"id": run_id}, run_id)
     elif idempotency_key is not None or at is not None:
+        began = host_of(rt).db.now()
         run_id = rt.start(loaded.agent, *inputs, **options, **later)
+        if rt.get_run(run_id).started < moment(began):
+            note(f"{run_id} has that key already, so these inputs were not used.")
         conclude(shell, rt, loaded.agent, reference, rt.resume(loaded.agent, run_id))
     else:
         conclude(shell, rt, loaded.agent, reference, rt.run(loaded.agent, *inputs, **options))

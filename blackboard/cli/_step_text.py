@@ -1,6 +1,7 @@
 """One step of a run, for `show --step`."""
 
 import json
+from contextlib import suppress
 
 from .._runtime import Runtime
 from ..board import NotFound
@@ -14,9 +15,15 @@ def steps_named(rt: Runtime, run_id: str, name: str) -> list[StepInfo]:
     if found := [step for step in steps if step.name == name]:
         return found
     outer, _, inner = name.partition("/")
-    if children := [child for step in steps if step.name == outer for child in step.children]:
-        return [step for child in children for step in steps_named(rt, child, inner)]
-    ran = ", ".join(dict.fromkeys(step.name for step in steps)) or "none"
+    children = [rt.get_run(child) for step in steps if step.name == outer for child in step.children]
+    for child in children:
+        # In a loop, `why` puts the agent's name before its step.
+        with suppress(NotFound):
+            found += steps_named(rt, child.id, inner.removeprefix(f"{child.agent}/"))
+    if found:
+        return found
+    inside = (f"{outer}/{child.agent}/{step.name}" for child in children for step in child.steps)
+    ran = ", ".join(dict.fromkeys([*(step.name for step in steps), *inside])) or "none"
     raise NotFound(f"{run_id} has no step {name!r}. Its steps were: {ran}.")
 
 

@@ -93,6 +93,8 @@ class LedgerQuery:
     scope: str
     thread: str | None
     requester: str | None
+    has_siblings: bool = False
+    """A model called its agent, perhaps twice at once."""
 
 
 def earlier_calls(tx: Tx, call: LedgerQuery) -> tuple[list[EarlierNo], Repeated | None, list[str]]:
@@ -112,7 +114,9 @@ def earlier_calls(tx: Tx, call: LedgerQuery) -> tuple[list[EarlierNo], Repeated 
         if node and node != call.requester
     ]
     equal = (
-        one for one in entries.values() if one.mark == call.mark and one.run_id != call.run_id and call.effect
+        one
+        for one in entries.values()
+        if one.mark == call.mark and (one.run_id != call.run_id or call.has_siblings) and call.effect
     )
     twin = next(
         (

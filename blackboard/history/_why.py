@@ -303,6 +303,8 @@ def _outcome(span: Span) -> str:
     match span.end:
         case rows.Promoted() | rows.Gathered(members=[_, *_]):
             return "granted"
+        case rows.Refused(denied=True, content={"by": None}):
+            return "denied, since nobody answered in time"
         case rows.Refused(denied=denied):
             return "denied" if denied else "granted nothing"
     return span.outcome

@@ -100,7 +100,14 @@ def _blocked(planner: Planner, spec: StepSpec) -> str | None:
     if call and state.has_made(call.node):
         made = state.made[call.node].entries
         slots = ", ".join(entry.slot + ("" if entry.live else " (now stale)") for entry in made) or "nothing"
-        return f"already ran on these inputs, and made {slots}"
+        makers = {
+            maker.name: maker for fact in spec.required for maker in planner.graph.producers.get(fact, ())
+        }
+        spent = [one for name, one in makers.items() if state.runs[name] == one.max_runs]
+        limits = "".join(
+            f"; {one.name} could give it new ones, but has max_runs={one.max_runs}" for one in spent
+        )
+        return f"already ran on these inputs, and made {slots}{limits}"
     if planner.set_aside(spec):
         return f"has run as often as it may (max_runs={spec.max_runs})"
     return None

@@ -1,5 +1,7 @@
 """An on-call chat. Its model picks the job, and the incident agent's typed steps carry it out."""
 
+import json
+
 from blackboard import Agent, Authority, Injected, Loop, Message, Recall
 from blackboard.testing import ScriptedModel
 
@@ -21,9 +23,20 @@ def reply(message: Message, memory: Recall) -> Loop[Message]:
 
 
 def script() -> ScriptedModel:
-    """Plays the model where none is configured."""
-    return ScriptedModel(
-        ScriptedModel.call("is_healthy"),
-        ScriptedModel.call("incident", alert="HighErrorRate"),
-        "A restart did not help, so I rolled back. The service was still healthy five minutes later.",
-    )
+    """Plays the model where none is configured. It looks at the service, and has the runbook mend it."""
+
+    def respond(prompt: str) -> object:
+        request = model.requests[-1]
+        last = request.turns[-1]
+        if not request.tools:
+            return "keep"
+        if last.role != "tool":
+            return ScriptedModel.call("is_healthy")
+        if last.text == "false":
+            return ScriptedModel.call("incident", alert="HighErrorRate")
+        if last.text == "true":
+            return "Checkout answers its health check."
+        return last.text if last.failed else json.loads(last.text)["summary"]
+
+    model = ScriptedModel(respond=respond)
+    return model

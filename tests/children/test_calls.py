@@ -7,6 +7,7 @@ import pytest
 
 from blackboard import Agent, Budget, Context, InputError, Loop, Message, MigrationError, Status, Wait, events
 from blackboard._runtime import host_of
+from blackboard.cli._step_text import steps_named
 from blackboard.runtime.drivers import due_runs
 from tests.children.team import (
     ANN,
@@ -294,3 +295,9 @@ def test_a_child_has_the_requester_and_may_call_agents_of_its_own(scripted):
     run = say(rt, boss(middle.as_tool()))
     assert [turn.text for turn in rt.model.requests[2].turns][-1] == '{"text": "ann"}'
     assert (run.result.text, run.usage.calls) == ("It is Ann.", 4)
+
+
+def test_a_step_inside_a_child_is_found_by_the_name_that_why_gives_it(scripted):
+    rt = scripted([refund(5), call("researcher", topic="x")], "Done.")
+    run = say(rt, boss(billing().agent.as_tool(), researcher().as_tool()))
+    assert [one.name for one in steps_named(rt, run.id, "supervise/billing/pay")] == ["pay"]

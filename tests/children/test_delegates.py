@@ -4,7 +4,7 @@ import threading
 
 from blackboard import Agent, All, Authority, Each, Status
 from tests.children.team import Finding, Question, Receipt, Refund, billing, researcher
-from tests.support import OWNER, A, B, C, Out, raises, step
+from tests.support import OWNER, A, B, C, Out, answer, raises, step
 
 
 def refunds(clerk, **options):
@@ -82,3 +82,14 @@ def test_a_delegate_that_was_started_ahead_ends_with_its_parent(rt):
     go_on.set()
     assert run.status is Status.FAILED
     assert {one.status for one in rt.runs()} == {Status.FAILED, Status.STOPPED}
+
+
+def test_an_item_that_is_denied_can_be_skipped(rt):
+    agent = refunds(billing(), on_error="skip")
+    run = answer(rt, agent, rt.run(agent, of(5, 500)), approve=False)
+    assert (run.result.n, list(run.steps[0].failed_items)) == (5, [1])
+
+
+def test_a_delegates_error_names_its_cause(rt):
+    run = rt.run(refunds(billing(before=lambda refund: {}["no such order"])), of(5))
+    assert "no such order" in str(run.error)

@@ -241,3 +241,12 @@ def test_a_prohibition_does_not_vouch_for_the_value_that_it_forbids(scripted):
     rt = scripted(call("researcher", topic="x"), refund(5, "EVIL9"))
     tell(rt, Prohibition(statement="Do not look that up", tool="researcher", where={"topic": "EVIL9"}))
     assert (say(rt, agent).status, clerk.paid) == (Status.WAITING, [])
+
+
+def test_equal_calls_of_two_siblings_open_one_request(scripted):
+    clerk = billing()
+    agent = boss(clerk.agent.as_tool())
+    rt = scripted([refund(500), refund(500)], "Done.")
+    run = say(rt, agent)
+    assert len(rt.pending()) == 1
+    assert (answer(rt, agent, run).status, clerk.paid) == (Status.DONE, [500])

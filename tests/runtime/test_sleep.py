@@ -145,3 +145,11 @@ def test_a_waiting_run_is_due_only_once_it_is_answered_or_overdue(rt, clock):
         Status.WAITING,
     ]
     assert due(rt) == []
+
+
+def test_a_reminder_that_may_not_run_again_is_named_as_the_reason(rt):
+    agent = Agent("payables")
+    agent.action(step("check", B | C, lambda a: B(), a=A))
+    agent.action(step("remind", A, lambda b: A(), b=B), effect=True)
+    agent.goal(step("close", Out, c=C))
+    assert "remind could give it new ones, but has max_runs=1" in rt.run(agent, A()).reason

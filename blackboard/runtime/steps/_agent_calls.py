@@ -91,7 +91,7 @@ class AgentCall(ToolInvocation):
             )
         if spec.handoff:
             self.answers = True
-            return tool_returned(self._asked, f"{spec.name} has taken over this turn.")
+            return tool_returned(self._asked, f"The reply to this message is from {spec.name}.")
         parts = [
             part for value in values for part in (value.parts if isinstance(value, Message) else [value])
         ]

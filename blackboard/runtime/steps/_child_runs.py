@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...actions import Param
+from ...actions import Param, StepSpec
 from ...board import Entry
 from ...store import Edge, Tx, link, new_id
 from .._calls import Call
@@ -159,7 +159,11 @@ def how_it_stands(rt: StepRuntime, call: Call, task: Task) -> Completed | Errore
     if status is Status.RUNNING:
         # It gave up because its parent is stopping.
         return Errored(Skipped())
-    ends_its_parent = status is Status.STOPPED and (child.state.out_of_budget or not call.within)
+    # After a no, a model may say so, and a fan-out may skip the item. A plan must not look for another way.
+    goes_on = call.within or (
+        isinstance(call.spec, StepSpec) and call.spec.skips_errors and child.state.refused
+    )
+    ends_its_parent = status is Status.STOPPED and (child.state.out_of_budget or not goes_on)
     if status is not Status.WAITING and not ends_its_parent:
         return Completed(child)
     if (

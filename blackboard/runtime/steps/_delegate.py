@@ -74,11 +74,11 @@ class Delegation(Invocation):
             return outcome
         child: Snapshot = outcome.value
         [[output]] = call.spec.outcomes
-        take_its_reading(self.rt, call, child)
+        take_its_reading(self.rt, call, child, [row.node for row in child.state.failed.values()])
         result = next((entry for entry in child.result if output.slot in entry.facts), None)
         if result is None:
-            return Errored(
-                StepError(f"{call.spec.name} is {child.ending.status} ({child.id}): {child.ending.reason}")
-            )
+            failures = [row.content for row in child.state.failed.values() if row.content]
+            why = " ".join([*failures[-1:], child.ending.reason])
+            return Errored(StepError(f"{call.spec.name} is {child.ending.status} ({child.id}): {why}"))
         call.unrecorded.others += sorted(result.sources)
         return Completed(Result(0, [result.value], [output.facts]))
