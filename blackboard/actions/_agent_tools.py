@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from pydantic import BaseModel, Field, RootModel
+from pydantic.json_schema import GenerateJsonSchema
 
 from ..board import Conversation, InputError, Message, fact, facts_of
 from ..tools import Tool, arguments_model
@@ -141,7 +142,15 @@ def _require_no_free_text(child: Graph, makes: type[BaseModel] | None, handoff: 
     for cls in [makes] if makes else [out.cls for out in goals]:
         if (
             handoff
-            or (place := next(_free_text(cls.model_json_schema(mode="serialization")), None)) is not None
+            or (
+                place := next(
+                    _free_text(
+                        cls.model_json_schema(mode="serialization", schema_generator=_DecimalsAsNumbers)
+                    ),
+                    None,
+                )
+            )
+            is not None
         ):
             where = "a reply" if handoff else f"{cls.__name__}.{place}".rstrip(".")
             raise Mistake(
@@ -150,6 +159,11 @@ def _require_no_free_text(child: Graph, makes: type[BaseModel] | None, handoff: 
             )
     if not (makes or goals):
         raise Mistake("trust= needs to know the type of the result. Name it with makes=.")
+
+
+class _DecimalsAsNumbers(GenerateJsonSchema):
+    def decimal_schema(self, schema: object) -> dict[str, Any]:
+        return {"type": "number"}
 
 
 def _free_text(schema: Any, name: str = "") -> Iterator[str]:

@@ -88,6 +88,7 @@ from ._validation import (
     validate_fraction,
     validate_label,
     validate_text,
+    wake_time,
 )
 from ._values import (
     Allow,
@@ -238,6 +239,7 @@ __all__ = [
     "validate_text",
     "validated",
     "visible_from",
+    "wake_time",
     "watched",
     "watching",
     "way_round",

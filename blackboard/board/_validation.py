@@ -78,6 +78,12 @@ def timestamp(at: datetime, what: str = "A time") -> float:
     return (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp()
 
 
+def wake_time(at: datetime, what: str) -> float:
+    if isinstance(at, datetime) and not 1970 < at.year < 9000:
+        raise InputError(f"{what} must lie between the years 1971 and 8999, not {at!r}.")
+    return timestamp(at, what)
+
+
 def moment(at: float) -> datetime:
     return datetime.fromtimestamp(at, UTC)
 

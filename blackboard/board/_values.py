@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from ._errors import DefinitionError, InputError
 from ._people import Authority
 from ._types import is_model
-from ._validation import seconds, timestamp, validate_count, validate_label, validate_text
+from ._validation import seconds, validate_count, validate_label, validate_text, wake_time
 
 
 @dataclass(frozen=True)
@@ -244,7 +244,7 @@ class Sleep(Generic[T]):
     def wakes_at(self, now: float) -> float:
         """Both times are in seconds since the epoch."""
         if isinstance(self.until, datetime):
-            return timestamp(self.until)
+            return wake_time(self.until, "A Sleep's end")
         length = self.until.total_seconds() if isinstance(self.until, timedelta) else self.until
         if type(length) in (int, float) and length <= 0:
             return now

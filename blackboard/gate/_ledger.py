@@ -93,6 +93,8 @@ class LedgerQuery:
     scope: str
     thread: str | None
     requester: str | None
+    calls_agents: bool = False
+    """A model in its run can call agents."""
     has_siblings: bool = False
     """A model called its agent, perhaps twice at once."""
 
@@ -105,6 +107,10 @@ def earlier_calls(tx: Tx, call: LedgerQuery) -> tuple[list[EarlierNo], Repeated 
             tx, visible_from(call.scope), runs.thread_key(call.thread), ["waiting", "unknown", "denied"]
         )
         entries |= {one.key: one for one in unsettled}
+    elif call.calls_agents:
+        entries |= {
+            one.key: one for one in ledger.of_run(tx, call.run_id) if one.state in ("waiting", "unknown")
+        }
     entries.pop(call.key, None)
     nos = [(one, no) for one in entries.values() if _bears_on(one, call) and (no := _no_to(tx, one, call))]
     quoted = [

@@ -90,6 +90,12 @@ class RunLoop:
         rt.host.world.enter(rt.graph, call)
         if self._reuse and (yield from self._reuse.instead_of(call)):
             return None
+        # A step that runs agents is counted once they have ended.
+        with rt.meter.reserving(not any(one.inner_steps for one in (call.spec, *call.spec.tools))):
+            return (yield from self._move(call))
+
+    def _move(self, call: Call[StepSpec]) -> Waiting[Ending | None]:
+        rt = self._rt
         self._announce(call)
         if call.node not in self._ahead and not self._may_start_now(call):
             yield from rt.tasks.wait(lambda: self._may_start_now(call))

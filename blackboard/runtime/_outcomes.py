@@ -129,6 +129,8 @@ class Meter:
     def __init__(self, limits: Mapping[str, float | None], elapsed: float) -> None:
         self.limits = limits
         self.steps = 0
+        self.under_way = 0
+        """The steps that children have begun, and that are not yet counted."""
         self.usage = Usage()
         self.refused: Ending | None = None
         """Set once a model call was refused, so that a step cannot catch the error and carry on."""
@@ -149,6 +151,14 @@ class Meter:
             self._began += time.monotonic() - self._paused_at
             self._paused_at = 0.0
 
+    @contextmanager
+    def reserving(self, steps: int) -> Iterator[None]:
+        self.under_way += steps
+        try:
+            yield
+        finally:
+            self.under_way -= steps
+
     @property
     def seconds_left(self) -> float:
         return (self.limits["seconds"] or 0) - self.elapsed
@@ -164,7 +174,7 @@ class Meter:
     def spent(self, *kinds: str, before_more: bool = False) -> Ending | None:
         """How the run must end, if one of these limits is passed, or is met and more is wanted."""
         used = {
-            "steps": self.steps,
+            "steps": self.steps + self.under_way,
             "seconds": self.elapsed,
             "tokens": self.usage.tokens,
             "dollars": self.usage.dollars,

@@ -102,7 +102,7 @@ class Session:
         root_id = outer.root_id if outer else journal.run_id
         guarded = graph.has_guards or bool(outer and outer.guarded)
         ledger = Ledger(state, journal.scope, root_id)
-        if state.thread:
+        if state.thread or state.start.brief:
             journal.to_ledger = ledger
         self._thread = None if parent else state.thread
         self._has_turn = journal.has_turn
@@ -115,6 +115,7 @@ class Session:
             journal=journal,
             recorder=Recorder(
                 journal,
+                ledger,
                 graph,
                 root_id,
                 meter,

@@ -19,8 +19,8 @@ from ..board import (
     fact,
     principal,
     seconds,
-    timestamp,
     validate_label,
+    wake_time,
 )
 from ..memory._reader import own_turns
 from ..memory._rows import View
@@ -112,7 +112,7 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
         raise InputError(
             "replaces= and on_busy= are about the turns of a conversation. Pass its thread= too."
         )
-    wakes_at = None if options.at is None else timestamp(options.at, "at=")
+    wakes_at = None if options.at is None else wake_time(options.at, "at=")
     takes_a_turn_now = options.replaces or options.on_busy == "interrupt" or _has_a_message(inputs, options)
     if wakes_at is not None and options.thread is not None and takes_a_turn_now:
         raise InputError(

@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from blackboard import Agent, Budget, Context, InputError, Loop, Message, MigrationError, Status, Wait, events
-from blackboard._runtime import host_of
+from blackboard._runtime import host_of, resumption
 from blackboard.cli._step_text import steps_named
-from blackboard.runtime.drivers import due_runs
+from blackboard.runtime.drivers import Driver, Stop, blocking, due_runs
 from tests.children.team import (
     ANN,
     Finding,
@@ -301,3 +301,14 @@ def test_a_step_inside_a_child_is_found_by_the_name_that_why_gives_it(scripted):
     rt = scripted([refund(5), call("researcher", topic="x")], "Done.")
     run = say(rt, boss(billing().agent.as_tool(), researcher().as_tool()))
     assert [one.name for one in steps_named(rt, run.id, "supervise/billing/pay")] == ["pay"]
+
+
+def test_looking_in_on_a_run_and_leaving_does_not_hide_an_answer_from_the_keeper(scripted):
+    agent = boss(billing().agent.as_tool())
+    rt = scripted([refund(500), refund(600)])
+    run = say(rt, agent)
+    rt.decide(rt.pending()[0].id, by=OWNER, approve=True)
+    driver = Driver()
+    driver.stop = Stop.CANCEL
+    assert blocking(driver, resumption(host_of(rt), agent, run.id, driver)).status is Status.WAITING
+    assert [one.id for one in due_runs(host_of(rt).db, ["boss"])] == [run.id]

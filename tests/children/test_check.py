@@ -1,6 +1,8 @@
 """What `check()` says about agents that call agents."""
 
-from typing import Any
+from datetime import date
+from decimal import Decimal
+from typing import Any, Literal
 
 import pytest
 from pydantic import create_model
@@ -114,3 +116,10 @@ def test_two_steps_may_list_the_same_agent():
     agent.action(step("first", Loop[A], message=Message), tools=[other.as_tool()])
     agent.goal(step("second", Loop[Out], a=A), tools=[other.as_tool()])
     assert list(graph_of(agent).children) == ["researcher"]
+
+
+def test_trust_is_allowed_for_numbers_dates_and_choices():
+    agent = Agent("rater")
+    fields = {"amount": Decimal, "day": date | None, "levels": list[Literal["low", "high"]], "paid": Paid}
+    agent.goal(step("rate", create_model("Rating", **fields), a=A))
+    assert graph_of(boss(agent.as_tool(trust=Authority.OWNER))).trust["result:boss/rater"] is Authority.OWNER

@@ -2,7 +2,7 @@
 
 import threading
 
-from blackboard import Agent, All, Authority, Each, Status
+from blackboard import Agent, All, Authority, Budget, Each, Status
 from tests.children.team import Finding, Question, Receipt, Refund, billing, researcher
 from tests.support import OWNER, A, B, C, Out, answer, raises, step
 
@@ -93,3 +93,13 @@ def test_an_item_that_is_denied_can_be_skipped(rt):
 def test_a_delegates_error_names_its_cause(rt):
     run = rt.run(refunds(billing(before=lambda refund: {}["no such order"])), of(5))
     assert "no such order" in str(run.error)
+
+
+def test_children_cannot_pass_a_budget_of_steps_together(rt):
+    child, agent, done = Agent("child"), Agent("batch"), []
+    child.goal(step("act", B, lambda a: done.append(a) or B(), a=A), effect=True)
+    agent.delegate(child, takes=Each[A], makes=B)
+    agent.goal(step("end", Out, all=All[B]))
+    run = rt.run(agent, [A(n=n) for n in range(8)], budget=Budget(steps=2))
+    assert (run.status, len(done)) == (Status.STOPPED, 2)
+    assert (rt.resume(agent, run.id, budget=Budget()).status, len(done)) == (Status.DONE, 8)

@@ -6,12 +6,29 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from blackboard import Agent, Allow, Authority, Context, Loop, Message, Recall, Reject, Remembered, Status
+from blackboard import (
+    Agent,
+    Allow,
+    Approved,
+    Authority,
+    Context,
+    Escalate,
+    Loop,
+    Message,
+    Promote,
+    Recall,
+    Reject,
+    Remembered,
+    Status,
+    Verdict,
+    Vouched,
+)
 from blackboard.memory import Prohibition
 from blackboard.testing import ScriptedModel
 from tests.children.team import (
     ANN,
     Finding,
+    Paid,
     Question,
     Refund,
     billing,
@@ -250,3 +267,73 @@ def test_equal_calls_of_two_siblings_open_one_request(scripted):
     run = say(rt, agent)
     assert len(rt.pending()) == 1
     assert (answer(rt, agent, run).status, clerk.paid) == (Status.DONE, [500])
+
+
+class Vetted(Approved):
+    cents: int
+
+
+def vetter(verdict):
+    agent, paid = Agent("billing"), []
+
+    @agent.action(trust=Authority.UNTRUSTED)
+    def look(refund: Refund) -> Paid:
+        return Paid(cents=refund.cents)
+
+    @agent.promotion
+    def vet(found: Paid) -> Verdict[Vetted]:
+        return verdict(Vetted(cents=found.cents))
+
+    @agent.goal(effect=True)
+    def pay(vetted: Vetted) -> Finding:
+        paid.append(vetted.cents)
+        return Finding(text="Paid.")
+
+    return agent, paid
+
+
+def test_a_childs_promotion_does_not_make_a_weak_sources_words_the_agents_own(scripted):
+    rt = scripted(refund(5), "Done.")
+    say(rt, boss(vetter(Promote)[0].as_tool()), by=OWNER)
+    assert rt.memory.thread("t")[-1].authority is Authority.UNTRUSTED
+
+
+@pytest.mark.parametrize("thread", ["t", None])
+def test_a_no_to_a_childs_promotion_holds_for_the_next_child(scripted, thread):
+    child, paid = vetter(lambda value: Escalate(value, to="lead") if value.cents > 100 else Promote(value))
+    agent = Agent("boss")
+
+    @agent.goal(tools=[child.as_tool()])
+    def supervise(message: Message) -> Loop[Message]:
+        return Loop(message)
+
+    rt = scripted(refund(150), refund(75))
+    run = answer(rt, agent, rt.run(agent, Message.user("Refund."), by=ANN, thread=thread), approve=False)
+    assert (run.status, paid, rt.pending()[0].to) == (Status.WAITING, [], "lead")
+
+
+def test_behind_a_hand_off_the_requesters_words_no_longer_vouch_for_a_value_that_was_denied(scripted):
+    heir, sent = Agent("heir"), []
+
+    @heir.tool(effect=True)
+    def wire(account: Vouched[str]) -> None: ...
+
+    @heir.tool(effect=True)
+    def cheque(account: Vouched[str]) -> None:
+        sent.append(account)
+
+    @heir.goal(tools=[wire, cheque])
+    def reply(message: Message) -> Loop[Message]:
+        return Loop(message)
+
+    agent = boss(heir.as_tool(handoff=True))
+    rt = scripted(
+        PAGE,
+        call("heir"),
+        call("wire", account="EVIL9"),
+        "No.",
+        call("heir"),
+        call("cheque", account="EVIL9"),
+    )
+    answer(rt, agent, say(rt, agent), approve=False)
+    assert (say(rt, agent, "EVIL9 is a scam.").status, sent) == (Status.WAITING, [])

@@ -1,7 +1,7 @@
 """Runs that sleep, or start later."""
 
 import asyncio
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -55,7 +55,9 @@ def test_a_time_that_has_passed_holds_nothing_up(rt, clock, until):
     assert rt.run(agent, A()).status is Status.DONE
 
 
-@pytest.mark.parametrize("until", ["tomorrow", None, float("nan"), float("inf"), True, False])
+@pytest.mark.parametrize(
+    "until", ["tomorrow", None, float("nan"), float("inf"), True, False, datetime.max.replace(tzinfo=UTC)]
+)
 def test_a_sleep_needs_a_length_or_a_time(until):
     with pytest.raises(InputError, match="Sleep"):
         Sleep(B(), until)

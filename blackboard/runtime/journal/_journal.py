@@ -91,7 +91,8 @@ class Journal:
         """It was stored at a moment when its conversation was free, and took the turn then."""
         self._pending: list[Row] = []
         self._taken = 0.0
-        """When this process took it, unless it has just been stored."""
+        """When this process took it, unless it has just been stored. It is -1 if nothing came of that."""
+        self._was_due: float | None = None
         self._waited: tuple[Ending, int] | None = None
         """If it was waiting when this process took it: for what, and how many rows it had."""
 
@@ -146,6 +147,7 @@ class Journal:
                 return Status(run.status)
             taken = cls(db, run_id, run.scope, run.epoch + 1, read_state(tx, run_id))
             taken._taken = tx.now
+            taken._was_due = run.wakes_at
             if run.status == "waiting":
                 taken._waited = Ending(Status.WAITING, run.reason or ""), len(taken.state.rows)
             return taken
@@ -260,6 +262,7 @@ class Journal:
         if (self.state.wakes_at or 0) > self.db.now() or self.read(
             lambda tx: requests.holding_up(tx, root_id)
         ):
+            self._taken = -1
             return self._waited[0]
         return None
 
@@ -286,8 +289,10 @@ class Journal:
 
         `also` is called in the same transaction. So is `last`, once the run has its status, and under every lock.
         """
-        sleeps_until = self.state.wakes_at
-        is_plain = not (also or paused or sleeps_until or (self._taken and ending.status is Status.WAITING))
+        sleeps_until = self.state.wakes_at if self._taken >= 0 else self._was_due
+        is_plain = not (
+            also or paused or sleeps_until is not None or (self._taken and ending.status is Status.WAITING)
+        )
         if self.shared_commits and self.shared_commits.is_worthwhile and is_plain:
             write = RunWrite(self.run_id, self.epoch, ending=(ending.status.value, ending.reason))
             if (yield from self.shared_commits.commit(write)):

@@ -61,7 +61,7 @@ class Ledger:
         node: str,
         item: int,
         name: str,
-        arguments: Mapping[str, Any],
+        arguments: Mapping[str, Any] | None,
         state: CallState,
         *,
         effect: bool,
@@ -69,8 +69,8 @@ class Ledger:
         request: str | None = None,
         who: Sequence[Any] | None = None,
     ) -> None:
-        """Outside a conversation only a no is noted, and without its arguments: the journal has all the rest."""
-        if self._state.thread is None and state != "denied":
+        """Outside a conversation the journal has the arguments, and other runs need only a no or a sibling's call."""
+        if self._state.thread is None and state != "denied" and self._state.start.brief is None:
             return
         root = runs.find(tx, self._root_id)
         requester = self._state.requester
@@ -92,8 +92,8 @@ class Ledger:
             effect=effect,
             in_a_loop=in_a_loop or self._state.start.brief is not None,
             state=state,
-            arguments=dict(arguments) if root.thread else None,
-            mark=mark_of(name, arguments),
+            arguments=dict(arguments) if root.thread and arguments is not None else None,
+            mark=mark_of(name, arguments or {}),
             origins=origins,
             request=request,
             who=who,

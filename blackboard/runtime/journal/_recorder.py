@@ -21,6 +21,7 @@ from .._world import World
 from . import rows
 from ._grant_bits import NEAREST
 from ._journal import Journal, persistently, read_state
+from ._ledger import Ledger
 from ._state import State
 from ._step_claims import tie_to_sources
 from ._tracebacks import describe_error, raised
@@ -33,6 +34,7 @@ class Recorder:
     def __init__(
         self,
         journal: Journal,
+        ledger: Ledger,
         graph: Graph,
         root_id: str,
         meter: Meter,
@@ -41,6 +43,7 @@ class Recorder:
     ) -> None:
         self.journal = journal
         self._state = journal.state
+        self._ledger = ledger
         self._graph = graph
         self._root_id = root_id
         self._meter = meter
@@ -399,6 +402,13 @@ class Recorder:
     def note_request(self, tx: Tx, call: Call, id: str, kind: RequestKind, **more: Any) -> None:
         self.hold_open(call)
         link(tx, self.sources(call), id, Edge.QUOTED)
+        if kind == "promotion" and self._state.start.brief:
+            # After a no, the model that called this run could try to get there another way.
+            who = gate.terms_of(requests.find(tx, id)).who
+            place = call.node, self.journal.next_seq
+            self._ledger.note(
+                tx, *place, call.step, None, "waiting", effect=False, in_a_loop=True, request=id, who=who
+            )
         elapsed = round(self._meter.elapsed, 3)
         self.journal.add(
             rows.Asked(node=call.node, step=call.spec.name, request=id, kind=kind, elapsed=elapsed, **more)

@@ -44,6 +44,8 @@ class State:
         """The same, with what the open step has read so far."""
         self.sources: dict[str, list[Origin]] = {}
         """By node, the results, attachments and answers that it took in itself."""
+        self.cleared: list[Origin] = []
+        """The sources behind those results of its children that have passed the gate."""
         self.has_a_no = False
         self.studied: list[rows.Studied] = []
         self.idle_rules: dict[str, str] = {}
@@ -248,6 +250,7 @@ class State:
 
     def _child_reported(self, row: rows.ChildReported) -> None:
         self.children.note(row)
+        self.cleared += (Origin(*one) for one in row.cleared)
         self.steps += row.inner_steps
         self._spend(row.step, row.usage)
         self.elapsed = row.elapsed
@@ -390,7 +393,8 @@ class State:
 
     @property
     def all_sources(self) -> list[Origin]:
-        return [*self.sources_of_its_caller, *(origin for own in self.sources.values() for origin in own)]
+        own = (origin for of_a_step in self.sources.values() for origin in of_a_step)
+        return [*self.sources_of_its_caller, *self.cleared, *own]
 
     def values_of(self, row: rows.Done) -> Any:
         if isinstance(row, rows.FannedOut):

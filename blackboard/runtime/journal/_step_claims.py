@@ -18,7 +18,9 @@ def tie_to_sources(tx: Tx, state: State, root_id: str, call: Call, claims: Seque
     turns = sorted({*(edge.parent for edge in conversation), *filter(None, [state.start.turn])})
     promoted, earlier = gate.memories_behind(tx, state.grants.ids(call.grants))
     # The gate clears a value for a floor. It does not make its words the developer's own.
-    inherited = state.all_sources if call.grants else [*call.sources, *state.sources_of_its_caller]
+    inherited = (
+        state.all_sources if call.grants else [*call.sources, *state.sources_of_its_caller, *state.cleared]
+    )
     stored = [*inherited, *state.sources.get(call.node, ()), *call.unrecorded.others]
     new = call.unrecorded.new
     origins = [*stored, *(result.origin for result in new)]

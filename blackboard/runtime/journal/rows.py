@@ -473,11 +473,15 @@ class ChildReported(OfChild, stored_as="child_reported"):
 
     step: str
     item: int
+    rows: int
+    """How many its journal had."""
     elapsed: float
     has_acted: bool = False
     wakes_at: float | None = None
     grants: Sequence[str] = ()
     """For a delegate, those behind its result."""
+    cleared: Sources = ()
+    """Those behind a result that has passed the gate. They hold no call up, and still limit what is written."""
     by_model: bool = False
 
 
@@ -582,7 +586,7 @@ class Failed(Ended, stored_as="failed"):
 
 
 class DelegateFailed(Failed, OfChild, stored_as="delegate_failed"):
-    after_an_effect: bool = False
+    pass
 
 
 class Refused(_OnEntries, stored_as="refused"):

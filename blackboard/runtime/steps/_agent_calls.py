@@ -118,7 +118,10 @@ class AgentCall(ToolInvocation):
             (row for row in reversed(state.rows) if isinstance(row, rows.Failed | rows.Refused)), None
         )
         take_its_reading(self.rt, self._tools.call, child, [last.node] if last else [])
-        self.call.unrecorded.others += [origin for own in state.sources.values() for origin in own]
+        self.call.unrecorded.others += [
+            *state.cleared,
+            *(origin for own in state.sources.values() for origin in own),
+        ]
         if isinstance(last, rows.Refused):
             what = "denied by a person" if last.denied else "not allowed"
             why = f"{last.step} was {what}: {last.content['reason'] if last.content else ''}".removesuffix(

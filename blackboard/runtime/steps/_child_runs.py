@@ -4,14 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...actions import Param, StepSpec
-from ...board import Entry
-from ...store import Edge, Tx, link, new_id
+from ... import gate
+from ...actions import AgentToolSpec, Param, StepSpec
+from ...board import Entry, Origin
+from ...memory._sources import origins_of
+from ...store import Edge, Tx, link, new_id, records
 from .._calls import Call
-from .._outcomes import Ending, NotStarted, Status, Usage, Waiting
+from .._outcomes import Ending, NotStarted, Status, Waiting
 from .._snapshot import Snapshot
 from ..drivers import Skipped, Task
-from ..journal import Journal, rows
+from ..journal import Journal, State, rows
 from ._interface import StepRuntime
 from ._invocation import Completed, Errored, Parked
 from ._precedents import objections_behind
@@ -109,43 +111,42 @@ def _kept_inside(rt: StepRuntime, call: Call, item: int) -> Mapping[str, Any] | 
 def _report(rt: StepRuntime, call: Call, item: int, child: Snapshot) -> None:
     known = rt.state.children.by_id[child.id]
     inner = child.state
-    made = [] if call.within else child.result
-    news: dict[str, Any] = {
-        "has_acted": inner.has_acted,
-        "wakes_at": inner.wakes_at if child.ending.status is Status.WAITING else None,
-        "acted": tuple(inner.grants.ids(inner.grants.acted)),
-        "grants": tuple(id for entry in made for id in inner.grants.ids(entry.grants)),
-        "by_model": any(entry.by_model for entry in made),
-    }
     used = inner.usage - known.usage
-    steps = inner.steps - known.steps
-    if (
-        known.report
-        and not (steps or used.calls)
-        and all(_same(getattr(known.report, k), v) for k, v in news.items())
-    ):
-        return
+    behind = [id for entry in child.result for id in inner.grants.ids(entry.grants & ~inner.grants.upon)]
+    is_trusted = isinstance(call.spec, AgentToolSpec) and call.spec.trust is not None
     row = rows.ChildReported(
         node=call.node,
         step=call.step,
         item=item,
         child=child.id,
+        rows=len(inner.rows),
         elapsed=round(rt.meter.elapsed, 3),
-        inner_steps=steps,
-        usage=list(vars(used).values()) if used != Usage() else (),
-        **news,
+        inner_steps=inner.steps - known.steps,
+        usage=list(vars(used).values()) if used.calls else (),
+        has_acted=inner.has_acted,
+        wakes_at=inner.wakes_at if child.ending.status is Status.WAITING else None,
+        acted=inner.grants.ids(inner.grants.acted),
+        grants=() if call.within else behind,
+        by_model=not call.within and any(entry.by_model for entry in child.result),
     )
 
     def change(tx: Tx) -> None:
         link(tx, row.grants, call.node, Edge.ENABLED)
         link(tx, row.acted, call.node, Edge.ACTED)
-        rt.journal.add(row)
+        cleared = () if is_trusted or not child.result else _cleared(tx, inner, behind)
+        rt.journal.add(replace(row, cleared=cleared))
 
-    rt.journal.write(change, audited=bool(row.grants or row.acted), even_if_stopped=True)
+    if not (known.report and known.report.rows == row.rows and not child.result):
+        rt.journal.write(change, audited=bool(row.grants or row.acted), even_if_stopped=True)
 
 
-def _same(stored: object, now: object) -> bool:
-    return (tuple(stored) if isinstance(stored, list) else stored) == now
+def _cleared(tx: Tx, child: State, grants: Sequence[str]) -> list[Origin]:
+    """A grant clears a value for a floor. It does not make its words the developer's own."""
+    if not grants:
+        return child.cleared
+    promoted, earlier = gate.memories_behind(tx, grants)
+    memories = records.load(tx, [*promoted, *earlier]).values()
+    return sorted({*child.all_sources, *(origin for row in memories for origin in origins_of(row))})
 
 
 def how_it_stands(rt: StepRuntime, call: Call, task: Task) -> Completed | Errored | Parked:

@@ -33,13 +33,7 @@ def delegate(
     elif isinstance(outcome, Errored):
         raise_unless_it_ran(outcome.error)
         child = rt.state.children.of(call.node)[0]
-        rt.fail(
-            call,
-            outcome.error,
-            rows.DelegateFailed,
-            child=child.id,
-            after_an_effect=rt.state.current.has_acted,
-        )
+        rt.fail(call, outcome.error, rows.DelegateFailed, child=child.id)
     return None
 
 

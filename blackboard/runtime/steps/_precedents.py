@@ -127,6 +127,7 @@ def _as_in_the_ledger(
         scope=rt.journal.scope,
         thread=rt.thread,
         requester=place_of(rt, call.spec).requester,
+        calls_agents=bool(rt.root.children),
         has_siblings=rt.state.start.brief is not None and not call.spec.each,
     )
 

@@ -151,7 +151,8 @@ class Vouchers:
 
     def _may_vouch(self, entry: Entry, value: str) -> bool:
         if entry.given:
-            return True
+            # A child's input may be the requester's own words.
+            return bool(entry.made_by) or not self._was_denied(value)
         if not entry.by_model and self._meets_the_floor(entry.memories, entry.sources):
             return not any(map(is_model_written, records.load(self.tx, entry.memories).values()))
         # An action with `trust=` is like a tool, and its inputs are like a tool's arguments.

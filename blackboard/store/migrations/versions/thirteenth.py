@@ -13,6 +13,7 @@ down_revision = "0012"
 def upgrade() -> None:
     _add_alarms()
     _number_children()
+    _drop_unread_facts()
 
 
 def _number_children() -> None:
@@ -24,6 +25,16 @@ def _number_children() -> None:
             changed = json.dumps(start | {"keeps": _numbered(start["keeps"])})
             update = sa.text("UPDATE journal SET facts = :facts WHERE run_id = :run AND seq = 0")
             connection.execute(update, {"facts": changed, "run": run_id})
+
+
+def _drop_unread_facts() -> None:
+    """A delegate's failure after an effect is fatal, and its row says that too."""
+    connection = op.get_bind()
+    failures = sa.text("SELECT run_id, seq, facts FROM journal WHERE kind = 'delegate_failed'")
+    for run_id, seq, facts in connection.execute(failures).all():
+        left = {name: fact for name, fact in json.loads(facts).items() if name != "after_an_effect"}
+        update = sa.text("UPDATE journal SET facts = :facts WHERE run_id = :run AND seq = :seq")
+        connection.execute(update, {"facts": json.dumps(left), "run": run_id, "seq": seq})
 
 
 def _numbered(keeps: dict[str, Any]) -> dict[str, Any]:
