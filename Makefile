@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := console,embeddings,mcp,otel,postgres,temporal
+EXTRAS := ag-ui,console,embeddings,langchain,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo assistant coding incident support research console docs test lint smoke soak mutate bench bench-authority bench-backtest bench-chat bench-children bench-learning bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
+.PHONY: demo assistant coding incident support research console docs test lint smoke soak mutate bench bench-adapters bench-authority bench-backtest bench-chat bench-children bench-learning bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -48,7 +48,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.overhead
 
-bench-chat bench-load: .venv/.bench
+bench-adapters bench-chat bench-load: .venv/.bench
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 bench-authority: .venv/.examples

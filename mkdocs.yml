@@ -37,6 +37,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - existing-agents.md
   - recipes.md
   - Writing agents: [agents.md, promotions.md, tools.md, sources.md, rules.md, chat.md, learning.md, teams.md, patterns.md, models.md, events.md, promise.md]
   - Memory:

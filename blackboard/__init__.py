@@ -56,10 +56,13 @@ if _TYPE_CHECKING:
     from .history import Run
     from .models import Model
     from .runtime._outcomes import Budget, Status
+    from .runtime.hosted import Ruling, Turn
 else:
     # These bring in the database layer, which defining an agent does not need.
     _LAZY = {
         "Budget": "runtime._outcomes",
+        "Ruling": "runtime.hosted",
+        "Turn": "runtime.hosted",
         "Model": "models",
         "Request": "gate",
         "Run": "history",
@@ -117,12 +120,14 @@ __all__ = [
     "Reject",
     "Remembered",
     "Request",
+    "Ruling",
     "Run",
     "Runtime",
     "Sleep",
     "Status",
     "StepError",
     "StoreError",
+    "Turn",
     "Verdict",
     "Vouched",
     "Wait",

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,8 +11,9 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 from pydantic import BaseModel
 
 from . import gate
-from .actions import Agent
+from .actions import Agent, hosted_graph
 from .board import (
+    DEFAULT_SCOPE,
     Authority,
     Clock,
     InputError,
@@ -76,7 +77,8 @@ from .runtime.drivers import (
     stop_for,
     streaming,
 )
-from .runtime.journal import wind_up_stopped_runs
+from .runtime.hosted import Turn, begin_turn, take_up_turn
+from .runtime.journal import read_state, wind_up_stopped_runs
 from .store import (
     EVERYWHERE,
     UNFINISHED,
@@ -371,6 +373,43 @@ class Runtime(HasPool):
         """`stream_resume`, for `async for`."""
         driver = self._host.async_driver()
         return awaiting_events(driver, resumption(self._host, agent, run_id, driver), stop_for(on_cancel))
+
+    def turn(
+        self,
+        agent: Agent,
+        *inputs: str | Input,
+        by: Principal | None = None,
+        scope: str = DEFAULT_SCOPE,
+        thread: str | None = None,
+        read_only: Collection[str] = (),
+        enforce: bool = True,
+        run_id: str | None = None,
+    ) -> Turn:
+        """Put the gate in a loop of your own: record a message, learn from it, and rule on the calls that follow.
+
+        Args:
+            agent: It declares tools, guards, promotions and `learn=`, and needs no goal.
+            inputs: What the requester said, as a string or a `Message`, and any values that guards take.
+            by: Who said it.
+            scope: As for `run`.
+            thread: The conversation. All its earlier turns count as read.
+            read_only: The names of tools that change nothing, and that the agent does not declare.
+            enforce: If False, every call is allowed, and what the gate would have ruled is recorded.
+            run_id: Takes up that turn, as after a wait or a crash, and begins none.
+
+        Returns:
+            The turn.
+
+        Raises:
+            InputError: An option cannot be used, or `run_id` is no turn of this agent and this requester.
+        """
+        graph = hosted_graph(self._host.graph(agent))
+        options = Options(scope=scope, by=by, thread=thread, enforced=enforce)
+        if run_id is None:
+            return begin_turn(Turn, self._host, graph, inputs, options, read_only)
+        if inputs:
+            raise InputError("run_id= takes up a turn that has its message. Drop one of the two.")
+        return take_up_turn(Turn, self._host, graph, run_id, options, read_only)
 
     async def keep(
         self, agents: Sequence[Agent], *, slots: int = 64, until: asyncio.Event | None = None
@@ -804,6 +843,10 @@ class Runtime(HasPool):
             run = runs.find(tx, run_id)
             if run.parent:
                 raise InputError(f"{run_id} is a step of {run.parent}. Export that run.")
+            if read_state(tx, run_id).start.hosted:
+                raise InputError(
+                    f"Another framework drove {run_id}, so it cannot be replayed. Export another run."
+                )
             recording = recording_of(tx, self._host, run)
         if recording is None:
             raise InputError(f"Some of the content of {run_id} was erased or purged. Export another run.")
@@ -890,6 +933,7 @@ class Runtime(HasPool):
         return [driver for driver in drivers if driver.interrupts() < 2]
 
     astart = twin(start)
+    aturn = twin(turn)
     apending = twin(pending)
     arequest = twin(request)
     adecide = twin(decide)

@@ -7,6 +7,7 @@ from ._checker import checked_graph
 from ._drawings import dot, layout, mermaid, notebook
 from ._graph import EFFECT_FLOOR, PLAN_FLOOR, Graph
 from ._guard_trials import STAND_IN, around_guard
+from ._hosted import TURN, HostTool, TurnSpec, host_tool_spec, hosted_graph
 from ._parameters import Function, Kind, Output, Param, is_set
 from ._spec import (
     ActionSpec,
@@ -32,6 +33,7 @@ __all__ = [
     "PLAN_FLOOR",
     "SKIPS_A_PERSON",
     "STAND_IN",
+    "TURN",
     "ActionSpec",
     "Agent",
     "AgentToolSpec",
@@ -40,6 +42,7 @@ __all__ = [
     "Graph",
     "GuardSpec",
     "Guardable",
+    "HostTool",
     "Kind",
     "Output",
     "Param",
@@ -49,6 +52,7 @@ __all__ = [
     "Spec",
     "StepSpec",
     "ToolSpec",
+    "TurnSpec",
     "_advice",
     "all_params",
     "around_guard",
@@ -57,6 +61,8 @@ __all__ = [
     "dot",
     "granted_params",
     "graph_of",
+    "host_tool_spec",
+    "hosted_graph",
     "is_set",
     "layout",
     "marker",

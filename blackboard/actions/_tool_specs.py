@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_origin
 
 from pydantic import PydanticUserError
 
@@ -48,6 +48,7 @@ def read_tool_signature(name: str, declaration: Declaration, mistakes: list[str]
         params = tuple(Param(key, Kind.ARGUMENT, Any) for key in tool.schema.get("properties", ()))
         return Function(function, name, params, tool.is_async), tool
     body = Reader(function, declaration.namespace, mistakes).read(is_argument=lambda name, plain: plain)
+    body = replace(body, params=tuple(param for param in body.params if not _is_a_hosts_context(param.cls)))
     try:
         parameters = arguments_model(
             name, {p.name: (p.cls, p.default) for p in body.params if p.kind is Kind.ARGUMENT}
@@ -69,6 +70,16 @@ def read_tool_signature(name: str, declaration: Declaration, mistakes: list[str]
         if param.kind in (Kind.ADVICE, Kind.RECALL):
             _check_advice(param, declaration.options)
     return body, tool
+
+
+def _is_a_hosts_context(hint: Any) -> bool:
+    """Another framework supplies these to a function that is its tool too."""
+    cls = get_origin(hint) or hint
+    home = getattr(cls, "__module__", "").partition(".")[0]
+    return (home, getattr(cls, "__name__", "")) in (
+        ("pydantic_ai", "RunContext"),
+        ("langgraph", "ToolRuntime"),
+    )
 
 
 def _check_advice(param: Param, options: Mapping[str, Any]) -> None:

@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from pydantic import (
     BaseModel,
@@ -117,6 +117,10 @@ class Image(Attachment):
 
     __stored_name__ = "blackboard:Image"
 
+    if TYPE_CHECKING:
+        # A type checker would otherwise make one from the fields, which takes no positional argument.
+        __init__ = Attachment.__init__
+
     @classmethod
     def _type_of(cls, data: bytes, stated: str) -> str:
         if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
@@ -137,6 +141,9 @@ class File(Attachment):
     """
 
     __stored_name__ = "blackboard:File"
+
+    if TYPE_CHECKING:
+        __init__ = Attachment.__init__
 
     @classmethod
     def _from_text(cls, text: str) -> bytes:

@@ -13,6 +13,7 @@ import typer
 from .._runtime import Runtime, host_of
 from ..actions import Agent, graph_of
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError, Message, NotFound, Record, printable
+from ..events import RunStarted
 from ..gate import Request
 from ..history import Run
 from ..hosting._agents import load_agent
@@ -163,10 +164,13 @@ class _Conversation:
     def _show(self, events: Generator[Event, None, None]) -> Run[Any]:
         self._streamed = ""
         lifts: Sequence[str] = ()
+        children: set[str] = set()
         with closing(events):
             for event in events:
                 match event:
-                    case Token() if not event.aside:
+                    case RunStarted() if event.parent:
+                        children.add(event.run_id)
+                    case Token() if not (event.aside and event.run_id in children):
                         print(
                             printable(f"{'' if self._in_a_line else f'{self._agent.name}> '}{event.text}"),
                             end="",

@@ -103,6 +103,12 @@ def backtest(
             f"Verdicts: {found.total:,} in all, {len(found.changed):,} changed{altered}, {found.skipped:,} skipped."
         ]
         lines += [f"  {n:,} skipped since {reason}" for reason, n in found.skipped_because.items()]
+        if found.unenforced:
+            lines.append(
+                f"NOT ENFORCED: {len(found.unenforced):,} went ahead that the gate would have stopped."
+            )
+        for one in found.unenforced:
+            lines.append(f"  {one.run_id} {one.step}: would have been {one.before}: {one.reason_before}")
         shell.show(None, "\n".join(lines))
     raise typer.Exit(1 if fail_on_change and different else 0)
 

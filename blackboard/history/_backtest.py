@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..actions import Graph, PromotionSpec
+from ..actions import Graph, PromotionSpec, hosted_graph
 from ..gate import Who
 from ..memory._policies import Progress
 from ..runtime._host import Host
@@ -51,6 +51,8 @@ def _runs(host: Host, agent: str, scope: str | None, since: float | None) -> Ite
 def _go_through(scene: Scene) -> None:
     with scene.host.db.read() as tx:
         whole = read_state(tx, scene.run_id)
+    if whole.start.hosted:
+        scene = replace(scene, graph=hosted_graph(scene.graph), root=hosted_graph(scene.graph))
     # It may have been pruned since it was listed.
     span_of = {id(row): span for span in (spans(whole) if whole.rows else ()) for row, _ in span.timed}
     judged: set[tuple[str, str | int | None]] = set()

@@ -8,7 +8,18 @@ from functools import partial
 from typing import Any
 
 from .. import gate
-from ..actions import ActionSpec, GuardSpec, Kind, Param, Spec, ToolSpec, is_set, rules_for
+from ..actions import (
+    ActionSpec,
+    GuardSpec,
+    HostTool,
+    Kind,
+    Param,
+    Spec,
+    ToolSpec,
+    host_tool_spec,
+    is_set,
+    rules_for,
+)
 from ..board import Entry, Escalate, MigrationError, Reject, moment
 from ..gate import Ask, GuardVerdict, Precedents, ProposedCall, Ruling, Source, ThreadCalls, Who
 from ..memory._rows import origin_of
@@ -29,13 +40,16 @@ from ..runtime.steps import (
     in_full,
     marks_in,
     place_in,
+    reply_with,
 )
 from ..store import Tx, grants, records, requests
 from ..tools import BadArguments, as_json
 from ._recording import calls_elsewhere
 from ._scene import ERASED, Backtested, Change, Scene, Skip, skip, why_skipped
 
-Proposed = rows.CallAllowed | rows.CallAsked | rows.CallRefused | rows.Began | rows.ToolResult
+Proposed = (
+    rows.CallAllowed | rows.CallAsked | rows.CallRefused | rows.CallUnenforced | rows.Began | rows.ToolResult
+)
 """The first row about a call. It is one of the last two if the call did not come to the gate then."""
 _OUTCOMES: dict[str, Backtested] = {"allowed": "granted", "rejected": "rejected", "escalated": "escalated"}
 
@@ -44,9 +58,11 @@ def judge_again(scene: Scene, span: Span, row: Proposed, at: float) -> None:
     name = row.step if isinstance(row, rows.Began) else row.tool
     step = scene.graph.specs.get(span.step)
     spec = next((one for one in (step, *step.tools) if one.name == name), None) if step else None
+    if spec is None and scene.state.start.hosted:
+        spec = host_tool_spec(HostTool(name, reply_with(scene.state, row.item).read_only))
     if not isinstance(row, rows.AtTheGate):
         has_a_gate_now = spec and (
-            spec.guards or _confirmation_for(span, spec) or _has_weak_sources(scene, span, spec)
+            spec.guards or _confirmation_for(span, spec) or _has_weak_sources(scene, span, spec, row.item)
         )
         if not has_a_gate_now or (isinstance(row, rows.ToolResult) and not row.ran):
             return
@@ -65,6 +81,8 @@ def judge_again(scene: Scene, span: Span, row: Proposed, at: float) -> None:
         scene.root_id, name, before, _OUTCOMES[ruling.outcome], was, reason, None, as_json(given), moment(at)
     )
     scene.note(change, altered=bool(altered))
+    if isinstance(row, rows.CallUnenforced):
+        scene.found.unenforced.append(change)
     asks = [ask.who for ask in ruling.asks if not ask.forced]
     if (ruling.outcome == "rejected" and before != "rejected") or (asks and (before == "granted" or altered)):
         scene.object_to(span, asks[0] if asks else None)
@@ -95,6 +113,8 @@ def _then(scene: Scene, row: Proposed) -> tuple[Backtested, str]:
         match row:
             case rows.CallRefused():
                 return "rejected", row.content["reason"] if row.content else ""
+            case rows.CallUnenforced():
+                return row.would_be, row.content["reason"] if row.content else ""
             case rows.CallAsked():
                 return "escalated", requests.find(tx, row.request).content.get("reason", "")
             case rows.CallAllowed():
@@ -113,7 +133,7 @@ def _arguments(scene: Scene, span: Span, spec: Spec, row: Proposed, item: int) -
         entries = {fact: _kept(entry) for fact, entry in span.inputs.items() if not fact.startswith("after:")}
         call = call_on(spec, span.node, entries, 0)
         return action_arguments(call, scene.graph.classes, None if item == rows.WHOLE_LIST else item).values
-    reply = next(one for one in reversed(scene.state.current.transcript) if isinstance(one, rows.Replied))
+    reply = reply_with(scene.state, item)
     if reply.content is None:
         raise Skip(ERASED)
     written = Turn.from_json(reply.content).calls[item - reply.first_item].arguments
@@ -154,7 +174,7 @@ def _proposed(
     precedents = replace(Precedents.from_json(recorded), marked=())
     if spec.floor is None or (spec.each and spec.confirm and row.item != rows.WHOLE_LIST):
         return ProposedCall(spec.name, {}, precedents=precedents)
-    behind = _behind(scene, span, spec)
+    behind = _behind(scene, span, spec, row.item)
     with scene.host.db.read() as tx:
         weak = gate.under(spec.floor, _sources(tx, scene, behind))
         if isinstance(row, rows.AtTheGate) and row.weakest is not None and row.weakest < 0:
@@ -181,12 +201,12 @@ def _proposed(
     return ProposedCall(spec.name, {}, (), spec.floor, spec.ask, weak, precedents)
 
 
-def _behind(scene: Scene, span: Span, spec: Spec) -> Behind:
+def _behind(scene: Scene, span: Span, spec: Spec, item: int) -> Behind:
     current = scene.state.current
     call = call_on(scene.graph.specs[span.step], span.node, dict(span.inputs), 0)
     call.read = {**current.row.read, **current.read}
     if isinstance(spec, ToolSpec):
-        return in_full(behind_a_tool_call(scene.state, call), scene.graph, scene.state)
+        return in_full(behind_a_tool_call(scene.state, call, item), scene.graph, scene.state)
     counted = {param.key for param in spec.advice if not param.allow_advice}
     behind = in_full(behind_a_step(call), scene.graph, scene.state)
     return replace(
@@ -204,11 +224,11 @@ def _sources(tx: Tx, scene: Scene, behind: Behind) -> list[Source]:
     return gate.sources_of_a_call(tx, (), origins, scene.state.requester, scene.root.trust)
 
 
-def _has_weak_sources(scene: Scene, span: Span, spec: Spec) -> bool:
+def _has_weak_sources(scene: Scene, span: Span, spec: Spec, item: int) -> bool:
     if spec.floor is None:
         return False
     with scene.host.db.read() as tx, suppress(Skip):
-        return bool(gate.under(spec.floor, _sources(tx, scene, _behind(scene, span, spec))))
+        return bool(gate.under(spec.floor, _sources(tx, scene, _behind(scene, span, spec, item))))
     return False
 
 

@@ -77,6 +77,8 @@ def _line(state: State, row: rows.Row) -> str | None:
             return f"{row.step} went on from where it had got to in {run_of(row.origin)}"
         case rows.ChildStarted():
             return f"{row.step} started {row.child}{'' if row.tool == row.step else f', a run of {row.tool}'}"
+        case rows.CallUnenforced():
+            return f"{row.tool} {unenforced(row)}"
         case rows.Woke():
             return "it woke"
         case rows.Rebudgeted():
@@ -92,6 +94,7 @@ def _line(state: State, row: rows.Row) -> str | None:
             rows.Started()
             | rows.OutOfBudget()
             | rows.Confirmed()
+            | rows.Heard()
             | rows.ChildReported()
             | rows.Consulted()
             | rows.Input()
@@ -110,6 +113,11 @@ def _line(state: State, row: rows.Row) -> str | None:
             return None
         case _:
             assert_never(row)
+
+
+def unenforced(row: rows.CallUnenforced) -> str:
+    reason = row.content["reason"] if row.content else _GONE
+    return f"NOT ENFORCED: it went ahead, and would have been {row.would_be}: {reason}".removesuffix(": ")
 
 
 def cause(state: State) -> str | None:

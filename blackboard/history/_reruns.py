@@ -38,6 +38,11 @@ def own_run(tx: Tx, graph: Graph, run_id: str, verb: str) -> StoredRun:
         raise InputError(f"{run_id} is a step of {stored.parent}. {verb} that run.")
     if stored.agent != graph.name:
         raise InputError(f"{run_id} is a run of {stored.agent!r}, not of {graph.name!r}. Pass that agent.")
+    if journal.facts_at(tx, run_id, 0).get("hosted"):
+        raise InputError(
+            f"Another framework drives {run_id}, so there is nothing to {verb.lower()} here. "
+            "Resume that framework's run, or take the turn up with rt.turn(agent, run_id=...)."
+        )
     return stored
 
 

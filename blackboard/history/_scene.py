@@ -58,6 +58,7 @@ class Backtest:
         changed: Those whose outcome differs, oldest run first.
         altered: Those with the same outcome, but another value, role or quorum.
         skipped_because: How many were skipped for each reason.
+        unenforced: The calls that went ahead under `enforce=False`, and that the gate would have stopped then.
     """
 
     total: int = 0
@@ -65,6 +66,7 @@ class Backtest:
     changed: list[Change] = field(default_factory=list)
     altered: list[Change] = field(default_factory=list)
     skipped_because: Counter[str] = field(default_factory=Counter)
+    unenforced: list[Change] = field(default_factory=list)
 
 
 class Skip(Exception):

@@ -11,6 +11,7 @@ from ..memory._overview import as_they_stand
 from ..memory._reader import said_before
 from ..runtime.journal import Span, State, read_state, rows, spans
 from ..store import RESULT, Tx, grants, records, requests, runs, with_children
+from ._explanation import unenforced
 
 _SHOWN = 500
 
@@ -199,6 +200,10 @@ class _Reasons:
                     self._note_verdict(row, at)
                 elif isinstance(row, rows.CallAllowed | rows.CallRefused) and not _is_the_steps_own_no(row):
                     yield self._call(row, at)
+                elif isinstance(row, rows.CallUnenforced):
+                    yield StepReason(
+                        f"{self._prefix}{row.step}/{row.tool}", unenforced(row), moment(at), (), (), ()
+                    )
             if span.end is None and not span.dropped:
                 yield from map(self._waiting, self._still_asked(span))
             for child in () if span.dropped else span.children.values():

@@ -43,6 +43,11 @@ def read_history(tx: Tx, place: Place, limit: int | None) -> Reading:
     return _read(tx, place, latest_cut(tx, place), limit, Where(live_at=tx.now), None)
 
 
+def behind_a_thread(tx: Tx, place: Place) -> list[StoredRecord]:
+    """The few records that stand for the whole conversation, whatever has been summarised."""
+    return frontier(rows_since(tx, place, {}, Where(live_at=tx.now), MOST_RECORDS), place.scope)
+
+
 def read_again(tx: Tx, place: Place, reading: Mapping[str, Any]) -> Reading:
     """As it was, apart from what has since been erased or pruned."""
     cut = records.load(tx, [reading["cut"]]).get(reading["cut"]) if "cut" in reading else None

@@ -27,7 +27,7 @@ from ..board import (
 )
 from ..store import RESULT, Database, Edge, HasPool, Tx, Where, audit, link, records, runs, twin
 from ..store.records import Order, StoredRecord
-from ._history import Place, read_history
+from ._history import Place, behind_a_thread, read_history
 from ._kinds import Preference
 from ._recall_tools import memory_tools
 from ._rivals import key_states, ranked_against_rivals, with_agreement
@@ -253,6 +253,12 @@ def _noted(tx: Tx, view: View, found: list[Record], how: str, **facts: Any) -> l
     if view.step:
         link(tx, ids, view.step, Edge.ADVISED)
     return found
+
+
+def read_whole_thread(tx: Tx, view: View, thread: str) -> None:
+    """For a model whose history another framework keeps."""
+    behind = behind_a_thread(tx, Place(view.scope, thread, view.run_id or "", None, view.asker))
+    _noted(tx, view, [record_of(row, tx.now) for row in behind], "hosted thread")
 
 
 def checked_limit(limit: int) -> int:

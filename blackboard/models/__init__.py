@@ -9,7 +9,7 @@ from ._reconsider import is_kept
 from ._roles import Model, Models
 from ._tool_results import ToolError, brings_words, tool_failed, tool_raised, tool_returned
 from ._tool_rounds import TooManyRounds, converse
-from ._turns import Steps, carry_out, carry_out_async
+from ._turns import Slow, Steps, carry_out, carry_out_async
 from ._watch import Exchange, Watch
 from ._window import Cut, HistoryCut, shortened, summary_turn, without_attachments
 from ._wire import History, OnToken, Prompt, Recalled, Reply, ToolCall, Turn, in_brief
@@ -29,6 +29,7 @@ __all__ = [
     "Recalled",
     "Rejected",
     "Reply",
+    "Slow",
     "Steps",
     "TooManyRounds",
     "ToolCall",

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from .. import gate
-from ..actions import Agent, Graph, graph_of
+from ..actions import Agent, Graph, HostTool, graph_of, hosted_graph
 from ..board import (
     AlreadyDecided,
     Approved,
@@ -28,7 +28,7 @@ from ..board import (
     validate_text,
     validated,
 )
-from ..store import EVERYWHERE, requests, runs
+from ..store import EVERYWHERE, journal, requests, runs
 from ..store.requests import StoredRequest
 from ._call_corrections import corrected_call
 from ._host import Host
@@ -120,6 +120,8 @@ def asked_in(host: Host, id: str, agent: Agent | None = None) -> tuple[StoredReq
 def _graph_that_asks(host: Host, asked: StoredRequest, agent: Agent | None) -> Graph | None:
     with host.db.read() as tx:
         graph = graph_of(agent) if agent else host.graphs.get(runs.find(tx, asked.run_id).agent)
+        if graph and journal.facts_at(tx, asked.run_id, 0).get("hosted"):
+            return hosted_graph(graph, (HostTool(asked.step, read_only=False),))
     return graph and (graph.delegate_named(gate.terms_of(asked).agent) or graph)
 
 

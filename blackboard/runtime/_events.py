@@ -118,7 +118,8 @@ class Token(Event):
     Attributes:
         step: The step that asked.
         text: The piece. For structured output it is a piece of the JSON.
-        aside: It is from an agent that was called as a tool, and so is no part of the reply to the requester.
+        aside: It is no part of the reply in a conversation: it is from an agent that was called as a tool, or a
+            step has asked something for its own use.
     """
 
     step: str

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from .. import gate
-from ..actions import ActionSpec, DelegateSpec, Kind, PromotionSpec, SetSpec, StepSpec
+from ..actions import ActionSpec, DelegateSpec, Kind, PromotionSpec, SetSpec, StepSpec, TurnSpec
 from ..board import Record, StepError, stored_name, with_subclasses
 from ..memory._reader import by_id
 from ..planner import GaveUp
@@ -20,13 +20,25 @@ from ._plans import Broken, may_disappoint
 from ._sleep import wake_if_due
 from .drivers import Skipped, Task
 from .journal import rows
-from .steps import Delegation, Reuse, StepRuntime, act, apply_pins, delegate, gather_step, promote, start
+from .steps import (
+    Delegation,
+    Reuse,
+    StepRuntime,
+    act,
+    apply_pins,
+    delegate,
+    gather_step,
+    open_turn,
+    promote,
+    start,
+)
 
 _MOVES: dict[type[StepSpec], Callable[..., Waiting[Ending | None]]] = {
     ActionSpec: act,
     DelegateSpec: delegate,
     PromotionSpec: promote,
     SetSpec: gather_step,
+    TurnSpec: open_turn,
 }
 """Each makes one move on a step of its kind, and returns an `Ending` if the run must wait."""
 

@@ -18,7 +18,11 @@ def outline(graph: Graph) -> KnownAgent:
             tools[spec.name] = sorted({*tools.get(spec.name, ()), *argument_names(spec)})
     return KnownAgent(
         tools=tools,
-        kinds=[kind for spec in graph.gated_calls.values() for kind in _kinds(graph, spec)],
+        kinds=[
+            kind
+            for spec in dict.fromkeys([*graph.gated_calls.values(), *graph.tools])
+            for kind in _kinds(graph, spec)
+        ],
         reads=[stored_name(cls) for cls in graph.classes.values() if issubclass(cls, Remembered)],
     )
 

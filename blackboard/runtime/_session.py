@@ -13,7 +13,7 @@ from ..store import UNFINISHED, Tx, Unreachable, runs
 from ..store.runs import StoredRun
 from ._compatibility import check_fit
 from ._episodes import write_episode
-from ._events import Event, Learned, RunEnded, RunStarted, StepEnded, Token
+from ._events import Event, Learned, RunEnded, RunStarted, StepEnded
 from ._host import Host
 from ._learning import Learning
 from ._loop import RunLoop
@@ -105,7 +105,7 @@ class Session:
         if state.thread or state.start.brief:
             journal.to_ledger = ledger
         self._thread = None if parent else state.thread
-        self._has_turn = journal.has_turn
+        self._has_turn = journal.has_turn or state.start.hosted
         self._adopted: dict[str, Driver] = {}
         self.rt: StepRuntime = StepRuntime(
             host=host,
@@ -175,6 +175,15 @@ class Session:
                 yield
         if ending is None:
             return (yield from resume(self.host, self.graph, run_id, self.driver, self.parent))
+        return self._report(ending)
+
+    def end(self, ending: Ending) -> Waiting[Snapshot]:
+        """For a turn that a host has driven."""
+        return self._report((yield from self._finish(ending)))
+
+    def _report(self, ending: Ending) -> Snapshot:
+        journal = self.journal
+        run_id = journal.run_id
         may_have_stopped_itself = ending.status is Status.WAITING and self.rt.learning.has_forgotten
         if ending.status is Status.STOPPED or may_have_stopped_itself:
             run = load_snapshot(self.host.db, run_id, self.graph)
@@ -325,8 +334,6 @@ class Session:
             listener(event)
 
     def _tell_listeners(self, event: Event) -> list[object]:
-        if isinstance(event, Token) and self.journal.state.start.own_thread:
-            event = replace(event, aside=True)
         return _tell([*self.host.listeners, *self.driver.listeners], event)
 
     def _watch(self, step: str, fatal: bool = True) -> Report:

@@ -34,7 +34,7 @@ from ._replacing import messages_of, take_back_turn
 from ._sleep import sleeping
 from ._turn_taking import is_within_a_turn
 from .drivers import Driver
-from .journal import Journal, admit_messages, interrupt, is_free, rows
+from .journal import HOSTED, Journal, admit_messages, interrupt, is_free, rows
 
 OnBusy = Literal["queue", "interrupt"]
 
@@ -52,6 +52,8 @@ class Options:
     on_busy: OnBusy = "queue"
     replaces: str | None = None
     at: datetime | None = None
+    hosted: bool = False
+    enforced: bool = True
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,8 @@ def _checked(host: Host, graph: Graph, inputs: Sequence[Any], options: Options) 
             episode=options.episode,
             has_model=bool(host.world.models(None).roles),
             wakes_at=wakes_at,
+            hosted=options.hosted,
+            enforced=options.enforced,
             content=private,
         ),
         given,
@@ -203,7 +207,8 @@ def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journa
         link(tx, [person(new.by.name)], new.id, Edge.QUOTED)
     thread = new.options.thread
     has_turn = bool(new.by and thread and _make_way(tx, scope, thread, new.by, new.options) and held)
-    is_nested = bool(thread and is_within_a_turn(scope, thread) and held)
+    # A host puts its own turns in order.
+    is_nested = new.options.hosted or bool(thread and is_within_a_turn(scope, thread) and held)
     if thread and has_turn:
         admit_messages(tx, scope, thread, None)
     if new.by and thread and new.said:
@@ -219,7 +224,9 @@ def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journa
         [spoken] = input_rows(graph, [Conversation(turns=[turn.text for turn in said])], {})
         first.append(replace(spoken, from_thread=True))
     columns = new.columns | runs.next_in_thread(tx, thread)
-    if new.started.wakes_at is not None:
+    if new.options.hosted:
+        columns |= {"kept": False, "holder": HOSTED, "turn_state": "speaking" if thread else None}
+    elif new.started.wakes_at is not None:
         asleep = sleeping(new.started)
         columns |= {"status": asleep.status.value, "reason": asleep.reason, "wakes_at": new.started.wakes_at}
     elif thread and not is_nested:

@@ -54,6 +54,12 @@ def words_at(tx: Tx, run_id: str, seq: int) -> Any:
     return json.loads(tx.run(_CONTENT, run=run_id, at=seq).scalar() or "null")
 
 
+def facts_at(tx: Tx, run_id: str, seq: int) -> dict[str, Any]:
+    query = select(journal.c.facts).where(journal.c.run_id == run_id, journal.c.seq == seq)
+    facts: dict[str, Any] = json.loads(tx.run(query).scalar() or "{}")
+    return facts
+
+
 def of_kinds(tx: Tx, run_ids: Collection[str], kinds: Sequence[str]) -> list[StoredRow]:
     """In no order, with references in place of their attachments."""
     return [StoredRow(*row) for row in tx.among(_OF_KINDS, run_ids, kinds=list(kinds))]

@@ -171,6 +171,12 @@ def take(tx: Tx, run: StoredRun, **lease: Any) -> bool:
     return bool(tx.run(_TAKE, **seen, epoch=run.epoch + 1, **lease).rowcount)
 
 
+def take_over(tx: Tx, id: str, holder: str) -> StoredRun:
+    """Begin a new epoch, whoever has the run."""
+    tx.run(runs.update().where(R.id == id, R.status != "done").values(epoch=R.epoch + 1, holder=holder))
+    return find(tx, id)
+
+
 def renew(tx: Tx, id: str, fence: int, until: float) -> Renewal | None:
     """Locks the row until the transaction ends. None if another process has taken the run."""
     row = tx.one(_RENEW, run=id, fence=fence, leased_until=until, updated=tx.now)

@@ -87,6 +87,10 @@ class Driver:
     def wake_at(self, when: float) -> None:
         alarms.set(self, when, self.wake)
 
+    def rest(self) -> None:
+        """Nothing is to wake it but new work, so it can be dropped if none comes."""
+        alarms.clear(self)
+
     def claim_turn(self) -> tuple[Pool, Job] | None:
         """The next turn, for the caller to pass on. None if one is under way, which is then followed by another."""
         with self._lock:

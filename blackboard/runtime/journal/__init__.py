@@ -1,7 +1,7 @@
 """A run's rows, the state that they fold into, and the transactions that write them."""
 
 from . import _journal, _recorder, _step_claims, _thread, rows
-from ._holders import LEASE_SECONDS, is_held
+from ._holders import HOSTED, LEASE_SECONDS, is_held
 from ._journal import Fenced, Journal, SharedCommits, persistently, read_state
 from ._ledger import Ledger, mark_of
 from ._line import admit_messages, ahead_of, has_left, interrupt, is_free, leave_line, take_turn
@@ -20,6 +20,7 @@ from ._unknown_outcomes import (
 )
 
 __all__ = [
+    "HOSTED",
     "LEASE_SECONDS",
     "Effect",
     "Fenced",

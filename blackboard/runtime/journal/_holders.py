@@ -12,6 +12,8 @@ from ...store import Database
 from ...store.runs import StoredRun
 
 LEASE_SECONDS = 30.0
+HOSTED = "host"
+"""The holder of a turn that another framework drives."""
 
 
 def lease(db: Database) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from ...board import StoreError, backoff
 from ...store import EVERYWHERE, UNFINISHED, Database, Tx, Unreachable, batches, journal, requests, runs
 from ...store.batches import Batches, RunWrite
 from .._outcomes import Ending, Halted, Status, Waiting
-from ._holders import LEASE_SECONDS, is_held, lease
+from ._holders import HOSTED, LEASE_SECONDS, is_held, lease
 from ._state import State
 from .rows import Began, Row, decode, encode
 
@@ -151,6 +151,18 @@ class Journal:
             if run.status == "waiting":
                 taken._waited = Ending(Status.WAITING, run.reason or ""), len(taken.state.rows)
             return taken
+
+    @classmethod
+    def take_over(cls, db: Database, run_id: str) -> "Journal":
+        """For a host's turn, which has no lease. Whoever took it before is fenced off, and can take it back."""
+        with db.write(None) as tx:
+            run = runs.take_over(tx, run_id, HOSTED)
+            taken = cls(db, run_id, run.scope, run.epoch, read_state(tx, run_id))
+        if run.status == "waiting":
+            taken._waited = Ending(Status.WAITING, run.reason or ""), len(taken.state.rows)
+        if run.status == "stopped":
+            taken.stopped = Ending(Status.STOPPED, run.reason or "")
+        return taken
 
     def read(self, query: Callable[[Tx], T]) -> T:
         def attempt() -> T:
@@ -324,7 +336,9 @@ class Journal:
 
     def _renew(self, tx: Tx) -> bool:
         """True if this process has already given the run up."""
-        renewal = runs.renew(tx, self.run_id, self.epoch, time.time() + LEASE_SECONDS)
+        renewal = runs.renew(
+            tx, self.run_id, self.epoch, 0 if self.state.start.hosted else time.time() + LEASE_SECONDS
+        )
         if renewal is None:
             raise Fenced
         if renewal.status == "stopped":

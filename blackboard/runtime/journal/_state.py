@@ -46,6 +46,7 @@ class State:
         """By node, the results, attachments and answers that it took in itself."""
         self.cleared: list[Origin] = []
         """The sources behind those results of its children that have passed the gate."""
+        self.unenforced = 0
         self.has_a_no = False
         self.studied: list[rows.Studied] = []
         self.idle_rules: dict[str, str] = {}
@@ -170,9 +171,18 @@ class State:
                 self.ending = Ending(Status.FAILED, row.text) if row.fatal else self.ending
             case rows.IdleRule():
                 self.idle_rules[row.rule] = row.why
+            case rows.CallUnenforced():
+                self.unenforced += 1
             case rows.CallRefused():
                 self.has_a_no |= row.denied
-            case rows.Unremembered() | rows.CallAllowed() | rows.Raised() | rows.Carried() | rows.Consulted():
+            case (
+                rows.Unremembered()
+                | rows.Heard()
+                | rows.CallAllowed()
+                | rows.Raised()
+                | rows.Carried()
+                | rows.Consulted()
+            ):
                 pass
             case rows.Failed():
                 self._failed(row)

@@ -49,7 +49,7 @@ def end_stretch(
     unfinished = unfinished if unfinished and not stretch.reply else Unfinished()
     if (said := "".join(unfinished.pieces)).strip():
         stretch = replace(stretch, reply=Message.assistant(said), cut_off=True)
-    if stretch != Stretch() or (state.start.turn and not run.told):
+    if stretch != Stretch() or state.start.hosted or (state.start.turn and not run.told):
         id = _add(tx, run, thread, stretch, [state, *filter(_is_heard, states[1:])], unfinished)
         asked = [note["about"] for note in stretch.notes if note["about"] == note.get("request")]
         quoted = {row.node for rows_of_one in news for row in rows_of_one if row.node}

@@ -76,6 +76,10 @@ class Started(_Base, stored_as="start"):
     """If a model called this run, or one that it is a step of: the records that it had `read`, and its `sources`."""
     own_thread: str | None = None
     """For such a run that was not handed the conversation: the name of an empty one, which it reads instead."""
+    hosted: bool = False
+    """Another framework calls its model and runs its tools."""
+    enforced: bool = True
+    """If not, the gate only records what it would have ruled."""
     handed_over: bool = False
     """Its reply is its caller's."""
     wakes_at: float | None = None
@@ -250,6 +254,10 @@ class Replied(_Base, stored_as="reply"):
 
     first_item: int
     calls: int
+    saw: int | None = None
+    """For a host's call: how many rows the journal had when its model made it."""
+    read_only: bool = False
+    """The host says so of a tool that the agent does not declare."""
 
 
 class TranscriptCut(_Base, stored_as="cut"):
@@ -298,6 +306,8 @@ class ToolResult(_AboutCall, stored_as="tool_result"):
     """It is a string that stands in the tool's own code."""
     answers: bool = False
     """It was a hand-off, and the result of its run ends the loop."""
+    is_json: bool = False
+    """A host's tool returned data, and not a string."""
     kept_effect: bool = False
     """It was performed in an earlier run, whose loop this one continues."""
 
@@ -313,6 +323,13 @@ class Consulted(_Base, stored_as="consulted"):
 
     step: str
     sources: Sources = ()
+
+
+class Heard(_Base, stored_as="heard"):
+    """What a host's model has read from memory. Its content has digests of the history that it accounts for."""
+
+    step: str
+    read: Read = _NONE
 
 
 class IdleRule(_Base, stored_as="idle_rule"):
@@ -361,6 +378,12 @@ class CallRefused(AtTheGate, stored_as="call_refused"):
     denied: bool
     withdrawn: bool = False
     """The gate allowed it, and its model took it back."""
+
+
+class CallUnenforced(AtTheGate, stored_as="call_unenforced"):
+    """It went ahead, though the gate would have stopped it. Its content has the reason and the arguments."""
+
+    would_be: Literal["rejected", "escalated"]
 
 
 class Member(OnCandidate, stored_as="member"):
@@ -626,7 +649,9 @@ Row: TypeAlias = (
     | ChildStarted
     | ChildReported
     | Consulted
+    | Heard
     | IdleRule
+    | CallUnenforced
     | CallAsked
     | CallAllowed
     | CallRefused

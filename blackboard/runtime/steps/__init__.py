@@ -8,6 +8,7 @@ from ._delegate import Delegation, delegate
 from ._effect_calls import calls_of_run, graph_for
 from ._functions import start
 from ._guard_runs import argument_for_a_guard
+from ._hosted_calls import HostedCall, open_turn
 from ._interface import StepRuntime
 from ._invocation import Behind, behind_a_step, in_full
 from ._precedents import place_in
@@ -15,13 +16,14 @@ from ._promotion import promote
 from ._reuse import Reuse
 from ._review import judge_again
 from ._sets import gather_step
-from ._tool_calls import behind_a_tool_call
+from ._tool_calls import behind_a_tool_call, correction_note, reply_with
 from ._tool_loop import critique_text
 from ._vouchers import Vouchers, marks_in
 
 __all__ = [
     "Behind",
     "Delegation",
+    "HostedCall",
     "Reuse",
     "StepRuntime",
     "Vouchers",
@@ -36,6 +38,7 @@ __all__ = [
     "behind_a_tool_call",
     "calls_of_run",
     "confirmation_for",
+    "correction_note",
     "critique_text",
     "delegate",
     "gather_step",
@@ -44,7 +47,9 @@ __all__ = [
     "in_full",
     "judge_again",
     "marks_in",
+    "open_turn",
     "place_in",
     "promote",
+    "reply_with",
     "start",
 ]

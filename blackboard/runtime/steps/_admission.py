@@ -212,6 +212,9 @@ class _Admission:
         dossier = dossier_on(self._rt, tx, self._invocation, self._own)
         ruling = self._ruling(dossier.call, answers)
         record = CallRecord(self._rt, tx, self._invocation, self._own, dossier, ruling)
+        if not self._rt.state.start.enforced and ruling.outcome != "allowed":
+            record.unenforced()
+            return None
         if ruling.outcome == "rejected":
             record.refusal(self._asked, next((answer.request for answer in answers if answer.no), None))
             self._own.reason_sources.others += rules_quoted(tx, ruling.reasons)
@@ -221,7 +224,7 @@ class _Admission:
         if ruling.outcome == "escalated" and self._may_have_happened:
             # To ask whether it may run would hide that it may have run already.
             return Barred("it would take a new yes")
-        if ruling.outcome == "allowed" and not self._may_have_happened:
+        if ruling.outcome == "allowed" and self._rt.state.start.enforced and not self._may_have_happened:
             if reason := self._invocation.withdrawal():
                 self._take_back_the_rest(tx, replace(ruling, asks=(), rests_on=()), answers, ())
                 record.withdrawal(reason)

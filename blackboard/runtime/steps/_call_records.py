@@ -52,6 +52,15 @@ class CallRecord:
         words = {"reason": self.ruling.reason, "arguments": self.found.arguments.data}
         rt.journal.add(rows.CallRefused(**self._facts(words), denied=no is not None))
 
+    def unenforced(self) -> None:
+        """The gate would stop it, and is only watching."""
+        call = self.invocation.call
+        link(self.tx, [*self.found.grants, *self._quoted], call.node, Edge.QUOTED)
+        words = {"reason": self.ruling.reason, "arguments": self.found.arguments.data}
+        would_be: Any = self.ruling.outcome
+        self.rt.journal.add(rows.CallUnenforced(**self._facts(words), would_be=would_be))
+        self.rt.recorder.record_start(self.tx, call, self.invocation.item, self.found.arguments.data)
+
     def withdrawal(self, reason: str) -> None:
         """The gate would allow it, and its model has taken it back."""
         self._note("refused")

@@ -32,6 +32,7 @@ from ...models import Exchange, HistoryCut, ModelCaller, Turn
 from ...store import Edge, Tx, link, records
 from ...tools import Tool, as_json
 from .._calls import Call, idempotency_key
+from .._events import Token
 from .._model_events import Reporting
 from .._outcomes import Usage
 from ..drivers import Attempt
@@ -205,7 +206,9 @@ class StepWatch(Reporting):
             self._require_wanted()
         if self._is_the_reply:
             self._rt.unfinished.pieces.append(text)
-        super().token(text)
+        rt = self._rt
+        is_aside = bool(rt.state.start.own_thread or (rt.thread and not self._is_the_reply))
+        rt.emit_from_step(Token(rt.run_id, self._call.step, text, is_aside))
 
     def retrying(self, reason: str, seconds: float) -> None:
         self._require_wanted()

@@ -37,10 +37,18 @@ from ._toolbox import LoopTools
 _LOST_RESULT = "It was performed, but its result was lost. A person has confirmed that."
 
 
-def behind_a_tool_call(state: State, step: Call) -> Behind:
+def reply_with(state: State, item: int) -> rows.Replied:
+    """The one that made that call."""
+    replies = (row for row in reversed(state.current.transcript) if isinstance(row, rows.Replied))
+    return next(row for row in replies if row.first_item <= item)
+
+
+def behind_a_tool_call(state: State, step: Call, item: int) -> Behind:
     """All that the model had read when it asked. The results of the same round came too late for that."""
     current = state.current
-    asked = next(row for row in reversed(current.transcript) if isinstance(row, rows.Replied))
+    asked = reply_with(state, item)
+    if asked.saw is not None:
+        return _seen_by_a_host(state.rows[: asked.saw], step)
     same_round = (
         current.results.get(item) for item in range(asked.first_item, asked.first_item + asked.calls)
     )
@@ -50,8 +58,19 @@ def behind_a_tool_call(state: State, step: Call) -> Behind:
     return replace(inherited, results=[*inherited.results, *own])
 
 
+def _seen_by_a_host(seen: Sequence[rows.Row], step: Call) -> Behind:
+    own = [row for row in seen if isinstance(row, rows.Heard | rows.Consulted | rows.ToolResult)]
+    read = {id for row in own for id in getattr(row, "read", ())}
+    results = [Origin(*one) for row in own for one in getattr(row, "sources", ())]
+    return Behind(read, [*step.sources, *results], list(step.entries.values()))
+
+
+def correction_note(changes: Mapping[str, Any]) -> str:
+    return f"The person who approved this call changed its arguments: {to_json(changes)}."
+
+
 def _told_of(changes: Mapping[str, Any], result: Turn) -> Turn:
-    note = f"The person who approved this call changed its arguments: {to_json(changes)}."
+    note = correction_note(changes)
     if result.text.startswith(note):
         # A replay is given the result as it was recorded.
         return result
@@ -61,6 +80,7 @@ def _told_of(changes: Mapping[str, Any], result: Turn) -> Turn:
 class ToolInvocation(Invocation):
     answers = False
     """Whether the call has made the loop's answer."""
+    is_json = False
 
     def __init__(self, tools: LoopTools, item: int, asked: ToolCall) -> None:
         self._tools = tools
@@ -109,7 +129,7 @@ class ToolInvocation(Invocation):
         return tool_arguments(self.call, self._written or {}, self.rt.graph.classes)
 
     def behind(self) -> Behind:
-        return behind_a_tool_call(self.rt.state, self._tools.call)
+        return behind_a_tool_call(self.rt.state, self._tools.call, self.item)
 
     def correctable(self) -> list[str]:
         return (
@@ -159,8 +179,7 @@ class ToolInvocation(Invocation):
         claims = self._claims(outcome)
         self._note_sources(outcome, result, bool(claims))
         constant = isinstance(outcome, Completed) and result.text in self.call.spec.constants
-        if self._changes:
-            result = _told_of(self._changes, result)
+        result = self._with_correction(result)
         started = isinstance(outcome, Completed | Errored)
         row = rows.ToolResult(
             node=step.node,
@@ -171,6 +190,7 @@ class ToolInvocation(Invocation):
             failed=result.failed,
             constant=constant and not self._changes,
             answers=self.answers,
+            is_json=self.is_json,
             grants=[entry.grant for entry in self.call.entries.values() if entry.grant and started],
             read=newly_read(step),
             content=result.to_json(),
@@ -195,6 +215,9 @@ class ToolInvocation(Invocation):
             )
         )
         return True
+
+    def _with_correction(self, result: Turn) -> Turn:
+        return _told_of(self._changes, result) if self._changes else result
 
     def _note_sources(self, outcome: Outcome, result: Turn, remembers: bool) -> None:
         call = self.call

@@ -1,0 +1,256 @@
+"""The gate, as a capability of a pydantic-ai agent."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import CallToolsNode, RunContext, exceptions, messages
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.run import AgentRunResult
+from pydantic_ai.tools import DeferredToolRequests, ToolDefinition
+
+from .._runtime import Runtime, host_of
+from ..actions import Agent
+from ..board import NotPerformed
+from ..runtime.hosted import AdaptedTurn, Bridge, Ruling, Turn, Who
+from ..runtime.hosted._adapted import as_words
+
+__all__ = ["Gate"]
+
+_STAMP = "blackboard"
+_SETTING = "add DeferredToolRequests to its output_type"
+_DID_NOTHING = (
+    exceptions.ToolRetryError,
+    exceptions.ToolFailedError,
+    exceptions.ModelRetry,
+    exceptions.ToolFailed,
+)
+
+
+class Gate(AbstractCapability[Any]):
+    """Puts each tool call of a pydantic-ai agent before the gate: `Agent(model, capabilities=[Gate(...)])`.
+
+    A call that needs a person ends the run with `DeferredToolRequests`, whose metadata has the `request`'s id. Only
+    `rt.decide` or the console approves it. To resume the run merely proposes the call again.
+
+    Args:
+        rt: The runtime that holds the memory, the rules and the requests.
+        agent: It declares tools, guards, promotions and `learn=`.
+        who: Given the `RunContext`, it returns the requester, the scope and the thread.
+        read_only: The tools that change nothing. Any other that `agent` does not declare counts as an effect.
+        enforce: If False, nothing is blocked, and what the gate would have ruled is recorded.
+        recall: Given the `Turn`, it returns text for the instructions, such as `render(turn.memory.search(...))`.
+    """
+
+    def __init__(
+        self,
+        rt: Runtime,
+        agent: Agent,
+        *,
+        who: Callable[[RunContext[Any]], Who],
+        read_only: Collection[str] = (),
+        enforce: bool = True,
+        recall: Callable[[Turn], str] | None = None,
+    ) -> None:
+        host = host_of(rt)
+        self._bridge = Bridge(host, host.graph(agent), who, read_only, enforce, recall)
+        self._turn: AdaptedTurn | None = None
+        self._allowed: dict[str, tuple[AdaptedTurn, str, Ruling]] = {}
+        self._has_asked = False
+        self._has_deferred = False
+        self._can_pause = True
+        self._output_tools: set[str] = set()
+
+    @property
+    def turn(self) -> Turn:
+        """Inside a tool: the turn that called it."""
+        return self._bridge.current.get()
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Innermost, so that it sees the prompt and the arguments as every other capability has left them."""
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> "Gate":
+        return copy(self)
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
+        self._allowed = {}
+        with self._bridge.watched():
+            result: AgentRunResult[Any] = await handler()
+        if self._turn:
+            await asyncio.wrap_future(self._turn.told(self._notices(ctx, result.new_messages())))
+            if not isinstance(result.output, DeferredToolRequests):
+                await asyncio.wrap_future(self._turn.ended(as_words(result.output)))
+        return result
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        offered = request_context.model_request_parameters
+        self._output_tools |= {tool.name for tool in offered.output_tools}
+        turn = await self._turn_for_a_request(ctx, offered.function_tools)
+        if turn.instructions is None:
+            await asyncio.to_thread(self._bridge.instructions, turn)
+        history = request_context.messages
+        await asyncio.wrap_future(turn.shown(_pieces(history), self._notices(ctx, history)))
+        if turn.instructions:
+            parts = [
+                *(offered.instruction_parts or ()),
+                messages.InstructionPart(turn.instructions, dynamic=True),
+            ]
+            request_context.model_request_parameters = replace(offered, instruction_parts=parts)
+        return request_context
+
+    async def _turn_for_a_request(self, ctx: RunContext[Any], tools: Sequence[ToolDefinition]) -> AdaptedTurn:
+        """A run that brings a new prompt is a new turn. Any other goes on with the turn of the last reply."""
+        replies = [n for n, one in enumerate(ctx.messages) if isinstance(one, messages.ModelResponse)]
+        since = ctx.messages[replies[-1] + 1 :] if replies else ctx.messages
+        prompts = [part for one in since for part in one.parts if isinstance(part, messages.UserPromptPart)]
+        stamp = (ctx.messages[replies[-1]].metadata or {}).get(_STAMP) if replies else None
+        is_resumed = (
+            ctx.prompt is None
+            and stamp
+            and any(isinstance(part, messages.ToolReturnPart) for one in since for part in one.parts)
+        )
+        if self._has_asked:
+            assert self._turn
+        elif is_resumed and stamp:
+            self._turn = await self._take_up(ctx, stamp)
+        else:
+            said = _listed(ctx.prompt if ctx.prompt is not None else prompts[-1].content if prompts else [])
+            offered = {tool.name: tool.parameters_json_schema.get("properties", ()) for tool in tools}
+            texts = [one for one in said if isinstance(one, str)]
+            self._turn = await asyncio.to_thread(self._bridge.begin, ctx, texts, offered)
+        self._has_asked = True
+        return self._turn
+
+    async def _take_up(self, ctx: RunContext[Any], stamp: dict[str, str]) -> AdaptedTurn:
+        return self._bridge.at_hand(ctx, stamp["turn"]) or await asyncio.to_thread(
+            self._bridge.take_up, ctx, stamp["turn"], lambda: _pieces(ctx.messages)
+        )
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: messages.ModelResponse
+    ) -> messages.ModelResponse:
+        assert self._turn
+        native = [part for part in response.parts if isinstance(part, messages.NativeToolReturnPart)]
+        own = _words(part for part in response.parts if not isinstance(part, messages.NativeToolReturnPart))
+        await asyncio.wrap_future(self._turn.replied(own, _words(native)))
+        response.metadata = {**(response.metadata or {}), _STAMP: self._turn.stamp()}
+        return response
+
+    async def before_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: messages.ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+    ) -> dict[str, Any]:
+        reply = next(one for one in reversed(ctx.messages) if isinstance(one, messages.ModelResponse))
+        stamp = (reply.metadata or {}).get(_STAMP)
+        if stamp is None and self._bridge.enforce:
+            raise exceptions.ToolFailed(
+                f"{call.tool_name} was called before the gate was added. Call it again."
+            )
+        if stamp is None:
+            return args
+        turn = await self._take_up(ctx, stamp)
+        self._turn = self._turn or turn
+        self._bridge.current.set(turn)
+        call_id = f"{stamp['round']}:{call.tool_call_id}"
+        ruling = await asyncio.wrap_future(turn.rule(call.tool_name, args, call_id, awaited=True))
+        if ruling.outcome == "allowed":
+            self._allowed[call.tool_call_id] = turn, call_id, ruling
+            return args | {name: ruling.arguments[name] for name in ruling.changed}
+        if ruling.request and self._can_pause:
+            self._has_deferred = True
+            raise exceptions.ApprovalRequired({"request": ruling.request.id, "reason": ruling.reason})
+        told = (
+            ruling.result
+            if ruling.outcome == "performed"
+            else self._bridge.refusal(call.tool_name, ruling, _SETTING)
+        )
+        await asyncio.wrap_future(turn.told([told]))
+        raise (
+            exceptions.SkipToolExecution(told)
+            if ruling.outcome == "performed"
+            else exceptions.ToolFailed(told)
+        )
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: messages.ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        handler: Any,
+    ) -> Any:
+        try:
+            result = await handler(args)
+        except BaseException as error:
+            if allowed := self._allowed.pop(call.tool_call_id, None):
+                turn, call_id, _ = allowed
+                await asyncio.wrap_future(turn.ran(call_id, *_ending(error)))
+            raise
+        if not (allowed := self._allowed.pop(call.tool_call_id, None)):
+            return result
+        turn, call_id, ruling = allowed
+        wrapped = result if isinstance(result, messages.ToolReturn) else messages.ToolReturn(result)
+        pieces = [wrapped.return_value, *_listed(wrapped.content or [])]
+        if note := self._bridge.note_on(ruling):
+            result = replace(wrapped, return_value=f"{note}\n{as_words(wrapped.return_value)}")
+        told = [*pieces, *([result.return_value] if note else [])]
+        await asyncio.wrap_future(turn.ran(call_id, pieces if pieces[1:] else pieces[0], None, told))
+        return result
+
+    async def on_node_run_error(self, ctx: RunContext[Any], *, node: Any, error: Exception) -> Any:
+        """Only now does pydantic-ai tell that the run cannot pause. The calls that have run keep their results."""
+        could_not_pause = isinstance(error, exceptions.UserError) and self._has_deferred and self._can_pause
+        if not (could_not_pause and isinstance(node, CallToolsNode)):
+            raise error
+        self._can_pause = False
+        return CallToolsNode(node.model_response)
+
+    def _notices(self, ctx: RunContext[Any], history: Sequence[messages.ModelMessage]) -> Iterator[object]:
+        """What pydantic-ai itself has told the model in this run, such as that its arguments were invalid."""
+        for part in (part for one in history if one.run_id == ctx.run_id for part in one.parts):
+            if isinstance(part, messages.RetryPromptPart | messages.RetryFeedbackPart) or (
+                isinstance(part, messages.ToolReturnPart)
+                and (part.tool_name in self._output_tools or part.outcome in ("retried", "skipped"))
+            ):
+                yield from _words([part])
+
+
+def _ending(error: BaseException) -> tuple[object, BaseException | None, list[object]]:
+    """The result, the error, and what the model is told."""
+    if isinstance(error, exceptions.CallDeferred):
+        return None, None, []
+    if isinstance(error, exceptions.ApprovalRequired):
+        return None, NotPerformed(""), []
+    if isinstance(error, _DID_NOTHING):
+        return None, NotPerformed(str(error)), [str(error)]
+    return None, error, []
+
+
+def _listed(content: Any) -> list[Any]:
+    return [content] if isinstance(content, str) else list(content)
+
+
+def _pieces(history: Sequence[messages.ModelMessage]) -> Iterator[object]:
+    return _words(part for message in history for part in message.parts)
+
+
+def _words(parts: Any) -> Iterator[object]:
+    """Instructions and system prompts are the developer's own."""
+    for part in parts:
+        if isinstance(part, messages.UserPromptPart):
+            yield from _listed(part.content)
+        elif isinstance(part, messages.BaseToolCallPart):
+            yield part.args_as_json_str()
+        elif not isinstance(part, messages.SystemPromptPart | messages.InstructionCapabilityPart):
+            yield from filter(None, [getattr(part, "content", None)])
