@@ -118,8 +118,15 @@ class Image(Attachment):
     __stored_name__ = "blackboard:Image"
 
     if TYPE_CHECKING:
-        # A type checker would otherwise make one from the fields, which takes no positional argument.
-        __init__ = Attachment.__init__
+
+        def __init__(
+            self,
+            content: bytes | str | os.PathLike[str] | None = None,
+            media_type: str | None = None,
+            /,
+            **fields: Any,
+        ) -> None:
+            """A type checker would otherwise make one from the fields, which takes no positional argument."""
 
     @classmethod
     def _type_of(cls, data: bytes, stated: str) -> str:
@@ -143,7 +150,15 @@ class File(Attachment):
     __stored_name__ = "blackboard:File"
 
     if TYPE_CHECKING:
-        __init__ = Attachment.__init__
+
+        def __init__(
+            self,
+            content: bytes | str | os.PathLike[str] | None = None,
+            media_type: str | None = None,
+            /,
+            **fields: Any,
+        ) -> None:
+            """As for `Image`."""
 
     @classmethod
     def _from_text(cls, text: str) -> bytes:

@@ -6,11 +6,12 @@ from typing import Any
 
 from ag_ui import core
 
-from .. import events, gate
+from .. import gate
 from .._runtime import Runtime, host_of
 from ..actions import ActionSpec, Agent
 from ..board import AuthorityError, InputError, Message, Principal
 from ..history import Run
+from ..runtime import _events as events
 from ..runtime._decisions import asked_in
 from ..runtime._outcomes import Status
 from ..store import new_id

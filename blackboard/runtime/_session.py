@@ -143,9 +143,12 @@ class Session:
         )
 
     def _run_child(
-        self, graph: Graph, run_id: str, step: str, has_let_go: Callable[[], bool]
+        self, graph: Graph, child: Journal | str, step: str, has_let_go: Callable[[], bool]
     ) -> Waiting[Snapshot]:
-        return resume(self.host, graph, run_id, self.driver, Parent(self, step, has_let_go))
+        parent = Parent(self, step, has_let_go)
+        if isinstance(child, str):
+            return resume(self.host, graph, child, self.driver, parent)
+        return Session(self.host, graph, child, self.driver, parent).drive()
 
     def drive(self, resuming: bool = False) -> Waiting[Snapshot]:
         journal = self.journal

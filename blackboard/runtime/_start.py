@@ -225,7 +225,7 @@ def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journa
         first.append(replace(spoken, from_thread=True))
     columns = new.columns | runs.next_in_thread(tx, thread)
     if new.options.hosted:
-        columns |= {"kept": False, "holder": HOSTED, "turn_state": "speaking" if thread else None}
+        columns |= {"kept": False, "holder": HOSTED}
     elif new.started.wakes_at is not None:
         asleep = sleeping(new.started)
         columns |= {"status": asleep.status.value, "reason": asleep.reason, "wakes_at": new.started.wakes_at}

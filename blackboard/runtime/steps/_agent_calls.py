@@ -15,7 +15,7 @@ from .._outcomes import Status
 from .._snapshot import Snapshot
 from ..drivers import Task
 from ..journal import read_state, rows
-from ._child_runs import Launch, how_it_stands, passed_on, start_child, take_its_reading
+from ._child_runs import Launch, how_it_stands, passed_on, read_by, start_child
 from ._invocation import Barred, Completed, Outcome, in_full
 from ._tool_calls import ToolInvocation
 
@@ -82,7 +82,7 @@ class AgentCall(ToolInvocation):
         made = [entry for entry in child.result if not spec.makes or fact(spec.makes) in entry.facts]
         values = [typed(entry, self.rt.graph.children[spec.name].classes) for entry in made]
         if spec.trust is None:
-            take_its_reading(self.rt, self._tools.call, child, [entry.node for entry in made])
+            self._tools.call.read |= read_by(child)
             self.call.unrecorded.others += sorted({one for entry in made for one in entry.sources})
         else:
             values = [self._as_declared(value) for value in values]
@@ -117,7 +117,7 @@ class AgentCall(ToolInvocation):
         last = next(
             (row for row in reversed(state.rows) if isinstance(row, rows.Failed | rows.Refused)), None
         )
-        take_its_reading(self.rt, self._tools.call, child, [last.node] if last else [])
+        self._tools.call.read |= read_by(child)
         self.call.unrecorded.others += [
             *state.cleared,
             *(origin for own in state.sources.values() for origin in own),

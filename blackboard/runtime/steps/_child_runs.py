@@ -56,17 +56,18 @@ def start_child(rt: StepRuntime, call: Call, item: int, launch: Callable[[], Lau
     def work(has_let_go: Callable[[], bool]) -> Waiting[Snapshot]:
         if has_let_go() or not rt.tasks.may_start:
             raise Skipped
-        if item not in rt.state.children.of(call.node):
-            rt.recorder.transaction(call, lambda tx: _store(rt, tx, call, item, launch()))
-        id = rt.state.children.of(call.node)[item].id
-        child = yield from rt.run_child(rt.graph.children[call.spec.name], id, call.step, has_let_go)
+        if known := rt.state.children.of(call.node).get(item):
+            stored: Journal | str = known.id
+        else:
+            stored = rt.recorder.transaction(call, lambda tx: _store(rt, tx, call, item, launch()))
+        child = yield from rt.run_child(rt.graph.children[call.spec.name], stored, call.step, has_let_go)
         _report(rt, call, item, child)
         return child
 
     return rt.tasks.start_child(call.spec, call.advised, work)
 
 
-def _store(rt: StepRuntime, tx: Tx, call: Call, item: int, launch: Launch) -> None:
+def _store(rt: StepRuntime, tx: Tx, call: Call, item: int, launch: Launch) -> Journal:
     id = new_id("run")
     # A grant is only something to stand on. It approves nothing there.
     grants = rt.state.grants.ids(call.grants)
@@ -95,7 +96,7 @@ def _store(rt: StepRuntime, tx: Tx, call: Call, item: int, launch: Launch) -> No
         "parent": rt.run_id,
     }
     first: list[rows.Row] = [replace(rt.state.start, **own | dict(launch.start)), *inputs]
-    Journal.create(tx, rt.host.db, id, first, held=False, purge=False, **columns)
+    return Journal.create(tx, rt.host.db, id, first, held=True, purge=False, **columns)
 
 
 def _kept_inside(rt: StepRuntime, call: Call, item: int) -> Mapping[str, Any] | None:
@@ -114,6 +115,13 @@ def _report(rt: StepRuntime, call: Call, item: int, child: Snapshot) -> None:
     used = inner.usage - known.usage
     behind = [id for entry in child.result for id in inner.grants.ids(entry.grants & ~inner.grants.upon)]
     is_trusted = isinstance(call.spec, AgentToolSpec) and call.spec.trust is not None
+    # The parent may be given the words of its result, or of whatever stopped it.
+    quoted = [
+        *(entry.node for entry in child.result),
+        *(one.node for one in inner.failed.values()),
+        *inner.refused,
+    ]
+    read = read_by(child)
     row = rows.ChildReported(
         node=call.node,
         step=call.step,
@@ -133,11 +141,15 @@ def _report(rt: StepRuntime, call: Call, item: int, child: Snapshot) -> None:
     def change(tx: Tx) -> None:
         link(tx, row.grants, call.node, Edge.ENABLED)
         link(tx, row.acted, call.node, Edge.ACTED)
+        link(tx, read, call.node, Edge.ADVISED)
+        link(tx, quoted, call.node, Edge.QUOTED)
         cleared = () if is_trusted or not child.result else _cleared(tx, inner, behind)
         rt.journal.add(replace(row, cleared=cleared))
 
     if not (known.report and known.report.rows == row.rows and not child.result):
-        rt.journal.write(change, audited=bool(row.grants or row.acted), even_if_stopped=True)
+        rt.journal.write(
+            change, audited=bool(row.grants or row.acted or read or quoted), even_if_stopped=True
+        )
 
 
 def _cleared(tx: Tx, child: State, grants: Sequence[str]) -> list[Origin]:
@@ -177,14 +189,6 @@ def how_it_stands(rt: StepRuntime, call: Call, task: Task) -> Completed | Errore
     return Parked(Ending(status, reason, child.state.out_of_budget))
 
 
-def take_its_reading(rt: StepRuntime, call: Call, child: Snapshot, quoted: Sequence[str] = ()) -> None:
-    """What the child has read has advised its parent too. `quoted` are its steps whose words the parent gets."""
-    for row in child.state.rows:
-        call.read |= getattr(row, "read", {})
-
-    def change(tx: Tx) -> None:
-        link(tx, call.read, call.node, Edge.ADVISED)
-        link(tx, quoted, call.node, Edge.QUOTED)
-
-    if call.read or quoted:
-        rt.journal.write(change, audited=True)
+def read_by(child: Snapshot) -> dict[str, Sequence[float]]:
+    """What has advised the child has advised its parent too."""
+    return {id: then for row in child.state.rows for id, then in getattr(row, "read", {}).items()}

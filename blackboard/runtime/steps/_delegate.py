@@ -8,7 +8,7 @@ from .._outcomes import Ending, Waiting
 from .._snapshot import Snapshot
 from ..drivers import Task
 from ..journal import rows
-from ._child_runs import Launch, how_it_stands, passed_on, start_child, take_its_reading
+from ._child_runs import Launch, how_it_stands, passed_on, read_by, start_child
 from ._fan_out import fan_out
 from ._functions import raise_unless_it_ran
 from ._interface import StepRuntime
@@ -68,7 +68,7 @@ class Delegation(Invocation):
             return outcome
         child: Snapshot = outcome.value
         [[output]] = call.spec.outcomes
-        take_its_reading(self.rt, call, child, [row.node for row in child.state.failed.values()])
+        call.read |= read_by(child)
         result = next((entry for entry in child.result if output.slot in entry.facts), None)
         if result is None:
             failures = [row.content for row in child.state.failed.values() if row.content]

@@ -46,8 +46,8 @@ class StepRuntime:
     watch: Callable[[str, bool], Report]
     """Given a step, and whether its run must then fail: what to call when its code goes round the gate."""
     note_error: Callable[[Exception], None]
-    run_child: Callable[[Graph, str, str, Callable[[], bool]], Waiting[Snapshot]]
-    """Given its agent, its id, the step that runs it, and a function that says whether it is to give up."""
+    run_child: Callable[[Graph, Journal | str, str, Callable[[], bool]], Waiting[Snapshot]]
+    """Given its agent, its new journal or its id, its step, and a function that says whether it is to give up."""
     unfinished: Unfinished
     judged_now: set[tuple[str, str | None]] = field(default_factory=set)
     """The members of sets that the running code has judged, or has found to stand."""
