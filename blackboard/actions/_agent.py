@@ -429,6 +429,11 @@ class Agent:
         called_at = f"{caller.f_code.co_filename}:{caller.f_lineno}"
 
         def declare(function: F) -> F:
+            if role == "tool" and isinstance(getattr(function, "input_schema", None), type):
+                raise DefinitionError(
+                    f"{called_at}: @agent.tool takes a function, not a {type(function).__name__}. "
+                    "Put it below the other framework's decorator."
+                )
             has_a_gate = options.get("effect") or options.get("confirm") or "min_authority" in options
             if role in ("promotion", "guard") or has_a_gate:
                 mark_governed(function)

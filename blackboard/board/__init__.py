@@ -105,7 +105,7 @@ from ._values import (
     Wait,
     kinds_to_learn,
 )
-from ._ways_round import USE_RECALL, Report, watched, watching, way_round
+from ._ways_round import USE_RECALL, Report, is_watched, watched, watching, way_round
 
 __all__ = [
     "ANSWER",
@@ -202,6 +202,7 @@ __all__ = [
     "is_model",
     "is_result",
     "is_text",
+    "is_watched",
     "kinds_to_learn",
     "layers_of",
     "mark_governed",

@@ -22,6 +22,10 @@ def watching(report: Report | None) -> Iterator[None]:
         _REPORT.reset(token)
 
 
+def is_watched() -> bool:
+    return _REPORT.get() is not None
+
+
 def way_round(what: str) -> None:
     """Say what the calling code just did, such as "reads rt.memory". Outside a run, this does nothing."""
     if report := _REPORT.get():

@@ -104,11 +104,9 @@ def backtest(
         ]
         lines += [f"  {n:,} skipped since {reason}" for reason, n in found.skipped_because.items()]
         if found.unenforced:
-            lines.append(
-                f"NOT ENFORCED: {len(found.unenforced):,} went ahead that the gate would have stopped."
-            )
+            lines.append(f"NOT ENFORCED: {len(found.unenforced):,} went ahead that these rules would stop.")
         for one in found.unenforced:
-            lines.append(f"  {one.run_id} {one.step}: would have been {one.before}: {one.reason_before}")
+            lines.append(f"  {one.run_id} {one.step}: would be {one.after}: {one.reason_after}")
         shell.show(None, "\n".join(lines))
     raise typer.Exit(1 if fail_on_change and different else 0)
 

@@ -9,7 +9,7 @@ from ..store import UNFINISHED, Tx, ledger, person, requests, runs
 from ..store.ledger import LedgerEntry
 from ..store.requests import StoredRequest
 from ._requests import latest, terms_of
-from ._rulings import EarlierNo, Repeated, Who
+from ._rulings import ABANDONED, EarlierNo, Repeated, Who
 
 _SHOWN = 500
 
@@ -132,7 +132,16 @@ def earlier_calls(tx: Tx, call: LedgerQuery) -> tuple[list[EarlierNo], Repeated 
         ),
         None,
     )
-    return [no for _, no in nos], Repeated(twin.state, twin.request) if twin else None, quoted
+    return [no for _, no in nos], _repeated(tx, twin, call) if twin else None, quoted
+
+
+def _repeated(tx: Tx, twin: LedgerEntry, call: LedgerQuery) -> Repeated:
+    if not twin.request and twin.run_id not in call.family:
+        found = runs.among(tx, [twin.run_id])
+        root = runs.root_of(tx, found[0]) if found else None
+        if not (root and root.holder and root.leased_until):
+            return Repeated(ABANDONED, None)
+    return Repeated(twin.state, twin.request)
 
 
 def _bears_on(earlier: LedgerEntry, call: LedgerQuery) -> bool:

@@ -18,7 +18,7 @@ def ends_run(
 ) -> str | None:
     """Why a step's failure or refusal ends its run, if it does. Otherwise memory could choose the next route."""
     if forced:
-        return f"{spec.name} {what}, and only weaker memory had made it ask"
+        return f"{spec.name} {what}, and only weaker memory or an earlier call had made it ask"
     if advised and not confirmed:
         return f"{spec.name} {what}, and no other route opens after an advised step"
     return None

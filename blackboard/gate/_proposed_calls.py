@@ -12,7 +12,20 @@ from typing import Any
 from ..board import Allow, Authority, Escalate, Reject, digest, is_result, seconds
 from ._precedents import Precedents, StandingYes
 from ._reason_texts import in_words
-from ._rulings import Ask, ErasedCalls, Gaps, Reason, RuleSaid, Ruling, SaidNo, StandingOffer, UnderFloor, Who
+from ._rulings import (
+    ABANDONED,
+    Ask,
+    ErasedCalls,
+    Gaps,
+    Reason,
+    Repeated,
+    RuleSaid,
+    Ruling,
+    SaidNo,
+    StandingOffer,
+    UnderFloor,
+    Who,
+)
 from ._sources import Source, under
 from ._verdicts import GuardVerdict
 
@@ -84,7 +97,7 @@ def rule_on_call(call: ProposedCall, answers: Sequence[CallAnswer] = ()) -> Ruli
     ruling = _ruling(_case_for_asking(call, answers, ()), answers)
     if ruling.outcome == "escalated" and call.precedents.standing:
         ruling = _ruling(_case_for_asking(call, answers, call.precedents.standing), answers)
-    repeated = call.precedents.repeats
+    repeated = _under_way(call)
     # An equal call that is merely in flight stops only a second request.
     if repeated and not answers and (repeated.request or ruling.outcome == "escalated"):
         return _rejected(repeated)
@@ -99,8 +112,8 @@ def rule_on_list(whole: ProposedCall, items: Mapping[int, Ruling], answers: Sequ
     rejected = (ruling for ruling in items.values() if ruling.outcome == "rejected")
     if refusal := _refusal(whole, answers) or next(rejected, None):
         return refusal
-    if whole.precedents.repeats and not answers:
-        return _rejected(whole.precedents.repeats)
+    if (repeated := _under_way(whole)) and not answers:
+        return _rejected(repeated)
     case = _case_for_asking(whole, answers, ())
     own = case.asks[0]
     shown = [
@@ -116,6 +129,11 @@ def rule_on_list(whole: ProposedCall, items: Mapping[int, Ruling], answers: Sequ
     case.asks[0] = _marked(merged, whole.arguments)
     case.reasons += (reason for ruling in items.values() for reason in ruling.reasons)
     return _ruling(case, answers)
+
+
+def _under_way(call: ProposedCall) -> Repeated | None:
+    repeated = call.precedents.repeats
+    return repeated if repeated and repeated.state != ABANDONED else None
 
 
 def _rejected(reason: Reason, words: str = "") -> Ruling:
@@ -152,7 +170,10 @@ def _case_for_asking(
             said, _AN_OWNER, forced=True, shows=[_key(said.message)], or_requester=said.is_the_requesters
         )
     for no in call.precedents.nos:
-        case.add(no, no.who, shows=[no.request], nos=[no.request], or_requester=no.by_requester)
+        # Advice may have chosen the call that got the no.
+        case.add(no, no.who, forced=True, shows=[no.request], nos=[no.request], or_requester=no.by_requester)
+    if (repeated := call.precedents.repeats) and repeated.state == ABANDONED:
+        case.add(repeated, _AN_OWNER, forced=True, shows=[ABANDONED], or_requester=True)
     for objection in call.precedents.objections:
         case.add(objection, objection.who or _AN_OWNER, shows=[_key(objection.step)])
     _weigh_floor(case, call, answers, standing)

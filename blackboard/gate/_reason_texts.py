@@ -49,6 +49,8 @@ def _sentence(reason: Reason) -> str:
             return _about_a_no(reason)
         case Repeated("waiting", request):
             return f"the same call already waits for a person, in {request}"
+        case Repeated("abandoned"):
+            return "The same call was begun earlier in this conversation. It has no result, and may have happened."
         case Repeated():
             return "the same call was begun earlier in this conversation, and may have happened"
         case Objection(step, who):

@@ -130,6 +130,10 @@ class EarlierNo:
     by_requester: bool = False
 
 
+ABANDONED = "abandoned"
+"""The state of a call that has no result, no request, and no process that could record either."""
+
+
 @dataclass(frozen=True)
 class Repeated:
     """An equal call in the thread waits for a person, or may have happened."""
@@ -178,7 +182,7 @@ class SaidNo:
     by: str | None
     text: str
     forced: bool
-    """Nobody would have been asked, were it not for weak memory."""
+    """Nobody would have been asked, were it not for weak memory or an earlier call."""
 
 
 Reason: TypeAlias = (
@@ -220,7 +224,7 @@ class Ask:
     question: str = ""
     timeout: float | None = None
     forced: bool = False
-    """Nobody would be asked, were it not for weak memory. A no then ends the run, and opens no other route."""
+    """Only weak memory or an earlier call makes it ask. A no then ends the run, and opens no other route."""
     about: Sequence[str] = ()
     """The memories that it tells the person of. A yes does not cover others."""
     mark: str = ""

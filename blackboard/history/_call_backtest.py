@@ -81,7 +81,7 @@ def judge_again(scene: Scene, span: Span, row: Proposed, at: float) -> None:
         scene.root_id, name, before, _OUTCOMES[ruling.outcome], was, reason, None, as_json(given), moment(at)
     )
     scene.note(change, altered=bool(altered))
-    if isinstance(row, rows.CallUnenforced):
+    if not scene.state.start.enforced and ruling.outcome != "allowed":
         scene.found.unenforced.append(change)
     asks = [ask.who for ask in ruling.asks if not ask.forced]
     if (ruling.outcome == "rejected" and before != "rejected") or (asks and (before == "granted" or altered)):

@@ -58,7 +58,7 @@ class Backtest:
         changed: Those whose outcome differs, oldest run first.
         altered: Those with the same outcome, but another value, role or quorum.
         skipped_because: How many were skipped for each reason.
-        unenforced: The calls that went ahead under `enforce=False`, and that the gate would have stopped then.
+        unenforced: The calls that went ahead under `enforce=False`, and that today's rules would stop.
     """
 
     total: int = 0

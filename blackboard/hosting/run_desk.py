@@ -24,7 +24,7 @@ from ..board import (
 from ..history import GrantUse, Run, Why, start_rerun, state_of
 from ..runtime._outcomes import RunInfo, Status
 from ..runtime._start import Options, keyed_id, start_once
-from ..runtime.journal import is_held
+from ..runtime.journal import is_held, read_state
 from ..store import audit, runs
 from ._data import inputs_from
 from ._desk import Desk, hidden, require
@@ -99,6 +99,7 @@ class Setting:
     reruns: list[str]
     paused: bool
     driven: bool
+    hosted: bool
     cancelled: tuple[str | None, datetime, str] | None
 
 
@@ -107,6 +108,7 @@ def setting(desk: Desk, id: str) -> Setting:
     with desk.db.read() as tx:
         root = runs.root_of(tx, run)
         family = runs.family(tx, root.id)
+        hosted = read_state(tx, root.id).start.hosted
         cancel = next((event for event in audit.about(tx, [root.id]) if event.kind == "cancel"), None)
     graph = graph_of(desk.agents[root.agent]) if root.agent in desk.agents else None
     return Setting(
@@ -114,8 +116,9 @@ def setting(desk: Desk, id: str) -> Setting:
         root.id,
         graph.delegate_named(run.agent) if graph and run.parent else graph,
         [] if run.parent else family[family.index(id) + 1 :],
-        paused=not root.kept and not is_held(root) and root.status in runs.UNFINISHED,
+        paused=not (root.kept or hosted) and not is_held(root) and root.status in runs.UNFINISHED,
         driven=is_held(root),
+        hosted=hosted,
         cancelled=(cancel.actor, moment(cancel.at), json.loads(cancel.content or "{}").get("reason", ""))
         if cancel
         else None,

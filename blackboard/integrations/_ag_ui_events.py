@@ -58,7 +58,9 @@ class Narrator:
             case events.ToolReturned() if is_a_reply:
                 id = _call_id(event)
                 self._unanswered.pop(id, None)
-                yield core.ToolCallResultEvent(message_id=new_id("msg"), tool_call_id=id, content=event.text)
+                # A refusal may quote a rule or an approver, and an error may say anything.
+                text = "It was refused, or it failed." if event.failed else event.text
+                yield core.ToolCallResultEvent(message_id=new_id("msg"), tool_call_id=id, content=text)
             case events.RunEnded() if event.run_id == self._root or not self._root:
                 yield from self._reply(event.run)
                 self._ended.append(event.run)

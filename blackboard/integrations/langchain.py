@@ -5,18 +5,20 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, NotRequired
 
 from .._runtime import Runtime, host_of
 from ..actions import Agent
-from ..board import NotPerformed, needs_extra
+from ..board import NotPerformed, is_watched, needs_extra
 from ..models import Slow, Steps, carry_out, carry_out_async
-from ..runtime.hosted import AdaptedTurn, Bridge, Turn, Who
+from ..runtime.hosted import AdaptedTurn, Bridge, Ruling, Turn, Who
 from ..runtime.hosted._adapted import as_words
+from ..store import new_id
 from ..tools import as_json
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+    from langchain.agents.middleware.types import AgentState, PrivateStateAttr
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
     from langgraph.errors import GraphInterrupt
     from langgraph.types import Command, interrupt
@@ -26,6 +28,11 @@ __all__ = ["Gate"]
 _STAMP = "blackboard"
 _SETTING = "pass a checkpointer= to create_agent"
 _CHECKPOINTER = "__pregel_checkpointer"
+
+
+class _State(AgentState[Any]):
+    blackboard_input: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    """An id for the last invocation that brought a message, and what that said."""
 
 
 class Gate(AgentMiddleware[Any, Any, Any]):
@@ -44,6 +51,8 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         recall: Given the `Turn`, it returns text for the system prompt, such as `render(turn.memory.search(...))`.
     """
 
+    state_schema = _State
+
     def __init__(
         self,
         rt: Runtime,
@@ -61,6 +70,17 @@ class Gate(AgentMiddleware[Any, Any, Any]):
     def turn(self) -> Turn:
         """Inside a tool: the turn that called it."""
         return self._bridge.current.get()
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        """Only this message is the requester's. Tools and middleware add others later, in the same role."""
+        if not (state["messages"] and isinstance(last := state["messages"][-1], HumanMessage)):
+            return None
+        # Inside another agent's tool or step, a model may have written it.
+        said = [] if is_watched() else [piece for piece in _pieces([last]) if isinstance(piece, str)]
+        return {"blackboard_input": {"id": new_id("input"), "said": said}}
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return self.before_agent(state, runtime)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[Any], ModelResponse[Any]]
@@ -83,25 +103,21 @@ class Gate(AgentMiddleware[Any, Any, Any]):
             return await carry_out_async(steps)
 
     def after_agent(self, state: Any, runtime: Any) -> None:
-        carry_out(self._finish(state["messages"], runtime))
+        carry_out(self._finish(state, runtime))
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
-        await carry_out_async(self._finish(state["messages"], runtime))
+        await carry_out_async(self._finish(state, runtime))
 
     def _model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Any]) -> Steps[Any]:
-        history = request.state["messages"]
-        last = next((one for one in reversed(history) if isinstance(one, AIMessage | HumanMessage)), None)
-        turn = (
-            None if isinstance(last, HumanMessage) else (yield from self._turn_of(history, request.runtime))
-        )
+        given = _input_of(request.state)
+        turn = yield from self._own_turn(request.state, request.runtime)
         if turn is None:
-            said = (
-                [piece for piece in _pieces([last]) if isinstance(piece, str)]
-                if isinstance(last, HumanMessage)
-                else []
-            )
+            if earlier := _last_stamp(request.state["messages"]):
+                yield _blocking(self._bridge.leave, request.runtime, earlier["turn"])
             offered = {tool.name: tool.args for tool in request.tools if not isinstance(tool, dict)}
-            turn = yield _blocking(self._bridge.begin, request.runtime, said, offered)
+            turn = yield _blocking(self._bridge.begin, request.runtime, given["said"], offered)
+        if turn is None:
+            return (yield Slow(partial(handler, request), partial(handler, request)))
         if turn.instructions is None:
             yield _blocking(self._bridge.instructions, turn)
         yield _future(turn.shown(_pieces(request.messages)))
@@ -116,14 +132,21 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         ]
         yield _future(turn.replied([one for one in made if one not in from_provider], from_provider))
         for reply in (one for one in response.result if isinstance(one, AIMessage)):
-            reply.response_metadata[_STAMP] = turn.stamp()
+            reply.response_metadata[_STAMP] = turn.stamp() | {"input": given["id"]}
         return response
 
-    def _turn_of(self, history: Sequence[BaseMessage], runtime: Any) -> Steps[AdaptedTurn | None]:
-        """That of the last reply."""
-        if (stamp := _last_stamp(history)) is None:
+    def _own_turn(self, state: Any, runtime: Any) -> Steps[AdaptedTurn | None]:
+        """That of the message that is being answered. None until the model has replied in it."""
+        stamps = (one.response_metadata.get(_STAMP, {}) for one in reversed(state["messages"]))
+        stamp = next((one for one in stamps if one.get("input") == _input_of(state)["id"]), None)
+        return (yield from self._turn_of(stamp, state["messages"], runtime))
+
+    def _turn_of(
+        self, stamp: dict[str, str] | None, history: Sequence[BaseMessage], runtime: Any
+    ) -> Steps[AdaptedTurn | None]:
+        if stamp is None:
             return None
-        turn: AdaptedTurn = self._bridge.at_hand(runtime, stamp["turn"]) or (
+        turn: AdaptedTurn | None = self._bridge.at_hand(runtime, stamp["turn"]) or (
             yield _blocking(self._bridge.take_up, runtime, stamp["turn"], lambda: _pieces(history))
         )
         return turn
@@ -134,8 +157,8 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         call = request.tool_call
         name = call["name"]
         history = request.state["messages"]
-        turn = yield from self._turn_of(history, request.runtime)
         stamp = _last_stamp(history)
+        turn = yield from self._turn_of(stamp, history, request.runtime)
         if turn is None or stamp is None:
             if self._bridge.enforce:
                 return _told(request, f"{name} was called before the gate was added. Call it again.")
@@ -163,18 +186,24 @@ class Gate(AgentMiddleware[Any, Any, Any]):
             yield _future(turn.told([words]))
             return _told(request, words, failed=not done)
         self._bridge.current.set(turn)
-        changed = {key: as_json(dict(ruling.arguments))[key] for key in ruling.changed}
-        request = request.override(tool_call={**call, "args": {**call["args"], **changed}})
+        if self._bridge.enforce:
+            request = request.override(
+                tool_call={**call, "args": _as_judged(call["args"], ruling, request.tool.args)}
+            )
         return (yield from self._run(turn, call_id, partial(handler, request), self._bridge.note_on(ruling)))
 
     def _run(self, turn: AdaptedTurn, call_id: str, handler: Callable[[], Any], note: str) -> Steps[Any]:
         try:
             result = yield Slow(handler, handler)
-        except BaseException as error:
+        except Exception as error:
             # LangGraph runs a tool that interrupts again from its start, so it must have done nothing yet.
-            turn.ran(
-                call_id, None, NotPerformed("") if isinstance(error, GraphInterrupt) else error, []
-            ).result()
+            yield _future(
+                turn.ran(call_id, None, NotPerformed("") if isinstance(error, GraphInterrupt) else error, [])
+            )
+            raise
+        except BaseException as error:
+            # To wait here could block the event loop on which another call's guard runs.
+            turn.ran(call_id, None, error, [])
             raise
         said = _messages_in(result)
         pieces = list(_pieces(said))
@@ -186,13 +215,26 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         yield _future(turn.ran(call_id, returned, refused, _pieces(said)))
         return result
 
-    def _finish(self, history: Sequence[BaseMessage], runtime: Any) -> Steps[None]:
-        if turn := (yield from self._turn_of(history, runtime)):
-            reply = history[-1].text
-            yield _future(turn.ended(reply))
+    def _finish(self, state: Any, runtime: Any) -> Steps[None]:
+        if turn := (yield from self._own_turn(state, runtime)):
+            yield _future(turn.ended(state["messages"][-1].text))
 
 
 _THE_MODELS_OWN = ("reasoning", "tool_call", "invalid_tool_call")
+
+
+def _input_of(state: Any) -> dict[str, Any]:
+    return state.get("blackboard_input") or {"id": "", "said": []}
+
+
+def _as_judged(written: dict[str, Any], ruling: Ruling, parameters: dict[str, Any]) -> dict[str, Any]:
+    """LangChain validates them afresh. It is given a declared default only where its own would differ."""
+    defaults = {
+        name: value
+        for name, value in as_json(dict(ruling.arguments)).items()
+        if name in parameters and parameters[name].get("default", ...) != value
+    }
+    return {**defaults, **written, **as_json(dict(ruling.changed))}
 
 
 def _blocking(function: Callable[..., Any], *arguments: Any) -> Slow:

@@ -14,9 +14,10 @@ from pydantic_ai.tools import DeferredToolRequests, ToolDefinition
 
 from .._runtime import Runtime, host_of
 from ..actions import Agent
-from ..board import NotPerformed
+from ..board import NotPerformed, is_watched
 from ..runtime.hosted import AdaptedTurn, Bridge, Ruling, Turn, Who
 from ..runtime.hosted._adapted import as_words
+from ..tools import as_json
 
 __all__ = ["Gate"]
 
@@ -59,6 +60,10 @@ class Gate(AbstractCapability[Any]):
         self._bridge = Bridge(host, host.graph(agent), who, read_only, enforce, recall)
         self._turn: AdaptedTurn | None = None
         self._allowed: dict[str, tuple[AdaptedTurn, str, Ruling]] = {}
+        self._offered: Sequence[ToolDefinition] = ()
+        self._written: dict[str, Any] = {}
+        self._begun: asyncio.Future[AdaptedTurn | None] | None = None
+        self._is_nested = False
         self._has_asked = False
         self._has_deferred = False
         self._can_pause = True
@@ -77,21 +82,35 @@ class Gate(AbstractCapability[Any]):
         return copy(self)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
-        self._allowed = {}
+        self._allowed, self._written = {}, {}
+        self._is_nested = is_watched()
         with self._bridge.watched():
             result: AgentRunResult[Any] = await handler()
+        if self._begun and not self._has_asked and (unanswered := await self._begun):
+            await asyncio.wrap_future(unanswered.ended(""))
         if self._turn:
             await asyncio.wrap_future(self._turn.told(self._notices(ctx, result.new_messages())))
             if not isinstance(result.output, DeferredToolRequests):
                 await asyncio.wrap_future(self._turn.ended(as_words(result.output)))
         return result
 
+    async def prepare_tools(
+        self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
+    ) -> list[ToolDefinition]:
+        self._offered = tool_defs
+        return tool_defs
+
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         offered = request_context.model_request_parameters
         self._output_tools |= {tool.name for tool in offered.output_tools}
-        turn = await self._turn_for_a_request(ctx, offered.function_tools)
+        self._offered = offered.function_tools
+        if not self._has_asked:
+            self._turn = await self._turn_for_a_request(ctx)
+            self._has_asked = True
+        if (turn := self._turn) is None:
+            return request_context
         if turn.instructions is None:
             await asyncio.to_thread(self._bridge.instructions, turn)
         history = request_context.messages
@@ -104,7 +123,7 @@ class Gate(AbstractCapability[Any]):
             request_context.model_request_parameters = replace(offered, instruction_parts=parts)
         return request_context
 
-    async def _turn_for_a_request(self, ctx: RunContext[Any], tools: Sequence[ToolDefinition]) -> AdaptedTurn:
+    async def _turn_for_a_request(self, ctx: RunContext[Any]) -> AdaptedTurn | None:
         """A run that brings a new prompt is a new turn. Any other goes on with the turn of the last reply."""
         replies = [n for n, one in enumerate(ctx.messages) if isinstance(one, messages.ModelResponse)]
         since = ctx.messages[replies[-1] + 1 :] if replies else ctx.messages
@@ -115,19 +134,23 @@ class Gate(AbstractCapability[Any]):
             and stamp
             and any(isinstance(part, messages.ToolReturnPart) for one in since for part in one.parts)
         )
-        if self._has_asked:
-            assert self._turn
-        elif is_resumed and stamp:
-            self._turn = await self._take_up(ctx, stamp)
-        else:
-            said = _listed(ctx.prompt if ctx.prompt is not None else prompts[-1].content if prompts else [])
-            offered = {tool.name: tool.parameters_json_schema.get("properties", ()) for tool in tools}
-            texts = [one for one in said if isinstance(one, str)]
-            self._turn = await asyncio.to_thread(self._bridge.begin, ctx, texts, offered)
-        self._has_asked = True
-        return self._turn
+        if is_resumed and stamp:
+            return await self._take_up(ctx, stamp)
+        if stamp:
+            await asyncio.to_thread(self._bridge.leave, ctx, stamp["turn"], is_settled=self._turn is not None)
+        return await self._begin(
+            ctx, ctx.prompt if ctx.prompt is not None else prompts[-1].content if prompts else []
+        )
 
-    async def _take_up(self, ctx: RunContext[Any], stamp: dict[str, str]) -> AdaptedTurn:
+    def _begin(self, ctx: RunContext[Any], prompt: Any) -> asyncio.Future[AdaptedTurn | None]:
+        """Inside another agent's tool or step, a model may have written the prompt. It is then nobody's message."""
+        if self._begun is None:
+            offered = {tool.name: tool.parameters_json_schema.get("properties", ()) for tool in self._offered}
+            texts = [one for one in _listed(prompt) if isinstance(one, str) and not self._is_nested]
+            self._begun = asyncio.ensure_future(asyncio.to_thread(self._bridge.begin, ctx, texts, offered))
+        return self._begun
+
+    async def _take_up(self, ctx: RunContext[Any], stamp: dict[str, str]) -> AdaptedTurn | None:
         return self._bridge.at_hand(ctx, stamp["turn"]) or await asyncio.to_thread(
             self._bridge.take_up, ctx, stamp["turn"], lambda: _pieces(ctx.messages)
         )
@@ -135,12 +158,29 @@ class Gate(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: messages.ModelResponse
     ) -> messages.ModelResponse:
-        assert self._turn
+        if self._turn is None:
+            return response
         native = [part for part in response.parts if isinstance(part, messages.NativeToolReturnPart)]
         own = _words(part for part in response.parts if not isinstance(part, messages.NativeToolReturnPart))
         await asyncio.wrap_future(self._turn.replied(own, _words(native)))
         response.metadata = {**(response.metadata or {}), _STAMP: self._turn.stamp()}
         return response
+
+    async def before_tool_validate(
+        self, ctx: RunContext[Any], *, call: messages.ToolCallPart, tool_def: ToolDefinition, args: Any
+    ) -> Any:
+        self._written[call.tool_call_id] = args
+        return args
+
+    def _to_propose(self, call: messages.ToolCallPart, args: dict[str, Any]) -> dict[str, Any]:
+        """As they were written, if that comes to the same. A validator must not be applied to its own result."""
+        written = replace(call, args=self._written.get(call.tool_call_id)).args_as_dict()
+        # pydantic-ai offers a lone model's fields in place of the parameter.
+        for form in (written, dict.fromkeys(list(args)[:1], written)):
+            read = self._bridge.as_the_gate_reads(call.tool_name, form)
+            if read is not None and as_json({name: read.get(name) for name in args}) == as_json(args):
+                return form
+        return args
 
     async def before_tool_execute(
         self,
@@ -156,16 +196,19 @@ class Gate(AbstractCapability[Any]):
             raise exceptions.ToolFailed(
                 f"{call.tool_name} was called before the gate was added. Call it again."
             )
-        if stamp is None:
+        if ctx.prompt is not None and not self._has_asked:
+            # The new message may take this call back.
+            await self._begin(ctx, ctx.prompt)
+        if stamp is None or (turn := await self._take_up(ctx, stamp)) is None:
             return args
-        turn = await self._take_up(ctx, stamp)
         self._turn = self._turn or turn
         self._bridge.current.set(turn)
         call_id = f"{stamp['round']}:{call.tool_call_id}"
-        ruling = await asyncio.wrap_future(turn.rule(call.tool_name, args, call_id, awaited=True))
+        proposed = self._to_propose(call, args)
+        ruling = await asyncio.wrap_future(turn.rule(call.tool_name, proposed, call_id, awaited=True))
         if ruling.outcome == "allowed":
             self._allowed[call.tool_call_id] = turn, call_id, ruling
-            return args | {name: ruling.arguments[name] for name in ruling.changed}
+            return _as_judged(args, ruling, tool_def) if self._bridge.enforce else args
         if ruling.request and self._can_pause:
             self._has_deferred = True
             raise exceptions.ApprovalRequired({"request": ruling.request.id, "reason": ruling.reason})
@@ -224,6 +267,14 @@ class Gate(AbstractCapability[Any]):
                 and (part.tool_name in self._output_tools or part.outcome in ("retried", "skipped"))
             ):
                 yield from _words([part])
+
+
+def _as_judged(args: dict[str, Any], ruling: Ruling, tool: ToolDefinition) -> dict[str, Any]:
+    """The host's function may have other defaults than the declared one. Its own values stay where they agree."""
+    takes = {*args, *tool.parameters_json_schema.get("properties", ()), *ruling.changed}
+    own, judged = as_json(args), as_json(dict(ruling.arguments))
+    differing = (name for name in takes & judged.keys() if name not in own or own[name] != judged[name])
+    return args | {name: ruling.arguments[name] for name in differing}
 
 
 def _ending(error: BaseException) -> tuple[object, BaseException | None, list[object]]:

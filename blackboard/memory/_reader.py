@@ -252,6 +252,8 @@ def _noted(tx: Tx, view: View, found: list[Record], how: str, **facts: Any) -> l
     )
     if view.step:
         link(tx, ids, view.step, Edge.ADVISED)
+    if ids and view.tells_a_thread and view.run_id:
+        runs.set_turn(tx, view.run_id, turn_state="speaking")
     return found
 
 

@@ -320,6 +320,8 @@ class View:
     """If set, the records after the one with this number are not seen."""
     asker: str | None = None
     """Who asked for the run. It sees what was learned from them, and from nobody else."""
+    tells_a_thread: bool = False
+    """Its run may never finish, so the next turn of its thread must find out what it has read."""
 
     def sees(self, now: float, as_of: float | None = None) -> Where:
         live_at = now if as_of is None else None

@@ -44,6 +44,7 @@ _DEADLINES = select(requests.c.run_id, requests.c.state, requests.c.kind, reques
 _SET_ALARM = runs.update().where(R.id.in_(IDS), R.parent.is_(None), R.wakes_at.is_(None))
 _LAST_PLACE = select(func.max(R.place)).where(R.thread == bindparam("key"))
 _IN_THREAD = select(runs).where(R.thread == bindparam("key"), R.scope.in_(IDS)).order_by(R.place)
+_ANY_ERASED = select(R.id).where(R.thread == bindparam("key"), R.scope == bindparam("in"), R.erased).limit(1)
 _IN_LINE = select(runs).where(
     R.thread == bindparam("key"), R.scope == bindparam("in"), R.turn_state.is_not(None)
 )
@@ -117,6 +118,10 @@ def next_in_thread(tx: Tx, thread: str | None) -> dict[str, Any]:
 def in_thread(tx: Tx, scopes: Sequence[str], thread: str) -> list[StoredRun]:
     """`thread` is a `thread_key`. In order of arrival."""
     return [StoredRun(*row) for row in tx.among(_IN_THREAD, scopes, key=thread)]
+
+
+def any_erased(tx: Tx, scope: str, thread: str) -> bool:
+    return tx.run(_ANY_ERASED, **{"key": thread_key(thread), "in": scope}).scalar() is not None
 
 
 def in_line(tx: Tx, scope: str, thread: str) -> list[StoredRun]:

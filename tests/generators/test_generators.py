@@ -6,7 +6,7 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from blackboard import Allow, Authority, gate
+from blackboard import Agent, Allow, Authority, Loop, Runtime, Status, gate
 from blackboard.actions import _advice
 from blackboard.gate import _erasure, _forgetting, _learning, _proposed_calls, _verdicts, _vouching
 from blackboard.memory import _keys, _learned, _learner, _prohibitions, _rules
@@ -22,10 +22,12 @@ from blackboard.runtime.steps import (
 )
 from blackboard.runtime.steps._prohibitions import Prohibitions
 from blackboard.store import Where, records, runs
+from blackboard.testing import ScriptedModel
 from tests.generators import children, learning, loops, origin, path, reruns, restraint
 from tests.generators.grants import Grants
 from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
+from tests.support import OWNER, A, B, Out, step
 
 SIZES = pytest.mark.parametrize("histories", [20, pytest.param(200, marks=pytest.mark.slow)])
 
@@ -40,6 +42,21 @@ def test_path_holds_and_most_histories_compare_effects(histories):
     for seed in range(histories):
         path.holds(seed)
     assert reached["histories that compared effects"] > histories / 2
+
+
+def test_a_no_that_an_advised_call_led_to_opens_no_other_route():
+    """A loop's call is denied, so a plain effect asks, and is denied too."""
+    agent = Agent("a")
+    touch = agent.tool(step("touch", None), effect=True, confirm="lead")
+    agent.action(step("look", Loop[B], lambda a: Loop("Go."), a=A), tools=[touch])
+    agent.goal(step("cheap", Out, b=B), effect=True, cost=1)
+    agent.goal(step("dear", Out, b=B), cost=9)
+    rt = Runtime(llm=ScriptedModel(ScriptedModel.call("touch"), B()))
+    run = rt.run(agent, A(), by=OWNER)
+    for _ in range(2):
+        rt.decide(rt.pending()[0].id, by=OWNER, approve=False)
+        run = rt.resume(agent, run.id)
+    assert (run.status, "dear" in run.actions) == (Status.STOPPED, False)
 
 
 @SIZES

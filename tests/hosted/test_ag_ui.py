@@ -166,3 +166,11 @@ def test_a_form_a_huge_body_and_nonsense_are_refused(chat, monkeypatch):
     ]
     monkeypatch.setattr("blackboard.integrations.ag_ui.LARGEST_BODY", 10)
     assert client.post("/", json={"threadId": "x" * 20}).status_code == 413
+
+
+def test_an_approvers_reason_does_not_reach_the_browser(chat):
+    post = chat(LARGE, "I could not pay.")
+    waiting = post("Pay DE01.")
+    post.rt.decide(post.rt.pending()[0].id, by=OWNER, approve=False, reason="Suspected fraud")
+    told = str(post("Pay DE01.", resume=resume(waiting)))
+    assert ("It was refused" in told, "fraud" in told) == (True, False)

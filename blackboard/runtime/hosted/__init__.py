@@ -1,6 +1,7 @@
 """The gate in another framework's loop."""
 
-from ._adapted import AdaptedTurn, Bridge, Who
+from ._adapted import AdaptedTurn
+from ._bridge import Bridge, Who
 from ._proceedings import Ruling
 from ._turn import Turn, begin_turn, take_up_turn
 

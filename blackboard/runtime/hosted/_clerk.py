@@ -35,6 +35,7 @@ class Clerk:
         self._proceedings: Proceedings | None = None
         self._running: dict[int, str] = {}
         self._errands: deque[_Errand] = deque()
+        self._loop: asyncio.AbstractEventLoop | None = None
         with watching(None):
             self._driver = Driver()
         self._driver.start(self._serve())
@@ -42,10 +43,17 @@ class Clerk:
     def submit(self, work: Callable[[Proceedings], Waiting[T]], *, awaited: bool = False) -> Future[T]:
         """With `awaited`, async guards run on the caller's event loop."""
         errand = _Errand(work, asyncio.get_running_loop() if awaited else None)
+        self._loop = errand.loop or self._loop
         errand.done.set_running_or_notify_cancel()
         self._errands.append(errand)
         self._driver.wake()
         return errand.done
+
+    def needs_this_loop(self) -> bool:
+        try:
+            return asyncio.get_running_loop() is self._loop
+        except RuntimeError:
+            return False
 
     def _serve(self) -> Waiting[None]:
         held_back: list[_Errand] = []

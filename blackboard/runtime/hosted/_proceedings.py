@@ -10,21 +10,36 @@ from typing import Any, Literal
 from ... import gate
 from ...actions import TURN, ActionSpec
 from ...board import Authority, InputError, Message, result_kind, to_json
+from ...memory._reader import read_whole_thread
 from ...memory._results import Consultation, NewResult
+from ...memory._rows import View
+from ...memory._threads import source_of
 from ...models import ToolCall, Turn
 from ...store import Edge, Tx, above, records, requests, runs
 from ...tools import as_json
 from .._calls import Call, Unrecorded, accept, bind
+from .._host import Host
 from .._loop import RunLoop
 from .._outcomes import Ending, Halted, Status, Waiting
 from .._session import Session
 from .._snapshot import Snapshot, load_snapshot
 from ..drivers import Skipped
 from ..journal import describe_error, rows
+from ..journal._line import has_left, leave_line
 from ..steps import HostedCall
 from ..steps._invocation import Errored, Parked, Unknown
 
 Outcome = Literal["allowed", "rejected", "escalated", "performed"]
+_ERASED = "A turn of this conversation was erased. The host's history may still have its words."
+
+
+def read_other_turns(host: Host, view: View, thread: str) -> None:
+    """Also those that never finished."""
+    with host.db.write(view.scope) as tx:
+        for one in runs.in_line(tx, view.scope, thread):
+            if one.id != view.run_id and has_left(one):
+                leave_line(tx, one, thread)
+        read_whole_thread(tx, view, thread)
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,8 @@ class Proceedings:
         self._running = running
         self._allowed: dict[int, HostedCall] = {}
         self._is_open = False
+        self._last_turn: int | None = None
+        self._knows_of_erasure = False
         self._waits = session.journal.had_waited
         spec = rt.graph.specs[TURN]
         assert isinstance(spec, ActionSpec)
@@ -99,7 +116,10 @@ class Proceedings:
         ):
             runs.set_turn(tx, self._rt.run_id, turn_state="speaking")
 
-    def begin(self) -> Waiting[None]:
+    def begin(self, *, announced: bool) -> Waiting[None]:
+        """With `announced`, the journal names the step at once, so that the thread can find what it has read."""
+        if announced:
+            self._rt.journal.append(rows.Heard(node=self._step.node, step=TURN))
         self._rt.host.introduce(self._rt.graph)
         self._rt.learning.begin()
         yield from ()
@@ -135,6 +155,28 @@ class Proceedings:
             row = rows.Heard(node=node, step=TURN, read=read)
             rt.journal.write(lambda tx: rt.journal.add(row), even_if_stopped=True)
         return len(rt.state.rows)
+
+    def catch_up(self, view: View) -> Waiting[None]:
+        """A host that does not show its history may have any other turn in it, also one that overlaps this one."""
+        rt = self._rt
+        if not rt.thread or rt.state.ending:
+            return
+        thread = rt.thread
+
+        def look(tx: Tx) -> tuple[bool, bool]:
+            last = records.last_turn(tx, source_of(thread), view.scope)
+            others = any(one.id != rt.run_id for one in runs.in_line(tx, view.scope, thread))
+            before, self._last_turn = self._last_turn, last
+            return others or last != before, not self._knows_of_erasure and runs.any_erased(
+                tx, view.scope, thread
+            )
+
+        has_news, erased = rt.journal.read(look)
+        if has_news:
+            read_other_turns(rt.host, view, thread)
+        if erased:
+            yield from self.read(_ERASED, None, "an erased turn", Authority.UNTRUSTED, vouches=False)
+            self._knows_of_erasure = True
 
     def propose(self, proposal: Proposal) -> Waiting[Ruling]:
         try:
@@ -296,17 +338,17 @@ class Proceedings:
         if (ruling.request or self._waits) and not rt.state.ending:
             self._waits = rt.journal.write(change)
 
-    def record(self, call_id: str, result: object, error: Exception | None) -> Waiting[None]:
+    def record(self, call_id: str, result: object, error: Exception | None) -> Waiting[bool]:
+        """False if the turn could not keep it."""
         rt = self._rt
         item = self._items.get(call_id)
         if item is None or rt.state.open is None or item in rt.state.current.results:
             if not rt.state.start.enforced:
                 # It went ahead without the gate, which was only watching.
-                return (
-                    yield from self.read(
-                        str(error or result), None, "the host", Authority.UNTRUSTED, vouches=False
-                    )
+                yield from self.read(
+                    str(error or result), None, "the host", Authority.UNTRUSTED, vouches=False
                 )
+                return True
             raise InputError(f"No call {call_id!r} of this turn is under way. Record each allowed call once.")
         if (call := self._allowed.get(item)) is None:
             (call := self._call(item)).take_up()
@@ -318,10 +360,12 @@ class Proceedings:
             rt.journal.write(
                 lambda tx: gate.close(tx, asked.request, "withdrawn"), audited=True, even_if_stopped=True
             )
+        kept = False
         with suppress(Halted):
             yield from call.record(result, error)
+            kept = True
         self._allowed.pop(item, None)
-        return None
+        return kept
 
     def finish(self, reply: Message | None) -> Waiting[Snapshot]:
         rt = self._rt
@@ -344,7 +388,7 @@ class Proceedings:
         yield from rt.learning.finish()
         for item in (
             sorted(rt.state.open.outcome_unknown - rt.state.open.outcome_requests.keys())
-            if rt.state.open
+            if rt.state.open and rt.state.start.enforced
             else ()
         ):
             self._call(item).asked_about(Unknown("its turn ended before its result was recorded"))

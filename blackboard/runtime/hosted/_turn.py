@@ -18,16 +18,15 @@ from ...board import (
     unpack,
     validate_label,
 )
-from ...memory._reader import read_whole_thread
 from ...memory._rows import View
 from ...store import runs
 from .._calls import bind
 from .._host import Host
 from .._outcomes import Waiting
 from .._start import Options, start
-from ..journal import Journal, State, is_free, read_state, rows
+from ..journal import Journal, State, read_state, rows
 from ._clerk import Clerk
-from ._proceedings import Proceedings, Proposal, Ruling
+from ._proceedings import Proceedings, Proposal, Ruling, read_other_turns
 
 if TYPE_CHECKING:
     from ...history import Run
@@ -47,6 +46,8 @@ class Turn:
         message: What the requester said, if anything.
         memory: A `Recall`. What it gives counts as read by the model.
     """
+
+    _sees_history = False
 
     def __init__(
         self,
@@ -70,14 +71,13 @@ class Turn:
         step = bind(run.id, graph.specs[TURN], state.board)
         asker = state.requester
         view = View(run.scope, run.id, step.node if step else run.id, asker=asker.name if asker else None)
-        self.memory: Recall = host.world.reader(view, state.thread, {}, state.start.turn, asker)
+        self._view = view
+        telling = replace(view, tells_a_thread=bool(state.thread))
+        self.memory: Recall = host.world.reader(telling, state.thread, {}, state.start.turn, asker)
         if state.thread and run.status in runs.UNFINISHED:
-            with host.db.write(run.scope) as tx:
-                # The host's history may hold any earlier turn, also one that never finished.
-                is_free(tx, run.scope, state.thread)
-                read_whole_thread(tx, view, state.thread)
+            read_other_turns(host, view, state.thread)
         if held:
-            self._clerk.submit(lambda turn: turn.begin()).result()
+            self._clerk.submit(lambda turn: turn.begin(announced=not self._sees_history)).result()
 
     def read(self, text: str, *, source: str | None = None, trust: Authority = Authority.UNTRUSTED) -> None:
         """Report something else that the model reads, such as a page or a retrieved document.
@@ -87,7 +87,7 @@ class Turn:
             source: Their name, such as a URL, for `why` and `rt.revoke(source=)`.
             trust: The authority of the weakest person who could have written them.
         """
-        self._clerk.submit(_reading(text, source, trust)).result()
+        self._blocking(_reading(text, source, trust), "read").result()
 
     async def aread(
         self, text: str, *, source: str | None = None, trust: Authority = Authority.UNTRUSTED
@@ -110,12 +110,12 @@ class Turn:
             The ruling. If the database cannot be reached, the call is rejected.
         """
         proposal = self._proposal(tool, arguments, call_id)
-        return self._ruling(self._clerk.submit(lambda turn: turn.propose(proposal)), proposal)
+        return self._ruling(self._blocking(self._proposing(proposal), "propose"), proposal)
 
     async def apropose(self, tool: str, arguments: Mapping[str, Any], *, call_id: str) -> Ruling:
         """`propose`, without blocking the event loop."""
         proposal = self._proposal(tool, arguments, call_id)
-        asked = self._clerk.submit(lambda turn: turn.propose(proposal), awaited=True)
+        asked = self._clerk.submit(self._proposing(proposal), awaited=True)
         await asyncio.gather(asyncio.wrap_future(asked), return_exceptions=True)
         return self._ruling(asked, proposal)
 
@@ -130,7 +130,7 @@ class Turn:
         Raises:
             InputError: No such call is under way.
         """
-        self._clerk.submit(_recording(call_id, result, error)).result()
+        self._blocking(_recording(call_id, result, error), "record").result()
 
     async def arecord(self, call_id: str, result: object = None, *, error: Exception | None = None) -> None:
         """`record`, without blocking the event loop."""
@@ -145,13 +145,27 @@ class Turn:
         Returns:
             The turn, as a run.
         """
-        run: Run[Any] = self._host.as_run(self._clerk.submit(_finishing(reply)).result())
+        run: Run[Any] = self._host.as_run(self._blocking(_finishing(reply), "finish").result())
         return run
 
     async def afinish(self, reply: str | Message | None = None) -> "Run[Any]":
         """`finish`, without blocking the event loop."""
         run: Run[Any] = self._host.as_run(await self._awaited(_finishing(reply)))
         return run
+
+    def _proposing(self, proposal: Proposal) -> Callable[[Proceedings], Waiting[Ruling]]:
+        def propose(turn: Proceedings) -> Waiting[Ruling]:
+            yield from turn.catch_up(self._view)
+            return (yield from turn.propose(proposal))
+
+        return propose
+
+    def _blocking(self, work: Callable[[Proceedings], Waiting[T]], method: str) -> Future[T]:
+        if self._clerk.needs_this_loop():
+            raise InputError(
+                f"turn.{method} would block the event loop that this turn's guards run on. Await turn.a{method}."
+            )
+        return self._clerk.submit(work)
 
     async def _awaited(self, work: Callable[[Proceedings], Waiting[T]]) -> T:
         return await asyncio.wrap_future(self._clerk.submit(work, awaited=True))
@@ -188,7 +202,7 @@ def _reading(text: str, source: str | None, trust: Authority) -> Callable[[Proce
 
 def _recording(
     call_id: str, result: object, error: Exception | None
-) -> Callable[[Proceedings], Waiting[None]]:
+) -> Callable[[Proceedings], Waiting[bool]]:
     if error is not None and (result is not None or not isinstance(error, Exception)):
         raise InputError("Pass either a result, or an exception as error=.")
     return lambda turn: turn.record(call_id, result, error)

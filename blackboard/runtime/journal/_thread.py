@@ -8,7 +8,7 @@ from ...board import Message, fact, is_result, merged_origins, printable, unpack
 from ...memory._results import NewResult, add_results
 from ...memory._thread_notes import as_text, note_on
 from ...memory._threads import Stretch, add_stretch
-from ...store import Edge, Tx, ledger, link, new_id, requests, runs
+from ...store import Edge, Tx, above, ledger, link, new_id, records, requests, runs
 from ...store.runs import StoredRun
 from .._calls import idempotency_key
 from . import rows
@@ -38,7 +38,7 @@ def end_stretch(
     for child, one in zip(children, states[1:], strict=True):
         runs.set_turn(tx, child.id, told=len(one.rows))
     runs.set_turn(tx, run.id, turn_state=None, told=len(state.rows))
-    if run.erased or not any(news):
+    if run.erased or not (any(news) or (state.start.hosted and run.turn_state)):
         return
     stretch = Stretch(
         reply=_reply(state, news[0]),
@@ -63,6 +63,13 @@ def _is_heard(child: State) -> bool:
     return child.start.handed_over or any(isinstance(row, noted) for row in child.rows)
 
 
+def _given_to_a_host(tx: Tx, state: State) -> dict[str, int]:
+    """Memory's answers reach the journal only with the host's next call."""
+    steps = {row.node for row in state.rows if isinstance(row, rows.Heard)}
+    given = [edge.parent for edge in above(tx, steps) if edge.kind == Edge.ADVISED]
+    return {one.id: one.authority for one in records.briefs_among(tx, "id", given)}
+
+
 def _add(
     tx: Tx, run: StoredRun, thread: str, stretch: Stretch, states: Sequence[State], unfinished: Unfinished
 ) -> str:
@@ -73,6 +80,8 @@ def _add(
     read |= {one.id: one.authority for one in unrecorded}
     for state in states:
         read |= read_so_far(tx, state, run.id)
+    if states[0].start.hosted:
+        read = _given_to_a_host(tx, states[0]) | read
     for state in states:
         origins += origins_so_far(tx, state, read)
     results = (one for state in states for one in state.all_sources if is_result(one.kind))

@@ -98,8 +98,10 @@ class HostedCall(ToolInvocation):
     def record(self, result: object, error: Exception | None) -> Waiting[None]:
         task = Task(self.call.spec, lambda attempt: int, False, False, value=result, error=error)
         outcome = self.outcome_of(task)
+        self.is_read_anyway = True
         if isinstance(outcome, Unknown):
-            self.asked_about(outcome)
+            if self.rt.state.start.enforced:
+                self.asked_about(outcome)
         else:
             self.is_json = isinstance(outcome, Completed) and not isinstance(result, str)
             yield from self.keep(outcome)

@@ -81,6 +81,8 @@ class ToolInvocation(Invocation):
     answers = False
     """Whether the call has made the loop's answer."""
     is_json = False
+    is_read_anyway = False
+    """Whether a model will read its result even if the run has been stopped."""
 
     def __init__(self, tools: LoopTools, item: int, asked: ToolCall) -> None:
         self._tools = tools
@@ -199,7 +201,7 @@ class ToolInvocation(Invocation):
             replace(self.call, read=step.read | self.call.read),
             row,
             claims,
-            even_if_stopped=self.may_have_happened,
+            even_if_stopped=self.may_have_happened or self.is_read_anyway,
         )
         if self._written is not None:
             self._tools.under_way[self._name] -= 1
