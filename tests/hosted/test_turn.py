@@ -267,3 +267,11 @@ def test_a_blocking_call_on_the_guards_event_loop_is_refused(rt):
 
     with pytest.raises(InputError, match=r"Await turn\.aread"):
         asyncio.run(main())
+
+
+def test_an_erased_turn_rejects_a_call_that_it_had_recorded(rt):
+    turn = begin(rt)
+    outcome(turn, FETCH)
+    rt.erase(ANN.name, by=OWNER)
+    turn.record("c", "A page.")
+    assert outcome(turn, FETCH) == "rejected"

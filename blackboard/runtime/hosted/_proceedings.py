@@ -30,6 +30,7 @@ from ..steps import HostedCall
 from ..steps._invocation import Errored, Parked, Unknown
 
 Outcome = Literal["allowed", "rejected", "escalated", "performed"]
+_WITH_WORDS = rows.Replied | rows.ToolResult
 _ERASED = "A turn of this conversation was erased. The host's history may still have its words."
 
 
@@ -194,6 +195,10 @@ class Proceedings:
         rt = self._rt
         written = to_json(as_json(dict(proposal.arguments)))
         item = self._items.get(proposal.call_id)
+        if rt.journal.stopped and not all(
+            row.content for row in rt.state.rows if isinstance(row, _WITH_WORDS)
+        ):
+            return Ruling("rejected", "its turn was erased")
         if item is not None and (settled := self._as_settled(item, proposal.name, written)):
             return settled
         if rt.state.ending:
