@@ -80,7 +80,6 @@ from .runtime.drivers import (
 from .runtime.hosted import Turn, begin_turn, take_up_turn
 from .runtime.journal import read_state, wind_up_stopped_runs
 from .store import (
-    EVERYWHERE,
     UNFINISHED,
     Database,
     HasPool,
@@ -583,7 +582,9 @@ class Runtime(HasPool):
             NotFound: There is no such run.
         """
         actor = None if by is None else principal(by).name
-        with self._db.write(EVERYWHERE) as tx:
+        with self._db.read() as tx:
+            scope = runs.find(tx, run_id).scope
+        with self._db.write(scope) as tx:
             if (run := runs.find(tx, run_id)).status in UNFINISHED:
                 stop_runs(tx, [runs.root_of(tx, run).id], "it was cancelled")
                 audit.log(tx, "cancel", run_id, {}, actor=actor, reason=validate_text(reason, "A reason"))
@@ -752,10 +753,7 @@ class Runtime(HasPool):
         principal(by, at_least=Authority.OWNER, to="prune runs")
         age = 0 if older_than == timedelta(0) else seconds(older_than, "older_than") or 0
         wind_up_stopped_runs(self._db)
-        with self._db.write(EVERYWHERE) as tx:
-            ids = prune_runs(tx, tx.now - age)
-            audit.log(tx, "prune", "", {"runs": ids}, actor=by.name)
-        return ids
+        return prune_runs(self._db, self._db.now() - age, by.name)
 
     def rerun(
         self,

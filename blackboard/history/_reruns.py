@@ -98,7 +98,7 @@ def start_rerun(
 
 def _require_over(tx: Tx, run: StoredRun, asked_for: str) -> None:
     name = run.id if run.id == asked_for else f"{run.id}, which shares its effects with {asked_for},"
-    if run.status in UNFINISHED or is_held(run):
+    if run.status in UNFINISHED or is_held(run, tx.real):
         raise InputError(f"{name} has not ended. Resume it or cancel it first.")
     if unknown := requests.holding_up(tx, run.id):
         raise InputError(f"{name} has an effect whose outcome is unknown. Resolve {unknown[0].id} first.")
@@ -125,7 +125,7 @@ def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget) -> None:
         stored = own_run(tx, graph, run_id, "Resume")
         if stored.status == "done":
             return
-        if is_held(stored):
+        if is_held(stored, tx.real):
             raise InputError(f"Another process is driving {run_id}. Give it a budget once that has stopped.")
         state = read_state(tx, run_id)
         if stored.status not in UNFINISHED:

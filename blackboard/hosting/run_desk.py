@@ -116,8 +116,8 @@ def setting(desk: Desk, id: str) -> Setting:
         root.id,
         graph.delegate_named(run.agent) if graph and run.parent else graph,
         [] if run.parent else family[family.index(id) + 1 :],
-        paused=not (root.kept or hosted) and not is_held(root) and root.status in runs.UNFINISHED,
-        driven=is_held(root),
+        paused=not (root.kept or hosted) and not is_held(root, tx.real) and root.status in runs.UNFINISHED,
+        driven=is_held(root, tx.real),
         hosted=hosted,
         cancelled=(cancel.actor, moment(cancel.at), json.loads(cancel.content or "{}").get("reason", ""))
         if cancel

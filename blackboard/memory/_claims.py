@@ -1,7 +1,8 @@
 """How memories are stored: their authority, scope and expiry, repetition, and confirmation."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,7 +30,20 @@ from ..board import (
     validate_text,
     within,
 )
-from ..store import EVERYWHERE, PROHIBITION, RESULT, Edge, Tx, Where, audit, forks, link, new_id, records
+from ..store import (
+    EVERYWHERE,
+    PROHIBITION,
+    RESULT,
+    Database,
+    Edge,
+    Tx,
+    Where,
+    audit,
+    forks,
+    link,
+    new_id,
+    records,
+)
 from ..store.records import StoredRecord
 from ..store.terms import indexed, shelf_of
 from ._doubts import ask_for_review, outdate_earlier_claims, said_again
@@ -438,3 +452,16 @@ def lock_for(tx: Tx, claim: Claim) -> str:
     assert claim.scope
     forked = claim.key and not tx.dialect.one_writer and forks.any_out_of(tx, claim.scope.partition("/")[0])
     return EVERYWHERE if forked else claim.scope
+
+
+@contextmanager
+def superseding_in(db: Database, scopes: Iterable[str]) -> Iterator[Tx]:
+    """A write that holds up other tenants only if it can reach them."""
+    tenant, *others = {scope.partition("/")[0] for scope in scopes}
+    if not others:
+        with db.write(tenant) as tx:
+            if tx.dialect.one_writer or not forks.any_out_of(tx, tenant):
+                yield tx
+                return
+    with db.write(EVERYWHERE) as tx:
+        yield tx

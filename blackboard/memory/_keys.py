@@ -21,10 +21,27 @@ def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
         scope=new.scope, type=new.type, key=new.key, min_authority=new.authority, max_authority=new.authority
     )
     return any(
-        last_said(row, replacing) > last_said(new) and not agree(row, new)
+        not agree(row, new) and _was_said_later(tx, row, new, replacing)
         for row in records.find(tx, same, {"live_at": tx.now})
         if row.learned_from == new.learned_from
     )
+
+
+def _was_said_later(tx: Tx, row: StoredRecord, new: StoredRecord, replacing: Collection[str]) -> bool:
+    """By their times, unless the order in which their words were stored shows that a clock was wrong."""
+    theirs, ours = _latest_words(tx, row, replacing), _latest_words(tx, new, ())
+    if theirs and ours and (theirs.seq - ours.seq) * (theirs.created - ours.created) < 0:
+        return theirs.seq > ours.seq
+    return last_said(row, replacing) > last_said(new)
+
+
+def _latest_words(tx: Tx, row: StoredRecord, apart_from: Collection[str]) -> StoredRecord | None:
+    """None if they were given a date of their own, as in an import."""
+    supports = [one for one in origin_of(row)[0] if not any(id in apart_from for id in one.evidence)]
+    strongest = (one for one in supports if one.authority >= row.authority)
+    cited = records.load(tx, [id for one in strongest for id in one.evidence if id not in one.advice])
+    last = max(cited.values(), key=lambda one: one.seq, default=None)
+    return last if last and last.type is None and last.at == last.created else None
 
 
 def live_or_successors(tx: Tx, ids: Collection[str]) -> list[str]:

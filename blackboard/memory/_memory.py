@@ -513,7 +513,9 @@ class Memory(HasPool):
         Raises:
             NotFound: There is no such record.
         """
-        with self._db.write(EVERYWHERE) as tx:
+        with self._db.read() as tx:
+            scope = require(tx, id).scope
+        with self._db.write(scope) as tx:
             return listed(tx, [require(tx, id)])[0]
 
     def everything(self, *, scope: str | None = None) -> list[Record]:
@@ -813,7 +815,7 @@ class Memory(HasPool):
                     f"{item.where}: the write filter rejected it: {reason}. Nothing was imported."
                 )
             by_scope.setdefault(place, []).extend(parts)
-        with self._db.write(EVERYWHERE) as tx:
+        with _claims.superseding_in(self._db, by_scope) as tx:
             found = [
                 one for place, parts in by_scope.items() for one in sync(tx, parts, root, by, place, progress)
             ]

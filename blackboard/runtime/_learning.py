@@ -51,7 +51,7 @@ def _why_it_failed(error: BaseException) -> str:
 
 def _was_left(tx: Tx, said: StoredRecord) -> bool:
     return bool(notes_on(said).failures) or not any(
-        run.status == "running" and (run.leased_until or tx.now) >= tx.now
+        run.status == "running" and (run.leased_until or tx.real) >= tx.real
         for run in gate.runs_started_by(tx, said)
     )
 

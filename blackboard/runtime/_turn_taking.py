@@ -40,11 +40,13 @@ def wait_for_turn(
         return ahead_of(tx, journal.scope, thread, runs.find(tx, journal.run_id))
 
     while not journal.write(lambda tx: take_turn(tx, journal.run_id, thread), audited=True):
-        while (first := next(iter(journal.read(ahead)), None)) and not has_left(first):
+        while (first := next(iter(journal.read(ahead)), None)) and not has_left(
+            first, journal.db.real_time()
+        ):
             now = time.monotonic()
-            if is_held(first):
+            if held := is_held(first, journal.db.real_time()):
                 unheld_since.pop(first.id, None)
-            idle = 0 if is_held(first) else now - unheld_since.setdefault(first.id, now)
+            idle = 0 if held else now - unheld_since.setdefault(first.id, now)
             if idle > _ORPHAN_SECONDS and not adopt(first) and idle > LEASE_SECONDS:
                 journal.write(partial(_pass_over, first, thread), audited=True)
             check()
@@ -54,7 +56,7 @@ def wait_for_turn(
 
 def _pass_over(run: StoredRun, thread: str, tx: Tx) -> None:
     """Nothing here can resume it. It joins the line again when something does."""
-    if not is_held(run := runs.find(tx, run.id)):
+    if not is_held(run := runs.find(tx, run.id), tx.real):
         leave_line(tx, run, thread)
 
 

@@ -23,7 +23,7 @@ from . import (
 )
 from ._cascade import Reach, end_reached, promoted_from, reach_of, run_of, stop_runs, with_prefix
 from ._copies import copy_database
-from ._database import EVERYWHERE, Database, Tx, Unreachable
+from ._database import Database, Tx, Unreachable
 from ._dialects import POSTGRES
 from ._lineage import (
     LATER,
@@ -42,6 +42,7 @@ from ._lineage import (
     unlink,
     unlink_from,
 )
+from ._locks import EVERYWHERE
 from ._pools import UNBOUNDED, HasPool, Job, Pool, twin
 from ._retention import prune_runs, pruned_verdicts
 from ._where import PROHIBITION, RESULT, SEVERAL, Where

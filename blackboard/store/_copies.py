@@ -4,7 +4,8 @@ from sqlalchemy import func, select
 
 from ..board import InputError
 from . import audit, index
-from ._database import EVERYWHERE, Database
+from ._database import Database
+from ._locks import EVERYWHERE
 from .tables import metadata
 
 

@@ -7,9 +7,8 @@ import sqlite3
 import threading
 import time
 import weakref
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from sqlalchemy import (
@@ -26,27 +25,21 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
-from ..board import Clock, StoreError, timestamp, to_json
-from . import _postgres, _sqlite
+from ..board import Clock, StoreError, system_clock, timestamp, to_json
+from . import _locks, _postgres, _sqlite
 from ._dialects import POSTGRES, SQLITE
 from ._pools import Pool
-from ._schema import is_current, prepare, refuse_foreign_file
+from ._schema import VERSION, is_current, prepare, refuse_foreign_file, require_current
 from ._urls import shown, url_of
 from .tables import metadata
 
 AnyRow = Row[*tuple[Any, ...]]
-EVERYWHERE = "/"
 IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _BATCH = 500
 _LONG_LIST = 16
-_LANES = 64
 _OUTAGE_GAP = 2.0
 _SQLITE_THREADS = 2
-_LOCK_SPACE = 0x626B6264
-_LOCK = text(
-    f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, n) "
-    "FROM generate_series(CAST(:first AS int), CAST(:last AS int)) AS n"
-)
+_VERSION = f"SELECT version_num FROM {VERSION.name}"
 
 
 class Unreachable(StoreError):
@@ -72,15 +65,19 @@ class Outage:
 
 
 class Tx:
-    """One transaction. `lane` is the audit chain that it has locked, and `now` the time when it began."""
+    """One transaction. `lane` is the audit chain that it has locked, and `now` the time when it began.
+
+    `real` is that time by the database's clock, which no `clock=` replaces. Leases go by it.
+    """
 
     def __init__(
-        self, connection: Connection, lane: int | None, now: float, driver: sqlite3.Connection | None
+        self, db: "Database", connection: Connection, lane: int | None, driver: sqlite3.Connection | None
     ) -> None:
         self._driver = driver
         self.connection = connection
         self.lane = lane
-        self.now = now
+        self.now = db.now()
+        self.real = db.real_time()
         self.dialect = POSTGRES if driver is None else SQLITE
         self.head: tuple[int, str] | None = None
         self.new_records: list[Any] = []
@@ -146,7 +143,7 @@ def _insert_from_json(table: Table) -> Executable:
 
 class Database:
     def __init__(self, where: str | os.PathLike[str] | None, clock: Clock, max_connections: int = 8) -> None:
-        self.clock = clock
+        self._clock = clock
         url = url_of(where)
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self.dialect = SQLITE if self._is_sqlite else POSTGRES
@@ -157,6 +154,8 @@ class Database:
         # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
         self.pool = Pool(_SQLITE_THREADS if self._is_sqlite else max(max_connections - 1, 1))
         self.outage = Outage()
+        self._waiters = _locks.Waiters(self.pool)
+        self._server_clock = None if self._is_sqlite else _postgres.ServerClock()
         self.after_new_records: Callable[[list[Any]], None] | None = None
         """Called with the records that a transaction added, once it has committed and holds no lock."""
         self._lock = threading.Lock()
@@ -166,22 +165,38 @@ class Database:
         try:
             with self.read() as tx:
                 ready = is_current(tx.connection, self.name)
+                if self._server_clock:
+                    self._server_clock.ask(tx.connection)
             if not ready:
-                with self.write(EVERYWHERE) as tx:
-                    prepare(tx.connection, self.name)
+                self._prepare()
         except BaseException:
             self.close()
             raise
 
+    def _prepare(self) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as tx:
+            if not self._is_sqlite:
+                _locks.lock_for_a_migration(tx.connection)
+            prepare(tx.connection, self.name)
+
     def now(self) -> float:
-        return timestamp(self.clock(), "The clock's time")
+        return (
+            self.real_time() if self._clock is system_clock else timestamp(self._clock(), "The clock's time")
+        )
+
+    def real_time(self) -> float:
+        """All the processes of a SQLite file are on one machine, and share its clock."""
+        return round(self._server_clock.now() if self._server_clock else time.time(), 6)
 
     def read(self) -> AbstractContextManager[Tx]:
-        return self._transaction("BEGIN", None)
+        return self._transaction("BEGIN")
 
     def write(self, scope: str | None) -> AbstractContextManager[Tx]:
         """Exclude other writers in the scope's tenant, or `EVERYWHERE`. With None, rows guard themselves."""
-        transaction = self._transaction("BEGIN IMMEDIATE", scope)
+        if self._is_sqlite:
+            transaction = self._transaction("BEGIN IMMEDIATE", None if scope is None else 0, checked=True)
+        else:
+            transaction = self._write_on_postgres(scope and _locks.tenant_of(scope))
         if self.after_new_records is None:
             return transaction
         return _then(transaction, self.after_new_records)
@@ -213,25 +228,37 @@ class Database:
                 )
 
     @contextmanager
-    def _transaction(self, begin: str, scope: str | None) -> Iterator[Tx]:
+    def _transaction(self, begin: str, lane: int | None = None, *, checked: bool = False) -> Iterator[Tx]:
         with self._connection() as connection:
-            lane = None if scope is None else 0
-            if self._is_sqlite:
-                driver = _sqlite.driver_of(connection)
-                driver.execute(begin)
-                try:
-                    yield Tx(connection, lane, self.now(), driver)
-                    driver.commit()
-                finally:
-                    driver.rollback()
+            if not self._is_sqlite:
+                yield Tx(self, connection, lane, None)
+                connection.commit()
                 return
-            if scope == EVERYWHERE:
-                connection.execute(_LOCK, {"first": 0, "last": _LANES - 1})
-            elif scope is not None:
-                lane = zlib.crc32(scope.partition("/")[0].encode()) % _LANES
-                connection.execute(_LOCK, {"first": lane, "last": lane})
-            yield Tx(connection, lane, self.now(), None)
-            connection.commit()
+            driver = _sqlite.driver_of(connection)
+            driver.execute(begin)
+            try:
+                if checked:
+                    require_current(driver.execute(_VERSION).fetchone()[0], self.name)
+                yield Tx(self, connection, lane, driver)
+                driver.commit()
+            finally:
+                driver.rollback()
+
+    @contextmanager
+    def _write_on_postgres(self, tenant: str | None) -> Iterator[Tx]:
+        assert self._server_clock
+        with closing(self._waiters.attempts(tenant)) as attempts:
+            for patience in attempts:
+                with self._connection() as connection:
+                    sent = time.monotonic()
+                    if began := _locks.begin(connection, tenant, patience):
+                        self._server_clock.saw(began.time, sent)
+                        attempts.close()
+                        require_current(began.version, self.name)
+                        yield Tx(self, connection, began.lane, None)
+                        connection.commit()
+                        return
+        raise Unreachable(_explained(TimeoutError("it is locked"), self.name))
 
     def _require_open(self) -> None:
         if not self.close.alive:
@@ -297,10 +324,10 @@ def _close(engine: Engine | None, held: list[Connection], lock: "threading.Lock"
 def _may_pass(error: BaseException) -> bool:
     if isinstance(error, sqlite3.Error):
         return "locked" in str(error)
-    # No code means no connection. The others: connection, rollback, too many clients, and shutdown.
+    # No code means no connection. The others: connection, rollback, too many clients, shutdown, and timeouts.
     code: str | None = getattr(error, "sqlstate", None)
     if code:
-        return code.startswith(("08", "40", "53300", "57P"))
+        return code.startswith(("08", "40", "53300", "57P", "25P03", _locks.TIMED_OUT))
     return type(error).__name__ == "OperationalError"
 
 
@@ -314,6 +341,9 @@ def _explained(error: BaseException, name: str) -> str:
         "malformed": "The file is corrupt. Restore it from a backup.",
         "unable to open": "Check that its folder exists and can be written to.",
         "readonly": "Make the file and its folder writable.",
+        "deadlock": "The write was undone. Try again.",
+        "idle-in-transaction": "This process stalled in the middle of a write, which was undone. Try again.",
+        "lock timeout": "Another program has held a lock for minutes. End that program's transaction.",
         "locked": "Another program has held it for minutes. End that program's transaction.",
     }
     remedy = next(

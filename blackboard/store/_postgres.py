@@ -1,6 +1,7 @@
 """Connections to PostgreSQL, and statements that take a list as one array."""
 
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -33,6 +34,26 @@ def engine(url: URL, max_connections: int) -> Engine:
             # A pooler in transaction mode gives each transaction another session, which has prepared nothing.
             connect_args={"prepare_threshold": None},
         )
+
+
+class ServerClock:
+    """The server's time, carried on between its answers by a clock that nobody sets."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+
+    def now(self) -> float:
+        return time.monotonic() + self._offset
+
+    def ask(self, connection: Connection) -> None:
+        sent = time.monotonic()
+        self.saw(
+            connection.exec_driver_sql("SELECT date_part('epoch', clock_timestamp())").scalar_one(), sent
+        )
+
+    def saw(self, its_time: float, sent: float) -> None:
+        """It had that time at some moment since `sent`. This clock moves only as far as that proves it wrong."""
+        self._offset = min(max(self._offset, its_time - time.monotonic()), its_time - sent)
 
 
 def run_with_arrays(connection: Connection, statement: Any, values: Mapping[str, Any]) -> CursorResult[Any]:

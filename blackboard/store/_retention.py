@@ -1,12 +1,14 @@
 """Delete the runs that ended long ago, and leave erasure a way to all that they wrote elsewhere."""
 
 import json
+import time
 from collections import defaultdict
+from typing import Any
 
 from ..board import within
 from . import audit, grants, journal, ledger, records, requests, runs
 from ._cascade import unread_results
-from ._database import Tx
+from ._database import Database, Tx
 from ._lineage import (
     Edge,
     above,
@@ -17,19 +19,39 @@ from ._lineage import (
     unlink,
     unlink_into_runs,
 )
+from ._locks import tenant_of
 
 _PRUNED = "pruned"
+_AT_A_TIME = 100
 
 
-def prune_runs(tx: Tx, before: float) -> list[str]:
-    old = set(runs.ended_before(tx, before))
+def prune_runs(db: Database, before: float, actor: str) -> list[str]:
+    """A few at a time, under their own tenant's lock. Each run goes whole, with its children and reruns."""
+    by_tenant = defaultdict(list)
+    with db.read() as tx:
+        for id, scope in runs.ended_before(tx, before).items():
+            by_tenant[tenant_of(scope)].append(id)
+    pruned = []
+    for tenant, ids in by_tenant.items():
+        for start in range(0, len(ids), _AT_A_TIME):
+            began = time.monotonic()
+            with db.write(tenant) as tx:
+                if gone := _prune(tx, ids[start : start + _AT_A_TIME], before):
+                    audit.log(tx, "prune", "", {"runs": gone}, actor=actor)
+            pruned += gone
+            if db.dialect.one_writer and db.on_disk:
+                # SQLite keeps no queue. Other writers get in only if they find it free.
+                time.sleep(time.monotonic() - began)
+    return pruned
+
+
+def _prune(tx: Tx, some: list[str], before: float) -> list[str]:
+    family = set(some)
+    while more := {id for edge in _reruns(tx, family) for id in edge[:2]} - family:
+        family |= more
+    old = set(runs.ended_before(tx, before, family))
     # A rerun learns from all its relatives which effects have happened, so they go together.
-    old -= {
-        id
-        for edge in (*above(tx, old), *below(tx, old))
-        if edge.kind == Edge.RERAN and not old >= {*edge[:2]}
-        for id in edge[:2]
-    }
+    old -= {id for edge in _reruns(tx, old) if not old >= {*edge[:2]} for id in edge[:2]}
     _note_verdicts(tx, sorted(old))
     ids = runs.with_children(tx, sorted(old))
     unread = unread_results(tx, ids)
@@ -44,6 +66,10 @@ def prune_runs(tx: Tx, before: float) -> list[str]:
     requests.delete(tx, requests.of_runs(tx, ids))
     runs.delete(tx, ids)
     return ids
+
+
+def _reruns(tx: Tx, ids: set[str]) -> list[Any]:
+    return [edge for edge in (*above(tx, ids), *below(tx, ids)) if edge.kind == Edge.RERAN]
 
 
 def _note_verdicts(tx: Tx, ids: list[str]) -> None:

@@ -11,7 +11,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from ..board import StoreError
 from .tables import SEARCH_INDEX, metadata
 
-REVISIONS = tuple(f"{n:04}" for n in range(1, 14))
+REVISIONS = tuple(f"{n:04}" for n in range(1, 15))
 VERSION = Table("blackboard_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
@@ -37,6 +37,14 @@ def is_current(connection: Connection, name: str) -> bool:
             f"{REVISIONS[-1]}. Upgrade typed-blackboard. Nothing was changed."
         )
     return bool(found == REVISIONS[-1])
+
+
+def require_current(found: str, name: str) -> None:
+    if found != REVISIONS[-1]:
+        raise StoreError(
+            f"The database {name} was moved to format {found} after this process opened it, so it may write no more. "
+            "Upgrade typed-blackboard, and start it again. Nothing was changed."
+        )
 
 
 def prepare(connection: Connection, name: str) -> None:

@@ -8,7 +8,6 @@ import base64
 import binascii
 import hashlib
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from sqlalchemy import bindparam, select
@@ -22,17 +21,15 @@ A = attachments.c
 U = attachment_uses.c
 # Python's encoder never escapes a slash, so no text of a user's can look like this.
 _REFERENCE = re.compile(r'"\\/([\w/+.-]*):([0-9a-f]{64})"')
-# Counting in the row itself makes a delete wait for, and then see, a use that is being added.
-_ADD = {
-    dialect: dialect.insert(attachments).on_conflict_do_update(
-        index_elements=[A.digest], set_={"uses": A.uses + 1}
-    )
-    for dialect in DIALECTS
-}
+_ADD = {dialect: dialect.insert(attachments).on_conflict_do_nothing() for dialect in DIALECTS}
+# Those who add a use do not wait for each other. A delete waits for them, and then sees their uses.
+_KEEP = select(A.digest).where(A.digest == bindparam("which")).with_for_update(read=True, key_share=True)
+_UNUSED = A.digest.in_(IDS), ~select(U.digest).where(U.digest == A.digest).exists()
+_SEIZE = select(A.digest).where(A.digest.in_(IDS)).order_by(A.digest).with_for_update()
+_DELETE = attachments.delete().where(*_UNUSED)
 _USE = attachment_uses.insert()
 _DATA = select(A.digest, A.data).where(A.digest.in_(IDS))
 _DROP = attachment_uses.delete().where(U.owner.in_(IDS)).returning(U.digest)
-_RELEASE = attachments.update().where(A.digest == bindparam("which")).values(uses=A.uses - bindparam("by"))
 
 
 def any_in(text: str | None) -> bool:
@@ -71,7 +68,8 @@ def share(tx: Tx, owner: str, text: str, place: str, strings: Iterable[str]) -> 
 
 def _hold(tx: Tx, owner: str, place: str, found: Mapping[str, bytes]) -> None:
     for digest in sorted(found):
-        tx.run(_ADD[tx.dialect], digest=digest, data=found[digest], uses=1)
+        while tx.one(_KEEP, which=digest) is None:
+            tx.run(_ADD[tx.dialect], digest=digest, data=found[digest])
         tx.run(_USE, owner=owner, place=place, digest=digest)
 
 
@@ -103,6 +101,6 @@ def drop(tx: Tx, owners: Collection[str], places: Collection[str] | None = None)
             attachment_uses.delete().where(U.owner.in_(list(owners)), U.place.in_(IDS)).returning(U.digest)
         )
         rows = tx.among(chosen, places)
-    if released := Counter(row.digest for row in rows):
-        tx.many(_RELEASE, [{"which": digest, "by": n} for digest, n in sorted(released.items())])
-        tx.among(attachments.delete().where(A.digest.in_(IDS), A.uses <= 0), released)
+    if released := sorted({row.digest for row in rows}):
+        tx.among(_SEIZE, released)
+        tx.among(_DELETE, released)

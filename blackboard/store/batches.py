@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from . import journal, runs
@@ -59,9 +60,14 @@ class Batches:
         by_lock = defaultdict(list)
         for write, when_done in waiting:
             by_lock[self._lock_for(write)].append((write, when_done))
-        for lock, group in by_lock.items():
-            for start in range(0, len(group), _LARGEST):
-                self._commit(lock, group[start : start + _LARGEST])
+        # One tenant may have to wait for its lock.
+        for lock in [lock for lock in by_lock if lock is not None]:
+            self._db.pool.submit(partial(self._commit_all, lock, by_lock[lock]))
+        self._commit_all(None, by_lock[None])
+
+    def _commit_all(self, lock: str | None, group: list[tuple[RunWrite, Callable[[], None]]]) -> None:
+        for start in range(0, len(group), _LARGEST):
+            self._commit(lock, group[start : start + _LARGEST])
 
     def _lock_for(self, write: RunWrite) -> str | None:
         """An erasure must not miss a run that begins with its person's words. SQLite has one writer in any case."""

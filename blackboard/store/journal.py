@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, select
 
 from . import attachments
 from ._database import IDS, Database, Tx
+from ._schema import REVISIONS, VERSION
 from .tables import journal, runs
 
 
@@ -38,9 +39,12 @@ _VERDICTS = select(journal.c.node, journal.c.facts).where(
     journal.c.kind.in_(["verdict", "member", "call_allowed", "call_refused", "call_asked"]),
 )
 _IF_HELD = select(*(bindparam(column.name, type_=column.type) for column in journal.c)).where(
-    runs.c.id == bindparam("run_id"), runs.c.epoch == bindparam("fence"), runs.c.status == "running"
+    runs.c.id == bindparam("run_id"),
+    runs.c.epoch == bindparam("fence"),
+    runs.c.status == "running",
+    select(VERSION).scalar_subquery() == REVISIONS[-1],
 )
-_APPEND_IF_HELD = _INSERT.from_select(list(journal.c), _IF_HELD.with_for_update()).execution_options(
+_APPEND_IF_HELD = _INSERT.from_select(list(journal.c), _IF_HELD.with_for_update(of=runs)).execution_options(
     preserve_rowcount=True
 )
 

@@ -81,7 +81,9 @@ def build_index(tx: Tx, model: str) -> None:
     """Call it after `copy_vectors`: an index over many rows is built much faster than they are added to one."""
     name = _table(model)
     if not tx.run(text("SELECT to_regclass(:name)"), name=f"{name}_nearest").scalar():
-        tx.run(text("SELECT set_config('maintenance_work_mem', '512MB', true)"))
+        # A parallel build would ask for all that as shared memory, of which a container has only 64 MB.
+        tx.run(text("SET LOCAL maintenance_work_mem = '512MB'"))
+        tx.run(text("SET LOCAL max_parallel_maintenance_workers = 0"))
         tx.run(
             text(
                 f"CREATE INDEX IF NOT EXISTS {name}_nearest ON {name} USING hnsw (embedding vector_cosine_ops)"

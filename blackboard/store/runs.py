@@ -11,10 +11,11 @@ from sqlalchemy import bindparam, false, func, or_, select, tuple_
 from ..board import NotFound, digest, validate_label
 from ._database import IDS, Tx
 from ._lineage import Edge, above, below
-from .tables import requests, runs, under
+from .tables import LEFT_STOPPED, requests, runs, under
 
 UNFINISHED = ("running", "waiting")
 
+_RECENT = 10
 R = runs.c
 _BY_ID = select(runs).where(R.id == bindparam("run"))
 _UPDATE = runs.update().where(R.id == bindparam("run"), R.epoch == bindparam("fence"))
@@ -49,7 +50,7 @@ _IN_LINE = select(runs).where(
     R.thread == bindparam("key"), R.scope == bindparam("in"), R.turn_state.is_not(None)
 )
 _SET = runs.update().where(R.id == bindparam("run"))
-_LEFT_STOPPED = select(runs).where(R.status == "stopped", R.holder.is_not(None))
+_LEFT_STOPPED = select(runs).where(LEFT_STOPPED)
 
 
 @dataclass(frozen=True)
@@ -281,12 +282,14 @@ def mark_erased(tx: Tx, ids: Collection[str]) -> None:
     tx.among(runs.update().where(R.id.in_(IDS)).values(erased=True), ids)
 
 
-def ended_before(tx: Tx, time: float) -> list[str]:
-    """The runs with no parent that nothing more can happen to."""
+def ended_before(tx: Tx, time: float, among: Collection[str] | None = None) -> dict[str, str]:
+    """The scope of each run with no parent that nothing more can happen to."""
     ended = (R.status.not_in(UNFINISHED), R.updated <= time, R.parent.is_(None))
     # A process may still be seeing out an effect of a run that was stopped.
     wound_up = (R.status != "stopped") | R.holder.is_(None)
-    return [row.id for row in tx.all(select(R.id).where(*ended, ~_ASKING.exists(), wound_up))]
+    query = select(R.id, R.scope).where(*ended, ~_ASKING.exists(), wound_up)
+    found = tx.all(query) if among is None else tx.among(query.where(R.id.in_(IDS)), among)
+    return {row.id: row.scope for row in found}
 
 
 def delete(tx: Tx, ids: Collection[str]) -> None:
@@ -294,11 +297,19 @@ def delete(tx: Tx, ids: Collection[str]) -> None:
 
 
 def newest(tx: Tx, scope: str | None, status: str | None, limit: int | None) -> list[StoredRun]:
-    where = [under(R.scope, scope)] if scope else []
-    if status:
-        where += [R.status == status]
-    query = select(runs).where(*where).order_by(R.created.desc()).limit(limit)
-    return [StoredRun(*row) for row in tx.all(query)]
+    """A busy scope's runs are soon found among everyone's newest, and a quiet one's through its own index."""
+    query = select(runs).where(*([R.status == status] if status else [])).order_by(R.created.desc())
+    if scope and limit:
+        recent = query.limit(_RECENT * limit).subquery()
+        among_recent = select(recent).where(under(recent.c.scope, scope)).order_by(recent.c.created.desc())
+        if len(found := tx.all(among_recent.limit(limit))) == limit:
+            return [StoredRun(*row) for row in found]
+    if scope:
+        own = select(runs).where(under(R.scope, scope)).cte().prefix_with("MATERIALIZED")
+        query = (
+            select(own).where(*([own.c.status == status] if status else [])).order_by(own.c.created.desc())
+        )
+    return [StoredRun(*row) for row in tx.all(query.limit(limit))]
 
 
 @dataclass(frozen=True)

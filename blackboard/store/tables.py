@@ -30,6 +30,7 @@ _LEARNED = text("learned_from IS NOT NULL")
 _UNLEARNED = text("unlearned IS NOT NULL")
 _IN_LINE = text("turn_state IS NOT NULL")
 _WAKES = text("wakes_at IS NOT NULL")
+LEFT_STOPPED = text("status = 'stopped' AND holder IS NOT NULL")
 _IN_A_THREAD = text("thread IS NOT NULL")
 
 
@@ -203,7 +204,9 @@ runs = Table(
     Index("runs_by_thread", "thread", "place", sqlite_where=_IN_A_THREAD, postgresql_where=_IN_A_THREAD),
     Index("runs_by_parent", "parent"),
     Index("runs_by_age", "created"),
-    Index("runs_by_status", "status"),
+    Index("runs_by_status", "status", "created"),
+    Index("runs_by_scope", "scope", "created"),
+    Index("runs_left_stopped", "status", "holder", sqlite_where=LEFT_STOPPED, postgresql_where=LEFT_STOPPED),
 )
 
 journal = Table(
@@ -249,7 +252,6 @@ attachments = Table(
     "attachments",
     metadata,
     Column("digest", Text, primary_key=True),
-    _required("uses", Integer),
     _required("data", LargeBinary),
 )
 
@@ -260,6 +262,7 @@ attachment_uses = Table(
     _required("place"),
     _required("digest"),
     Index("attachment_uses_by_owner", "owner"),
+    Index("attachment_uses_by_digest", "digest"),
 )
 
 audit = Table(

@@ -24,7 +24,7 @@ _log = logging.getLogger("blackboard.keeper")
 def due_runs(db: Database, agents: Collection[str]) -> list[StoredRun]:
     """The runs that could go on, that no live process drives, and that nobody paused."""
     with db.read() as tx:
-        return [run for run in runs.due(tx, agents) if not is_held(run)]
+        return [run for run in runs.due(tx, agents) if not is_held(run, tx.real)]
 
 
 class Keeper:

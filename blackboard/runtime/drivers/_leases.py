@@ -54,5 +54,5 @@ class Leases:
                 on_change()
         if time.monotonic() - self._renewed > LEASE_SECONDS / 3:
             with self._db.write(None) as tx:
-                runs.extend_leases(tx, mine, time.time() + LEASE_SECONDS)
+                runs.extend_leases(tx, mine, tx.real + LEASE_SECONDS)
             self._renewed = time.monotonic()

@@ -38,7 +38,7 @@ def read_other_turns(host: Host, view: View, thread: str) -> None:
     """Also those that never finished."""
     with host.db.write(view.scope) as tx:
         for one in runs.in_line(tx, view.scope, thread):
-            if one.id != view.run_id and has_left(one):
+            if one.id != view.run_id and has_left(one, tx.real):
                 leave_line(tx, one, thread)
         read_whole_thread(tx, view, thread)
 

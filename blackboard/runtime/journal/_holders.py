@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import time
 from functools import cache
 from typing import Any
 
@@ -18,12 +17,12 @@ HOSTED = "host"
 
 def lease(db: Database) -> dict[str, Any]:
     holder = _holder(os.getpid()) if db.on_disk else "memory"
-    return {"holder": holder, "leased_until": time.time() + LEASE_SECONDS}
+    return {"holder": holder, "leased_until": db.real_time() + LEASE_SECONDS}
 
 
-def is_held(run: StoredRun) -> bool:
-    """A lease lasts until it runs out, or until its process is seen to be dead."""
-    if run.holder is None or (run.leased_until or 0) < time.time():
+def is_held(run: StoredRun, real_time: float) -> bool:
+    """A lease lasts until it runs out by the database's clock, or until its process is seen to be dead."""
+    if run.holder is None or (run.leased_until or 0) < real_time:
         return False
     if run.holder in ("memory", _holder(os.getpid())):
         return True

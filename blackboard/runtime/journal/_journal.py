@@ -141,7 +141,7 @@ class Journal:
         """Take the lease. Returns the run's status instead if it has ended, or if a live process holds it."""
         with db.write(None) as tx:
             run = runs.find(tx, run_id)
-            if run.status not in UNFINISHED or is_held(run) or (if_kept and not run.kept):
+            if run.status not in UNFINISHED or is_held(run, tx.real) or (if_kept and not run.kept):
                 return Status(run.status)
             if not runs.take(tx, run, **lease(db)):
                 return Status(run.status)
@@ -337,7 +337,7 @@ class Journal:
     def _renew(self, tx: Tx) -> bool:
         """True if this process has already given the run up."""
         renewal = runs.renew(
-            tx, self.run_id, self.epoch, 0 if self.state.start.hosted else time.time() + LEASE_SECONDS
+            tx, self.run_id, self.epoch, 0 if self.state.start.hosted else tx.real + LEASE_SECONDS
         )
         if renewal is None:
             raise Fenced

@@ -19,16 +19,16 @@ def ahead_of(tx: Tx, scope: str, thread: str, run: StoredRun | None = None) -> l
     return [one for one in line if one.turn_state == "speaking" or (one.place or 0) < (run.place or 0)]
 
 
-def has_left(run: StoredRun) -> bool:
+def has_left(run: StoredRun, real_time: float) -> bool:
     """It was stopped or paused, and no process is left to give its turn up."""
-    return not is_held(run) and not (run.status == "running" and run.kept)
+    return not is_held(run, real_time) and not (run.status == "running" and run.kept)
 
 
 def is_free(tx: Tx, scope: str, thread: str, run: StoredRun | None = None) -> bool:
     """Whether nobody is ahead, once those that have left are taken out of the line."""
     free = True
     for one in ahead_of(tx, scope, thread, run):
-        if has_left(one):
+        if has_left(one, tx.real):
             leave_line(tx, one, thread)
         else:
             free = False

@@ -64,7 +64,7 @@ def ask_about_unknown_outcomes(tx: Tx, run_id: str, state: State) -> None:
 def wind_up_stopped_runs(db: Database) -> None:
     """Ask for each run that was stopped after its process had died, or whose process died before it could."""
     with db.read() as tx:
-        left = [run for run in runs.left_stopped(tx) if not is_held(run)]
+        left = [run for run in runs.left_stopped(tx) if not is_held(run, tx.real)]
     for run in left:
         with db.write(run.scope) as tx:
             if runs.update(tx, run.id, run.epoch, epoch=run.epoch + 1, holder=None):
