@@ -318,7 +318,7 @@ class Reader(HasPool):
         order: list[str] = []
         while True:
             order += (more := next(ranked, None)) or []
-            with self._db.write(self._view.scope) as tx:
+            with self._db.noted_read(self._view.scope, self._thread) as tx:
                 found: list[Record] = []
                 if forced:
                     leading = [*where, matching(forced)]
@@ -348,7 +348,7 @@ class Reader(HasPool):
     def thread(self, *, limit: int = 20) -> list[Record]:
         if self._thread is None:
             raise InputError("This run has no thread. Start it with rt.run(..., thread=...).")
-        with self._db.write(self._view.scope) as tx:
+        with self._db.noted_read(self._view.scope, self._thread) as tx:
             rows = turns(tx, self._view, self._thread, 2 * checked_limit(limit) + 100)
             return self._note(
                 tx, [record_of(for_showing(tx, row), tx.now) for row in _window(rows, limit)], "thread"
@@ -363,7 +363,7 @@ class Reader(HasPool):
         place = Place(
             view.scope, self._thread, view.run_id or "", self._turn, self._asker.name if self._asker else None
         )
-        with self._db.write(view.scope) as tx:
+        with self._db.noted_read(view.scope, self._thread) as tx:
             reading = read_history(tx, place, None if limit is None else checked_limit(limit))
             behind = [record_of(row, tx.now) for row in reading.behind]
             self._note(tx, behind, "history", reading=reading.history.reading)
@@ -372,7 +372,7 @@ class Reader(HasPool):
     def as_people_see(self, limit: int) -> list[Message]:
         assert self._thread
         view = self._view
-        with self._db.write(view.scope) as tx:
+        with self._db.noted_read(view.scope, self._thread) as tx:
             rows = turns(tx, view, self._thread, 3 * checked_limit(limit) + 100)
             line = runs.in_line(tx, view.scope, self._thread)
             speaking = next((run.id for run in line if run.turn_state == "speaking" and not run.erased), None)
@@ -399,7 +399,7 @@ class Reader(HasPool):
         return sees
 
     def _newest(self, where: Where, limit: int, when: float | None, how: str) -> list[Record]:
-        with self._db.write(self._view.scope) as tx:
+        with self._db.noted_read(self._view.scope, self._thread) as tx:
             seen = [self._sees(tx.now, when), where]
             order: Order = "most authority" if how == "get" else "newest"
             return self._note(tx, _first(tx, self._view, seen, order, checked_limit(limit), when), how)

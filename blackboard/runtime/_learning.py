@@ -236,4 +236,4 @@ class Learning:
         crosses_a_fork = screened is not None and any(
             claim.lock == EVERYWHERE for _, claim in screened.claims
         )
-        self._journal.write(change, audited=True, everywhere=crosses_a_fork)
+        self._journal.write(change, audited=True, remembers=True, everywhere=crosses_a_fork)

@@ -196,8 +196,8 @@ def _turns_among(inputs: Sequence[Any]) -> list[Message]:
 
 
 def _store(host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:
-    with host.db.write(new.columns["scope"] if new.by else None) as tx:
-        return _write(tx, host, graph, new, held)
+    scope = new.columns["scope"] if new.by else None
+    return host.db.change(scope, new.options.thread, lambda tx: _write(tx, host, graph, new, held))
 
 
 def _write(tx: Tx, host: Host, graph: Graph, new: _NewRun, held: bool) -> Journal:

@@ -8,8 +8,8 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     BindParameter,
@@ -33,6 +33,7 @@ from ._schema import VERSION, is_current, prepare, refuse_foreign_file, require_
 from ._urls import shown, url_of
 from .tables import metadata
 
+T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
 IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _BATCH = 500
@@ -44,6 +45,10 @@ _VERSION = f"SELECT version_num FROM {VERSION.name}"
 
 class Unreachable(StoreError):
     """The server has gone, or the file is busy. Trying again may well work."""
+
+
+class _NeedsTheTenant(BaseException):
+    """No handler of errors may catch it on its way to `Database.change`."""
 
 
 class Outage:
@@ -81,6 +86,19 @@ class Tx:
         self.dialect = POSTGRES if driver is None else SQLITE
         self.head: tuple[int, str] | None = None
         self.new_records: list[Any] = []
+        self.shares_the_tenant = False
+
+    def require_the_tenant(self) -> None:
+        """Before a change that other conversations' writes must not overlap."""
+        if self.shares_the_tenant:
+            raise _NeedsTheTenant
+
+    def number_in_order(self, scopes: Iterable[str]) -> None:
+        """Before adding records that can be searched."""
+        if self.shares_the_tenant and not all(
+            _locks.take_numbering(self.connection, one) for one in sorted(scopes)
+        ):
+            raise _NeedsTheTenant
 
     def run(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]] | _sqlite.Rows:
         """A statement that is built once, with its values as bound parameters, runs several times faster."""
@@ -193,10 +211,25 @@ class Database:
 
     def write(self, scope: str | None) -> AbstractContextManager[Tx]:
         """Exclude other writers in the scope's tenant, or `EVERYWHERE`. With None, rows guard themselves."""
+        return self._write(scope, None)
+
+    def noted_read(self, scope: str, thread: str | None) -> AbstractContextManager[Tx]:
+        """For a read of memory, which writes only its audit and lineage. No memory changes meanwhile."""
+        return self._write(scope, thread or "")
+
+    def change(self, scope: str | None, thread: str | None, change: Callable[[Tx], T]) -> T:
+        """A `write` that overlaps those of the tenant's other conversations. If it may not, it is done again alone."""
+        if thread and scope not in (None, _locks.EVERYWHERE):
+            with suppress(_NeedsTheTenant), self._write(scope, thread) as tx:
+                return change(tx)
+        with self.write(scope) as tx:
+            return change(tx)
+
+    def _write(self, scope: str | None, thread: str | None) -> AbstractContextManager[Tx]:
         if self._is_sqlite:
             transaction = self._transaction("BEGIN IMMEDIATE", None if scope is None else 0, checked=True)
         else:
-            transaction = self._write_on_postgres(scope and _locks.tenant_of(scope))
+            transaction = self._write_on_postgres(scope and _locks.tenant_of(scope), thread)
         if self.after_new_records is None:
             return transaction
         return _then(transaction, self.after_new_records)
@@ -245,17 +278,19 @@ class Database:
                 driver.rollback()
 
     @contextmanager
-    def _write_on_postgres(self, tenant: str | None) -> Iterator[Tx]:
+    def _write_on_postgres(self, tenant: str | None, thread: str | None) -> Iterator[Tx]:
         assert self._server_clock
         with closing(self._waiters.attempts(tenant)) as attempts:
             for patience in attempts:
                 with self._connection() as connection:
                     sent = time.monotonic()
-                    if began := _locks.begin(connection, tenant, patience):
+                    if began := _locks.begin(connection, tenant, thread, patience):
                         self._server_clock.saw(began.time, sent)
                         attempts.close()
                         require_current(began.version, self.name)
-                        yield Tx(self, connection, began.lane, None)
+                        tx = Tx(self, connection, began.lane, None)
+                        tx.shares_the_tenant = thread is not None
+                        yield tx
                         connection.commit()
                         return
         raise Unreachable(_explained(TimeoutError("it is locked"), self.name))

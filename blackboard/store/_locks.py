@@ -1,7 +1,10 @@
 """What a write on PostgreSQL locks, and how a process waits for that without holding up its other work.
 
-A write in a tenant shares the whole database and has the tenant to itself. `EVERYWHERE` has the whole database.
-Either also takes an audit chain that is free, so nobody waits for a chain.
+There are three levels: the whole database, a tenant, and a conversation. A write has one of them to itself, and shares
+those above it. It also takes an audit chain that is free, so nobody waits for a chain.
+
+A write that has only a conversation may add to the tenant's turns, grants and requests. Whatever changes a memory, or
+what another conversation has stored, calls `Tx.require_the_tenant`.
 """
 
 import threading
@@ -9,7 +12,7 @@ import time
 import zlib
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
@@ -25,7 +28,7 @@ WAIT_SECONDS = 120.0
 """The longest that a write waits for a lock."""
 TIMED_OUT = "55P03"
 
-_CHAINS, _WHOLE, _TENANTS, _MIGRATION = range(0x626B6264, 0x626B6268)
+_CHAINS, _WHOLE, _TENANTS, _THREADS, _NUMBERING, _MIGRATION = range(0x626B6264, 0x626B626A)
 _FIRST_CHAINS = 64
 _FIRST_PATIENCE = 0.25
 
@@ -49,7 +52,7 @@ def _setting(name: str, seconds: float) -> str:
     return f"set_config('{name}', '{round(seconds * 1000)}', true)"
 
 
-def begin(connection: Connection, tenant: str | None, patience: float) -> Began | None:
+def begin(connection: Connection, tenant: str | None, thread: str | None, patience: float) -> Began | None:
     """None if the locks were not free in time. It is one statement, and its only values are numbers."""
     steps = [_setting("idle_in_transaction_session_timeout", IDLE_SECONDS)]
     lane = "NULL"
@@ -59,22 +62,37 @@ def begin(connection: Connection, tenant: str | None, patience: float) -> Began 
             steps.append(f"pg_advisory_xact_lock({_WHOLE}, 0)")
         else:
             steps.append(f"pg_advisory_xact_lock_shared({_WHOLE}, 0)")
-            steps.append(f"pg_advisory_xact_lock({_TENANTS}, {_number(tenant)})")
+            mode = "" if thread is None else "_shared"
+            steps.append(f"pg_advisory_xact_lock{mode}({_TENANTS}, {_number(tenant)})")
+        if thread:
+            steps.append(f"pg_advisory_xact_lock({_THREADS}, {_number(f'{tenant}/{thread}')})")
         first = 0 if tenant == EVERYWHERE else zlib.crc32(tenant.encode()) % _FIRST_CHAINS
         lane = (
             f"CASE WHEN pg_try_advisory_xact_lock({_CHAINS}, {first}) THEN {first} ELSE "
             f"(SELECT n FROM generate_series(0, 9999) n WHERE pg_try_advisory_xact_lock({_CHAINS}, n) LIMIT 1) END"
         )
     steps.append(_setting("lock_timeout", WAIT_SECONDS))
+    row = _select(
+        connection, [*steps, lane, f"date_part('epoch', clock_timestamp()), version_num FROM {VERSION.name}"]
+    )
+    return Began(*row[-3:]) if row else None
+
+
+def take_numbering(connection: Connection, scope: str) -> bool:
+    """Searches go on from the last record that they saw, so a scope's records are committed in order."""
+    lock = f"pg_advisory_xact_lock({_NUMBERING}, {_number(scope)})"
+    return bool(
+        _select(connection, [_setting("lock_timeout", 1), lock, _setting("lock_timeout", WAIT_SECONDS)])
+    )
+
+
+def _select(connection: Connection, parts: list[str]) -> tuple[Any, ...] | None:
     try:
-        row = connection.exec_driver_sql(
-            f"SELECT {', '.join(steps)}, {lane}, date_part('epoch', clock_timestamp()), version_num FROM {VERSION.name}"
-        ).one()
+        return tuple(connection.exec_driver_sql(f"SELECT {', '.join(parts)}").one())
     except DBAPIError as error:
         if getattr(error.orig, "sqlstate", None) == TIMED_OUT:
             return None
         raise
-    return Began(*row[-3:])
 
 
 def lock_for_a_migration(connection: Connection) -> None:

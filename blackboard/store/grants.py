@@ -77,6 +77,8 @@ def _encoded(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def create(tx: Tx, grant: StoredGrant) -> None:
+    if grant.standing:
+        tx.require_the_tenant()
     tx.run(_INSERT, **_encoded(vars(grant)))
 
 
@@ -130,6 +132,7 @@ def any_revoked(tx: Tx, rule: str, fingerprints: Iterable[str]) -> bool:
 
 
 def update(tx: Tx, ids: Collection[str], **changes: Any) -> None:
+    tx.require_the_tenant()
     tx.among(_UPDATE, ids, **_encoded(changes))
 
 

@@ -190,6 +190,9 @@ def last_turn(tx: Tx, source: str, scope: str) -> int:
 def insert(tx: Tx, new: Sequence[StoredRecord]) -> None:
     if not new:
         return
+    if any(row.type for row in new):
+        tx.require_the_tenant()
+    tx.number_in_order({row.scope for row in new if row.role != RESULT})
     before = index.newest(tx) if tx.dialect.index_new_records is not None else 0
     tx.insert_rows(records, _WRITTEN, list(map(_written, new)))
     index.add_between(tx, before)
@@ -201,6 +204,7 @@ def insert(tx: Tx, new: Sequence[StoredRecord]) -> None:
 
 def put_back(tx: Tx, row: StoredRecord) -> None:
     """Store a record under the number of one that was deleted, so that it has that one's place."""
+    tx.require_the_tenant()
     tx.insert_rows(records, ("seq", *_WRITTEN), [(int(row.seq), *_written(row))])
     index.add_between(tx, int(row.seq) - 1, int(row.seq))
     totals.add(tx, [row])
@@ -209,6 +213,7 @@ def put_back(tx: Tx, row: StoredRecord) -> None:
 
 def rewrite(tx: Tx, row: StoredRecord) -> None:
     """Change a record's words. The old ones leave the text index, and their vectors go."""
+    tx.require_the_tenant()
     totals.add(tx, tx.among(_COUNTED, [row.id]), -1, erased=True)
     for table in (records, vectors):
         tx.among(table.delete().where(table.c.id.in_(IDS)), [row.id])
@@ -217,6 +222,7 @@ def rewrite(tx: Tx, row: StoredRecord) -> None:
 
 def move_to_end(tx: Tx, row: StoredRecord) -> None:
     """Give a turn the next number in its source. The text index goes by `seq`, so the row is written again."""
+    tx.number_in_order([row.scope])
     turn = last_turn(tx, row.source, row.scope) + 1
     tx.among(records.delete().where(R.id.in_(IDS)), [row.id])
     before = index.newest(tx)
@@ -225,6 +231,8 @@ def move_to_end(tx: Tx, row: StoredRecord) -> None:
 
 
 def update(tx: Tx, ids: Collection[str], **changes: Any) -> None:
+    if ids:
+        tx.require_the_tenant()
     if "authority" in changes:
         moved = [row for row in load(tx, ids).values() if row.authority != changes["authority"]]
         totals.add(tx, moved, -1)
@@ -234,15 +242,20 @@ def update(tx: Tx, ids: Collection[str], **changes: Any) -> None:
 
 def end(tx: Tx, ids: Collection[str], state: str) -> None:
     """End the records, apart from those that have ended already."""
+    if ids:
+        tx.require_the_tenant()
     tx.among(_END, ids, state=state, ended=tx.now)
 
 
 def expire(tx: Tx, ids: Collection[str]) -> None:
+    tx.require_the_tenant()
     tx.among(_EXPIRE, ids, now=tx.now, expires=tx.now)
 
 
 def delete(tx: Tx, ids: Collection[str]) -> None:
     """Delete the records, their vectors and their attachments. The database takes them out of its text index."""
+    if ids:
+        tx.require_the_tenant()
     totals.add(tx, tx.among(_COUNTED, ids), -1, erased=True)
     for table in (records, vectors):
         tx.among(table.delete().where(table.c.id.in_(IDS)), ids)

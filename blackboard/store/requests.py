@@ -131,6 +131,7 @@ def behind_grant(tx: Tx, run_id: str, grant: str) -> str | None:
 def update(tx: Tx, id: str, **changes: Any) -> None:
     if "state" in changes:
         _wake_their_runs(tx, [id])
+    tx.require_the_tenant()
     tx.run(_UPDATE, request=id, **_encoded(tx, id, changes))
 
 

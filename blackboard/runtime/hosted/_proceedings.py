@@ -36,11 +36,14 @@ _ERASED = "A turn of this conversation was erased. The host's history may still 
 
 def read_other_turns(host: Host, view: View, thread: str) -> None:
     """Also those that never finished."""
-    with host.db.write(view.scope) as tx:
+
+    def read(tx: Tx) -> None:
         for one in runs.in_line(tx, view.scope, thread):
             if one.id != view.run_id and has_left(one, tx.real):
                 leave_line(tx, one, thread)
         read_whole_thread(tx, view, thread)
+
+    host.db.change(view.scope, thread, read)
 
 
 @dataclass(frozen=True)

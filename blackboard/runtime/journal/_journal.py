@@ -177,11 +177,13 @@ class Journal:
         *,
         audited: bool = False,
         even_if_stopped: bool = False,
+        remembers: bool = False,
         everywhere: bool = False,
     ) -> T:
         """A transaction that only the lease's holder can commit. The rows added in it are folded in afterwards.
 
-        After a store error `change` is called again, unless its rows turn out to have been committed.
+        After a store error `change` is called again, unless its rows turn out to have been committed. One that
+        `remembers` has its tenant to itself, and not just its conversation.
         """
         if everywhere:
             lock = EVERYWHERE
@@ -191,27 +193,25 @@ class Journal:
             lock = None
         sent: list[tuple[T, float]] = []
 
-        def attempt() -> tuple[T, float]:
-            with self.db.write(lock) as tx:
-                released = self._renew(tx)
-                if sent and (
-                    released or (self._pending and journal.has(tx, self.run_id, len(self.state.rows)))
-                ):
-                    return sent[-1]
-                if self.stopped and not even_if_stopped:
-                    raise Halted(self.stopped)
-                self._pending = []
-                result = change(tx)
-                first = len(self.state.rows)
-                if self.to_ledger:
-                    self.to_ledger(tx, self._pending)
-                journal.append(
-                    tx, [encode(row, self.run_id, n, tx.now) for n, row in enumerate(self._pending, first)]
-                )
-                sent.append((result, tx.now))
+        def attempt(tx: Tx) -> tuple[T, float]:
+            released = self._renew(tx)
+            if sent and (released or (self._pending and journal.has(tx, self.run_id, len(self.state.rows)))):
+                return sent[-1]
+            if self.stopped and not even_if_stopped:
+                raise Halted(self.stopped)
+            self._pending = []
+            result = change(tx)
+            first = len(self.state.rows)
+            if self.to_ledger:
+                self.to_ledger(tx, self._pending)
+            journal.append(
+                tx, [encode(row, self.run_id, n, tx.now) for n, row in enumerate(self._pending, first)]
+            )
+            sent.append((result, tx.now))
             return sent[-1]
 
-        result, at = persistently(self.db, attempt)
+        thread = None if remembers else self.state.thread
+        result, at = persistently(self.db, lambda: self.db.change(lock, thread, attempt))
         for row in self._pending:
             self.state.apply(row, at)
         return result

@@ -236,7 +236,12 @@ class Recorder:
         # An erasure must not miss the name of a source.
         audited = audited or bool(kept) or any(one.name for one in new)
         result = self.transaction(
-            call, both, audited=audited, even_if_stopped=even_if_stopped, everywhere=everywhere
+            call,
+            both,
+            audited=audited,
+            even_if_stopped=even_if_stopped,
+            remembers=bool(kept),
+            everywhere=everywhere,
         )
         call.unrecorded.clear()
         return result
