@@ -161,7 +161,7 @@ def _insert_from_json(table: Table) -> Executable:
 
 class Database:
     def __init__(self, where: str | os.PathLike[str] | None, clock: Clock, max_connections: int = 8) -> None:
-        self._clock = clock
+        self.clock = clock
         url = url_of(where)
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self.dialect = SQLITE if self._is_sqlite else POSTGRES
@@ -198,9 +198,7 @@ class Database:
             prepare(tx.connection, self.name)
 
     def now(self) -> float:
-        return (
-            self.real_time() if self._clock is system_clock else timestamp(self._clock(), "The clock's time")
-        )
+        return self.real_time() if self.clock is system_clock else timestamp(self.clock(), "The clock's time")
 
     def real_time(self) -> float:
         """All the processes of a SQLite file are on one machine, and share its clock."""

@@ -270,10 +270,16 @@ class Grants(RuleBasedStateMachine):
         for grant in self.rt.why(run.id).grants:
             if grant.rule == "trust" and grant.now == "live":
                 self.rt.revoke(grant.id, by=ROOT)
-                # What a person approves from now on counts. Nothing from before does, for that claim.
+                # Someone else's yes is a grant of its own, even if the run has not used it yet.
                 run.void.add(grant.memories[0].id)
                 self.yeses = [
-                    yes for yes in self.yeses if not (yes.seen.run_id == run.id and yes.value == grant.value)
+                    yes
+                    for yes in self.yeses
+                    if not (
+                        yes.seen.run_id == run.id
+                        and yes.value == grant.value
+                        and yes.by.name in grant.approvers
+                    )
                 ]
 
     # Runs and answers.

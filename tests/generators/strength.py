@@ -122,7 +122,11 @@ class Strength(RuleBasedStateMachine):
         if handles and self.comparable:
             handle = handles[-1 - n % len(handles)]
             level = self.full.memory.record(handle.ids[0]).authority
-            if level < self.threshold or len(handle.ids) == 2:
+            # One that ended with its confirmation keeps that authority. In the other world it may live on, weak.
+            is_strong_in_both = (
+                len(handle.ids) == 2 and self.clean.memory.record(handle.ids[1]).authority >= self.threshold
+            )
+            if level < self.threshold or is_strong_in_both:
                 return handle, level, self.worlds(level)
         return None, None, None
 
