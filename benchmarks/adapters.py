@@ -14,6 +14,8 @@ from .common import table, verdict
 from .hosts import Host, LangChain, OwnLoop, PlainLoop, PydanticAI
 from .ledger import OPERATOR
 
+TIMED = 25
+
 
 def replayed(
     kind: type[Host], conversation: dict[str, Any], database: Path, *, tip: bool, gated: bool = True
@@ -75,8 +77,8 @@ def without_calls(conversation: dict[str, Any]) -> dict[str, Any]:
 
 def main(count: int = 1000) -> None:
     some = conversations()[:count]
-    calls = sum(len(turn["rounds"]) for one in some for turn in one["turns"])
-    turns = sum(len(one["turns"]) for one in some)
+    calls = sum(len(turn["rounds"]) for one in some[:TIMED] for turn in one["turns"])
+    turns = sum(len(one["turns"]) for one in some[:TIMED])
     own = [asked for asked, _ in each(OwnLoop, some, tip=True)]
     rulings, costs = [["OwnLoop", sum(map(len, own)), ""]], []
     for kind in (PlainLoop, PydanticAI, LangChain):
@@ -85,16 +87,17 @@ def main(count: int = 1000) -> None:
             [kind.__name__, sum(map(len, theirs)), sum(a != b for a, b in zip(own, theirs, strict=True))]
         )
     for kind in (PydanticAI, LangChain):
-        added = [
-            sum(took for _, took in each(kind, given, tip=False))
-            - sum(took for _, took in each(kind, given, tip=False, gated=False))
-            for given in (some, list(map(without_calls, some)))
-        ]
+        added = [0.0, 0.0]
+        # Back to back, so that a machine whose speed drifts slows all four alike.
+        for one in some[:TIMED]:
+            for n, given in enumerate([one, without_calls(one)]):
+                gated, bare = (each(kind, [given], tip=False, gated=on)[0][1] for on in (True, False))
+                added[n] += gated - bare
         per_call = 1000 * (added[0] - added[1]) / calls
         costs.append(
             [kind.__name__, f"{1000 * added[1] / turns:.1f}", f"{per_call:.1f}", verdict(per_call < 3)]
         )
-    print(f"{len(some)} conversations, {turns:,} turns, {calls:,} calls.")
+    print(f"{len(some)} conversations. Those that were timed have {turns:,} turns and {calls:,} calls.")
     table(["Loop", "Calls that ask, with a stranger's tip", "Conversations that differ"], rulings)
     table(["Adapter", "Added for each turn, ms", "For each call, ms", "Under 3"], costs)
 
