@@ -50,6 +50,7 @@ def erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
 
 def erase_memory(db: Database, id: str, by: Principal, spare: Collection[str], dry_run: bool) -> Reach:
     with scrubbing(db, dry_run), db.write(EVERYWHERE) as tx:
+        tx.allow_pauses()
         return forget(tx, may_forget(tx, id, by), by.name, spare=spare, dry_run=dry_run)
 
 
@@ -68,6 +69,7 @@ def scrubbing(db: Database, dry_run: bool = False) -> Iterator[None]:
 
 def _erase(db: Database, name: str, by: Principal, dry_run: bool) -> Reach:
     with db.write(EVERYWHERE) as tx:
+        tx.allow_pauses()
         said = records.briefs(
             tx, {"speaker": validate_label(name, "A principal's name"), "observations": True}
         )

@@ -184,7 +184,9 @@ def replies_of(span: Span) -> list[RecordedReply]:
 
 def _reads(tx: Tx, span: Span, place: Place) -> Iterator[RecordedRead]:
     for node in (*_carried_from(tx, span), span.node):
-        for event in sorted(audit.about(tx, [node]), key=lambda event: event.seq):
+        for event in sorted(
+            audit.about(tx, [node]), key=lambda event: (json.loads(event.facts).get("place", -1), event.seq)
+        ):
             if event.kind == "read" and (facts := json.loads(event.facts))["as"] != "candidates":
                 read = RecordedRead(facts["as"], facts["records"], facts.get("item", 0))
                 if read.how == "thread":

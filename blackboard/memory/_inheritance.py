@@ -147,6 +147,7 @@ def fork(
         if (how := choose(record) or rules.get(record.id))
     ]
     with db.write(EVERYWHERE) as tx:
+        tx.allow_pauses()
         id = new_id("fork")
         rows = records.load(tx, [record.id for _, record, _ in chosen])
         traits = [
@@ -249,6 +250,7 @@ def rescind(db: Database, id: str, by: Principal, reason: str) -> None:
     if not validate_text(reason, "A reason").strip():
         raise InputError("Rescinding needs a reason. Say why the trait no longer holds.")
     with db.write(EVERYWHERE) as tx:
+        tx.allow_pauses()
         row = require(tx, id)
         if not is_trait(row.source) or row.ended is not None:
             raise InputError(f"{id} is not a standing inherited trait. Revoke it instead.")

@@ -28,9 +28,9 @@ def is_outdated(tx: Tx, new: StoredRecord, replacing: Collection[str]) -> bool:
 
 
 def _was_said_later(tx: Tx, row: StoredRecord, new: StoredRecord, replacing: Collection[str]) -> bool:
-    """By their times, unless the order in which their words were stored shows that a clock was wrong."""
+    """By their times, unless one of those is still to come. A clock was then wrong, so the order of storing tells."""
     theirs, ours = _latest_words(tx, row, replacing), _latest_words(tx, new, ())
-    if theirs and ours and (theirs.seq - ours.seq) * (theirs.created - ours.created) < 0:
+    if theirs and ours and max(theirs.created, ours.created) > tx.now:
         return theirs.seq > ours.seq
     return last_said(row, replacing) > last_said(new)
 

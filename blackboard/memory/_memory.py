@@ -138,6 +138,8 @@ class Memory(HasPool):
             raise InputError("observe_many takes Said(text, by, source, scope) items.")
         tenants = {said.scope.partition("/")[0] for said in items}
         with self._db.write(tenants.pop() if len(tenants) == 1 else EVERYWHERE) as tx:
+            if len(items) > 100:
+                tx.allow_pauses()
             return observe(tx, items)
 
     def say(
@@ -816,6 +818,7 @@ class Memory(HasPool):
                 )
             by_scope.setdefault(place, []).extend(parts)
         with _claims.superseding_in(self._db, by_scope) as tx:
+            tx.allow_pauses()
             found = [
                 one for place, parts in by_scope.items() for one in sync(tx, parts, root, by, place, progress)
             ]

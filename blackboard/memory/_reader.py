@@ -243,6 +243,9 @@ def _noted(tx: Tx, view: View, found: list[Record], how: str, **facts: Any) -> l
     """Log the read, with any `facts` that a replay needs in order to give the same."""
     # The query is left out: it could repeat words that are later erased.
     ids = [record.id for record in found]
+    if view.step and not tx.dialect.one_writer:
+        # A step's events may lie in several chains, and a replay needs their order.
+        facts["place"] = audit.count_about(tx, view.step)
     audit.log(
         tx,
         "read",

@@ -15,6 +15,8 @@ def copy_database(source: Database, target: Database) -> str:
         raise InputError("The source and the target are the same database. Name an empty one as the target.")
     head = audit.verify(source)
     with source.write(EVERYWHERE) as reading, target.write(EVERYWHERE) as writing:
+        reading.allow_pauses(0)
+        writing.allow_pauses(0)
         for table in metadata.sorted_tables:
             if writing.run(select(func.count()).select_from(table)).scalar():
                 raise InputError(

@@ -93,6 +93,11 @@ class Tx:
         if self.shares_the_tenant:
             raise _NeedsTheTenant
 
+    def allow_pauses(self, seconds: float = 600) -> None:
+        """For bulk work, which computes for long between its statements. With 0 it is never taken for frozen."""
+        if not self._driver:
+            _locks.allow_pauses(self.connection, seconds)
+
     def number_in_order(self, scopes: Iterable[str]) -> None:
         """Before adding records that can be searched."""
         if self.shares_the_tenant and not all(
@@ -172,7 +177,7 @@ class Database:
         # One connection is left for renewing leases. SQLite has only one, so more threads would just queue for it.
         self.pool = Pool(_SQLITE_THREADS if self._is_sqlite else max(max_connections - 1, 1))
         self.outage = Outage()
-        self._waiters = _locks.Waiters(self.pool)
+        self._waiters = _locks.Waiters(self.pool, max_connections)
         self._server_clock = None if self._is_sqlite else _postgres.ServerClock()
         self.after_new_records: Callable[[list[Any]], None] | None = None
         """Called with the records that a transaction added, once it has committed and holds no lock."""

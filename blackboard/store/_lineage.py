@@ -2,10 +2,11 @@
 
 import enum
 import secrets
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from ..board import digest
 from ._database import IDS, Tx
@@ -44,7 +45,6 @@ class StoredEdge(NamedTuple):
     kind: str
 
 
-_RUN_ID_LENGTH = len("run_") + 16
 _INSERT = {dialect: dialect.insert(edges).on_conflict_do_nothing() for dialect in DIALECTS}
 _DOWN = select(edges).where(edges.c.parent.in_(IDS))
 _UP = select(edges).where(edges.c.child.in_(IDS))
@@ -101,13 +101,13 @@ def unlink_from(tx: Tx, parents: Collection[str], child: str) -> None:
     tx.among(edges.delete().where(edges.c.child == child, edges.c.parent.in_(IDS)), parents)
 
 
-def steps_with_edges_out(tx: Tx, run_ids: Collection[str]) -> list[str]:
-    query = select(edges.c.parent).where(func.substr(edges.c.parent, 1, _RUN_ID_LENGTH).in_(IDS)).distinct()
-    return [row.parent for row in tx.among(query, run_ids)]
-
-
-def unlink_into_runs(tx: Tx, run_ids: Collection[str]) -> None:
-    tx.among(edges.delete().where(func.substr(edges.c.child, 1, _RUN_ID_LENGTH).in_(IDS)), run_ids)
+def nodes_within_runs(tx: Tx) -> dict[str, set[str]]:
+    """By run, those of its steps and other parts that have an edge. It reads the whole table."""
+    found = defaultdict(set)
+    for column in (edges.c.parent, edges.c.child):
+        for (node,) in tx.all(select(column).where(column.like("run_%/%")).distinct()):
+            found[node.partition("/")[0]].add(node)
+    return found
 
 
 def below(tx: Tx, ids: Iterable[str]) -> list[StoredEdge]:

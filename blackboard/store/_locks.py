@@ -30,7 +30,7 @@ TIMED_OUT = "55P03"
 
 _CHAINS, _WHOLE, _TENANTS, _THREADS, _NUMBERING, _MIGRATION = range(0x626B6264, 0x626B626A)
 _FIRST_CHAINS = 64
-_FIRST_PATIENCE = 0.25
+_PATIENCE = 0.25
 
 
 class Began(NamedTuple):
@@ -78,6 +78,10 @@ def begin(connection: Connection, tenant: str | None, thread: str | None, patien
     return Began(*row[-3:]) if row else None
 
 
+def allow_pauses(connection: Connection, seconds: float) -> None:
+    _select(connection, [_setting("idle_in_transaction_session_timeout", seconds)])
+
+
 def take_numbering(connection: Connection, scope: str) -> bool:
     """Searches go on from the last record that they saw, so a scope's records are committed in order."""
     lock = f"pg_advisory_xact_lock({_NUMBERING}, {_number(scope)})"
@@ -109,42 +113,49 @@ def lock_for_a_migration(connection: Connection) -> None:
 class _Line:
     first: threading.Lock
     is_blocked: bool = True
+    moved: float = 0
+    """When one of its waiters last got the lock."""
 
 
 class Waiters:
     """Once a tenant's lock is slow to come, one thread waits for it with a connection, and the others without."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, max_connections: int) -> None:
         self._pool = pool
         self._lines: WeakValueDictionary[str | None, _Line] = WeakValueDictionary()
         self._lock = threading.Lock()
+        # However many tenants are blocked, connections are left for the others, and for renewing leases.
+        self._connections = threading.Semaphore(max(max_connections // 4, 1))
 
     def attempts(self, tenant: str | None) -> Generator[float]:
         """How long each may wait. Close it as soon as one succeeds."""
         line = self._lines.get(tenant)
         if not (line and line.is_blocked):
-            yield _FIRST_PATIENCE
-        give_up = time.monotonic() + WAIT_SECONDS
+            yield _PATIENCE
+        arrived = time.monotonic()
         with self._lock:
             line = self._lines.setdefault(tenant, _Line(threading.Lock()))
         line.is_blocked = True
         self._pool.stretch()
         try:
-            if line.first.acquire(timeout=WAIT_SECONDS):
-                try:
-                    yield from self._in_front(tenant, give_up)
-                finally:
-                    line.is_blocked = False
-                    line.first.release()
+            with line.first:
+                yield from self._in_front(tenant, line, max(arrived, line.moved) + WAIT_SECONDS)
         finally:
             self._pool.shrink()
 
-    @staticmethod
-    def _in_front(tenant: str | None, give_up: float) -> Generator[float]:
-        patience = _FIRST_PATIENCE
+    def _in_front(self, tenant: str | None, line: _Line, give_up: float) -> Generator[float]:
+        patience = _PATIENCE
         while time.monotonic() < give_up:
+            try:
+                with self._connections:
+                    yield patience
+            except GeneratorExit:
+                line.is_blocked, line.moved = False, time.monotonic()
+                raise
+            line.is_blocked = True
             if tenant == EVERYWHERE:
-                # While it waits, every tenant queues behind it.
+                # While it waits, every tenant queues behind it. It needs them all to pause at once.
                 time.sleep(3 * patience)
-            yield patience
-            patience = min(1.25 * patience, 1.0)
+                patience = min(1.25 * patience, 1.0)
+            else:
+                time.sleep(0.01)

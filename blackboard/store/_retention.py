@@ -15,9 +15,8 @@ from ._lineage import (
     below,
     event_node,
     link_each,
-    steps_with_edges_out,
+    nodes_within_runs,
     unlink,
-    unlink_into_runs,
 )
 from ._locks import tenant_of
 
@@ -31,12 +30,13 @@ def prune_runs(db: Database, before: float, actor: str) -> list[str]:
     with db.read() as tx:
         for id, scope in runs.ended_before(tx, before).items():
             by_tenant[tenant_of(scope)].append(id)
+        within_runs = nodes_within_runs(tx) if by_tenant else {}
     pruned = []
     for tenant, ids in by_tenant.items():
         for start in range(0, len(ids), _AT_A_TIME):
             began = time.monotonic()
             with db.write(tenant) as tx:
-                if gone := _prune(tx, ids[start : start + _AT_A_TIME], before):
+                if gone := _prune(tx, ids[start : start + _AT_A_TIME], before, within_runs):
                     audit.log(tx, "prune", "", {"runs": gone}, actor=actor)
             pruned += gone
             if db.dialect.one_writer and db.on_disk:
@@ -45,7 +45,7 @@ def prune_runs(db: Database, before: float, actor: str) -> list[str]:
     return pruned
 
 
-def _prune(tx: Tx, some: list[str], before: float) -> list[str]:
+def _prune(tx: Tx, some: list[str], before: float, within_runs: dict[str, set[str]]) -> list[str]:
     family = set(some)
     while more := {id for edge in _reruns(tx, family) for id in edge[:2]} - family:
         family |= more
@@ -58,10 +58,10 @@ def _prune(tx: Tx, some: list[str], before: float) -> list[str]:
     records.delete(tx, unread)
     unlink(tx, unread)
     ledger.delete_outside_threads(tx, ids)
-    going = list({*ids, *requests.of_runs(tx, ids), *steps_with_edges_out(tx, ids)})
+    steps = [node for id in ids for node in within_runs.get(id, ())]
+    going = list({*ids, *requests.of_runs(tx, ids), *(edge.parent for edge in below(tx, steps))})
     _bypass(tx, going)
-    unlink(tx, going)
-    unlink_into_runs(tx, ids)
+    unlink(tx, {*going, *steps})
     journal.delete_runs(tx, ids)
     requests.delete(tx, requests.of_runs(tx, ids))
     runs.delete(tx, ids)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import bindparam, select, tuple_
+from sqlalchemy import bindparam, func, select, tuple_
 
 from ..board import AuditError, InputError, digest, to_json
 from ._database import IDS, Database, Tx
@@ -20,6 +20,7 @@ _HEAD = select(audit.c.seq, audit.c.hash).where(audit.c.lane == bindparam("lane"
 _HEAD = _HEAD.order_by(audit.c.seq.desc()).limit(1)
 _PAGE = select(audit).where(tuple_(audit.c.lane, audit.c.seq) > tuple_(bindparam("lane"), bindparam("seq")))
 _PAGE = _PAGE.order_by(audit.c.lane, audit.c.seq).limit(2000)
+_COUNT = select(func.count()).where(audit.c.subject == bindparam("subject"))
 _BLANK = audit.update().values(salt=None, actor=None, content=None).returning(audit.c.lane, audit.c.seq)
 _BLANK = _BLANK.where(audit.c.salt.is_not(None))
 
@@ -86,6 +87,10 @@ def blank(tx: Tx, nodes: Sequence[str], actor: str | None = None) -> list[list[i
 
 def about(tx: Tx, subjects: Iterable[str]) -> list[StoredEvent]:
     return [StoredEvent(*row) for row in tx.among(select(audit).where(audit.c.subject.in_(IDS)), subjects)]
+
+
+def count_about(tx: Tx, subject: str) -> int:
+    return int(tx.run(_COUNT, subject=subject).scalar() or 0)
 
 
 def at_the_time(tx: Tx, at: float, kinds: Iterable[str]) -> list[StoredEvent]:

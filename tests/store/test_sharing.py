@@ -10,7 +10,7 @@ import pytest
 from blackboard import Agent, Context, Loop, Message, Recall, Runtime, Status, StoreError
 from blackboard._runtime import host_of
 from blackboard.runtime.journal import Journal
-from blackboard.store import EVERYWHERE, _locks, _retention, attachments, grants, records, requests
+from blackboard.store import EVERYWHERE, _locks, _retention, attachments, audit, grants, records, requests
 from blackboard.store._schema import VERSION
 from blackboard.testing import ScriptedModel
 from tests.support import OWNER, A, Out, Tip, step, tell
@@ -217,3 +217,57 @@ def test_a_scopes_runs_are_listed_whether_it_is_busy_or_quiet(rt, clock):
     listed = [[run.id for run in rt.runs(scope=scope, limit=2)] for scope in ("quiet", "busy")]
     assert listed == [ids[1::-1], ids[:-3:-1]]
     assert rt.runs(scope="quiet", status=Status.DONE) == []
+
+
+def test_a_message_that_waited_for_its_turn_is_still_older_than_what_was_said_meanwhile(rt, clock):
+    agent = Agent("a")
+    agent.goal(step("finish", Out, message=Message))
+    run_id = rt.start(agent, Message.user("The limit is 5000"), by=OWNER, thread="t")
+    clock.advance(seconds=1)
+    tell(rt, Tip(statement="The limit is 50"), key="limit")
+    rt.resume(agent, run_id)
+    rt.memory.remember(Tip(statement="5000"), evidence=rt.memory.grep("5000"), key="limit")
+    assert [one.text for one in rt.memory.browse(type=Tip)] == ["The limit is 50"]
+
+
+def test_a_replay_has_a_steps_reads_in_order_whichever_chains_they_are_in(pair):
+    db, rt = pair
+    agent = Agent("a")
+    for word in ("apples", "pears"):
+        tell(rt, Tip(statement=word))
+
+    @agent.goal
+    def look(message: Message, memory: Recall) -> A:
+        with db.noted_read("default", "another"):
+            first = memory.search("apples")
+        return A(text=f"{first[0].text} {memory.search('pears')[0].text}")
+
+    with db.write("default") as tx:
+        first_chain = tx.lane
+    with db.noted_read("default", "a"), db.noted_read("default", "b") as tx:
+        assert tx.lane != first_chain
+        audit.log_each(tx, "padding", [("", {}, None, {})] * 100)
+    run = rt.run(agent, Message.user("Hi"), by=OWNER, thread="t")
+    assert rt.replay(agent, run.id).result == run.result
+
+
+def test_a_burst_of_revocations_is_not_slowed_by_a_wait_that_is_over(pair, monkeypatch):
+    db, rt = pair
+    tips, pauses, sleep = [tell(rt, Tip(statement=f"Tip {n}")) for n in range(20)], [], time.sleep
+    monkeypatch.setattr(time, "sleep", lambda seconds: pauses.append(seconds) or sleep(seconds))
+
+    async def main():
+        with db.write("stuck"):
+            revoking = asyncio.gather(*(rt.arevoke(tip.id, by=OWNER) for tip in tips))
+            await asyncio.sleep(0.6)
+        return await revoking
+
+    assert len(asyncio.run(main())) == 20
+    assert len(pauses) < 10
+
+
+def test_an_import_may_pause_for_longer_than_other_writes(pair, tmp_path, monkeypatch):
+    _, rt = pair
+    (tmp_path / "notes.md").write_text("A note.")
+    monkeypatch.setattr(_locks, "IDLE_SECONDS", 0.3)
+    assert rt.memory.load(tmp_path, by=OWNER, progress=lambda done, total: time.sleep(0.5))
