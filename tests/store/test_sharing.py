@@ -248,7 +248,7 @@ def test_a_replay_has_a_steps_reads_in_order_whichever_chains_they_are_in(pair):
         assert tx.lane != first_chain
         audit.log_each(tx, "padding", [("", {}, None, {})] * 100)
     run = rt.run(agent, Message.user("Hi"), by=OWNER, thread="t")
-    assert rt.replay(agent, run.id).result == run.result
+    assert rt.replay(agent, run.id).same
 
 
 def test_a_burst_of_revocations_is_not_slowed_by_a_wait_that_is_over(pair, monkeypatch):
