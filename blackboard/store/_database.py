@@ -238,8 +238,15 @@ class Database:
         return _then(transaction, self.after_new_records)
 
     def write_one(self, statement: Insert, values: Mapping[str, Any]) -> int:
-        """One prebuilt statement as a transaction of its own. Returns the rows written."""
-        if self._is_sqlite and (compiled := _sqlite.compiled(statement, values)):
+        """One prebuilt statement as a transaction, which must check the version itself. Returns the rows written."""
+        if not self._is_sqlite:
+            with self._connection() as connection:
+                return (
+                    connection.execution_options(isolation_level="AUTOCOMMIT")
+                    .execute(statement, values)
+                    .rowcount
+                )
+        if compiled := _sqlite.compiled(statement, values):
             with self._connection() as connection:
                 return compiled.run(_sqlite.driver_of(connection), values).rowcount
         with self.write(None) as tx:
