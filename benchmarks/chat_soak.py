@@ -1,13 +1,16 @@
-"""Two processes share a few conversations, and are killed at random moments: make soak
+"""Two processes share a few conversations, and are frozen and killed at random moments: make soak
 
 python -m benchmarks.chat_soak [KILLS [SEED]]
 """
 
 import asyncio
+import io
 import logging
 import multiprocessing
+import os
 import random
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -18,6 +21,7 @@ from multiprocessing.synchronize import Event
 from pathlib import Path
 
 from pydantic import BaseModel
+from sqlalchemy import func, select
 
 from blackboard import (
     Agent,
@@ -33,6 +37,9 @@ from blackboard import (
     Vouched,
     events,
 )
+from blackboard._runtime import host_of
+from blackboard.store import EVERYWHERE, tables
+from blackboard.store._schema import REVISIONS, VERSION
 from blackboard.testing import ScriptedModel
 
 from .common import databases, table
@@ -135,8 +142,14 @@ async def serve(database: str, ledger: Path, seed: int, ready: Event | None) -> 
     await rt.aclose()
 
 
-def victim(database: str, ledger: Path, seed: int, ready: Event) -> None:
+def victim(database: str, ledger: Path, seed: int, ready: Event, is_refused: bool) -> None:
     logging.disable()
+    if is_refused:
+        sys.stderr = io.StringIO()
+    if database.startswith("postgres"):
+        # Each stands for another machine, with a clock of its own.
+        true_time, skew = time.time, random.Random(seed).choice([-45, 0, 45])
+        time.time = lambda: true_time() + skew
     asyncio.run(serve(database, ledger, seed, ready))
 
 
@@ -147,16 +160,23 @@ def soak(database: str, folder: Path, kills: int, seed: int) -> Counter:
     ledger.touch()
     Runtime(database).close()
 
-    def started() -> multiprocessing.Process:
+    def started(is_refused: bool = False) -> multiprocessing.Process:
         process = context.Process(
-            target=victim, args=(database, ledger, rng.random(), ready := context.Event()), daemon=True
+            target=victim,
+            args=(database, ledger, rng.random(), ready := context.Event(), is_refused),
+            daemon=True,
         )
         process.start()
         assert ready.wait(60), "the process finished no turn"
         return process
 
+    late = writes_after_a_migration(database, started(is_refused=True))
     processes = [started(), started()]
     for n in range(kills):
+        if n % 3 == 0:
+            os.kill(frozen := rng.choice(processes).pid, signal.SIGSTOP)
+            time.sleep(rng.uniform(0.2, 1))
+            os.kill(frozen, signal.SIGCONT)
         time.sleep(rng.uniform(0, 0.3))
         process = processes.pop(rng.randrange(len(processes)))
         assert process.is_alive(), "the process died by itself"
@@ -166,7 +186,29 @@ def soak(database: str, folder: Path, kills: int, seed: int) -> Counter:
     asyncio.run(asyncio.wait_for(serve(database, ledger, seed, None), 120))
     with Runtime(database) as rt:
         rt.verify()
-        return checked(rt, ledger) + Counter(kills=kills)
+        return checked(rt, ledger) + Counter(
+            {"kills": kills, "freezes": -(kills // -3), "rows after a migration": late}
+        )
+
+
+def writes_after_a_migration(database: str, process: multiprocessing.Process) -> int:
+    """The format's number is raised under a running process, and put back once that is dead."""
+    with Runtime(database) as rt:
+        db = host_of(rt).db
+
+        def rows_after(seconds: float) -> int:
+            time.sleep(seconds)
+            with db.read() as tx:
+                return tx.run(select(func.count()).select_from(tables.journal)).scalar()
+
+        with db.write(EVERYWHERE) as tx:
+            tx.run(VERSION.update().values(version_num="9999"))
+        before, after = rows_after(0.3), rows_after(1)
+        process.kill()
+        process.join()
+        with db.read() as tx:
+            tx.run(VERSION.update().values(version_num=REVISIONS[-1]))
+    return after - before
 
 
 def checked(rt: Runtime, ledger: Path) -> Counter:
@@ -209,6 +251,7 @@ def main(kills: int = 300, seed: int = 0) -> None:
                 reports[store].update(soak(database, Path(folder), 15, seed + first))
     names = [
         "kills",
+        "freezes",
         "turns",
         "children",
         "slept",
@@ -217,9 +260,10 @@ def main(kills: int = 300, seed: int = 0) -> None:
         "lost",
         "repeated",
         "out of order",
+        "rows after a migration",
     ]
     table(["", *reports], [[name, *(f"{report[name]:,}" for report in reports.values())] for name in names])
-    sys.exit(any(report[name] for report in reports.values() for name in names[-3:]))
+    sys.exit(any(report[name] for report in reports.values() for name in names[-4:]))
 
 
 if __name__ == "__main__":
