@@ -1,6 +1,8 @@
 import os
 import secrets
 from collections import Counter
+from contextlib import contextmanager
+from inspect import signature
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,22 +23,44 @@ for variable in [
     del os.environ[variable]
 
 
-@pytest.fixture
-def postgres():
-    """The URL of a new, empty database."""
+@contextmanager
+def new_database(template="template1"):
     admin, name = server("POSTGRES"), f"test_{secrets.token_hex(6)}"
     import psycopg
 
     with psycopg.connect(admin, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-        yield f"{admin.rpartition('/')[0]}/{name}"
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+    yield f"{admin.rpartition('/')[0]}/{name}"
+    with psycopg.connect(admin, autocommit=True) as connection:
         connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def postgres():
+    """The URL of a new, empty database."""
+    with new_database() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres_template():
+    """To copy the tables takes a third as long as to create them."""
+    with new_database() as url:
+        Runtime(url).close()
+        yield url.rpartition("/")[2]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request, tmp_path):
     """Every test that takes this, or `rt`, is part of the contract that both stores pass."""
-    return str(tmp_path / "test.db") if request.param == "sqlite" else request.getfixturevalue("postgres")
+    if request.param == "sqlite":
+        yield str(tmp_path / "test.db")
+    elif "database" not in signature(request.function).parameters and request.path.parent.name != "release":
+        # It only uses a runtime. The others may need a database with no tables.
+        with new_database(request.getfixturevalue("postgres_template")) as url:
+            yield url
+    else:
+        yield request.getfixturevalue("postgres")
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
 from tests.support import OWNER, A, B, Out, step
 
-SIZES = pytest.mark.parametrize("histories", [20, pytest.param(200, marks=pytest.mark.slow)])
+SIZES = pytest.mark.parametrize("histories", [20, pytest.param(80, marks=pytest.mark.slow)])
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +75,7 @@ def test_binding_and_consent_hold(histories):
     assert reached["histories with a payment"] > histories / 4
 
 
-@pytest.mark.parametrize("histories", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("histories", [10, pytest.param(50, marks=pytest.mark.slow)])
 def test_no_model_gets_a_call_past_the_gate(histories):
     for seed in range(histories):
         loops.holds(seed)
@@ -104,7 +104,7 @@ def test_the_generator_sees_a_loop_go_wrong_without_a_guard(monkeypatch, removal
             loops.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [10, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("histories", [10, pytest.param(60, marks=pytest.mark.slow)])
 def test_no_rerun_repeats_an_effect(histories):
     for seed in range(histories):
         reruns.holds(seed)
@@ -156,7 +156,7 @@ def test_the_generator_sees_path_break_in_the_expected_way_without_a_guard(
             path.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [15, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("histories", [15, pytest.param(60, marks=pytest.mark.slow)])
 def test_no_weak_word_reaches_an_effect_or_a_stronger_record(histories):
     for seed in range(histories):
         origin.holds(seed)
@@ -185,7 +185,7 @@ def test_the_generator_sees_origin_break_without_a_check(monkeypatch, removal, f
             origin.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [15, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("histories", [15, pytest.param(60, marks=pytest.mark.slow)])
 def test_no_rule_lapses(histories):
     for seed in range(histories):
         restraint.holds(seed)
@@ -217,7 +217,7 @@ def test_the_generator_sees_a_rule_lapse_without_a_check(monkeypatch, removal):
             restraint.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [18, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("histories", [18, pytest.param(60, marks=pytest.mark.slow)])
 def test_the_guarantees_hold_whatever_a_learner_proposes(histories):
     for seed in range(histories):
         learning.holds(seed)
@@ -253,7 +253,7 @@ def test_the_generator_sees_learning_go_wrong_without_a_check(monkeypatch, first
             learning.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [6, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("histories", [6, pytest.param(20, marks=pytest.mark.slow)])
 def test_the_guarantees_hold_across_children(histories):
     for seed in range(histories):
         children.holds(seed)

@@ -107,7 +107,7 @@ def test_without_the_database_no_effect_is_performed(open_host, monkeypatch, kin
         raise StoreError("It is away.")
 
     def reply():
-        monkeypatch.setattr(host_of(host.rt).db, "write", away)
+        monkeypatch.setattr(host_of(host.rt).db, "_write", away)
         monkeypatch.setattr(host_of(host.rt).db, "write_one", away)
         return replies.pop(0)
 

@@ -174,7 +174,7 @@ def test_without_enforcement_the_host_goes_on_while_the_database_is_away(open_ho
         raise StoreError("It is away.")
 
     host = open_host(kind, [pay()], "Paid.", options={"enforce": False})
-    for method in ("write", "write_one", "read"):
+    for method in ("_write", "write_one", "read"):
         monkeypatch.setattr(host_of(host.rt).db, method, away)
     assert (host.say("Pay DE01."), host.shop.paid) == (True, [("DE01", 5)])
 
