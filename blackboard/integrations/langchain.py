@@ -1,38 +1,33 @@
 """The gate, as middleware of a LangChain agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
-from typing import Annotated, Any, NotRequired
+from typing import Any
 
 from .._runtime import Runtime, host_of
 from ..actions import Agent
-from ..board import NotPerformed, is_watched, needs_extra
+from ..board import NotPerformed, needs_extra
 from ..models import Slow, Steps, carry_out, carry_out_async
 from ..runtime.hosted import AdaptedTurn, Bridge, Ruling, Turn, Who
 from ..runtime.hosted._adapted import as_words
-from ..store import new_id
 from ..tools import as_json
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-    from langchain.agents.middleware.types import AgentState, PrivateStateAttr
-    from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
     from langgraph.errors import GraphInterrupt
     from langgraph.types import Command, interrupt
+
+from ._langchain_input import GateInput, GateState, pieces_of, runs_first, take_input
 
 __all__ = ["Gate"]
 
 _STAMP = "blackboard"
 _SETTING = "pass a checkpointer= to create_agent"
 _CHECKPOINTER = "__pregel_checkpointer"
-
-
-class _State(AgentState[Any]):
-    blackboard_input: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
-    """An id for the last invocation that brought a message, and what that said."""
 
 
 class Gate(AgentMiddleware[Any, Any, Any]):
@@ -49,9 +44,14 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         read_only: The tools that change nothing. Any other that `agent` does not declare counts as an effect.
         enforce: If False, nothing is blocked, and what the gate would have ruled is recorded.
         recall: Given the `Turn`, it returns text for the system prompt, such as `render(turn.memory.search(...))`.
+
+    Attributes:
+        first: If other middleware has a `before_agent` hook, list this before it: `[gate.first, other, gate]`. It
+            notes the requester's message before that hook can change it. Without it, the message is `UNTRUSTED`.
     """
 
-    state_schema = _State
+    state_schema = GateState
+    first: AgentMiddleware[Any, Any, Any] = GateInput()
 
     def __init__(
         self,
@@ -72,12 +72,7 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         return self._bridge.current.get()
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        """Only this message is the requester's. Tools and middleware add others later, in the same role."""
-        if not (state["messages"] and isinstance(last := state["messages"][-1], HumanMessage)):
-            return None
-        # Inside another agent's tool or step, a model may have written it.
-        said = [] if is_watched() else [piece for piece in _pieces([last]) if isinstance(piece, str)]
-        return {"blackboard_input": {"id": new_id("input"), "said": said}}
+        return None if runs_first(self.first) else take_input(state, self)
 
     async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         return self.before_agent(state, runtime)
@@ -120,13 +115,13 @@ class Gate(AgentMiddleware[Any, Any, Any]):
             return (yield Slow(partial(handler, request), partial(handler, request)))
         if turn.instructions is None:
             yield _blocking(self._bridge.instructions, turn)
-        yield _future(turn.shown(_pieces(request.messages)))
+        yield _future(turn.shown(pieces_of(request.messages)))
         if turn.instructions:
             blocks: list[Any] = request.system_message.content_blocks if request.system_message else []
             added = SystemMessage(content_blocks=[*blocks, {"type": "text", "text": turn.instructions}])
             request = request.override(system_message=added)
         response = yield Slow(partial(handler, request), partial(handler, request))
-        made = list(_pieces(response.result))
+        made = list(pieces_of(response.result))
         from_provider = [
             one for one in made if isinstance(one, dict) and one.get("type") not in _THE_MODELS_OWN
         ]
@@ -147,7 +142,7 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         if stamp is None:
             return None
         turn: AdaptedTurn | None = self._bridge.at_hand(runtime, stamp["turn"]) or (
-            yield _blocking(self._bridge.take_up, runtime, stamp["turn"], lambda: _pieces(history))
+            yield _blocking(self._bridge.take_up, runtime, stamp["turn"], lambda: pieces_of(history))
         )
         return turn
 
@@ -165,7 +160,7 @@ class Gate(AgentMiddleware[Any, Any, Any]):
             return (yield Slow(partial(handler, request), partial(handler, request)))
         if request.tool is None:
             unknown = yield Slow(partial(handler, request), partial(handler, request))
-            yield _future(turn.told(_pieces(_messages_in(unknown))))
+            yield _future(turn.told(pieces_of(_messages_in(unknown))))
             return unknown
         call_id = f"{stamp['round']}:{call['id']}"
         can_pause = request.runtime.config.get("configurable", {}).get(_CHECKPOINTER) is not None
@@ -206,13 +201,13 @@ class Gate(AgentMiddleware[Any, Any, Any]):
             turn.ran(call_id, None, error, [])
             raise
         said = _messages_in(result)
-        pieces = list(_pieces(said))
+        pieces = list(pieces_of(said))
         failed = any(isinstance(one, ToolMessage) and one.status == "error" for one in said)
         if note and isinstance(result, ToolMessage):
             result.content = f"{note}\n{result.text}"
         refused = NotPerformed("\n".join(map(as_words, pieces))) if failed else None
         returned = None if failed else pieces[0] if len(pieces) == 1 else pieces
-        yield _future(turn.ran(call_id, returned, refused, _pieces(said)))
+        yield _future(turn.ran(call_id, returned, refused, pieces_of(said)))
         return result
 
     def _finish(self, state: Any, runtime: Any) -> Steps[None]:
@@ -262,10 +257,3 @@ def _messages_in(result: Any) -> list[BaseMessage]:
         return [result]
     update = result.update if isinstance(result.update, dict) else {}
     return [one for one in update.get("messages", ()) if isinstance(one, BaseMessage)]
-
-
-def _pieces(history: Sequence[BaseMessage]) -> Iterator[object]:
-    """System messages are the developer's own."""
-    for message in (one for one in history if not isinstance(one, SystemMessage)):
-        for block in message.content_blocks:
-            yield block["text"] if block["type"] == "text" else dict(block)

@@ -85,9 +85,16 @@ def _tool_values(spec: ToolSpec, shown: dict[str, Any], named: Mapping[str, Any]
             after = values_of(validated(spec.tool.parameters, shown | merged))
         else:
             after = spec.tool.arguments(to_json(as_json(shown | merged)))
+        changed = {name: after[name] for name in named if as_json(after[name]) != shown.get(name)}
+        again = spec.tool.arguments(to_json(shown | as_json(changed)))
     except BadArguments as error:
         raise InputError(f"That does not fit {spec.name}: {error}.") from error
-    return {name: after[name] for name in named if as_json(after[name]) != shown.get(name)}
+    if unstable := [name for name in changed if as_json(again[name]) != as_json(changed[name])]:
+        raise InputError(
+            f"A validator of {spec.name} changes {unstable[0]} each time that it is read, so it cannot be corrected. "
+            "Deny the call, and give the right value as the reason."
+        )
+    return changed
 
 
 def _action_value(cls: type[BaseModel], shown: Any, part: object) -> BaseModel:

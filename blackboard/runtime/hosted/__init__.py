@@ -2,7 +2,7 @@
 
 from ._adapted import AdaptedTurn
 from ._bridge import Bridge, Who
-from ._proceedings import Ruling
+from ._rulings import Ruling
 from ._turn import Turn, begin_turn, take_up_turn
 
 __all__ = ["AdaptedTurn", "Bridge", "Ruling", "Turn", "Who", "begin_turn", "take_up_turn"]

@@ -15,7 +15,8 @@ from ...tools import as_json
 from .._host import Host
 from .._outcomes import Waiting
 from ..journal import Journal, State
-from ._proceedings import Proceedings, Ruling
+from ._proceedings import Proceedings
+from ._rulings import Ruling
 from ._turn import Turn
 
 T = TypeVar("T")

@@ -28,7 +28,7 @@ from .._host import Host
 from .._start import Options
 from ..steps import correction_note
 from ._adapted import AdaptedTurn
-from ._proceedings import Ruling
+from ._rulings import Ruling
 from ._turn import Turn, begin_turn, take_up_turn
 
 _log = logging.getLogger("blackboard.gate")

@@ -14,7 +14,8 @@ from .._outcomes import Waiting
 from .._session import Session
 from ..drivers import Driver
 from ..journal import Fenced, Journal
-from ._proceedings import Busy, Proceedings
+from ._proceedings import Proceedings
+from ._rulings import Busy
 
 T = TypeVar("T")
 

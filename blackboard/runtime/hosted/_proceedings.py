@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 from ... import gate
 from ...actions import TURN, ActionSpec
@@ -28,8 +28,8 @@ from ..journal import describe_error, rows
 from ..journal._line import has_left, leave_line
 from ..steps import HostedCall
 from ..steps._invocation import Errored, Parked, Unknown
+from ._rulings import Busy, Proposal, Ruling
 
-Outcome = Literal["allowed", "rejected", "escalated", "performed"]
 _WITH_WORDS = rows.Replied | rows.ToolResult
 _ERASED = "A turn of this conversation was erased. The host's history may still have its words."
 
@@ -44,44 +44,6 @@ def read_other_turns(host: Host, view: View, thread: str) -> None:
         read_whole_thread(tx, view, thread)
 
     host.db.change(view.scope, thread, read)
-
-
-@dataclass(frozen=True)
-class Ruling:
-    """What the gate says about a call that another framework's model has made.
-
-    Attributes:
-        outcome: "allowed": run it now, and record its result. "rejected": tell the model the reason. "escalated":
-            a person must answer, and you then propose it again. "performed": it has run already.
-        reason: Why it was rejected or escalated.
-        request: What a person must answer, if it was escalated.
-        arguments: Those to use. They have their defaults, and any changes that an approver made.
-        changed: The arguments that an approver changed. Tell the model of them.
-        result: If it was performed, what it returned, as text or JSON data.
-    """
-
-    outcome: Outcome
-    reason: str = ""
-    request: gate.Request | None = None
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    changed: Mapping[str, Any] = field(default_factory=dict)
-    result: Any = None
-
-
-@dataclass(frozen=True)
-class Proposal:
-    call_id: str
-    name: str
-    arguments: Mapping[str, Any]
-    read_only: bool
-    saw: int | None = None
-    """How many rows the journal had when the model made it, if fewer than now."""
-    waits: bool = False
-    """An effect waits for the one that the host is running, and is not rejected for that."""
-
-
-class Busy(Exception):
-    """Try again once another errand has been done."""
 
 
 class Proceedings:

@@ -26,7 +26,8 @@ from .._outcomes import Waiting
 from .._start import Options, start
 from ..journal import Journal, State, read_state, rows
 from ._clerk import Clerk
-from ._proceedings import Proceedings, Proposal, Ruling, read_other_turns
+from ._proceedings import Proceedings, read_other_turns
+from ._rulings import Proposal, Ruling
 
 if TYPE_CHECKING:
     from ...history import Run

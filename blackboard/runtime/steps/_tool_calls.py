@@ -1,6 +1,7 @@
 """One call of a tool in a loop, from its arguments to the result that the model reads."""
 
 import copy
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -144,7 +145,9 @@ class ToolInvocation(Invocation):
         assert self._spec
         own = self.correctable()
         shown = {name: value for name, value in self._on_record().items() if name in own}
-        self._written = self._spec.tool.arguments(to_json(shown | dict(changes)))
+        # From what the model wrote, since a validator must not be applied to its own result.
+        written = json.loads(self._asked.arguments or "{}") | dict(changes)
+        self._written = self._spec.tool.arguments(to_json(written), shown | dict(changes))
         self._changes = changes
 
     @property
