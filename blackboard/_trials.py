@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from ._runtime import Runtime, host_of
 from .actions import ActionSpec, Agent, around_guard, checked_graph, declarations_of, graph_of
 from .board import EffectCall, InputError, Loop, Message, Recall, fact, facts_of, pack
-from .gate import ThreadCalls
+from .gate import Decoded, ThreadCalls
 from .history import Run, state_of
 from .runtime._session import Session
 from .runtime._start import Options, start
@@ -58,7 +58,7 @@ class _AfterCalls(World):
         super().__init__(world.db, world.search, world.models(None), world.services)
         self._calls = calls
 
-    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> ThreadCalls:
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None, decoded: Decoded) -> ThreadCalls:
         return ThreadCalls({str(n): call for n, call in enumerate(self._calls)})
 
 

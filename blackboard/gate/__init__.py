@@ -15,7 +15,7 @@ from ._candidates import Circumstances, Proposing, checked_verdict, rule_on_cand
 from ._erasure import erase, erase_memory, scrubbing
 from ._grants import GrantProposal, dead_grants, end_grant, memories_behind, write_grant
 from ._learning import Tools, forget_as_asked, learn, learn_again, note_failure, screen, undo
-from ._ledger import LedgerQuery, ThreadCalls, calls_in_thread, earlier_calls
+from ._ledger import Decoded, LedgerQuery, ThreadCalls, calls_in_thread, calls_in_thread_then, earlier_calls
 from ._lifting import runs_started_by
 from ._offers import Acted, Offer, act_on, offer_for
 from ._path import ends_run, facts_made, failure_counts, may_overlap
@@ -80,6 +80,7 @@ __all__ = [
     "CallAnswer",
     "Circumstances",
     "Correction",
+    "Decoded",
     "Doubted",
     "Floor",
     "GrantProposal",
@@ -119,6 +120,7 @@ __all__ = [
     "answer_to",
     "call_answer",
     "calls_in_thread",
+    "calls_in_thread_then",
     "changes_by_approver",
     "checked_verdict",
     "close",

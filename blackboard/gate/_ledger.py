@@ -1,17 +1,20 @@
 """What the ledger says about a conversation's calls: which happened, which wait, and which were denied."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from ..board import DATA_URL, Authority, EffectCall, Origin, to_json, visible_from
-from ..store import UNFINISHED, Tx, ledger, person, requests, runs
-from ..store.ledger import LedgerEntry
+from ..store import UNFINISHED, AnyRow, Tx, attachments, ledger, person, requests, runs
+from ..store.ledger import CallState, LedgerEntry
 from ..store.requests import StoredRequest
 from ._requests import latest, terms_of
 from ._rulings import ABANDONED, EarlierNo, Repeated, Who
 
 _SHOWN = 500
+_HAPPENED = ("performed", "unknown")
+_CURRENT: Sequence[CallState] = ("performed", "unknown", "waiting")
 
 
 @dataclass(frozen=True)
@@ -20,57 +23,59 @@ class ThreadCalls:
     """By idempotency key, oldest first."""
     erased: bool = False
     """There were others, whose requester has been erased."""
-    origins: Sequence[Origin] = ()
-    requesters: Collection[str] = ()
-    """The nodes of the people whose words may be in them."""
+    rows: Sequence[AnyRow] = ()
+    """The ledger's."""
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [Origin(*origin) for row in self.rows for origin in json.loads(row.origins)]
+
+    @property
+    def requesters(self) -> set[str]:
+        """The nodes of the people whose words may be in them."""
+        return {row.requester for row in self.rows if row.requester}
 
 
-def calls_in_thread(
-    tx: Tx, scope: str, thread: str, newest_record: int | None = None, waiting: Collection[str] = ()
+Decoded = dict[object, EffectCall]
+"""The calls that a run has met, by what they were made from. A long conversation has the same ones each time."""
+
+
+def calls_in_thread(tx: Tx, scope: str, thread: str, decoded: Decoded) -> ThreadCalls:
+    """The effects that happened, may have, or wait."""
+    found = ledger.effects_in_thread(tx, visible_from(scope), runs.thread_key(thread), _CURRENT)
+    return _calls(tx, [row for row in found if row.state != "waiting" or _still_waits(tx, row)], (), decoded)
+
+
+def calls_in_thread_then(
+    tx: Tx, scope: str, thread: str, newest_record: int, waiting: Collection[str]
 ) -> ThreadCalls:
-    """The effects that happened, may have, or wait.
+    """The same, when that was the number of the newest record, and the calls with those keys waited."""
+    found = ledger.effects_in_thread(tx, visible_from(scope), runs.thread_key(thread), get_args(CallState))
+    then = [
+        row for row in found if row.key in waiting or (row.seq <= newest_record and row.state in _HAPPENED)
+    ]
+    return _calls(tx, then, waiting, {})
 
-    To look back, pass the number of the newest record then, and the keys of the calls that waited.
-    """
-    states: Any = [
-        "performed",
-        "unknown",
-        "waiting",
-        *(["refused", "denied", "overruled"] if waiting else []),
-    ]
-    entries = [
-        one
-        for one in ledger.in_thread(tx, visible_from(scope), runs.thread_key(thread), states)
-        if one.effect
-    ]
-    if newest_record is None:
-        entries = [one for one in entries if one.state != "waiting" or _still_waits(tx, one)]
-    else:
-        happened = ("performed", "unknown")
-        entries = [
-            one
-            for one in entries
-            if one.key in waiting or (one.seq <= newest_record and one.state in happened)
-        ]
+
+def _calls(tx: Tx, rows: Sequence[AnyRow], waiting: Collection[str], decoded: Decoded) -> ThreadCalls:
     calls = {}
-    for one in entries:
-        state: Any = "waiting" if one.key in waiting else one.state
-        if one.arguments is not None:
-            calls[one.key] = EffectCall(one.name, one.arguments, state, one.run_id)
-    return ThreadCalls(
-        calls,
-        erased=len(calls) < len(entries),
-        origins=[Origin(*origin) for one in entries for origin in one.origins],
-        requesters={one.requester for one in entries if one.requester},
-    )
+    for row in rows:
+        if row.arguments is None:
+            continue
+        if (call := decoded.get(row)) is None:
+            arguments = json.loads(attachments.filled(tx, row.arguments))
+            state: Any = "waiting" if row.key in waiting else row.state
+            call = decoded[row] = EffectCall(row.name, arguments, state, row.run_id)
+        calls[row.key] = call
+    return ThreadCalls(calls, erased=len(calls) < len(rows), rows=rows)
 
 
-def _request(tx: Tx, entry: LedgerEntry) -> StoredRequest | None:
+def _request(tx: Tx, entry: LedgerEntry | AnyRow) -> StoredRequest | None:
     """None once its run has been pruned."""
     return latest(tx, entry.request) if entry.request and requests.among(tx, [entry.request]) else None
 
 
-def _still_waits(tx: Tx, entry: LedgerEntry) -> bool:
+def _still_waits(tx: Tx, entry: LedgerEntry | AnyRow) -> bool:
     """Whether its run may yet perform it."""
     asked = _request(tx, entry)
     if asked is None or asked.state_at(tx.now) not in ("open", "approved"):

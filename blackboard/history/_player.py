@@ -23,7 +23,7 @@ from ..board import (
     unpack,
     with_subclasses,
 )
-from ..gate import Precedents, Source, ThreadCalls
+from ..gate import Decoded, Precedents, Source, ThreadCalls
 from ..memory._moments import Moment, claims_then, witnesses_of
 from ..memory._policies import Policies, Retrieval
 from ..memory._reader import Reader, Relevant, by_id
@@ -123,7 +123,7 @@ class Player(World):
         step = self._current.recorded
         return not (step and step.asleep)
 
-    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> ThreadCalls:
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None, decoded: Decoded) -> ThreadCalls:
         return ThreadCalls(dict(self._recording.calls_elsewhere), self._recording.calls_erased)
 
     def may_have_precedents(self, item: int) -> bool:

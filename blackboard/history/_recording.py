@@ -273,7 +273,7 @@ def calls_elsewhere(
     """What `ctx.calls` held of other runs, when that row was written."""
     in_thread = ThreadCalls()
     if isinstance(row, rows.AtTheGate) and row.newest_record is not None:
-        in_thread = gate.calls_in_thread(tx, scope, started_by["thread"], row.newest_record, row.waiting)
+        in_thread = gate.calls_in_thread_then(tx, scope, started_by["thread"], row.newest_record, row.waiting)
     found = dict(in_thread.calls)
     family = runs.family(tx, run_id)
     for root in family[: family.index(run_id)]:

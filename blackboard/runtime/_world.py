@@ -5,7 +5,7 @@ from typing import Any
 
 from ..actions import Graph, Param
 from ..board import Advice, InputError, Principal, Record, Remembered
-from ..gate import Precedents, Source, ThreadCalls, calls_in_thread
+from ..gate import Decoded, Precedents, Source, ThreadCalls, calls_in_thread
 from ..memory._reader import Reader, Relevant, advice, relevant
 from ..memory._rows import View
 from ..memory.search import Search
@@ -85,9 +85,9 @@ class World:
     def before_reading_candidates(self, cls: type[Remembered], key: str | None) -> None:
         """Called before a rule's candidates are read from the store."""
 
-    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None) -> ThreadCalls:
+    def calls_in_thread(self, tx: Tx, scope: str, thread: str | None, decoded: Decoded) -> ThreadCalls:
         """What `ctx.calls` holds of the thread's other runs."""
-        return calls_in_thread(tx, scope, thread) if thread else ThreadCalls()
+        return calls_in_thread(tx, scope, thread, decoded) if thread else ThreadCalls()
 
     def may_have_precedents(self, item: int) -> bool:
         """Whether a call must go before the gate, whatever the database holds."""

@@ -23,7 +23,7 @@ from . import (
 )
 from ._cascade import Reach, end_reached, promoted_from, reach_of, run_of, stop_runs, with_prefix
 from ._copies import copy_database
-from ._database import Database, Tx, Unreachable
+from ._database import AnyRow, Database, Tx, Unreachable
 from ._dialects import POSTGRES
 from ._lineage import (
     LATER,
@@ -57,6 +57,7 @@ __all__ = [
     "SEVERAL",
     "UNBOUNDED",
     "UNFINISHED",
+    "AnyRow",
     "Database",
     "Edge",
     "HasPool",

@@ -35,6 +35,9 @@ _IN_THREAD = (
     )
     .order_by(L.seq, L.at)
 )
+_EFFECTS = _IN_THREAD.with_only_columns(
+    L.key, L.name, L.state, L.arguments, L.run_id, L.seq, L.request, L.requester, L.origins
+).where(L.effect)
 _DENIED = (
     select(ledger)
     .where(
@@ -99,6 +102,13 @@ def settle_nos(tx: Tx, requests: Collection[str]) -> None:
 def in_thread(tx: Tx, scopes: Sequence[str], thread: str, states: Sequence[CallState]) -> list[LedgerEntry]:
     """Oldest first. `thread` is a `thread_key`."""
     return [_read(tx, row) for row in tx.among(_IN_THREAD, scopes, thread=thread, states=list(states))]
+
+
+def effects_in_thread(
+    tx: Tx, scopes: Sequence[str], thread: str, states: Sequence[CallState]
+) -> list[AnyRow]:
+    """As `in_thread`, with the JSON left as text, since there may be many."""
+    return tx.among(_EFFECTS, scopes, thread=thread, states=list(states))
 
 
 def of_run(tx: Tx, run_id: str) -> list[LedgerEntry]:

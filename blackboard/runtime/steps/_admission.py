@@ -292,7 +292,7 @@ class _Admission:
             raise _Outdated
         if self._corrections(tx) != self._corrections_seen:
             raise _Outdated
-        if own.calls and self._item != rows.WHOLE_LIST:
+        if own.calls and own.read_calls and self._item != rows.WHOLE_LIST:
             now = effect_calls(self._rt, self._call.node, self._item, tx)
             if (own.calls.calls, own.calls.erased) != (now.calls, now.erased):
                 raise _Outdated

@@ -1,12 +1,13 @@
 """The concrete `Context`, and the metering of its model calls."""
 
-import copy
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from ... import gate
 from ...actions import ActionSpec
@@ -93,7 +94,11 @@ class StepContext:
                 "ctx.calls is for guards, since advice may have chosen those calls. Read it in an @agent.guard."
             )
         self._call.read_calls = True
-        return copy.deepcopy(self._call.calls)
+        # Copies, so that no guard can change what the next one reads.
+        copies = zip(
+            self._call.calls, to_jsonable_python([one.arguments for one in self._call.calls]), strict=True
+        )
+        return [EffectCall(one.name, arguments, one.state, one.run_id) for one, arguments in copies]
 
     @cached_property
     def llm(self) -> LLM:

@@ -14,7 +14,7 @@ from .._calls import Call, Unrecorded, call_on
 from .._outcomes import Ending, Waiting
 from ._arguments import Arguments
 from ._doubtful_rules import DoubtfulRules, doubtful_rules
-from ._effect_calls import effect_calls
+from ._effect_calls import effect_calls, origins_of_calls
 from ._functions import gather, raise_unless_it_ran, start
 from ._interface import StepRuntime
 from ._invocation import Invocation
@@ -36,6 +36,8 @@ class Findings:
     """Those of the `Approved` values that they were given."""
     calls: ThreadCalls | None = None
     """What `ctx.calls` held, if any guard could look."""
+    read_calls: bool = False
+    """One did look."""
     quoted: set[str] = field(default_factory=set)
     """The nodes of the people whose words a guard's reason may repeat."""
     reason_sources: Unrecorded = field(default_factory=Unrecorded)
@@ -93,7 +95,11 @@ def _verdict(
         found.quoted.update(looked.requesters if looked else ())
         if isinstance(verdict.verdict, Reject):
             found.reason_sources = judging.unrecorded
-            found.reason_sources.others += [*judging.sources, *(looked.origins if looked else ())]
+            found.reason_sources.others += judging.sources
+            if looked:
+                found.reason_sources.others += rt.journal.read(
+                    partial(origins_of_calls, rt, judging.node, looked)
+                )
     return verdict
 
 
@@ -159,6 +165,7 @@ def _run(
     raise_unless_it_ran(task.error)
     rt.meter.require("tokens", "dollars", "seconds")
     gather(rt, judging, task)
+    found.read_calls |= judging.read_calls
     return task.error or task.value, judging
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ...actions import Graph, PromotionSpec, StepSpec
 from ...board import Principal, Reject, Report
-from ...gate import Floor, Proposing
+from ...gate import Decoded, Floor, Proposing
 from ...memory._claims import Claim
 from .._calls import Call, Result
 from .._events import Event, StepEnded
@@ -53,6 +53,7 @@ class StepRuntime:
     """The members of sets that the running code has judged, or has found to stand."""
     doubtful_values: dict[tuple[str, str], Proposing | Reject | None] = field(default_factory=dict)
     """By a promotion's node and a rule in doubt, what the one says of the other. None if it could not say."""
+    decoded_calls: Decoded = field(default_factory=dict)
 
     @property
     def run_id(self) -> str:
