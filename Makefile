@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := ag-ui,console,embeddings,langchain,mcp,otel,postgres,temporal
 PYTEST_ARGS ?= -n auto
 
-.PHONY: demo assistant coding incident support research console docs test lint smoke soak mutate bench bench-adapters bench-authority bench-backtest bench-chat bench-children bench-learning bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal bench-tenants
+.PHONY: demo assistant coding incident support research console docs test lint smoke soak mutate bench bench-adapters bench-authority bench-backtest bench-chat bench-children bench-guards bench-learning bench-load bench-loops bench-recall bench-review bench-search bench-storage bench-temporal bench-tenants
 
 demo: .venv/.examples
 	@$(BIN)/python -m examples.code_review.demo
@@ -55,7 +55,7 @@ bench-authority: .venv/.examples
 	$(BIN)/python -m benchmarks.authority
 	$(BIN)/python -m benchmarks.asks
 
-bench-backtest bench-children bench-learning bench-review bench-storage: .venv/.examples
+bench-backtest bench-children bench-guards bench-learning bench-review bench-storage: .venv/.examples
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 bench-loops bench-recall bench-search bench-temporal bench-tenants: .venv/.dev

@@ -13,6 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import psycopg
 from sqlalchemy import Engine, event
 
 from blackboard import Agent, Authority, Loop, Message, Principal, Recall, Runtime, Status
@@ -73,6 +74,20 @@ def filling(database: str, count: int, scope: str = "large") -> None:
             rt.run(steps, given, scope=scope)
 
 
+def multiplying(database: str, scope: str, copies: int) -> None:
+    """Copy the scope's runs under new ids, which is far quicker than running as many."""
+    each = "runs, generate_series(1, %(copies)s) n"
+    copy = "INSERT INTO {0} SELECT copy.* FROM {1}, json_populate_record(NULL::{0}, {2}::json) copy WHERE {3}"
+    renamed = "replace(to_json({})::text, runs.id, runs.id || '_' || n || 'of' || %(copies)s)"
+    with psycopg.connect(database) as connection:
+        for name, more, joined in ("journal", ", journal", " AND journal.run_id = runs.id"), ("runs", "", ""):
+            statement = copy.format(
+                name, each + more, renamed.format(name), "runs.scope = %(scope)s" + joined
+            )
+            connection.execute(statement, {"copies": copies, "scope": scope})
+        connection.execute("ANALYZE")
+
+
 def pruning(database: str) -> None:
     with Runtime(database) as rt:
         assert rt.prune(timedelta(0), by=OWNER)
@@ -123,15 +138,16 @@ def main(count: int = 100_000) -> None:
             rows = [["Import", *beside(database, pool, partial(importing, database, count))]]
         with new_database() as database:
             filling(database, 100, "quiet")
-            filling(database, 2000)
+            filling(database, 500)
+            multiplying(database, "large", 3)
             few = listing(database)
-            list(pool.map(filling, [database] * 4, [(count - 2100) // 4] * 4))
+            multiplying(database, "large", count // 2000 - 1)
             many = listing(database)
             rows.append(["Prune", *beside(database, pool, partial(pruning, database))])
     table([f"Of {count:,}", "Seconds", "Usual turn, ms", "Slowest", "Ratio", "At most 5"], rows)
     names = "By status", "A busy scope", "A quiet scope"
     table(
-        ["rt.runs", "Among 2,100, ms", f"Among {count:,}"],
+        ["rt.runs", "Among 2,000, ms", f"Among {count:,}"],
         [[name, f"{1000 * a:.1f}", f"{1000 * b:.1f}"] for name, a, b in zip(names, few, many, strict=True)],
     )
 
