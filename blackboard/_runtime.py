@@ -151,6 +151,10 @@ class Runtime(HasPool):
         concurrency = validate_count(concurrency, "concurrency=")
         policies = policies or Policies()
         retrieval = retrieval or Retrieval()
+        if not callable(clock):
+            raise InputError(
+                f"clock= takes a function that returns the time, such as a FakeClock, not {clock!r}."
+            )
         self._db = Database(database, clock, validate_count(max_connections, "max_connections="))
         self._pool = self._db.pool
         self._outside = OutsideRuns(self._db, models, listeners)
@@ -731,6 +735,8 @@ class Runtime(HasPool):
         """
         if limit is not None:
             validate_count(limit, "limit=")
+        if status is not None and status not in list(Status):
+            raise InputError(f"status={status!r} is no status. Pass one, such as Status.WAITING.")
         with self._db.read() as tx:
             found = runs.newest(tx, optional_scope(scope), status and str(status), limit)
         return list(map(RunInfo.of, found))
@@ -751,6 +757,10 @@ class Runtime(HasPool):
             AuthorityError: `by` is not an owner.
         """
         principal(by, at_least=Authority.OWNER, to="prune runs")
+        if not isinstance(older_than, timedelta):
+            raise InputError(
+                f"older_than={older_than!r} has no unit, so nothing was pruned. Write timedelta(days=...)."
+            )
         age = 0 if older_than == timedelta(0) else seconds(older_than, "older_than") or 0
         wind_up_stopped_runs(self._db)
         return prune_runs(self._db, self._db.now() - age, by.name)

@@ -18,7 +18,7 @@ from ._codec import (
     unpack,
 )
 from ._corrections import corrected_by_data, corrected_by_instance, merged_fields
-from ._descriptions import data_with_classes, describe_value
+from ._descriptions import data_with_classes, describe_value, with_every_field
 from ._errors import (
     AdviceWarning,
     AlreadyDecided,
@@ -245,6 +245,7 @@ __all__ = [
     "watching",
     "way_round",
     "with_binary_as_text",
+    "with_every_field",
     "with_subclasses",
     "within",
 ]

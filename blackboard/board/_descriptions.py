@@ -40,6 +40,19 @@ def describe_value(value: Any) -> str:
     return repr(value)
 
 
+def with_every_field(value: Any) -> Any:
+    """With a dict in place of each model, so that no serializer has a say in its JSON."""
+    if isinstance(value, BaseModel) and type(value) not in (Image, File):
+        value = dict(value.__dict__, **(value.model_extra or {}))
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: with_every_field(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | deque):
+        return list(map(with_every_field, value))
+    return value
+
+
 def _call(name: str, fields: Mapping[str, Any]) -> str:
     # The keys of a model that allows extra ones are anybody's text.
     parts = (

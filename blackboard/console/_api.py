@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from ..actions import graph_of
 from ..board import DEFAULT_SCOPE, InputError, parse_json
 from ..gate import Request as Asked
-from ..hosting import inbox, memory_desk, rule_desk, run_desk
+from ..hosting import cards, inbox, memory_desk, rule_desk, run_desk
 from ..hosting._data import plain, schema_of
 from ..hosting._desk import Desk
 from ._html import Offset, next_page
@@ -83,7 +83,7 @@ def _link(request: Request, response: Response, **changes: Any) -> None:
 
 
 def _with_schema(desk: Desk, asked: Asked) -> Any:
-    return plain(asked) | {"schema": inbox.schema_for(desk, asked)}
+    return plain(asked) | {"schema": cards.schema_for(desk, asked)}
 
 
 @router.get("/requests")
@@ -160,8 +160,27 @@ def start(
     key_from: Annotated[
         str, Query(description="Fields of the body that make the key, with commas between.")
     ] = "",
+    each: Annotated[
+        str, Query(description="A list in the body. Each of its items gets a run of its own.")
+    ] = "",
 ) -> Any:
     """Start a run, with the body as its input. If its key has been used, the status is 200 and the run is that one."""
+    if each:
+        if idempotency_key:
+            raise InputError(
+                "With each=, every run needs a key of its own. Use key_from=, and drop the header."
+            )
+        bodies = run_desk.one_for_each(exact, each)
+        keys = [
+            run_desk.key_from(one, key_from) if key_from else None
+            for one in run_desk.one_for_each(inputs, each)
+        ]
+        started = [
+            run_desk.start(desk, name, scope, *one, goal, wait=False)
+            for one in zip(bodies, keys, strict=True)
+        ]
+        response.status_code = 201 if any(is_new for _, is_new in started) else 200
+        return [plain(run_desk.find(desk, id)) for id, _ in started]
     key = idempotency_key or (run_desk.key_from(inputs, key_from) if key_from else None)
     return _started(response, desk, *run_desk.start(desk, name, scope, exact, key, goal))
 
@@ -225,9 +244,9 @@ def cancel(desk: Caller, id: str, body: _Body | None = None) -> Any:
 
 
 @router.post("/runs/{id}/resumption")
-def resume(desk: Caller, id: str) -> Any:
-    """Carry on a run that was paused."""
-    run_desk.resume(desk, id)
+def resume(desk: Caller, id: str, budget: run_desk.Limits | None = None) -> Any:
+    """Carry on a run that was paused. With new limits as the body, also one that its budget stopped."""
+    run_desk.resume(desk, id, budget)
     return plain(run_desk.find(desk, id))
 
 
@@ -247,13 +266,13 @@ def search(
     request: Request,
     response: Response,
     desk: Caller,
-    scope: str,
+    scope: str = "",
     query: str = "",
     ended: bool = False,
     offset: Offset = 0,
     limit: Limit = 50,
 ) -> Any:
-    """What the scope sees and what lies under it. A query finds at most the best 1,000."""
+    """What the scope sees and what lies under it, or with "*" standing and no scope, everything."""
     found = memory_desk.search(desk, scope, query, ended, offset, limit + 1)
     if found[limit:]:
         _link(request, response, offset=offset + limit)

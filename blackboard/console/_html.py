@@ -3,7 +3,6 @@
 import json
 import re
 import secrets
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,10 +12,12 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup, escape
 from starlette.datastructures import FormData
 
-from ..board import DATA_URL, Authority, printable
+from ..board import Authority, printable
 from ..hosting._data import plain
 from ..hosting.inbox import correctable_arguments
+from ._limits import MAX_ANSWER
 from ._sessions import COOKIE, form_token
+from ._values import as_text, diff, edits_in
 
 Field = Annotated[str, Form()]
 Offset = Annotated[int, Query(ge=0, le=1_000_000_000)]
@@ -27,15 +28,16 @@ _PATHS = {"run": "runs", "req": "requests", "grt": "grants", "mem": "memory", "o
 # An address can only choose among these, so no link can put its own words on a page.
 _NOTICES = {
     "answered": "Your answer was recorded.",
+    "answered-late": "Your answer was recorded. The run had ended, so nothing is tried again unless you rerun it.",
     "started": "The run was started.",
-    "started-already": "This run had been started already, so nothing was added.",
+    "started-already": "The run was started. The form came twice, and made only this one run.",
     "cancelled": "The run was cancelled.",
     "ended-already": "The run had ended already, so nothing was changed.",
     "added": "It was added to memory.",
-    "added-already": "You had added this already, so nothing was changed.",
+    "added-already": "It is in memory. You had sent it before, so it was not added twice.",
     "forbidden": "The rule was added.",
     "confirmed": "You have confirmed it.",
-    "confirmed-already": "You had confirmed it already, so nothing was changed.",
+    "confirmed-already": "You have confirmed it. Confirming it again adds nothing.",
 }
 
 
@@ -62,8 +64,8 @@ def _in_page_words(error: str) -> str:
     )
 
 
-def _pretty(value: Any) -> str:
-    return DATA_URL.sub(r'"(an attachment, \1)"', json.dumps(plain(value), indent=2, ensure_ascii=False))
+def _pretty_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 _TEMPLATES = jinja2.Environment(
@@ -74,13 +76,21 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {
     "level": lambda authority: Authority(max(authority, 0)).name,
+    "as_json": _pretty_json,
     "linked": _linked,
-    "pretty": _pretty,
-    "span": lambda seconds: str(timedelta(seconds=seconds)).removesuffix(", 0:00:00"),
+    "plain": plain,
+    "words": lambda name: name.replace("_", " "),
     "time": lambda at: f"{at:%Y-%m-%d %H:%M} UTC",
 }
-_TEMPLATES.globals["correctable_arguments"] = correctable_arguments
-_TEMPLATES.globals["fresh_key"] = lambda: secrets.token_hex(16)
+_TEMPLATES.globals |= {
+    "as_text": as_text,
+    "correctable_arguments": correctable_arguments,
+    "diff": diff,
+    "edits_in": edits_in,
+    # A browser may double each line break, and each field has its headers.
+    "fits_a_form": lambda value: len(_pretty_json(value).encode(errors="replace")) < MAX_ANSWER // 2,
+    "fresh_key": lambda: secrets.token_hex(16),
+}
 
 
 def page(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:

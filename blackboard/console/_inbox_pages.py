@@ -7,9 +7,10 @@ from fastapi.responses import Response
 
 from .. import gate
 from ..board import AlreadyDecided, Authority, InputError, parse_json
-from ..hosting import inbox
+from ..hosting import cards, inbox
 from ..hosting._desk import Desk
-from ._forms import Input, form_for
+from ._controls import Input
+from ._forms import form_for
 from ._html import Field, Offset, Sent, next_page, page, to
 from ._sessions import Visitor
 
@@ -18,11 +19,13 @@ Choice = Literal["approve", "once", "always", "deny", "happened", "retry", "fail
 _CARDS = 20
 
 
-def _form(card: inbox.Card) -> Input | None:
+def _form(card: cards.Card) -> Input | None:
     if card.schema is None:
         return None
     if card.request.kind == "promotion":
         return form_for(card.schema, card.request.value)
+    if card.request.kind == "confirm":
+        return form_for(card.schema, inbox.correctable_arguments(card.request))
     return form_for(card.schema)
 
 
@@ -36,7 +39,7 @@ def show_inbox(request: Request, desk: Visitor, offset: Offset = 0) -> Response:
     ]
     waiting: list[tuple[bool, Any]] = sorted([*asked, *held], key=lambda item: not item[0])
     items = [
-        (mine, card := inbox.card(desk, one), _form(card))
+        (mine, card := cards.card(desk, one), _form(card))
         if isinstance(one, gate.Request)
         else (mine, one, None)
         for mine, one in waiting[offset : offset + _CARDS]
@@ -49,7 +52,7 @@ def show_inbox(request: Request, desk: Visitor, offset: Offset = 0) -> Response:
 
 @router.get("/requests/{id}")
 def show_request(request: Request, desk: Visitor, id: str) -> Response:
-    card = inbox.card(desk, inbox.find(desk, id))
+    card = cards.card(desk, inbox.find(desk, id))
     return page(request, "request", card=card, form=_form(card), typed={})
 
 
@@ -64,15 +67,13 @@ def answer(
     value: Field = "",
 ) -> Response:
     """`value` is JSON, for a type that has no form."""
-    card = inbox.card(desk, inbox.find(desk, id))
+    card = cards.card(desk, inbox.find(desk, id))
     if form := _form(card):
         form.fill(sent)
     try:
         answered = _answer(desk, card.request, choice, reason, _given(card.request, form, choice, value))
     except AlreadyDecided:
-        card = inbox.card(desk, inbox.find(desk, id))
-        notice = "This had been answered or closed already, so nothing was changed."
-        return page(request, "request", 409, card=card, form=None, typed={}, notice=notice)
+        return _already_answered(request, desk, id)
     except InputError as error:
         problem = str(error)
         if form and choice == "happened" and not form.changed:
@@ -81,7 +82,19 @@ def answer(
             form.mark(error)
         typed = {"reason": reason, "value": value}
         return page(request, "request", 400, card=card, form=form, typed=typed, error=problem)
-    return to(f"/runs/{answered.run_id}", "answered")
+    return to(
+        f"/runs/{answered.run_id}", "answered-late" if choice == "retry" and card.has_ended else "answered"
+    )
+
+
+def _already_answered(request: Request, desk: Desk, id: str) -> Response:
+    """After a double click, this is the only page that its person sees."""
+    card = cards.card(desk, inbox.find(desk, id))
+    own = next((reply for reply in card.request.replies if reply.by == desk.name), None)
+    notice = "This had been answered or closed already, so nothing was changed."
+    if own:
+        notice = f"Your answer is on record: you {own.answer}. Only the first answer that you sent counts."
+    return page(request, "request", 409, card=card, form=None, typed={}, notice=notice)
 
 
 def _given(asked: gate.Request, form: Input | None, choice: Choice, value: str) -> Any:
@@ -95,8 +108,13 @@ def _given(asked: gate.Request, form: Input | None, choice: Choice, value: str) 
         if asked.kind == "confirm" and given == inbox.correctable_arguments(asked):
             return None
         return given
-    if form is None or (asked.kind == "promotion" and not form.changed):
+    if form is None or (asked.kind in ("promotion", "confirm") and not form.changed):
         return None
+    if asked.kind == "confirm":
+        arguments = form.value()
+        return {
+            part.key: arguments[part.key] for part in form.parts if part.changed and part.key in arguments
+        } or None
     # An effect of a run that was stopped needs no result.
     blank = asked.kind == "outcome" and not form.changed and any(part.required for part in form.parts)
     return None if blank else form.value()

@@ -5,6 +5,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY = 256_000
+MAX_ANSWER = 1_000_000
+"""For a card's form, which sends back the value that it shows."""
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
@@ -29,6 +31,7 @@ class Limits:
             await send(message)
 
         headers = Headers(scope=scope)
+        limit = MAX_ANSWER if scope["path"].startswith("/requests/") else MAX_BODY
         body = b""
         more = True
         if (
@@ -41,10 +44,9 @@ class Limits:
             message = await receive()
             body = body + message.get("body", b"")
             more = message.get("more_body", False)
-            if len(body) > MAX_BODY:
-                return await PlainTextResponse(f"A request may hold {MAX_BODY:,} bytes.", 413)(
-                    scope, receive, secured
-                )
+            if len(body) > limit:
+                words = f"A request may hold {limit:,} bytes, so nothing was done. Go back, and send less."
+                return await PlainTextResponse(words, 413)(scope, receive, secured)
         waiting: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:

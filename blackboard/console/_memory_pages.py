@@ -5,11 +5,12 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from ..board import DEFAULT_SCOPE, AuthorityError, InputError
+from ..board import DEFAULT_SCOPE, AuthorityError, InputError, NotFound
 from ..hosting import memory_desk
-from ..hosting._data import schema_of
+from ..hosting._data import form_schema
 from ..hosting._desk import Desk
-from ._forms import Input, form_for
+from ._controls import Input
+from ._forms import form_for
 from ._html import PAGE, Field, Offset, Sent, next_page, page, page_of, to
 from ._sessions import Visitor
 
@@ -26,7 +27,9 @@ def search(
 ) -> Response:
     if address := page_of(query):
         return to(address)
-    found = memory_desk.search(desk, scope := _scope(desk, scope), query, ended, offset, PAGE + 1)
+    scope = scope.strip() if None in desk.scopes else _scope(desk, scope)
+    scope = "" if scope == "*" else scope
+    found = memory_desk.search(desk, scope, query, ended, offset, PAGE + 1)
     more = next_page(request, offset=offset + PAGE) if found[PAGE:] else None
     return page(
         request,
@@ -42,7 +45,10 @@ def search(
 
 @router.get("/memory/{id}")
 def record(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Response:
-    story = memory_desk.story(desk, id, offset)
+    try:
+        story = memory_desk.story(desk, id, offset)
+    except NotFound:
+        return page(request, "erased", id=id, story=memory_desk.story_of_a_neighbour(desk, id))
     more = next_page(request, offset=offset + memory_desk.PAGE) if story.has_more else None
     return page(request, "record", story=story, record=story.record, more=more)
 
@@ -65,7 +71,7 @@ def confirm(desk: Visitor, id: str) -> Response:
 def _fields(desk: Desk, kind: str) -> Input | None:
     """The statement has a box of its own."""
     cls = memory_desk.memory_classes(desk).get(kind)
-    if not (schema := cls and schema_of(cls)):
+    if not (schema := cls and form_schema(cls)):
         return None
     return form_for(
         schema | {"properties": {key: one for key, one in schema["properties"].items() if key != "statement"}}

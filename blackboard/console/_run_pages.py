@@ -6,14 +6,15 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import Response
 
 from ..actions import graph_of
-from ..board import DEFAULT_SCOPE, AuthorityError, InputError
-from ..history import state_of
+from ..board import DEFAULT_SCOPE, AuthorityError, InputError, validated
+from ..history import Run, state_of
 from ..hosting import inbox, run_desk
-from ..hosting._data import BadInput, plain, schema_of
+from ..hosting._data import BadInput, form_schema, plain
 from ..hosting._desk import Desk
 from ..runtime._outcomes import Status
+from ._controls import Input
 from ._diagram import diagram
-from ._forms import Input, form_for
+from ._forms import form_for
 from ._html import PAGE, Field, Offset, Sent, next_page, page, page_of, to
 from ._sessions import Visitor
 
@@ -36,8 +37,30 @@ def list_runs(
 
 
 @router.get("/runs/{id}")
-def show_run(request: Request, desk: Visitor, id: str, offset: Offset = 0) -> Response:
-    return _run_page(request, desk, id, offset)
+def show_run(
+    request: Request, desk: Visitor, id: str, offset: Offset = 0, still: bool = False, cancel: bool = False
+) -> Response:
+    return _run_page(request, desk, id, offset, cancel=cancel, **({"refreshes": False} if still else {}))
+
+
+@router.get("/runs/{id}/conversation")
+def show_conversation(request: Request, desk: Visitor, id: str) -> Response:
+    return page(request, "conversation", talk=run_desk.conversation_of(desk, id))
+
+
+def _budget_form(run: Run[Any]) -> Input | None:
+    state = state_of(run)
+    if not (run.status is Status.STOPPED and state.out_of_budget):
+        return None
+    return form_for((form_schema(run_desk.Limits) or {}) | {"description": ""}, dict(state.start.budget))
+
+
+def _under_way(run: Run[Any]) -> str | None:
+    """A plain step leaves no row until it ends, so the plan names it, if anything does. None if it has a row."""
+    state = state_of(run)
+    if state.open:
+        return None
+    return str(state.plan[0][0]) if state.plan else ""
 
 
 def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 200, **more: Any) -> Response:
@@ -46,6 +69,13 @@ def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 
     why = run_desk.why(desk, id)
     steps = run.steps
     failed = {step.name for step in steps if step.outcome == "failed"}
+    is_going = run.status is Status.RUNNING and setting.driven
+    usual = {
+        "typed": {},
+        "cancel": False,
+        "refreshes": is_going and status == 200,
+        "budget": _budget_form(run),
+    }
     return page(
         request,
         "run",
@@ -61,7 +91,8 @@ def _run_page(request: Request, desk: Desk, id: str, offset: int, status: int = 
         asked=[inbox.find(desk, one.id) for one in desk.rt.pending(run_id=setting.root)],
         result=plain(run)["result"],
         diagram=setting.graph and diagram(setting.graph, list(state_of(run).runs), failed),
-        **{"typed": {}} | more,
+        under_way=_under_way(run) if is_going else None,
+        **usual | more,
     )
 
 
@@ -73,6 +104,20 @@ def cancel(desk: Visitor, id: str, reason: Field = "") -> Response:
 @router.post("/runs/{id}/resumption")
 def resume(desk: Visitor, id: str) -> Response:
     run_desk.resume(desk, id)
+    return to(f"/runs/{id}")
+
+
+@router.post("/runs/{id}/budget")
+def give_budget(request: Request, desk: Visitor, id: str, sent: Sent) -> Response:
+    if form := _budget_form(run_desk.find(desk, id)):
+        form.fill(sent)
+        try:
+            if not form.changed:
+                raise InputError("The same budget would stop it again. Raise a limit.")
+            run_desk.resume(desk, id, validated(run_desk.Limits, form.value()))
+        except InputError as error:
+            form.mark(error)
+            return _run_page(request, desk, id, 0, 400, error=str(error), budget=form)
     return to(f"/runs/{id}")
 
 
@@ -96,7 +141,7 @@ def _forms(desk: Desk, name: str) -> dict[str, Input]:
     """One for each of the agent's inputs. A list, or a class that has no schema, is typed as JSON."""
     forms = {}
     for n, param in enumerate(graph_of(run_desk.agent_named(desk, name)).inputs):
-        schema = schema_of(param.cls) or {}
+        schema = form_schema(param.cls) or {}
         if param.many:
             schema = {"type": "array", "items": schema, "$defs": schema.get("$defs", {})}
         forms[param.fact] = form_for(schema | {"title": param.fact}, name=f"input{n}")

@@ -36,6 +36,11 @@ def provider_for(config: Config) -> Any:
     )
 
 
+@router.get("/sign-in")
+def sign_in_form(request: Request, then: Annotated[str, Query(alias="next")] = "/") -> Response:
+    return page(request, "sign_in", message="Sign in to go on.", then=then, wrong=False)
+
+
 @router.post("/sign-in")
 def sign_in(request: Request, token: Field = "", then: Annotated[str, Form(alias="next")] = "/") -> Response:
     try:
@@ -88,6 +93,8 @@ async def from_provider(request: Request, code: str = "", state: str = "", error
     try:
         token = await provider.fetch_access_token(callback, code=code, code_verifier=flow["code_verifier"])
         claims = dict(await provider.parse_id_token(token, nonce=flow["nonce"]))
+        if not claims.keys() >= {config.oidc.name_claim, config.oidc.groups_claim}:
+            claims = await _user_info(provider, token, claims["sub"]) | claims
     except Exception as failure:
         _log.warning("a sign-in through the identity provider failed: %r", failure)
         raise HTTPException(
@@ -97,6 +104,16 @@ async def from_provider(request: Request, code: str = "", state: str = "", error
     response = await run_in_threadpool(_sessions.begin, request, name, None, groups, flow["then"])
     response.delete_cookie(_FLOW)
     return response
+
+
+async def _user_info(provider: Any, token: Any, subject: str) -> dict[str, Any]:
+    """Some providers leave claims out of the ID token, and give them only here."""
+    if "userinfo_endpoint" not in await provider.load_server_metadata():
+        return {}
+    claims = dict(await provider.userinfo(token=token))
+    if claims.get("sub") != subject:
+        raise ValueError("its UserInfo is about someone else")
+    return claims
 
 
 def _flow_begun_here(request: Request, state: str) -> dict[str, str]:

@@ -1,7 +1,15 @@
 """The gate: it rules on calls and candidates, and keeps the grants and requests that follow."""
 
 from . import _erasure, _proposed_calls, _verdicts, _vouching
-from ._answers import Correction, admit, answer, call_answer, changes_by_approver, decide
+from ._answers import (
+    Correction,
+    admit,
+    answer,
+    call_answer,
+    changes_by_approver,
+    decide,
+    is_barred_as_a_speaker,
+)
 from ._binding import (
     grant_stands,
     must_judge_again,
@@ -53,6 +61,7 @@ from ._rulings import (
     Objection,
     Prohibited,
     Reason,
+    RuleSaid,
     Ruling,
     SaidNo,
     UnderFloor,
@@ -100,6 +109,7 @@ __all__ = [
     "Reply",
     "Request",
     "Returned",
+    "RuleSaid",
     "Ruling",
     "SaidNo",
     "Source",
@@ -140,6 +150,7 @@ __all__ = [
     "grant_stands",
     "guard_verdict",
     "in_words",
+    "is_barred_as_a_speaker",
     "latest",
     "learn",
     "learn_again",

@@ -110,7 +110,7 @@ def decide(
         return id
     assert terms.proposal
     proposal = GrantProposal(**terms.proposal)
-    if approve and terms.not_speaker and by.name in _speakers(tx, proposal):
+    if approve and is_barred_as_a_speaker(tx, terms, by.name):
         raise AuthorityError(
             f"{by.name} is a speaker of the memory behind {id}. Someone else must approve it."
         )
@@ -142,6 +142,12 @@ def decide(
 def _with_those_replaced(tx: Tx, row: StoredRequest) -> list[str]:
     earlier = terms_of(row).replaces
     return [row.id, *(_with_those_replaced(tx, requests.find(tx, earlier)) if earlier else ())]
+
+
+def is_barred_as_a_speaker(tx: Tx, terms: Terms, name: str) -> bool:
+    return bool(
+        terms.not_speaker and terms.proposal and name in _speakers(tx, GrantProposal(**terms.proposal))
+    )
 
 
 def _speakers(tx: Tx, proposal: GrantProposal) -> set[str | None]:
@@ -188,7 +194,11 @@ def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: 
         "question": f"{by.name} corrected the value. Do you agree to the new one? It was asked as: {first_question}",
         "first_question": first_question,
         "corrected_by": by.name,
-        **{name: part for name, part in asked.items() if name in ("reason", "sources")},
+        **{
+            name: part
+            for name, part in asked.items()
+            if name in ("reason", "sources", "purpose", "other_reasons")
+        },
         **{name: part for name, part in vars(correction).items() if part is not None},
     }
     again = replace(

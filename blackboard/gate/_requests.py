@@ -223,6 +223,10 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
     terms = terms_of(row)
     content = row.content
     proposal = terms.proposal or {}
+    yeses = [vote for vote in row.votes if vote["approve"]]
+    if any(vote.get("once") for vote in yeses):
+        proposal = proposal | {"ttl": None, "scope": row.scope}
+    may_stand = all(vote.get("always") for vote in yeses)
     cited = proposal.get("memories", terms.lifts)
     value = data_with_classes(content["value"]) if "value" in content else content.get("arguments")
     against = proposal.get("disputes", [])
@@ -263,7 +267,7 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
             Source(**one | {"authority": Authority(one["authority"])}) for one in content.get("sources", ())
         ),
         marked=tuple(MarkedValue(**one) for one in content.get("marked", ())),
-        always=_what_always_covers(terms, content.get("offers", ())),
+        always=_what_always_covers(terms, content.get("offers", ())) if may_stand else None,
         requester=content.get("requester"),
         reason=content.get("reason", ""),
         correctable=tuple(terms.correctable),

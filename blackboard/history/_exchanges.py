@@ -27,6 +27,8 @@ class Exchanged:
     calls: Sequence[Sequence[str]] = ()
     """The name and the arguments of each tool that the reply called."""
     results: list[Returned | None] = field(default_factory=list)
+    first_item: int | None = None
+    """In a loop, the number of its first call."""
     stop: Any = "end"
     in_a_loop: bool = False
     repair: bool = False
@@ -75,7 +77,7 @@ def _own(row: rows.ModelCall, at: float) -> Exchanged:
     text = words.get("text", words["reply"])
     stop = words.get("stop", "end")
     return Exchanged(
-        row, at, words["sent"], text, calls, [None] * len(calls), stop, repair=words.get("repair", False)
+        row, at, words["sent"], text, calls, [None] * len(calls), stop=stop, repair=words.get("repair", False)
     )
 
 
@@ -95,4 +97,6 @@ def _in_a_loop(
     returned = [
         Returned(one.content and one.content["text"], one.failed, one.ran) if one else None for one in given
     ]
-    return Exchanged(cost, at, sent, turn.get("text"), calls, returned, in_a_loop=True, repair=sent == "")
+    return Exchanged(
+        cost, at, sent, turn.get("text"), calls, returned, row.first_item, in_a_loop=True, repair=sent == ""
+    )

@@ -115,7 +115,7 @@ def _first_rows(tx: Tx, run_id: str, state: State) -> list[rows.Row]:
     return [state.start, *inputs]
 
 
-def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget) -> None:
+def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget, by: str | None = None) -> None:
     """A run that its budget stopped can then be resumed. One that ended in any other way is left as it is."""
     if not isinstance(budget, Budget):
         raise InputError(f"budget= takes a Budget, not {budget!r}. Write Budget(tokens=...).")
@@ -139,7 +139,7 @@ def give_budget(host: Host, graph: Graph, run_id: str, budget: Budget) -> None:
         for run in going:
             runs.reopen(tx, runs.find(tx, run.id))
             going += _stopped_with(tx, run.id)
-        audit.log(tx, "budget", run_id, limits)
+        audit.log(tx, "budget", run_id, limits, actor=by)
 
 
 def _stopped_with(tx: Tx, run_id: str) -> list[StoredRun]:

@@ -1,6 +1,7 @@
 """`run.steps`: each step of a run, as its journal tells it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,11 +9,11 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ..board import Classes, Entry, MigrationError, moment
-from ..gate import typed
+from ..gate import Precedents, typed
 from ..runtime._outcomes import Status, Usage
 from ..runtime.journal import Span, State, rows, spans
 from ..store import run_of
-from ._exchanges import Exchanged, exchanges
+from ._exchanges import Exchanged, Returned, exchanges
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class ToolCallInfo:
         result: What went back to the model. None if nothing has yet.
         outcome: "refused" if it did not run, such as when a guard rejected it; "pending" if it has no result yet.
         child: For a call of an agent, the id of its run.
+        asked_in: The place in the step's `model_calls` of the reply that asked for it. None if a rerun carried it over.
+        guard: The guard that rejected it, if one did.
+        rules: The ids of the prohibitions that forbade it.
+        usage: For a call of an agent, what its model calls used.
     """
 
     name: str
@@ -53,6 +58,10 @@ class ToolCallInfo:
     result: str | None
     outcome: Literal["done", "failed", "refused", "pending"]
     child: str | None = None
+    asked_in: int | None = None
+    guard: str | None = None
+    rules: Sequence[str] = ()
+    usage: Usage = field(default_factory=Usage)
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,6 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
     raised = [row for row in raised if row.item not in finished]
     spending = (row for row, _ in span.timed if isinstance(row, rows.ModelCall | rows.OfChild))
     usage = sum((Usage(*row.usage) for row in spending), Usage())
-    tool_calls = [info for one in calls for info in _tool_calls(one)]
     children = span.children
     in_parts = isinstance(end, rows.FannedOut) or len(children) > 1 or span.all(rows.LoopStarted)
     waits = status is Status.WAITING and state.open is not None and state.open.row.node == span.node
@@ -143,7 +151,7 @@ def _step(span: Span, state: State, status: Status, classes: Classes) -> StepInf
             for one in calls
             if one.row
         ],
-        tool_calls=[replace(info, child=children.get(item)) for item, info in enumerate(tool_calls)],
+        tool_calls=list(_tool_calls(span, calls)),
         usage=usage,
         advice=list(span.read),
         child=None if in_parts else children.get(0),
@@ -164,16 +172,34 @@ def _error(span: Span, raised: Sequence[rows.Raised]) -> str | None:
     return None
 
 
-def _tool_calls(one: Exchanged) -> Iterator[ToolCallInfo]:
-    for (name, written), result in zip(one.calls, one.results, strict=True):
-        arguments: Any = written
-        with suppress(ValueError, RecursionError):
-            arguments = json.loads(written or "{}")
-        if result is None:
-            yield ToolCallInfo(name, arguments, None, "pending")
-        else:
-            outcome: Any = "refused" if not result.ran else "failed" if result.failed else "done"
-            yield ToolCallInfo(name, arguments, result.text, outcome)
+def _tool_calls(span: Span, calls: Sequence[Exchanged]) -> Iterator[ToolCallInfo]:
+    refusals = {row.item: row for row in span.all(rows.CallRefused)}
+    children = span.children
+    used = defaultdict[int, Usage](Usage)
+    for report in span.all(rows.ChildReported):
+        used[report.item] += Usage(*report.usage)
+    made = 0
+    for one in calls:
+        for n, ((name, written), result) in enumerate(zip(one.calls, one.results, strict=True)):
+            info = replace(_tool_call(name, written, result), asked_in=made if one.row else None)
+            if one.first_item is not None:
+                item = one.first_item + n
+                info = replace(info, child=children.get(item), usage=used[item])
+                if refusal := refusals.get(item):
+                    forbidding = Precedents.from_json((refusal.content or {}).get("precedents")).prohibited
+                    info = replace(info, guard=refusal.guard, rules=tuple(rule.rule for rule in forbidding))
+            yield info
+        made += one.row is not None
+
+
+def _tool_call(name: str, written: str, result: Returned | None) -> ToolCallInfo:
+    arguments: Any = written
+    with suppress(ValueError, RecursionError):
+        arguments = json.loads(written or "{}")
+    if result is None:
+        return ToolCallInfo(name, arguments, None, "pending")
+    outcome: Any = "refused" if not result.ran else "failed" if result.failed else "done"
+    return ToolCallInfo(name, arguments, result.text, outcome)
 
 
 def _lacks(span: Span, calls: Sequence[Exchanged]) -> Iterator[str]:

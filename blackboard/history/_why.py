@@ -10,7 +10,19 @@ from ..gate import Precedents, Reply, latest, name_of_source, replies_to
 from ..memory._overview import as_they_stand
 from ..memory._reader import said_before
 from ..runtime.journal import Span, State, read_state, rows, spans
-from ..store import RESULT, Tx, grants, records, requests, runs, with_children
+from ..store import (
+    RESULT,
+    Edge,
+    Tx,
+    above,
+    grants,
+    records,
+    requests,
+    run_of,
+    runs,
+    with_children,
+    with_prefix,
+)
 from ._explanation import unenforced
 
 _SHOWN = 500
@@ -113,6 +125,10 @@ class StepReason:
     """Weaker, later claims that said otherwise than a memory that it judged."""
     sources: tuple[Basis, ...] = ()
     """The results of tools, and the attachments, that it read or that its inputs were made from."""
+    guard: str | None = None
+    """The one that refused it."""
+    kept_from: str | None = None
+    """In a rerun, the run whose result this is."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +159,8 @@ class Why:
             lines.append(f"{n}. {step.step}: {step.outcome}")
             fresh = [memory for memory in dict.fromkeys((*step.sources, *step.advice)) if memory not in told]
             details = [line for memory in fresh for line in memory.lines("advice")]
+            details += [f"refused by the guard {step.guard}"] if step.guard else []
+            details += [f"kept from {step.kept_from}"] if step.kept_from else []
             if known := [memory.id for memory in step.advice if memory in told]:
                 details.append(f"advice as above: {', '.join(known)}")
             told.update(fresh)
@@ -230,7 +248,12 @@ class _Reasons:
     def _step(self, span: Span, last: rows.Done | rows.Failed | rows.Refused | rows.Opened) -> StepReason:
         at = span.timed[-1][1]
         skips = last.skips if isinstance(last, rows.Promoted) else None
-        behind = () if isinstance(last, rows.Failed) else self._uses(last.grants, skips, at)
+        ids = [] if isinstance(last, rows.Failed) else list(last.grants)
+        kept_from = None
+        if isinstance(last, rows.Kept):
+            kept_from = run_of(last.origin)
+            ids = list(dict.fromkeys([*ids, *last.acted, *_grants_acted_on(self._tx, last.origin)]))
+        behind = self._uses(ids, skips, at)
         read = span.read if isinstance(last, rows.Opened) else getattr(last, "read", {})
         advice = tuple(_basis(self._tx, id, then, at) for id, then in read.items())
         inherited = sorted(origin for entry in span.inputs.values() for origin in entry.sources)
@@ -241,7 +264,9 @@ class _Reasons:
             if one.kind != ANSWER
         )
         return replace(
-            self._reason(span.step, _outcome(span), at, behind, advice, self._judged), sources=sources
+            self._reason(span.step, _outcome(span), at, behind, advice, self._judged),
+            sources=sources,
+            kept_from=kept_from,
         )
 
     def _call(self, row: rows.CallAllowed | rows.CallRefused, at: float) -> StepReason:
@@ -261,7 +286,8 @@ class _Reasons:
         rules = {one.rule: "it forbids the call" for one in precedents.prohibited}
         rules |= {one.rule: f"in doubt: {one.why}" for one in precedents.doubts}
         judged = self._left_out | {id: (_basis(self._tx, id, None, at), text) for id, text in rules.items()}
-        return self._reason(name, outcome, at, behind, advice, judged)
+        reason = self._reason(name, outcome, at, behind, advice, judged)
+        return replace(reason, guard=row.guard) if isinstance(row, rows.CallRefused) else reason
 
     def _still_asked(self, span: Span) -> list[rows.CallAsked]:
         asked = [row for row in span.all(rows.CallAsked) if row.tool != row.step]
@@ -297,6 +323,10 @@ class _Reasons:
         self._judged = {}
         self._disputes = {}
         return reason
+
+
+def _grants_acted_on(tx: Tx, node: str) -> list[str]:
+    return with_prefix("grt_", (edge.parent for edge in above(tx, [node]) if edge.kind == Edge.ACTED))
 
 
 def _is_the_steps_own_no(row: rows.CallAllowed | rows.CallRefused) -> bool:

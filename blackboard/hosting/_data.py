@@ -3,10 +3,13 @@
 import dataclasses
 import enum
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticSerializationError
 
 from ..actions import Graph, Param
 from ..board import InputError, Message, Record, parse_json, validated, with_binary_as_text
@@ -132,11 +135,37 @@ def _value(param: Param, given: Any, from_text: bool) -> Any:
         raise BadInput(str(error), param.fact) from error
 
 
-def schema_of(cls: type[BaseModel]) -> dict[str, Any] | None:
+def schema_of(
+    cls: type[BaseModel], maker: type[GenerateJsonSchema] = GenerateJsonSchema
+) -> dict[str, Any] | None:
     try:
-        return cls.model_json_schema(by_alias=False)
+        return cls.model_json_schema(by_alias=False, schema_generator=maker)
     except PydanticUserError:
         return None
+
+
+class _ForForms(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        """A title is then always the developer's own."""
+        return False
+
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        """As text it keeps its digits."""
+        as_number = super().decimal_schema(schema).get("anyOf", [{}])[0]
+        return {**as_number, "type": "string", "format": "decimal"}
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        """What a `default_factory` makes is shown, and is then sent like anything typed."""
+        made = super().default_schema(schema)
+        if "default_factory" in schema and not schema.get("default_factory_takes_data"):
+            with suppress(PydanticSerializationError):
+                return made | {"x-start": self.encode_default(schema["default_factory"]())}
+        return made
+
+
+def form_schema(cls: type[BaseModel]) -> dict[str, Any] | None:
+    """Like `schema_of`, with what a form needs to show."""
+    return schema_of(cls, _ForForms)
 
 
 def stored_data(value: Any) -> Any:

@@ -63,7 +63,9 @@ class Desk:
             record, inherited_from=None, provenance=replace(record.provenance, speakers=("(inherited)",))
         )
 
-    def carry_on(self, agent_name: str, run_id: str, *, even_with_workers: bool = False) -> None:
+    def carry_on(
+        self, agent_name: str, run_id: str, *, even_with_workers: bool = False, wait: bool = True
+    ) -> None:
         """Resume the run here, unless Temporal's workers will. A short run ends before the reply."""
 
         def resume(agent: Agent) -> None:
@@ -75,7 +77,7 @@ class Desk:
         if (agent := self.agents.get(agent_name)) and (even_with_workers or not self.config.temporal):
             thread = threading.Thread(target=resume, args=(agent,), daemon=True)
             thread.start()
-            thread.join(_SHORT_RUN_SECONDS)
+            thread.join(_SHORT_RUN_SECONDS if wait else 0)
 
 
 def require(allowed: bool) -> None:

@@ -1,15 +1,15 @@
 """Tell people that something waits for them, by a signed webhook. Each notice is sent at least once."""
 
 import asyncio
-import base64
-import hmac
 import http.client
 import json
 import logging
-import time
 import urllib.request
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
+
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
 from .._runtime import Runtime, host_of
 from ..board import InputError, StoreError, backoff, printable
@@ -29,6 +29,15 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def _signer(secret: str) -> Webhook:
+    try:
+        return Webhook(secret if secret.startswith("whsec_") else secret.encode())
+    except (ValueError, EmptyWebhookSecretError):
+        raise InputError(
+            "The webhook's secret starts with whsec_, but what follows is not base64. Check that you copied all of it."
+        ) from None
+
+
 class Notices:
     """Any number of processes may send from one database, since each claims a notice before it does."""
 
@@ -38,8 +47,8 @@ class Notices:
         self._db = host_of(rt).db
         self._console = config.console_url.rstrip("/")
         self._url = hook.url or from_environment(str(hook.url_env), "the webhook's address")
-        self._secret = hook.secret or from_environment(
-            str(hook.secret_env), "the secret that signs the webhook"
+        self._signer = _signer(
+            hook.secret or from_environment(str(hook.secret_env), "the secret that signs the webhook")
         )
         self._include_text = hook.include_text
         if not self._url.startswith(("http://", "https://")):
@@ -96,12 +105,12 @@ class Notices:
 
     def _post(self, id: str, body: bytes) -> None:
         """Signed as the Standard Webhooks specification says."""
-        at = str(int(time.time()))
-        key = self._secret.encode()
-        if self._secret.startswith("whsec_"):
-            key = base64.b64decode(self._secret.removeprefix("whsec_"))
-        signature = base64.b64encode(hmac.digest(key, f"{id}.{at}.".encode() + body, "sha256")).decode()
-        headers = {"webhook-id": id, "webhook-timestamp": at, "webhook-signature": f"v1,{signature}"}
+        at = datetime.now(UTC)
+        headers = {
+            "webhook-id": id,
+            "webhook-timestamp": str(int(at.timestamp())),
+            "webhook-signature": self._signer.sign(id, at, body.decode()),
+        }
         request = urllib.request.Request(self._url, body, headers | {"content-type": "application/json"})
         urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
 

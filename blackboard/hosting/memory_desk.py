@@ -6,13 +6,22 @@ from typing import Any
 
 from .._runtime import host_of
 from ..actions import graph_of
-from ..board import InputError, Record, Remembered, checked_scope, stored_name, validated
+from ..board import InputError, Record, Remembered, checked_scope, stored_name, validate_label, validated
 from ..gate import Request, scope_of
 from ..history import GrantUse, grant_use
 from ..memory._claims import Claim
 from ..memory._kinds import Preference
 from ..memory._known_rules import is_a_rule
-from ..memory._overview import End, as_they_stand, end_of, heirs_of, holder_of, look_through, versions_of
+from ..memory._overview import (
+    End,
+    as_they_stand,
+    end_of,
+    heirs_of,
+    holder_of,
+    look_through,
+    neighbour_of_erased,
+    versions_of,
+)
 from ..memory._rules import why_it_ended
 from ..memory._sources import said_behind
 from ..runtime._outcomes import RunInfo
@@ -23,6 +32,7 @@ from ..store import (
     below,
     descendants,
     grants,
+    reach_of,
     records,
     requests,
     run_of,
@@ -36,12 +46,14 @@ PAGE = 50
 
 
 def search(desk: Desk, scope: str, query: str, ended: bool, offset: int, limit: int) -> list[Record]:
-    with hidden(checked_scope(scope)):
-        require(desk.holds(scope))
+    """With "*" standing, an empty scope means every scope."""
+    if scope or None not in desk.scopes:
+        with hidden(checked_scope(scope)):
+            require(desk.holds(scope))
     found = look_through(
-        desk.db, host_of(desk.rt).world.search, scope, query, ended=ended, offset=offset, limit=limit
+        desk.db, host_of(desk.rt).world.search, scope or None, query, ended=ended, offset=offset, limit=limit
     )
-    return list(map(desk.shown, found))
+    return _readable(desk, found)
 
 
 def _scope(desk: Desk, id: str) -> str:
@@ -51,7 +63,16 @@ def _scope(desk: Desk, id: str) -> str:
 
 
 def _readable(desk: Desk, found: Sequence[Record]) -> list[Record]:
-    return [desk.shown(one) for one in found if desk.reads(one.scope)]
+    return [_as_it_ended(desk, desk.shown(one)) for one in found if desk.reads(one.scope)]
+
+
+def _as_it_ended(desk: Desk, record: Record) -> Record:
+    """What ends with another record is stored as revoked, though nobody may have revoked anything."""
+    if record.state != "revoked":
+        return record
+    with desk.db.read() as tx:
+        end = end_of(tx, record.id)
+    return replace(record, state="superseded") if end and end.how == "supersede" else record
 
 
 @dataclass(frozen=True)
@@ -66,13 +87,17 @@ class Story:
     above: list[Record]
     below: list[Record]
     grants: list[str]
+    runs: list[RunInfo]
+    """Those that relied on it, or on what rests on it."""
+    erased_after: list[str]
+    """The versions that were superseded by one that has been erased."""
     has_more: bool
 
 
 def story(desk: Desk, id: str, offset: int = 0) -> Story:
     _scope(desk, id)
     with hidden(id):
-        record = desk.shown(desk.rt.memory.record(id))
+        record = _as_it_ended(desk, desk.shown(desk.rt.memory.record(id)))
     with desk.db.read() as tx:
         row = records.load(tx, [id])[id]
         cut = slice(offset, offset + PAGE + 1)
@@ -86,9 +111,34 @@ def story(desk: Desk, id: str, offset: int = 0) -> Story:
         ended = row.ended or (row.expires if record.state == "expired" else None)
         end = ended and end_of(tx, id, ended)
         holder = holder_of(tx, row)
+        reach = reach_of(tx, [id, *made], advice_too=True)
+        ends = {one.id: end_of(tx, one.id) for one in lists[0] if one.state == "superseded"}
+    relying = _mine(desk, [*reach.stopped, *reach.replanned, *reach.finished])[cut]
+    erased_after = [version for version, its in ends.items() if its and its.through_is_erased]
     versions, above, under = (_readable(desk, found[:PAGE]) for found in lists)
-    more = max(len(given), *map(len, lists)) > PAGE
-    return Story(record, _told(desk, end or None), holder, versions, above, under, given[:PAGE], more)
+    more = max(len(given), len(relying), *map(len, lists)) > PAGE
+    return Story(
+        record,
+        _told(desk, end or None),
+        holder,
+        versions,
+        above,
+        under,
+        given[:PAGE],
+        relying[:PAGE],
+        erased_after,
+        more,
+    )
+
+
+def story_of_a_neighbour(desk: Desk, id: str) -> Story:
+    """For a version of a key that was erased: the story of the one before or after it."""
+    with hidden(id):
+        with desk.db.read() as tx:
+            require(not records.load(tx, [validate_label(id, "An id")]))
+            neighbour = neighbour_of_erased(tx, id)
+        require(neighbour is not None)
+        return story(desk, str(neighbour))
 
 
 def _told(desk: Desk, end: End | None) -> End | None:
@@ -130,7 +180,7 @@ def grant_story(desk: Desk, id: str) -> GrantStory:
     return GrantStory(
         run_desk.shown_grant(desk, use),
         scope,
-        bool(stored.standing),
+        bool(stored.standing or (request and request.holds_for) or len(used_by) > 1),
         _told(desk, end),
         request,
         _mine(desk, used_by),
@@ -152,6 +202,10 @@ class Revocation:
     heirs: list[Record]
     still_found: list[Record]
     """The observations behind it, which stay and can be searched."""
+    records: list[Record]
+    """The first of those that it reaches, itself included."""
+    grant: GrantUse | None
+    """What is revoked, if that is a grant."""
     already: bool = False
 
 
@@ -186,6 +240,8 @@ def _reached(desk: Desk, id: str, reaches: Sequence[Reach]) -> Revocation:
         held: list[Any] = [*requests.among(tx, ids["requests"]), *runs.among(tx, with_prefix("run_", every))]
         heirs = heirs_of(tx, ids["records"])
         said = as_they_stand(tx, said_behind(tx, [id]))
+        words = as_they_stand(tx, list(dict.fromkeys([id, *ids["records"]]))[:PAGE])
+        grant = grant_use(tx, id) if id.startswith("grt_") else None
     mine = {one.id for one in read if desk.reads(one.scope)} | {
         one.id for one in held if desk.holds(one.scope)
     }
@@ -199,6 +255,8 @@ def _reached(desk: Desk, id: str, reaches: Sequence[Reach]) -> Revocation:
         {name: [one for one in found if one in mine] for name, found in ids.items()},
         _readable(desk, heirs),
         _readable(desk, stay) if id.startswith("mem_") else [],
+        _readable(desk, words),
+        grant,
     )
 
 

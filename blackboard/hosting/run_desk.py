@@ -1,10 +1,13 @@
 """Runs, as one person may see, start, stop and rerun them."""
 
 import json
+import re
 import secrets
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
+
+from pydantic import BaseModel, ConfigDict
 
 from .._runtime import host_of
 from ..actions import Agent, Graph, graph_of
@@ -14,6 +17,7 @@ from ..board import (
     InputError,
     NotFound,
     Principal,
+    Record,
     checked_scope,
     digest,
     moment,
@@ -21,13 +25,16 @@ from ..board import (
     validate_label,
     within,
 )
-from ..history import GrantUse, Run, Why, start_rerun, state_of
-from ..runtime._outcomes import RunInfo, Status
+from ..history import GrantUse, Run, Why, give_budget, start_rerun, state_of
+from ..runtime._outcomes import Budget, RunInfo, Status
 from ..runtime._start import Options, keyed_id, start_once
 from ..runtime.journal import is_held, read_state
 from ..store import audit, runs
 from ._data import inputs_from
 from ._desk import Desk, hidden, require
+
+_MOST_RUNS = 200
+_TURNS_SHOWN = 200
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ def page(desk: Desk, filters: Filters, after: str, limit: int) -> list[RunInfo]:
 def _time(text: str, name: str) -> float | None:
     try:
         if text.strip():
-            return timestamp(datetime.fromisoformat(text.strip()), name)
+            return timestamp(datetime.fromisoformat(re.sub(r"(?i)\s*UTC$", "", text.strip())), name)
         return None
     except ValueError as error:
         raise InputError(
@@ -100,6 +107,8 @@ class Setting:
     paused: bool
     driven: bool
     hosted: bool
+    requester: str | None
+    in_a_thread: bool
     cancelled: tuple[str | None, datetime, str] | None
 
 
@@ -108,7 +117,8 @@ def setting(desk: Desk, id: str) -> Setting:
     with desk.db.read() as tx:
         root = runs.root_of(tx, run)
         family = runs.family(tx, root.id)
-        hosted = read_state(tx, root.id).start.hosted
+        state = read_state(tx, root.id)
+        hosted = state.start.hosted
         cancel = next((event for event in audit.about(tx, [root.id]) if event.kind == "cancel"), None)
     graph = graph_of(desk.agents[root.agent]) if root.agent in desk.agents else None
     return Setting(
@@ -119,10 +129,34 @@ def setting(desk: Desk, id: str) -> Setting:
         paused=not (root.kept or hosted) and not is_held(root, tx.real) and root.status in runs.UNFINISHED,
         driven=is_held(root, tx.real),
         hosted=hosted,
+        requester=state.requester.name if state.requester else None,
+        in_a_thread=bool(state.thread),
         cancelled=(cancel.actor, moment(cancel.at), json.loads(cancel.content or "{}").get("reason", ""))
         if cancel
         else None,
     )
+
+
+@dataclass(frozen=True)
+class Talk:
+    """A conversation."""
+
+    name: str
+    scope: str
+    turns: list[Record]
+    is_cut: bool
+    runs: list[RunInfo]
+
+
+def conversation_of(desk: Desk, id: str) -> Talk:
+    run = stored(desk, id)
+    name = state_of(desk.rt.get_run(id)).thread
+    if not (name and run.thread):
+        raise NotFound(f"{id} is no turn of a conversation, or its requester was erased.")
+    turns = desk.rt.memory.thread(name, scope=run.scope, limit=_TURNS_SHOWN)
+    with desk.db.read() as tx:
+        found = runs.in_thread(tx, [run.scope], run.thread)[-_TURNS_SHOWN:]
+    return Talk(name, run.scope, turns, len(turns) == _TURNS_SHOWN, list(map(RunInfo.of, found)))
 
 
 def why(desk: Desk, id: str) -> Why:
@@ -160,7 +194,14 @@ def agent_named(desk: Desk, name: str) -> Agent:
 
 
 def start(
-    desk: Desk, name: str, scope: str, data: Any, key: str | None, goal: str | None = None
+    desk: Desk,
+    name: str,
+    scope: str,
+    data: Any,
+    key: str | None,
+    goal: str | None = None,
+    *,
+    wait: bool = True,
 ) -> tuple[str, bool]:
     """The run's id, and whether it is new."""
     graph = graph_of(agent_named(desk, name))
@@ -169,8 +210,19 @@ def start(
     options = Options(scope=scope, goal=goal, by=by, named=named)
     id, is_new = start_once(host_of(desk.rt), graph, inputs, options, key or secrets.token_hex(16))
     if is_new:
-        desk.carry_on(name, id)
+        desk.carry_on(name, id, wait=wait)
     return id, is_new
+
+
+def one_for_each(data: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    """Copies of the data, in each of which that list has one of its items."""
+    if not isinstance(items := data.get(name), list):
+        raise InputError(f"The body has no list {name!r}, which each= names. Correct one of them.")
+    if len(items) > _MOST_RUNS:
+        raise InputError(
+            f"{name!r} has {len(items):,} items, and each= takes {_MOST_RUNS}. Send them in parts."
+        )
+    return [data | {name: [item]} for item in items]
 
 
 def key_from(data: Any, paths: str) -> str:
@@ -196,19 +248,35 @@ def in_charge_of(desk: Desk, id: str, to: str) -> tuple[runs.StoredRun, Principa
 
 
 def cancel(desk: Desk, id: str, reason: str) -> bool:
-    """False if it had ended already. Anyone may cancel a run that they asked for."""
+    """False if it had ended otherwise than by their word. Anyone may cancel a run that they asked for."""
     run = stored(desk, id)
     by = desk.acting(run.scope, Authority.UNTRUSTED, "cancel a run")
     requester = state_of(desk.rt.get_run(id)).requester
     if run.parent or requester is None or requester.name != by.name:
         in_charge_of(desk, id, "cancel")
     desk.rt.cancel(id, by=by, reason=reason)
-    return run.status in runs.UNFINISHED
+    earlier = setting(desk, id).cancelled
+    return run.status in runs.UNFINISHED or bool(earlier and earlier[0] == by.name)
 
 
-def resume(desk: Desk, id: str) -> None:
-    run, _ = in_charge_of(desk, id, "resume")
-    agent_named(desk, run.agent)
+class Limits(BaseModel):
+    """A new budget. A limit that is left out stays as it was."""
+
+    model_config = ConfigDict(extra="forbid", title="Budget")
+
+    steps: int | None = None
+    seconds: float | None = None
+    tokens: int | None = None
+    dollars: float | None = None
+
+
+def resume(desk: Desk, id: str, limits: Limits | None = None) -> None:
+    run, by = in_charge_of(desk, id, "resume")
+    graph = graph_of(agent_named(desk, run.agent))
+    if limits and limits.model_fields_set:
+        before: Any = state_of(desk.rt.get_run(id)).start.budget
+        budget = Budget(**before | limits.model_dump(exclude_unset=True))
+        give_budget(host_of(desk.rt), graph, id, budget, by.name)
     # No worker takes a paused run by itself.
     desk.carry_on(run.agent, id, even_with_workers=not run.kept)
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import groupby
 
 from ..board import Record, moment, visible_from, way_round
-from ..store import Database, Tx, Where, ancestors, audit, records, vectors
+from ..store import EVERYWHERE, Database, Tx, Where, ancestors, audit, records, vectors
 from ..store.records import StoredRecord
 from ._reader import MAX_RESULTS, READS_MEMORY, checked_query
 from ._rivals import precedence, ranked_against_rivals
@@ -41,18 +41,29 @@ def listed(tx: Tx, rows: Sequence[StoredRecord]) -> list[Record]:
 
 
 def look_through(
-    db: Database, search: Search, scope: str, query: str, *, ended: bool, offset: int, limit: int
+    db: Database, search: Search, scope: str | None, query: str, *, ended: bool, offset: int, limit: int
 ) -> list[Record]:
-    """What the scope sees, and what lies under it: the best matches first, or with no query the newest."""
+    """What the scope sees, and what lies under it; with None, everything. With no query, the newest come first.
+
+    Otherwise those whose key or speaker it is come first, and then the best matches.
+    """
     where = Where(related_to=scope, unhidden=True, live_at=None if ended else db.now())
-    if not query.strip():
-        with db.write(scope) as tx:
+    lock = scope or EVERYWHERE
+    if not (query := query.strip()):
+        with db.write(lock) as tx:
             return listed(tx, records.find(tx, where, order="newest", limit=limit, offset=offset))
+    query = checked_query(query)
     with db.read() as tx:
-        scopes = sorted({*visible_from(scope), *vectors.scopes(tx, scope)})
+        scopes = sorted({*(visible_from(scope) if scope else ()), *vectors.scopes(tx, scope)})
+        named = [
+            row.id
+            for exact in (Where(key=query), Where(speaker=query))
+            for row in records.find(tx, where | exact, order="newest", limit=MAX_RESULTS)
+        ]
     # Every page is cut from one ranking, so that none repeats or misses a record.
-    ids = next(search.ranked(checked_query(query), scopes, [where], MAX_RESULTS, 0), [])[:MAX_RESULTS]
-    with db.write(scope) as tx:
+    best = next(search.ranked(query, scopes, [where], MAX_RESULTS, 0), []) if scopes else []
+    ids = list(dict.fromkeys([*named, *best]))[:MAX_RESULTS]
+    with db.write(lock) as tx:
         rows = records.load(tx, page := ids[offset : offset + limit])
         return listed(tx, [rows[id] for id in page if id in rows])
 
@@ -90,6 +101,7 @@ class End:
     by: str | None
     reason: str
     through: str
+    through_is_erased: bool = False
 
 
 def end_of(tx: Tx, id: str, ended: float | None = None) -> End | None:
@@ -114,4 +126,17 @@ def end_of(tx: Tx, id: str, ended: float | None = None) -> End | None:
         event.actor,
         json.loads(event.content or "{}").get("reason", ""),
         through,
+        through.startswith("mem_") and not records.load(tx, [through]),
     )
+
+
+def neighbour_of_erased(tx: Tx, id: str) -> str | None:
+    """A claim that is still there, and that the erased one superseded or was superseded by."""
+    own = audit.about(tx, [id])
+    stored = [event.at for event in own if event.kind == "remember"]
+    for event in [*own, *(audit.at_the_time(tx, stored[0], ["supersede"]) if stored else ())]:
+        facts = json.loads(event.facts)
+        pair = [facts["by"], *facts["roots"]] if event.kind == "supersede" else []
+        if id in pair and (left := records.load(tx, pair)):
+            return next(iter(left))
+    return None

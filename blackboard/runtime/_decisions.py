@@ -113,11 +113,11 @@ def asked_in(host: Host, id: str, agent: Agent | None = None) -> tuple[StoredReq
     """A request, its terms, and the classes that an answer must fit. There are none if its agent is unknown."""
     with host.db.read() as tx:
         row = requests.find(tx, id)
-    graph = _graph_that_asks(host, row, agent)
+    graph = graph_that_asks(host, row, agent)
     return row, gate.terms_of(row), graph.classes if graph else Registry()
 
 
-def _graph_that_asks(host: Host, asked: StoredRequest, agent: Agent | None) -> Graph | None:
+def graph_that_asks(host: Host, asked: StoredRequest, agent: Agent | None) -> Graph | None:
     with host.db.read() as tx:
         graph = graph_of(agent) if agent else host.graphs.get(runs.find(tx, asked.run_id).agent)
         if graph and journal.facts_at(tx, asked.run_id, 0).get("hosted"):
@@ -148,7 +148,7 @@ def decide(
         with host.db.read() as tx:
             gate.admit(tx, asked, principal(by), ("promotion", "confirm"))
         if asked.kind == "confirm":
-            corrected = corrected_call(asked, terms, _graph_that_asks(host, asked, agent), value)
+            corrected = corrected_call(asked, terms, graph_that_asks(host, asked, agent), value)
         else:
             granted = _correction(asked, terms.expects[0][0], value, classes)
             corrected = gate.Correction(describe_value(granted), value=pack(granted, granted=True))

@@ -1,5 +1,6 @@
 """One process's turn with a run: from taking its lease, through the loop, to giving the lease up."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,6 +38,7 @@ from .journal import (
 )
 from .steps import StepRuntime
 
+_log = logging.getLogger("blackboard.runtime")
 _GRACE_SECONDS = 60
 _ASK_AGAIN_SECONDS = 0.05
 
@@ -161,6 +163,13 @@ class Session:
         try:
             ending = yield from self._finish((yield from self._loop(resuming)))
         except Fenced:
+            if (step := journal.state.open) and step.outcome_unknown:
+                _log.warning(
+                    "Another process took %s over while an effect of %s was under way here. This one cannot record "
+                    "it. If it was done again there, it may have happened twice.",
+                    run_id,
+                    step.row.step,
+                )
             ending = None
         except BaseException as error:
             journal.release(paused=isinstance(error, KeyboardInterrupt) or self.driver.stop is Stop.PAUSE)

@@ -303,7 +303,11 @@ class Database:
                         yield tx
                         connection.commit()
                         return
-        raise Unreachable(_explained(TimeoutError("it is locked"), self.name))
+        wanted = "some tenant" if tenant == _locks.EVERYWHERE else f"the tenant {tenant!r}"
+        raise Unreachable(
+            f"Nothing was written: another write, such as an import, has kept {wanted} of {self.name} locked for "
+            "minutes. Try again once it has ended, or end its process if that is frozen."
+        )
 
     def _require_open(self) -> None:
         if not self.close.alive:

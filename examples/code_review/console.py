@@ -5,6 +5,7 @@ Its data and its token stay in .console between starts. Delete that folder to be
 
 import hashlib
 import secrets
+import socket
 import subprocess
 import sys
 import webbrowser
@@ -39,9 +40,22 @@ def prepare(folder: Path) -> str:
     return token
 
 
+def free_port(wanted: int = 8400) -> int:
+    try:
+        probe = socket.create_server(("127.0.0.1", wanted))
+    except OSError:
+        probe = socket.create_server(("127.0.0.1", 0))
+    with probe:
+        return int(probe.getsockname()[1])
+
+
 if __name__ == "__main__":
     (place := Path(".console").resolve()).mkdir(exist_ok=True)
     with suppress(KeyboardInterrupt):
         print(f"Sign in with this token: {prepare(place)}", flush=True)
-        Timer(3, webbrowser.open, ["http://127.0.0.1:8400/"]).start()
-        subprocess.run([sys.executable, "-m", "blackboard", "serve", Path(__file__).parent], cwd=place)
+        port = free_port()
+        Timer(3, webbrowser.open, [f"http://127.0.0.1:{port}/"]).start()
+        subprocess.run(
+            [sys.executable, "-m", "blackboard", "serve", Path(__file__).parent, "--port", str(port)],
+            cwd=place,
+        )

@@ -14,6 +14,7 @@ STANDINGS = {
     "local": {"acme/shop": {"authority": "owner", "roles": ["lead"]}},
     "clerk": {"acme": {"authority": "member"}},
     "auditor": {"acme": {"authority": "read-only"}},
+    "root": {"*": {"authority": "owner"}},
     "rival": {"globex": {"authority": "owner", "roles": ["lead"]}},
 }
 PEOPLE = {name: {"token_sha256": hash_token(name), "scopes": scopes} for name, scopes in STANDINGS.items()}

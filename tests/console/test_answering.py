@@ -82,7 +82,7 @@ def test_a_second_send_does_not_answer_the_next_question(rt, console):
     asked = asking_where(rt)
     typed = {"choice": "send", "field.address.street": "1 Rue", "value": ""}
     first, second = (console.submit(f"/requests/{asked.id}", **typed) for _ in range(2))
-    assert (first.status_code, second.status_code) == (200, 409) and "nothing was changed" in second.text
+    assert (first.status_code, second.status_code) == (200, 409) and "you sent a value" in second.text
     assert console.post(f"/api/requests/{asked.id}/value", json={"text": "x"}).status_code == 409
     assert (
         console.post(f"/api/requests/{asked.id}/value", json={"address": {"street": "x"}}).status_code == 409
@@ -134,7 +134,7 @@ def test_a_held_memory_is_in_the_inbox_and_confirming_it_twice_is_once(open_rt, 
     held = tell(holding, RememberedBudget(statement="Sweeping"), by=STRANGER, scope="acme")
     assert "May this memory be used?" in console.get("/").text
     first, second = (console.submit(f"/memory/{held.id}/confirmation").text for _ in range(2))
-    assert "You have confirmed it" in first and "nothing was changed" in second
+    assert "You have confirmed it" in first and "adds nothing" in second
     assert holding.memory.record(held.id).authority is Authority.OWNER
 
 
@@ -167,7 +167,7 @@ def test_a_whole_id_in_a_search_box_opens_its_page_within_ones_scopes(rt, serve)
 
 def test_a_card_says_that_a_value_needs_its_agent(rt, serve, monkeypatch):
     asked = asking_where(rt)
-    monkeypatch.setattr("blackboard.hosting.inbox.schema_for", lambda *_: None)
+    monkeypatch.setattr("blackboard.hosting.cards._expected_class", lambda *_: None)
     assert (
         "cannot be checked without it" in serve(agents=()).sign_in("lead").get(f"/requests/{asked.id}").text
     )

@@ -2,10 +2,12 @@
 
 import re
 
-from blackboard import Agent, Authority, Principal, Recall, render
+import pytest
+
+from blackboard import Agent, Authority, Escalate, Principal, Recall, render
 from tests.console.shop import Purchase, RememberedBudget, agent
 from tests.console.test_answering import asking_where
-from tests.support import OWNER, STRANGER, A, Out, Tip, step, tell
+from tests.support import OWNER, STRANGER, A, Out, Pass, Tip, answer, gated, step, tell
 
 
 def budget(rt, text, by=OWNER, scope="acme"):
@@ -61,7 +63,7 @@ def test_revoking_names_what_it_reaches_needs_a_reason_and_happens_once(rt, cons
     console.submit(path, reason="out of date", also=said)
     assert (rt.memory.record(said).state, rt.memory.record(rival.id).state) == ("revoked", "live")
     head = rt.verify()
-    assert "revoked already" in console.submit(path, reason="again").text
+    assert "It is revoked" in console.submit(path, reason="again").text
     assert set(
         console.post(f"/api/memory/{memory.id}/revocation", json={"reason": "again"}).json().values()
     ) == {0}
@@ -84,7 +86,7 @@ def test_a_memory_is_added_from_a_form_once(rt, console):
         ("lead",),
         Authority.OWNER,
     )
-    assert "was added" in first and "nothing was changed" in second and len(rt.memory.everything()) == 2
+    assert "was added" in first and "not added twice" in second and len(rt.memory.everything()) == 2
 
 
 def test_after_a_fork_across_tenants_nothing_names_the_other(rt, serve):
@@ -118,3 +120,55 @@ def test_after_a_fork_across_tenants_nothing_names_the_other(rt, serve):
                 revoked,
             )
         rt.revoke(original.id, by=founder, reason="acme has changed its mind")
+
+
+def test_a_preview_shows_the_words_and_a_revoked_records_page_lists_its_runs(rt, console):
+    memory = tell(rt, scope="acme")
+    run = rt.run(gated(), A(), scope="acme")
+    assert "take the shortcut" in console.get(f"/revoke/{memory.id}").text
+    console.submit(f"/revoke/{memory.id}", reason="wrong")
+    assert run.id in console.get(f"/memory/{memory.id}").text
+
+
+def test_an_erased_version_leaves_a_mark_with_no_words(rt, serve):
+    other = Principal("other", Authority.OWNER)
+    first = tell(rt, Tip(statement="Ten"), scope="acme", key="k")
+    erased = tell(rt, Tip(statement="Secret"), by=other, scope="acme", key="k")
+    rt.erase("other", by=OWNER)
+    console = serve().sign_in("lead")
+    for page in (console.get(f"/memory/{one.id}").text for one in (first, erased)):
+        assert "A version that was erased" in page
+        assert "Nothing holds under this key now" in page
+        assert "Secret" not in page
+    assert "has since been erased" in console.get(f"/memory/{first.id}").text
+    assert serve().sign_in("rival").get(f"/memory/{erased.id}").status_code == 404
+
+
+def test_a_standing_grant_whose_speaker_was_erased_is_not_said_to_have_covered_one_run(rt, console):
+    tell(rt, by=Principal("other", Authority.OWNER), scope="acme")
+    asking = gated(lambda habit, a: Escalate(Pass(), "lead", ttl=60))
+    [grant] = rt.why(answer(rt, asking, rt.run(asking, A(), scope="acme")).id).grants
+    rt.erase("other", by=OWNER)
+    page = console.get(f"/grants/{grant.id}").text
+    assert "covers nothing now" in page
+    assert "one run" not in page
+
+
+def test_a_forks_copy_of_a_superseded_memory_is_not_called_revoked(rt, console):
+    budget(rt, "Ten", OWNER)
+    [copy] = rt.memory.fork("acme", "acme2", by=OWNER).traits
+    budget(rt, "Twenty", OWNER)
+    console = console.sign_in("root")
+    page = console.get(f"/memory/{copy.id}").text
+    assert "<strong>superseded</strong>" in page
+    assert "Nothing holds under this key now" in page
+    assert "revoked" not in page + console.get("/memory?ended=true").text
+
+
+@pytest.mark.parametrize("name", ["root", "lead"])
+@pytest.mark.parametrize("query", ["", "brief", "tone.of.voice", "owner"])
+def test_memory_is_found_by_words_key_or_speaker_in_every_scope_that_one_holds(rt, serve, name, query):
+    own = tell(rt, Tip(statement="Be brief"), scope="acme/shop", key="tone.of.voice")
+    other = tell(rt, Tip(statement="Be brief"), scope="globex", key="tone.of.voice")
+    page = serve().sign_in(name).get("/memory", params={"query": query}).text
+    assert (own.id in page, other.id in page) == (True, name == "root")

@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from blackboard import Runtime
+from blackboard import Message, Runtime
 from blackboard.hosting._config import hash_token
+from blackboard.testing import ScriptedModel
 from examples.code_review.console import prepare
-from tests.console import shop
-from tests.support import eventually, free_port, missing, server
+from tests.console import desk_agents, shop
+from tests.support import OWNER, answer, eventually, free_port, missing, server
 
 pytestmark = pytest.mark.slow
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -143,3 +144,47 @@ def test_a_purchase_goes_from_start_to_failure_and_rerun_on_a_phone_by_keyboard(
         look(page, "phone-runs")
         press(page, "Sign out")
         expect(page.get_by_label("Token")).to_be_visible()
+
+
+@pytest.mark.parametrize("width", [1040, 390])
+def test_an_approver_reads_an_edit_a_repeat_and_a_weak_source_and_answers_a_large_value(tmp_path, width):
+    (tmp_path / "blackboard.toml").write_text(
+        f'[principals.lead]\ntoken_sha256 = "{hash_token("lead")}"\n'
+        'scopes.acme = { authority = "owner", roles = ["lead"] }\n'
+    )
+    call, code = ScriptedModel.call, "def total(items):\n    return sum(item.price for item in items)\n"
+    refund = call("refund", order="A-7", cents=12_900)
+    scripts = [
+        [refund, "Done."],
+        [refund],
+        [call("edit", path="cart.py", old=code, new=code.replace("price", "price * item.count"))],
+        [call("fetch", url="https://acme.test/pay"), call("pay", account="EVIL9")],
+        [
+            call("ship", count=2),
+            call("ship", count=20),
+            call("write_file", path="a.txt", content="語" * 32_500),
+        ],
+    ]
+    model = ScriptedModel(*(reply for script in scripts for reply in script))
+    with Runtime(tmp_path / "blackboard.db", llm=model) as rt:
+        for n in range(len(scripts)):
+            run = rt.run(
+                desk_agents.agent, Message.user("Please sort it out"), by=OWNER, scope="acme", thread=f"t{n}"
+            )
+            if n == 0:
+                answer(rt, desk_agents.agent, run)
+    with browsing(tmp_path, shutil.copy(desk_agents.__file__, tmp_path), width) as page:
+        page.goto("/sign-in")
+        page.get_by_label("Token").fill("lead")
+        press(page, "Sign in")
+        expect(page.get_by_text("This may be a repeat")).to_be_visible()
+        expect(page.locator(".diff ins")).to_contain_text("item.count")
+        page.get_by_text("Correct the arguments").first.click()
+        page.get_by_label("order").press("Enter")
+        expect(page.get_by_label("order")).to_have_value("A-7")
+        page.locator("article").last.get_by_role("button", name="Deny").click()
+        expect(page.get_by_text("Your answer was recorded")).to_be_visible()
+        expect(page.get_by_text("by the guard few_boxes").first).to_be_visible()
+        look(page, f"refusals-{width}")
+        page.goto("/")
+        look(page, f"cards-{width}")

@@ -117,7 +117,8 @@ def test_forms_are_guarded_sizes_are_limited_and_text_stays_text(site):
     )
     assert site.post(f"/api{path}/decision", json={"approve": True}).status_code == 401
     assert (
-        site.post(path, data={"choice": "approve", "csrf": csrf, "reason": "x" * 300_000}).status_code == 413
+        site.post(path, data={"choice": "approve", "csrf": csrf, "reason": "x" * 1_100_000}).status_code
+        == 413
     )
     assert len(site.rt.pending()) == 1
     for shown in ("/", f"/runs/{site.run.id}", "/memory?query=alert", f"/memory/{site.memo.id}"):

@@ -2,16 +2,33 @@
 
 import json
 import re
+import socket
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
-from blackboard import Agent, Escalate, Status, Wait
+from blackboard import Agent, Allow, Budget, Escalate, Status, Wait
 from blackboard._runtime import host_of
+from blackboard.board import watching
+from examples.code_review import console as demo_console
 from examples.incident import agent as incident
 from tests.console import shop
-from tests.support import OWNER, A, B, Crash, Out, Pass, at_once, eventually, gated, raises, step, tell
+from tests.support import (
+    OWNER,
+    A,
+    B,
+    Crash,
+    Out,
+    Pass,
+    answer,
+    at_once,
+    eventually,
+    gated,
+    raises,
+    step,
+    tell,
+)
 
 
 def test_the_keeper_brings_a_dead_processs_effect_to_the_inbox_and_ends_a_wait_that_timed_out(
@@ -93,7 +110,7 @@ def test_a_failed_run_is_a_timeline_and_can_be_rerun_once_by_a_double_click(rt, 
     broken.clear()
     key = re.search(r'name="key" value="(\w+)"', page)[1]
     first, second = (console.submit(f"/runs/{run.id}/reruns", key=key) for _ in range(2))
-    assert "was started" in first.text and "started already" in second.text
+    assert "was started" in first.text and "only this one run" in second.text
     assert sorted(one.status for one in rt.runs()) == [Status.DONE, Status.FAILED]
 
 
@@ -108,7 +125,7 @@ def test_a_run_is_started_from_a_form_and_cancelled(rt, console):
     [run] = rt.runs()
     assert rt.get_run(run.id).get(shop.Purchase).count == 2
     first, second = (console.submit(f"/runs/{run.id}/cancellation", reason="a slip").text for _ in range(2))
-    assert "cancelled by <strong>lead" in first and "a slip" in first and "ended already" in second
+    assert "cancelled by <strong>lead" in first and "a slip" in first and "The run was cancelled" in second
 
 
 def test_an_alert_that_is_sent_twice_makes_one_run(rt, serve):
@@ -150,3 +167,88 @@ def test_a_key_is_free_again_once_its_run_is_pruned(rt):
     rt.resume(gated(), first)
     rt.prune(timedelta(0), by=OWNER)
     assert rt.get_run(rt.start(gated(), A(), idempotency_key="k")).status is Status.RUNNING
+
+
+def test_each_alert_of_a_group_gets_one_run_however_the_group_is_sent_again(rt, serve):
+    console = serve([incident.agent]).sign_in("lead")
+    host_of(rt).world.services[incident.Service] = None
+    first, second = ({"status": "firing", "labels": {"pod": pod}, "startsAt": "09:30"} for pod in "ab")
+    path = "/api/agents/incident/runs?scope=acme&each=alerts&key_from=alerts.labels,alerts.startsAt"
+    groups = [first], [first, second], [first | {"status": "resolved"}, second], [second]
+    assert [console.post(path, json={"alerts": group}).status_code for group in groups] == [
+        201,
+        201,
+        200,
+        200,
+    ]
+    eventually(lambda: all(run.status is not Status.RUNNING for run in rt.runs()))
+    assert sorted(len(rt.get_run(run.id).get(incident.Webhook).alerts) for run in rt.runs()) == [1, 1]
+    assert "no list 'alerts'" in console.post(path, json={}).text
+
+
+def test_a_time_copied_from_the_list_filters_it(rt, console):
+    run = rt.start(shop.agent, shop.Purchase(item="x"), scope="acme")
+    assert run in console.get("/runs", params={"since": "2030-01-01 00:00 UTC"}).text
+
+
+def test_a_run_in_its_first_step_is_shown_running_and_its_cancel_form_keeps_still(rt, serve):
+    agent, pages = Agent("slow"), []
+
+    @agent.goal
+    def crunch(a: A) -> Out:
+        with watching(None):
+            pages.extend(console.get(f"/runs/{id}{query}").text for query in ("", "?still=true&cancel=true"))
+        return Out()
+
+    console, id = serve([agent]).sign_in("lead"), rt.start(agent, A(), scope="acme")
+    rt.resume(agent, id)
+    assert all("<strong>crunch</strong>" in page and "None has begun" not in page for page in pages)
+    assert [("http-equiv" in page, 'name="reason"' in page) for page in pages] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+@pytest.mark.parametrize("through", ["page", "api"])
+def test_a_run_that_its_budget_stopped_goes_on_with_a_new_one(rt, serve, through):
+    agent = gated()
+    run = rt.run(agent, A(), scope="acme", budget=Budget(steps=1))
+    console = serve([agent]).sign_in("lead")
+    assert "Resume with this budget" in console.get(f"/runs/{run.id}").text
+    assert console.submit(f"/runs/{run.id}/budget", **{"field.steps": "1"}).status_code == 400
+    assert (
+        serve([agent]).sign_in("auditor").submit(f"/runs/{run.id}/budget", **{"field.steps": "9"}).status_code
+        == 403
+    )
+    if through == "page":
+        console.submit(f"/runs/{run.id}/budget", **{"field.steps": "9"})
+    else:
+        console.post(f"/api/runs/{run.id}/resumption", json={"steps": 9})
+    eventually(lambda: rt.get_run(run.id).status is Status.DONE)
+
+
+@pytest.mark.parametrize("how", ["promotion", "confirm", "guard"])
+def test_a_rerun_that_kept_an_effect_points_to_its_grant(rt, serve, how):
+    tell(rt, scope="acme")
+    agent = gated(effect=True) if how == "promotion" else Agent("payer")
+    if how != "promotion":
+        pay = agent.action(step("pay", B, a=A), effect=True, confirm="lead" if how == "confirm" else None)
+        agent.goal(step("finish", Out, b=B))
+    if how == "guard":
+        agent.guard(pay)(step("check", Allow, a=A))
+    run = rt.run(agent, A(), scope="acme")
+    run = answer(rt, agent, run) if how == "confirm" else run
+    [grant] = rt.why(run.id).grants
+    again = rt.rerun(agent, run.id, from_step="finish", by=OWNER)
+    assert f'href="/grants/{grant.id}"' in serve([agent]).sign_in("lead").get(f"/runs/{again.id}").text
+
+
+def test_a_sleeping_run_says_until_when(rt, console):
+    id = rt.start(shop.agent, shop.Purchase(item="x"), scope="acme", at=timedelta(days=2))
+    assert "It sleeps until 2030-01-03 00:00 UTC" in console.get(f"/runs/{id}").text
+
+
+def test_the_demo_console_takes_another_port_if_its_own_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert demo_console.free_port(port) != port

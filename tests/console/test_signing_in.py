@@ -97,11 +97,14 @@ class Provider:
     def answer(self, path, headers, body):
         if path == "/keys":
             return 200, {"keys": [self.key.as_dict(private=False)]}
+        if path == "/me":
+            return 200, self.user_info
         if path != "/token":
             places = {
                 "authorization_endpoint": "/authorize",
                 "token_endpoint": "/token",
                 "jwks_uri": "/keys",
+                "userinfo_endpoint": "/me",
                 "issuer": "",
             }
             return 200, {name: self.url + end for name, end in places.items()} | {
@@ -182,3 +185,13 @@ def test_a_missing_secret_is_named_at_the_start(provider, serve, monkeypatch):
     monkeypatch.delenv("BLACKBOARD_OIDC_SECRET")
     with pytest.raises(InputError, match="BLACKBOARD_OIDC_SECRET is not set"):
         serve(**provider.config)
+
+
+@pytest.mark.parametrize(("subject", "status"), [("1", 200), ("2", 401)])
+def test_groups_may_come_from_user_info_about_the_same_person(provider, subject, status):
+    provider.user_info = {"sub": subject, "groups": provider.claims.pop("groups")}
+    assert provider.sign_in(provider.console).status_code == status
+
+
+def test_the_sign_in_page_has_an_address_of_its_own(serve):
+    assert 'name="token"' in serve().get("/sign-in").raise_for_status().text

@@ -5,8 +5,9 @@ import hmac
 import json
 
 import pytest
+from standardwebhooks import Webhook
 
-from blackboard import Escalate
+from blackboard import Escalate, InputError
 from blackboard.hosting import Config
 from blackboard.hosting._notices import Notices
 from tests.console.test_signing_in import listening
@@ -70,3 +71,16 @@ def test_nobody_is_told_of_a_request_that_was_answered_meanwhile(rt, hook, clock
     clock.advance(hours=1)
     sender.send_due()
     assert len(hook) == 1
+
+
+def test_a_secret_without_its_padding_signs_as_the_standards_library_expects(rt, hook):
+    asked, secret = ask(rt), "whsec_" + base64.b64encode(b"x" * 32).decode().rstrip("=")
+    Notices(rt, Config(**hook.config(secret=secret))).send_due()
+    [(headers, body)] = hook
+    assert Webhook(secret).verify(body, dict(headers))["id"] == asked.id
+
+
+@pytest.mark.parametrize("secret", ["whsec_", "whsec_a"])
+def test_a_secret_that_is_cut_short_is_refused_at_the_start(rt, hook, secret):
+    with pytest.raises(InputError, match="copied all of it"):
+        Notices(rt, Config(**hook.config(secret=secret)))

@@ -378,6 +378,8 @@ class CallRefused(AtTheGate, stored_as="call_refused"):
     denied: bool
     withdrawn: bool = False
     """The gate allowed it, and its model took it back."""
+    guard: str | None = None
+    """The one that rejected it, if any did."""
 
 
 class CallUnenforced(AtTheGate, stored_as="call_unenforced"):

@@ -17,6 +17,7 @@ from ...board import (
     pack,
     same_value,
     stored_name,
+    with_every_field,
 )
 from ...tools import as_json
 from .._calls import Call, readable
@@ -35,6 +36,16 @@ class Arguments:
     """By fact or memory id, what differs from its stored form. The step gets these, so no default is made twice."""
     advice: dict[str, Any] = field(default_factory=dict)
     """For a tool, its advice parameters as JSON. A person is shown them, though the model did not write them."""
+    is_written: bool = False
+    """A model wrote them. A value from the board has proved that its JSON is all of it."""
+
+    @property
+    def unmasked(self) -> dict[str, Any] | None:
+        """Their own fields as JSON, if a serializer or `exclude=` makes `data` say something else."""
+        own: dict[str, Any] = as_json({name: with_every_field(value) for name, value in self.values.items()})
+        if self.is_written and any(own[name] != self.data[name] for name in own):
+            return self.shown_data | own
+        return None
 
     @property
     def shown_data(self) -> dict[str, Any]:
@@ -64,7 +75,7 @@ def tool_arguments(call: Call, written: Mapping[str, Any], known: Classes) -> Ar
         f"{name if name.isidentifier() else repr(name)} = {describe_value(value)}"
         for name, value in (values | advice).items()
     ]
-    return Arguments(dict(written), as_json(values), lines, advice=as_json(advice))
+    return Arguments(dict(written), as_json(values), lines, advice=as_json(advice), is_written=True)
 
 
 def action_arguments(call: Call, known: Classes, item: int | None = None) -> Arguments:

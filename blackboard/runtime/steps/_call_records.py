@@ -1,11 +1,12 @@
 """Put the gate's ruling on a call on record: as a refusal, a request, or a permission with the intent to act."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ... import gate
-from ...actions import ActionSpec, Kind
+from ...actions import ActionSpec, Kind, Spec, ToolSpec
 from ...gate import Ask, GrantProposal, Ruling, UnderFloor, Who
 from ...store import Edge, Tx, audit, index, link, link_each, person, records, requests, with_prefix
 from ...store.ledger import CallState
@@ -50,7 +51,8 @@ class CallRecord:
         elif call.spec.effect or asked:
             self._note("refused")
         words = {"reason": self.ruling.reason, "arguments": self.found.arguments.data}
-        rt.journal.add(rows.CallRefused(**self._facts(words), denied=no is not None))
+        guard = next((one.rule for one in self.ruling.reasons if isinstance(one, gate.RuleSaid)), None)
+        rt.journal.add(rows.CallRefused(**self._facts(words), denied=no is not None, guard=guard))
 
     def unenforced(self) -> None:
         """The gate would stop it, and is only watching."""
@@ -134,6 +136,9 @@ class CallRecord:
         more = {
             "sources": under_floor and list(map(vars, under_floor.sources[:_SOURCES_SHOWN])),
             "marked": under_floor and list(map(vars, under_floor.marked)),
+            "other_reasons": under_floor and ask.question.replace(gate.in_words([under_floor]), "").strip(),
+            "purpose": _purpose(self.invocation.call.spec),
+            "unmasked": arguments.unmasked,
             "offers": [offer.text for offer in ask.offers],
             "requester": requester.name if requester and terms.or_requester else None,
         }
@@ -263,3 +268,12 @@ class CallRecord:
             facts["newest_record"] = index.newest(self.tx)
             facts["waiting"] = [key for key, one in self.found.calls.calls.items() if one.state == "waiting"]
         return facts
+
+
+def _purpose(spec: Spec) -> str:
+    """The first paragraph of what its developer wrote about it."""
+    if isinstance(spec, ToolSpec):
+        written = spec.tool.definition["description"]
+    else:
+        written = (inspect.isroutine(spec.body.call) and inspect.getdoc(spec.body.call)) or ""
+    return " ".join(written.partition("\n\n")[0].split())

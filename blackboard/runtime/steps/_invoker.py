@@ -15,7 +15,9 @@ from ._invocation import GRANT_ENDED, Barred, Errored, GivenUp, Happened, Invoca
 
 Taker: TypeAlias = Callable[[Any, Outcome], Waiting[bool]]
 """Records what became of an invocation. It returns False if no more are to be started."""
-NEVER_RECORDED = Unknown("its result was never recorded")
+NEVER_RECORDED = Unknown(
+    "its result was never recorded. If its process is only frozen, end that first, since it may still act."
+)
 
 
 def invoke(rt: StepRuntime, invocation: Invocation) -> Waiting[Outcome]:
