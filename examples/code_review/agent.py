@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from blackboard import Agent, Approved, Context, Escalate, Reject, Remembered, Verdict, render
 
-from .checks import Verification, lint, verify
+from .checks import Verification, lint_and_coverage, verify
 from .opinion import RememberedStyle, ask_model, pieces
 from .policy import ChangedCode, Finding, read_change
 
@@ -22,17 +22,20 @@ class ReviewRequest(BaseModel):
 
 class ReviewFindings(BaseModel):
     findings: list[Finding]
+    unchecked: list[str] = []
 
 
 class MergeRecommendation(BaseModel):
     merge: bool
     findings: list[Finding]
     verification: Verification
+    unchecked: list[str] = []
 
     def __str__(self) -> str:
         tests = self.verification
         lines = ["Recommendation: merge" if self.merge else "Recommendation: request changes"]
         lines += [f"  {one.path}:{one.line}: {one.message}" for one in self.findings]
+        lines += [f"  no linter checked: {path}" for path in self.unchecked]
         lines += [f"  ran: {command}" for command in tests.ran] or ["  no tests ran"]
         lines += [f"  skipped: {command}" for command in tests.skipped]
         lines += [f"  {note}" for note in tests.notes]
@@ -59,10 +62,10 @@ def load_change(request: ReviewRequest) -> ChangedCode:
 
 @agent.action(cost=0.5)
 def review(change: ChangedCode, style: list[RememberedStyle], ctx: Context) -> ReviewFindings:
-    findings = lint(change)
+    findings, unchecked = lint_and_coverage(change)
     for piece in pieces(change) if ctx.llm.available else ():
         findings += ask_model(ctx, piece, render(style)).findings
-    return ReviewFindings(findings=findings)
+    return ReviewFindings(findings=findings, unchecked=unchecked)
 
 
 @agent.action(cost=0.8)
@@ -86,4 +89,6 @@ def waive_tests(habit: RememberedTestHabit, change: ChangedCode) -> Verdict[Appr
 def recommend(review: ReviewFindings, verification: Verification) -> MergeRecommendation:
     """Recommend whether to merge a change."""
     merge = not review.findings and not verification.failures
-    return MergeRecommendation(merge=merge, findings=review.findings, verification=verification)
+    return MergeRecommendation(
+        merge=merge, findings=review.findings, verification=verification, unchecked=review.unchecked
+    )

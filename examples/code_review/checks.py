@@ -15,7 +15,7 @@ from . import commands, git
 from .linters import findings_in
 from .policy import POLICY_FILE, SEVERITIES, ChangedCode, Finding, policy_in
 
-__all__ = ["Finding", "Verification", "lint", "verify"]
+__all__ = ["Finding", "Verification", "lint", "lint_and_coverage", "verify"]
 
 _SILENCER = re.compile(
     rb"(?i)(?:#|//|/\*|--).*?\b(?P<word>noqa|ruff\s*:|isort\s*:|nosec|nosemgrep|nolint|"
@@ -47,14 +47,22 @@ class _Seen:
 
 def lint(change: ChangedCode) -> list[Finding]:
     """What the head has and the base does not, wherever its line is. The most severe come first."""
+    return lint_and_coverage(change)[0]
+
+
+def lint_and_coverage(change: ChangedCode) -> tuple[list[Finding], list[str]]:
+    """With the changed files that no linter read."""
     if not change.files:
-        return []
+        return [], []
     with (
         git.checkout(change.repo, change.fork_point) as before,
         git.checkout(change.repo, change.head) as after,
     ):
         silenced = _unsilence(change, before, after)
-        old, new = _seen(change, before, head=False), _seen(change, after, head=True)
+        in_base = findings_in(before, change, head=False)
+        in_head = findings_in(after, change, head=True)
+        old = _seen(change, before, in_base.findings, head=False)
+        new = _seen(change, after, in_head.findings, head=True)
     # Each of the base's findings accounts for one of the head's: on an untouched line, a moved one, or an edited one.
     for key in (
         lambda one: (one.kind, one.text, one.hunk is None),
@@ -69,7 +77,11 @@ def lint(change: ChangedCode) -> list[Finding]:
         if (one.finding.path, one.finding.line) in silenced:
             one.finding.message += " (a comment that the change adds cannot silence it)"
         found.append(one.finding)
-    return sorted([*found, *_about_the_change(change)], key=lambda one: SEVERITIES.index(one.severity))
+    found = sorted([*found, *_about_the_change(change)], key=lambda one: SEVERITIES.index(one.severity))
+    unread = (
+        file.path for file in change.files if file.path not in (in_base if file.deleted else in_head).files
+    )
+    return found, [path for path in unread if path != POLICY_FILE]
 
 
 def _id(*parts: object) -> str:
@@ -132,10 +144,10 @@ def _unsilence(change: ChangedCode, before: str, after: str) -> set[tuple[str, i
     return spoilt
 
 
-def _seen(change: ChangedCode, tree: str, *, head: bool) -> list[_Seen]:
+def _seen(change: ChangedCode, tree: str, findings: list[Finding], *, head: bool) -> list[_Seen]:
     files = {file.path if head else file.old_path or file.path: file for file in change.files}
     lines, seen = cache(lambda path: _lines(tree, path)), []
-    for finding in findings_in(tree, change):
+    for finding in findings:
         text = b"".join(lines(finding.path)[finding.line - 1 : finding.line]).decode(errors="replace").strip()
         file, hunk = files.get(finding.path), None
         if file:
@@ -174,10 +186,15 @@ def verify(change: ChangedCode, wanted: list[str], skipped: list[str]) -> Verifi
     for command, done in zip(wanted, _tested(change, change.head, wanted), strict=True):
         if done.code == 0:
             continue
-        if change.tests_are_guessed and _no_worse(done, *_tested(change, change.fork_point, [command])):
+        if change.tests_are_guessed and not _could_run(done):
+            result.failures.append(
+                f"{command} could not run the tests. Install the project's dependencies beside the reviewer, name "
+                f"its test command in {POLICY_FILE}, or pass --no-tests:\n{done.ending()}"
+            )
+        elif change.tests_are_guessed and _no_worse(done, *_tested(change, change.fork_point, [command])):
             result.notes.append(
-                f"{command} fails in the same way without the change, so that is not counted. Install the project's "
-                f"dependencies, or name its test command in {POLICY_FILE}."
+                f"{command} fails in the same way without the change, so that is not counted. To count it, name "
+                f"the test command in {POLICY_FILE}."
             )
         else:
             how = "did not finish" if done.code is None else f"exited with {done.code}"
@@ -197,6 +214,14 @@ def _tested(change: ChangedCode, at: str, wanted: list[str]) -> list[commands.Do
         return [
             commands.run(one, tree, change.policy.timeout_seconds, PYTHONPATH=path, **more) for one in wanted
         ]
+
+
+def _could_run(done: commands.Done) -> bool:
+    """Whether pytest collected every file, and some test passed or failed."""
+    uncollected = re.search(
+        r"^ERROR (?!\S*::)", done.output.rpartition("short test summary info")[2], re.MULTILINE
+    )
+    return done.code is None or (not uncollected and bool(re.search(r"\d+ (passed|failed)", done.output)))
 
 
 def _no_worse(head: commands.Done, base: commands.Done) -> bool:

@@ -15,7 +15,7 @@ from .checks import lint
 from .formats import FORMATS, plain
 from .policy import SEVERITIES, ChangedCode, read_change
 
-_EXITS = "It exits with 0 if the change passes, 1 if it does not, and 2 if the review could not be made."
+_EXITS = "It exits with 1 if the change fails, 0 if it does not, and 2 if the review could not be made."
 
 
 def _shared(parser: argparse.ArgumentParser, *, first: bool) -> None:
@@ -117,7 +117,7 @@ def _review(given: argparse.Namespace, rt: Runtime) -> int:
     if given.model:
         reviewing.add_opinion(rt, change, given.scope, report)
     print(FORMATS[given.format](report))
-    return 0 if report.passed else 1
+    return 1 if report.failed else 0
 
 
 def _dismiss(given: argparse.Namespace, rt: Runtime) -> int:

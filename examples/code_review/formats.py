@@ -10,7 +10,7 @@ import unicodedata
 from typing import Any
 from urllib.parse import quote
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from .checks import Verification
 from .gate import Dismissal
@@ -26,7 +26,8 @@ class Dismissed(BaseModel):
 
 
 class Report(BaseModel):
-    passed: bool
+    failed: bool
+    unchecked: list[str]
     base: str
     files: int
     findings: list[Finding]
@@ -35,6 +36,12 @@ class Report(BaseModel):
     opinions: list[Finding]
     notes: list[str]
     run: str
+
+    @computed_field
+    @property
+    def passed(self) -> bool:
+        """Not if no linter read any of its files."""
+        return not self.failed and (len(self.unchecked) < self.files or not self.files)
 
 
 def plain(text: str) -> str:
@@ -50,8 +57,17 @@ def _summary(report: Report) -> str:
     counts = [(sum(one.severity == level for one in report.findings), level) for level in SEVERITIES]
     counts += [(len(report.tests.failures), "failed test command"), (len(report.dismissed), "dismissal")]
     told = ", ".join(f"{n} {what}{'s' * (n != 1)}" for n, what in counts if n) or "no findings"
-    files = f"{report.files} changed file{'s' * (report.files != 1)}"
-    return f"{'Passed' if report.passed else 'Failed'}: {told}, in {files} against {report.base}."
+    if not (report.failed or report.passed):
+        tests = " Its tests ran, and did not fail it." if report.tests.ran else ""
+        return f"Not checked: no linter read the {_files(report.files)} against {report.base}.{tests}"
+    if report.failed:
+        return f"Failed: {told}, in {_files(report.files)} against {report.base}."
+    others = f" Not checked: {_files(len(report.unchecked))}." if report.unchecked else ""
+    return f"Passed: {told}, in {_files(report.files - len(report.unchecked))} against {report.base}.{others}"
+
+
+def _files(count: int) -> str:
+    return f"{count} changed file{'s' * (count != 1)}"
 
 
 def _about(one: Dismissal) -> str:
@@ -95,7 +111,8 @@ def as_github(report: Report) -> str:
     lines += [annotation(one, "A model's opinion") for one in report.opinions]
     lines += [f"::error title=Tests::{data(failure.splitlines()[0])}" for failure in report.tests.failures]
     lines += [f"::warning title=Review::{data(note)}" for note in report.notes]
-    return "\n".join([*lines, *map(plain, _details(report))])
+    # GitHub shows only ten annotations of a kind, and its log leaves out their places and titles.
+    return "\n".join([*lines, as_text(report)])
 
 
 def _json(data: Any) -> str:
@@ -117,10 +134,8 @@ def as_sarif(report: Report) -> str:
             "locations": [{"physicalLocation": place}],
         } | ({"partialFingerprints": {"blackboardReview/v1": finding.id}} if finding.id else {})
 
+    # GitHub ignores a result's suppressions, so a dismissed finding is left out.
     results = list(map(result, [*report.findings, *report.opinions]))
-    for one in report.dismissed:
-        suppression = {"kind": "external", "justification": _about(one.dismissal)}
-        results.append(result(one.finding) | {"suppressions": [suppression]})
     told = [{"level": "error", "message": {"text": failure}} for failure in report.tests.failures]
     told += [{"level": "note", "message": {"text": note}} for note in report.notes]
     rules = [{"id": id} for id in sorted({one["ruleId"] for one in results})]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from blackboard import Agent, All, Approved, Promote, Reject, Remembered, Verdict
 from blackboard.rules import said_by
 
-from .checks import Verification, lint, verify
+from .checks import Verification, lint_and_coverage, verify
 from .policy import ChangedCode, Finding
 
 
@@ -17,6 +17,7 @@ class Job(BaseModel):
 
 class NewFindings(BaseModel):
     findings: list[Finding]
+    unchecked: list[str] = []  # the changed files that no linter read
 
 
 class RememberedDismissal(Remembered):
@@ -57,7 +58,8 @@ agent = Agent("review-gate", description="Decides whether a git change passes.",
 
 @agent.action
 def find(change: ChangedCode) -> NewFindings:
-    return NewFindings(findings=lint(change))
+    findings, unchecked = lint_and_coverage(change)
+    return NewFindings(findings=findings, unchecked=unchecked)
 
 
 @agent.promotion

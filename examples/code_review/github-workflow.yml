@@ -14,9 +14,9 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install the reviewer
-        # Set this repository variable to where you keep typed-blackboard, such as git+https://HOST/PATH@COMMIT.
+        # Write here where you keep typed-blackboard. A fork's pull request would get no repository variable.
         env:
-          SOURCE: ${{ vars.BLACKBOARD_SOURCE }}
+          SOURCE: git+https://HOST/PATH@COMMIT
         run: pip install "typed-blackboard[review,postgres] @ $SOURCE"
       - name: Review
         # This step holds the database's password, so it runs none of the change's code. Run your tests in another job.

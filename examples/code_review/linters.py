@@ -3,11 +3,13 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 import tempfile
-import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -15,69 +17,97 @@ from urllib.parse import unquote, urljoin, urlsplit
 import webencodings
 
 from . import commands, git
-from .policy import ChangedCode, Finding, Linter, Severity
+from .policy import CANNOT_RUN, ChangedCode, Finding, Linter, Severity
+from .settings import use_base_files, use_base_ruff_settings
 
-_USUAL_RULES = ["E9", "F", "B"]
 _LEVELS: dict[str, Severity] = {"error": "blocker", "warning": "warning"}
 
 
-def findings_in(tree: str, change: ChangedCode) -> list[Finding]:
+@dataclass
+class Linted:
+    findings: list[Finding] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)
+    """Those that some linter is known to have read."""
+
+
+def findings_in(tree: str, change: ChangedCode, *, head: bool) -> Linted:
     """It changes the files in `tree`, which must be a copy."""
     for folder, folders, names in os.walk(tree):
         # A link could lead a linter to read, or a setting to overwrite, a file outside the copy.
         for path in (Path(folder, name) for name in (*folders, *names)):
             if path.is_symlink():
                 path.unlink()
-    found = []
+    found = Linted()
     for linter in change.policy.linters:
-        _use_base_files(tree, change, lambda path, patterns=linter.config: any(map(path.match, patterns)))
-        found += _from_sarif(linter, tree, change.policy.timeout_seconds)
-    return found if change.policy.ruff_rules == [] else found + _from_ruff(tree, change)
+        use_base_files(tree, change, lambda path, patterns=linter.config: any(map(path.match, patterns)))
+        own = _from_sarif(linter, tree, change.policy.timeout_seconds)
+        found.findings += own.findings
+        found.files |= own.files | _covered_by(linter, own, change)
+    if change.policy.ruff_rules != []:
+        old_names = {} if head else _copy_to_new_names(tree, change)
+        use_base_ruff_settings(tree, change)
+        for finding in _from_ruff(tree, change):
+            if finding.path not in old_names.values():
+                found.findings.append(
+                    finding.model_copy(update={"path": old_names.get(finding.path, finding.path)})
+                )
+        if any(file.deleted != head for file in change.files):
+            found.files |= _read_by_ruff(tree, change)
+    return found
 
 
-def _use_base_files(tree: str, change: ChangedCode, wanted: Callable[[PurePosixPath], bool]) -> None:
-    for path in [path for path in Path(tree).rglob("*") if path.is_file()]:
-        if wanted(PurePosixPath(path.relative_to(tree).as_posix())):
-            path.unlink()
-    for name, (mode, blob) in git.listing(change.repo, change.base).items():
-        if mode not in (git.SUBMODULE, git.LINK) and wanted(PurePosixPath(name)):
-            try:
-                (path := Path(tree, git.on_disk(name))).parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(git.content(change.repo, blob))
-            except (FileExistsError, NotADirectoryError):
-                # The folder that it applied to has become a file.
-                continue
-            except IsADirectoryError:
-                raise git.ReviewError(
-                    f"The change puts a folder where the base has {name}. Rename it."
-                ) from None
+def _covered_by(linter: Linter, said: Linted, change: ChangedCode) -> set[str]:
+    """Without `files` in the policy, those of the kinds in which it has found something."""
+    kinds = {PurePosixPath(finding.path).suffix for finding in said.findings} - {""}
+    patterns = linter.files or [f"*{suffix}" for suffix in kinds]
+    return {file.path for file in change.files if any(map(PurePosixPath(file.path).match, patterns))}
 
 
-def _has_ruff_settings(tree: str) -> bool:
-    with suppress(OSError, ValueError):
-        if "ruff" in tomllib.loads(Path(tree, "pyproject.toml").read_text("utf-8-sig")).get("tool", {}):
-            return True
-    return any(Path(tree, name).is_file() for name in ("ruff.toml", ".ruff.toml"))
+def _copy_to_new_names(tree: str, change: ChangedCode) -> dict[str, str]:
+    """In the base. Settings go by name, so a renamed file must get the same ones on both sides. Returns old by new."""
+    copied = {}
+    for file in change.files:
+        new = Path(tree, git.on_disk(file.path))
+        if file.old_path and not new.exists():
+            with suppress(OSError):
+                new.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(Path(tree, git.on_disk(file.old_path)), new)
+                copied[file.path] = file.old_path
+    return copied
 
 
-def _from_ruff(tree: str, change: ChangedCode) -> list[Finding]:
-    # Any TOML file may be one that the settings extend.
-    _use_base_files(tree, change, lambda path: path.suffix == ".toml")
-    if not _has_ruff_settings(tree):
-        # This also keeps ruff from using the settings of whoever runs the review. It still reads requires-python.
-        Path(tree, "ruff.toml").write_text(f"lint.select = {json.dumps(_USUAL_RULES)}")
-    options = ["--no-cache", "--no-fix", "--no-fix-only", "--no-respect-gitignore", "--output-format=json"]
-    options += [f"--select={','.join(change.policy.ruff_rules)}"] if change.policy.ruff_rules else []
-    done = commands.run(
-        [sys.executable, "-P", "-m", "ruff", "check", *options, "."], tree, change.policy.timeout_seconds
-    )
-    if done.code not in (0, 1) or not done.output:
+def _ruff(tree: str, change: ChangedCode, *options: str) -> str:
+    usual = ["--no-cache", "--no-fix", "--no-fix-only", "--no-respect-gitignore"]
+    command = [sys.executable, "-P", "-m", "ruff", "check", *usual, *options, "."]
+    done = commands.run(command, tree, change.policy.timeout_seconds)
+    if done.code not in (0, 1) or (done.code and not done.output):
         raise git.ReviewError(
             f"ruff could not run: {done.ending().replace(tree, '.')}\nFix ruff's settings or ruff_rules in the base "
             "commit, or install the version of ruff that the project needs."
         )
+    return done.output
+
+
+def _read_by_ruff(tree: str, change: ChangedCode) -> set[str]:
+    """It also lists files that it reads only for their settings, or to format them."""
+    names = _ruff(tree, change, "--show-files").splitlines()
+    return {
+        name.removeprefix(f"{git.readable(tree)}/") for name in names if not name.endswith((".toml", ".md"))
+    }
+
+
+def _from_ruff(tree: str, change: ChangedCode) -> list[Finding]:
+    policy = change.policy
+    options = [f"--select={','.join(policy.ruff_rules)}"] if policy.ruff_rules else []
+    # Code that cannot run is looked for however few rules the project selects.
+    pairs = product(CANNOT_RUN, policy.ruff_blockers)
+    always = {longer for shorter, longer in map(sorted, pairs) if longer.startswith(shorter)} - {
+        "invalid-syntax"
+    }
+    options += [f"--extend-select={','.join(sorted(always))}"] if always else []
+    output = _ruff(tree, change, "--output-format=json", *options)
     blockers, found = tuple(change.policy.ruff_blockers), []
-    for one in json.loads(done.output):
+    for one in json.loads(output):
         rule = one["code"] or "invalid-syntax"
         # "F" covers F401, and does not cover FURB101.
         blocks = any(rule.startswith(code) and not rule[len(code) :][:1].isalpha() for code in blockers)
@@ -93,7 +123,7 @@ def _from_ruff(tree: str, change: ChangedCode) -> list[Finding]:
     return found
 
 
-def _from_sarif(linter: Linter, tree: str, timeout: float) -> list[Finding]:
+def _from_sarif(linter: Linter, tree: str, timeout: float) -> Linted:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "findings.sarif")
         done = commands.run(linter.command.replace("{output}", shlex.quote(str(output))), tree, timeout)
@@ -105,7 +135,10 @@ def _from_sarif(linter: Linter, tree: str, timeout: float) -> list[Finding]:
             call["executionSuccessful"] for run in runs for call in run.get("invocations", ())
         ):
             raise ValueError
-        return [finding for run in runs for finding in _results(linter.name, run, tree)]
+        return Linted(
+            [finding for run in runs for finding in _results(linter.name, run, tree)],
+            {_path(one.get("location", {}), run, tree) for run in runs for one in run.get("artifacts") or ()},
+        )
     except (ValueError, LookupError, TypeError, AttributeError):
         raise git.ReviewError(
             f"The linter {linter.name} gave no usable SARIF. Install it, and check its command in the base commit's "

@@ -15,6 +15,8 @@ POLICY_FILE = ".code-review.toml"
 PYTEST = "python -m pytest -q"
 Severity = Literal["blocker", "warning", "note"]
 SEVERITIES: list[Severity] = ["blocker", "warning", "note"]
+# Code that cannot run as it is written: bad syntax, undefined names, misplaced statements and broken formats.
+CANNOT_RUN = ["invalid-syntax", "E9", "F404", "F407", "F501", "F507", "F521", "F524", "F70", "F82"]
 
 
 def _command(text: str) -> str:
@@ -45,25 +47,14 @@ class Linter(BaseModel):
     name: str
     command: Command
     config: list[str] = []  # patterns for its settings, which are taken from the base
+    files: list[str] = []  # patterns for the files that it checks
 
 
 class Policy(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     ruff_rules: list[str] | None = None
-    # Code that cannot run as it is written: bad syntax, undefined names, misplaced statements and broken formats.
-    ruff_blockers: list[Annotated[str, AfterValidator(_rule)]] = [
-        "invalid-syntax",
-        "E9",
-        "F404",
-        "F407",
-        "F501",
-        "F507",
-        "F521",
-        "F524",
-        "F70",
-        "F82",
-    ]
+    ruff_blockers: list[Annotated[str, AfterValidator(_rule)]] = CANNOT_RUN
     linters: list[Linter] = []
     unit_tests: list[Command] = []
     integration_tests: list[Command] = []

@@ -7,9 +7,10 @@ from blackboard import Budget, Principal, Record, Run, Runtime, Status
 from . import gate, opinion
 from .formats import Dismissed, Report
 from .git import ReviewError
-from .policy import SEVERITIES, ChangedCode, Finding
+from .policy import POLICY_FILE, SEVERITIES, ChangedCode, Finding
 
 _RECENT_RUNS = 200
+_FILES_NAMED = 20
 
 
 def review(
@@ -26,10 +27,12 @@ def review(
             "The gate's result was made with advice, so it cannot decide a job. Undo that edit to it."
         )
     standing, tests = run.result.standing, run.result.tests
+    unchecked = run.get(gate.NewFindings).unchecked
     failing = [] if fail_on == "never" else SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     stopped = any(one.severity in failing for one in standing.findings) or bool(failing and tests.failures)
     return Report(
-        passed=not stopped,
+        failed=stopped,
+        unchecked=unchecked,
         base=base,
         files=len(change.files),
         findings=standing.findings,
@@ -38,9 +41,22 @@ def review(
         ],
         tests=tests,
         opinions=[],
-        notes=[*tests.notes, *_unapproved(rt, scope, standing.findings)],
+        notes=[
+            *_about_unchecked(unchecked, tests.ran),
+            *tests.notes,
+            *_unapproved(rt, scope, standing.findings),
+        ],
         run=run.id,
     )
+
+
+def _about_unchecked(files: list[str], tests: list[str]) -> list[str]:
+    more = f" and {len(files) - _FILES_NAMED} more" if files[_FILES_NAMED:] else ""
+    words = (
+        f"{'No linter' if tests else 'Nothing'} checked {', '.join(files[:_FILES_NAMED])}{more}. For code, add a "
+        f"linter to {POLICY_FILE}, with its `files`."
+    )
+    return [words] if files else []
 
 
 def _unapproved(rt: Runtime, scope: str, findings: list[Finding]) -> list[str]:

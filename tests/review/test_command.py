@@ -24,39 +24,6 @@ USES_OS = {"app.py": "import os\n\n\ndef here():\n    return os.getcwd()\n"}
 LACKS_OS = {"app.py": "def here():\n    return os.getcwd()\n"}
 
 
-class Repo:
-    def __init__(self, path, capsys):
-        self.path, self.capsys = path, capsys
-
-    def start(self, files):
-        git(str(self.path), "init", "-q", "-b", "main")
-        commit(self.path, files)
-        return self
-
-    def write(self, files):
-        for name, text in files.items():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / name).unlink() if text is None else (self.path / name).write_text(text)
-        return self
-
-    def run(self, *arguments):
-        self.code = cli.main(["--repo", str(self.path), *arguments])
-        return "".join(self.capsys.readouterr())
-
-    def report(self, *arguments):
-        return json.loads(self.run("--format", "json", *arguments))
-
-    def found(self, *arguments):
-        return [(one["path"], one["line"], one["rule"]) for one in self.report(*arguments)["findings"]]
-
-
-@pytest.fixture
-def repo(tmp_path, capsys, monkeypatch):
-    monkeypatch.delenv("GITHUB_BASE_REF", raising=False)
-    (tmp_path / "repo").mkdir()
-    return Repo(tmp_path / "repo", capsys)
-
-
 def test_with_no_arguments_it_reviews_commits_edits_and_untracked_files_and_leaves_them_alone(repo):
     repo.start(USES_OS | {".gitignore": "ignored.py"})
     git(str(repo.path), "switch", "-qc", "work")
@@ -183,7 +150,7 @@ def test_the_changes_text_forms_no_workflow_command_in_any_format(repo):
     for format in ("text", "json", "sarif", "github"):
         text = repo.run("--format", format)
         commands = [line for line in text.splitlines() if line.lstrip().startswith("::")]
-        assert "##[" not in text and "\x1b" not in text and len(commands) == 2 * (format == "github")
+        assert "##[" not in text and "\x1b" not in text and len(commands) == 3 * (format == "github")
     assert commands[0].startswith("::error file=%3A %3Adebug%3A%3Aa%2Cb\\n") and "%250A" in commands[0]
 
 
@@ -195,15 +162,13 @@ def test_its_sarif_fits_the_schema(repo):
     repo.run("dismiss", repo.report()["findings"][0]["id"], "--reason", "known")
     sarif = json.loads(repo.run("--format", "sarif"))
     jsonschema.validate(sarif, schema)
-    assert [("suppressions" in one, one["level"]) for one in sarif["runs"][0]["results"]] == [
-        (False, "warning"),
-        (True, "error"),
-    ]
+    assert [one["ruleId"] for one in sarif["runs"][0]["results"]] == ["F401"]
 
 
 def test_the_workflow_passes_actionlint_and_is_the_one_in_the_manual():
     workflow = ROOT / "examples/code_review/github-workflow.yml"
     assert workflow.read_text() in (ROOT / "docs/code-review.md").read_text()
+    assert "vars." not in workflow.read_text()
     assert subprocess.run([server("ACTIONLINT"), workflow]).returncode == 0
 
 

@@ -1,6 +1,6 @@
 """Slips that would otherwise pass without a word."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
@@ -12,7 +12,7 @@ from tests.support import OWNER, A, Out, gated
 
 @pytest.mark.parametrize("status", ["WAITING", "nope"])
 def test_an_unknown_status_is_refused(rt, status):
-    with pytest.raises(InputError, match="Status.WAITING"):
+    with pytest.raises(InputError, match="is no status"):
         rt.runs(status=status)
 
 
@@ -26,7 +26,7 @@ def test_an_age_with_no_unit_prunes_nothing(rt, clock):
 
 def test_a_time_is_no_clock():
     with pytest.raises(InputError, match="takes a function"):
-        Runtime(clock=datetime(2030, 1, 1))
+        Runtime(clock=datetime.now(UTC))
 
 
 def test_a_process_that_lost_its_run_during_an_effect_says_so(rt, caplog):

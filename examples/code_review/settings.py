@@ -1,0 +1,67 @@
+"""Put the base's settings into a copy of a commit, so that a change cannot loosen its own review."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from . import git
+from .policy import ChangedCode
+
+_USUAL_RULES = ["E9", "F", "B"]
+_VERSIONS = (
+    re.compile(rb"(?m)^\s*requires-python\s*=[^#\n]*?(?:>=?|~=|==)\s*3\.(\d{1,2})"),
+    re.compile(rb"(?m)^\s*target-version\s*=\s*[\"']py3(\d{1,2})"),
+)
+
+
+def use_base_files(tree: str, change: ChangedCode, wanted: Callable[[PurePosixPath], bool]) -> None:
+    for path in [path for path in Path(tree).rglob("*") if path.is_file()]:
+        if wanted(PurePosixPath(path.relative_to(tree).as_posix())):
+            path.unlink()
+    for name, (mode, blob) in git.listing(change.repo, change.base).items():
+        if mode not in (git.SUBMODULE, git.LINK) and wanted(PurePosixPath(name)):
+            try:
+                (path := Path(tree, git.on_disk(name))).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(git.content(change.repo, blob))
+            except (FileExistsError, NotADirectoryError):
+                # The folder that it applied to has become a file.
+                continue
+            except IsADirectoryError:
+                raise git.ReviewError(
+                    f"The change puts a folder where the base has {name}. Rename it."
+                ) from None
+
+
+def use_base_ruff_settings(tree: str, change: ChangedCode) -> None:
+    # Any TOML file may be one that the settings extend.
+    use_base_files(tree, change, lambda path: path.suffix == ".toml")
+    _take_newer_python(tree, change)
+    if not _has_ruff_settings(tree):
+        # This also keeps ruff from using the settings of whoever runs the review. It still reads requires-python.
+        Path(tree, "ruff.toml").write_text(f"lint.select = {json.dumps(_USUAL_RULES)}")
+
+
+def _take_newer_python(tree: str, change: ChangedCode) -> None:
+    """The one setting that counts at once: a change that drops an old Python may use the newer syntax."""
+    edited = [file.path for file in change.files if file.path.endswith(".toml") and not file.deleted]
+    head = git.listing(change.repo, change.head) if edited else {}
+    for name in edited:
+        if not (path := Path(tree, git.on_disk(name))).is_file() or head[name][0] == git.SUBMODULE:
+            continue
+        text = path.read_bytes()
+        for pattern in _VERSIONS:
+            old = pattern.search(text)
+            new = pattern.search(git.content(change.repo, head[name][1]))
+            if old and new and int(new[1]) > int(old[1]):
+                text = text[: old.start(1)] + new[1] + text[old.end(1) :]
+        path.write_bytes(text)
+
+
+def _has_ruff_settings(tree: str) -> bool:
+    with suppress(OSError, ValueError):
+        if "ruff" in tomllib.loads(Path(tree, "pyproject.toml").read_text("utf-8-sig")).get("tool", {}):
+            return True
+    return any(Path(tree, name).is_file() for name in ("ruff.toml", ".ruff.toml"))
