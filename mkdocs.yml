@@ -36,18 +36,11 @@ plugins:
             docstring_options: {warn_unknown_params: false, warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
 nav:
   - index.md
-  - tutorial.md
-  - existing-agents.md
-  - recipes.md
-  - Writing agents: [agents.md, promotions.md, tools.md, sources.md, rules.md, chat.md, learning.md, teams.md, patterns.md, models.md, events.md, promise.md]
-  - Memory:
-      - memory/README.md
-      - memory/recall.md
-      - memory/kinds.md
-      - memory/files.md
-      - memory/policies.md
-      - memory/inheritance.md
-      - memory/inventory.md
-  - Running agents: [async.md, durability.md, governance.md, looking-back.md, cli.md, console.md, deployment.md]
+  - Start here: [tutorial.md, assistant.md, existing-agents.md, promise.md, recipes.md]
+  - Workflows: [agents.md, promotions.md, patterns.md]
+  - Assistants: [tools.md, sources.md, rules.md, chat.md, learning.md, teams.md]
+  - Models and memory: [models.md, events.md, memory/README.md, memory/recall.md, memory/files.md]
+  - Running agents: [console.md, cli.md, governance.md, looking-back.md, durability.md, async.md, deployment.md]
   - Examples: [examples.md, code-review.md]
-  - Reference: [glossary.md, reference.md, comparison.md, performance.md, architecture.md]
+  - Less often needed: [memory/kinds.md, memory/policies.md, memory/inheritance.md, memory/inventory.md, extras.md]
+  - Reference: [glossary.md, reference.md, guarantees-in-detail.md, comparison.md, performance.md, architecture.md]

@@ -96,11 +96,11 @@ def test_a_pages_examples_run_and_its_links_resolve(page, tmp_path):
     ] == []
 
 
-def test_the_readme_shows_the_graph_that_the_command_draws():
+def test_the_manual_shows_the_graph_that_the_command_draws():
     drawn = subprocess.check_output(
         [sys.executable, "-m", "blackboard", "graph", "examples/code_review"], text=True, cwd=ROOT
     )
-    assert drawn in PAGES[0].read_text()
+    assert drawn in (ROOT / "docs/code-review.md").read_text()
 
 
 USERS_FILES = {
