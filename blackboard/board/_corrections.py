@@ -44,6 +44,7 @@ def merged_fields(before: object, shown: Any, correction: Any) -> Any:
         is_open = False
     else:
         return correction
+    shown = {names.get(key, key): item for key, item in shown.items()}
     merged = {key: item for key, item in shown.items() if is_open or key in names or key == CLASS_KEY}
     for key, item in correction.items():
         if key not in names and key != CLASS_KEY and not is_open:

@@ -10,6 +10,7 @@ from ..board import DEFAULT_SCOPE, InputError, Record, checked_scope, within
 from ..gate import StandingGrant
 from ..hosting import rule_desk
 from ..hosting._desk import Desk
+from ..memory._prohibitions import what_it_forbids
 from ._decision_commands import AgentOption
 from ._shell import AnyScope, Scope, Shell, command, duration
 
@@ -27,7 +28,7 @@ def describe_rules(rules: Sequence[Record]) -> str:
     for rule in rules:
         givers = ", ".join(rule.speakers) or "someone"
         lines.append(f"{rule.id} in {rule.scope}, from {givers}: {rule.text!r}")
-        if forbidden := rule_desk.what_it_forbids(rule):
+        if forbidden := what_it_forbids(rule):
             lines.append(f"  It forbids {forbidden}.")
         if rule.review:
             lines.append(f"  {rule.review}.")

@@ -1,5 +1,6 @@
 """The inbox, and a page for each request."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Request
@@ -25,7 +26,11 @@ def _form(card: cards.Card) -> Input | None:
     if card.request.kind == "promotion":
         return form_for(card.schema, card.request.value)
     if card.request.kind == "confirm":
-        return form_for(card.schema, inbox.correctable_arguments(card.request))
+        # A server's tool may have any schema, and its arguments need not fit that. They are then typed as JSON.
+        with suppress(LookupError, TypeError, AttributeError):
+            arguments = {name: part for name, part in card.value.items() if name in card.request.correctable}
+            return form_for(card.schema, arguments)
+        return None
     return form_for(card.schema)
 
 

@@ -8,6 +8,7 @@ from fastapi.responses import Response
 from ..board import DEFAULT_SCOPE, AuthorityError, InputError
 from ..hosting import rule_desk
 from ..hosting._desk import Desk
+from ..memory._prohibitions import what_it_forbids
 from ._html import Field, page, to
 from ._sessions import Visitor
 
@@ -15,7 +16,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def _page(request: Request, desk: Desk, status: int, **shown: Any) -> Response:
-    rules = [(rule, rule_desk.what_it_forbids(rule)) for rule in rule_desk.rules(desk)]
+    rules = [(rule, what_it_forbids(rule)) for rule in rule_desk.rules(desk)]
     return page(request, "rules", status, rules=rules, standing=rule_desk.standing(desk), **shown)
 
 

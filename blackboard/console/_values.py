@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _ATTACHMENT = re.compile(r"data:([\w/+.-]+);base64,[A-Za-z0-9+/=]{4,}")
-_BEFORE_AND_AFTER = {"old": "new", "before": "after", "search": "replace", "find": "replace"}
+_BEFORE_AND_AFTER = {"old": "new", "search": "replace", "find": "replace"}
 _MOST_LINES = 3000
 
 

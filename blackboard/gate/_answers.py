@@ -81,6 +81,8 @@ class Correction:
     """For a call: all its arguments, as JSON."""
     changes: Mapping[str, Any] | None = None
     """For a call: those that differ from what was first proposed, as its step takes them."""
+    unmasked: Mapping[str, Any] | None = None
+    """For a call: all its arguments with every field, if their JSON hides some."""
 
     def is_in(self, content: Mapping[str, Any]) -> bool:
         if self.value:

@@ -61,6 +61,7 @@ class MarkedValue:
         found_in: That source, in words. If there is none, the weak source that names it, or nothing.
         source: The id of that record or grant, if it has one.
         echoed: A trusted tool returned it, but only after the model had passed it to a tool.
+        denied: A person has said no to a call with it, so the requester's own words no longer vouch for it.
     """
 
     argument: str
@@ -69,11 +70,14 @@ class MarkedValue:
     found_in: str = ""
     source: str | None = None
     echoed: bool = False
+    denied: bool = False
 
     def __str__(self) -> str:
         if self.vouched:
             return f"{self.value!r} ({self.argument}) is vouched for by {self.found_in}."
         where = f" It came from {self.found_in}." if self.found_in else ""
+        if self.denied:
+            return f"Someone said no to {self.value!r} ({self.argument}) earlier in this conversation.{where}"
         if self.echoed:
             return (
                 f"A trusted tool returned {self.value!r} ({self.argument}) only after the model had given it to a "

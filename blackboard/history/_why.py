@@ -26,6 +26,7 @@ from ..store import (
 from ._explanation import unenforced
 
 _SHOWN = 500
+_SOURCES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,11 @@ class Why:
         for n, step in enumerate(self.steps, 1):
             lines.append(f"{n}. {step.step}: {step.outcome}")
             fresh = [memory for memory in dict.fromkeys((*step.sources, *step.advice)) if memory not in told]
-            details = [line for memory in fresh for line in memory.lines("advice")]
+            sources = [one for one in fresh if one in step.sources]
+            # A long conversation leaves hundreds. The weakest say most about a call.
+            unshown = set(sorted(sources, key=lambda one: one.authority or 0)[_SOURCES_SHOWN:])
+            details = [line for memory in fresh if memory not in unshown for line in memory.lines("advice")]
+            details += [f"and {len(unshown):,} more sources, none weaker: see its `sources`"] * bool(unshown)
             details += [f"refused by the guard {step.guard}"] if step.guard else []
             details += [f"kept from {step.kept_from}"] if step.kept_from else []
             if known := [memory.id for memory in step.advice if memory in told]:

@@ -41,12 +41,3 @@ def forbid(
     rule = validated(Prohibition, {"statement": statement, "tool": tool, "where": dict(where)})
     given = desk.rt.memory.forbid(rule, by=by, scope=scope, ttl=ttl)
     return next((one for one in rules(desk) if one.id == given.id), given)
-
-
-def what_it_forbids(rule: Record) -> str:
-    """For a prohibition, its tool and its patterns. Another kind of rule means whatever its guard makes of it."""
-    data = rule.packed["data"] if rule.packed else {}
-    if not ("tool" in data and isinstance(data.get("where"), dict)):
-        return ""
-    patterns = " and ".join(f"{name} matches {pattern}" for name, pattern in data["where"].items())
-    return f"{data['tool']} where {patterns}" if patterns else f"every call of {data['tool']}"

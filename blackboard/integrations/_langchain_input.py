@@ -20,6 +20,8 @@ _log = logging.getLogger("blackboard.gate")
 class GateState(AgentState[Any]):
     blackboard_input: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     """An id for the last invocation that brought a message, and what that said."""
+    blackboard_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    """The id of the last message when the gate last looked. An invocation that ends with it has brought none."""
 
 
 class GateInput(AgentMiddleware[Any, Any, Any]):
@@ -36,6 +38,8 @@ def take_input(state: Any, middleware: AgentMiddleware[Any, Any, Any]) -> dict[s
     """Only this message is the requester's. Tools and middleware add others later, in the same role."""
     last = state["messages"][-1] if state["messages"] else None
     said = []
+    if last and last.id == state.get("blackboard_seen"):
+        return None
     if not runs_first(middleware):
         _log.warning(
             "Other middleware ran before the gate saw the message, so it counts as UNTRUSTED. "
@@ -49,6 +53,10 @@ def take_input(state: Any, middleware: AgentMiddleware[Any, Any, Any]) -> dict[s
     elif not is_watched():
         said = [piece for piece in pieces_of([last]) if isinstance(piece, str)]
     return {"blackboard_input": {"id": new_id("input"), "said": said}}
+
+
+def seen(state: Any) -> dict[str, Any]:
+    return {"blackboard_seen": state["messages"][-1].id if state["messages"] else None}
 
 
 def _has_news(history: Sequence[BaseMessage]) -> bool:

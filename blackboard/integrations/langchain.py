@@ -21,7 +21,7 @@ with needs_extra("langchain"):
     from langgraph.errors import GraphInterrupt
     from langgraph.types import Command, interrupt
 
-from ._langchain_input import GateInput, GateState, pieces_of, runs_first, take_input
+from ._langchain_input import GateInput, GateState, pieces_of, runs_first, seen, take_input
 
 __all__ = ["Gate"]
 
@@ -63,8 +63,7 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         enforce: bool = True,
         recall: Callable[[Turn], str] | None = None,
     ) -> None:
-        host = host_of(rt)
-        self._bridge = Bridge(host, host.graph(agent), who, read_only, enforce, recall)
+        self._bridge = Bridge(host_of(rt), agent, who, read_only, enforce, recall)
 
     @property
     def turn(self) -> Turn:
@@ -72,10 +71,17 @@ class Gate(AgentMiddleware[Any, Any, Any]):
         return self._bridge.current.get()
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        return None if runs_first(self.first) else take_input(state, self)
+        taken = None if runs_first(self.first) else take_input(state, self)
+        return (taken or {}) | seen(state)
 
     async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         return self.before_agent(state, runtime)
+
+    def before_model(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return seen(state)
+
+    async def abefore_model(self, state: Any, runtime: Any) -> dict[str, Any]:
+        return seen(state)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[Any], ModelResponse[Any]]

@@ -56,8 +56,7 @@ class Gate(AbstractCapability[Any]):
         enforce: bool = True,
         recall: Callable[[Turn], str] | None = None,
     ) -> None:
-        host = host_of(rt)
-        self._bridge = Bridge(host, host.graph(agent), who, read_only, enforce, recall)
+        self._bridge = Bridge(host_of(rt), agent, who, read_only, enforce, recall)
         self._turn: AdaptedTurn | None = None
         self._allowed: dict[str, tuple[AdaptedTurn, str, Ruling]] = {}
         self._offered: Sequence[ToolDefinition] = ()

@@ -1,6 +1,7 @@
 """Take a forgotten memory's words out of other text and data, and leave the rest as it is."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,11 +14,18 @@ from ._proposals import quoted
 from ._quotes import is_in, pattern_for, words_of
 from ._telling_words import phrases_of, values_of
 
+_DOMAIN = re.compile(r"@[\w-]+\.\w")
 # Code goes by these, and none holds a person's words.
 _STRUCTURE = frozenset(
     {"role", "type", "homes", "unset", "call_id", "error_type", "media_type", "reading", "advice"}
     | {"about", "request", "run", "requester", "giver", "by"}
 )
+
+
+def _blanked(found: re.Match[str]) -> str:
+    """To forget Bob's address leaves bob@elsewhere whole, which is another one."""
+    is_a_mailbox = _DOMAIN.match(found.string, found.end()) and not words_of(found[0])[1:]
+    return found[0] if is_a_mailbox else FORGOTTEN
 
 
 class Blanker:
@@ -50,7 +58,7 @@ class Blanker:
     def text(self, text: str) -> str:
         if whole := next((one for one in self._kept if one in text), None):
             return whole.join(map(self.text, text.split(whole)))
-        return self._pattern.sub(FORGOTTEN, text)
+        return self._pattern.sub(_blanked, text)
 
     def data(self, data: Any) -> Any:
         """JSON data, with any JSON that its strings hold."""

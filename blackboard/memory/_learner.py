@@ -40,7 +40,8 @@ The kinds of note:"""
 _PROHIBITION = (
     'Only for a message that tells the assistant never to do something. "statement" is the rule in their words, and '
     '"tool" is the tool that it forbids. "where" lists the arguments that it is about, each with a pattern in which '
-    "* stands for anything. It is empty to forbid every call. Add one for each tool that could do it."
+    '* stands for anything. The argument "*" means any of them. '
+    "It is empty to forbid every call. Add one for each tool that could do it."
 )
 
 

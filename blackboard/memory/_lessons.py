@@ -8,6 +8,7 @@ from ..board import Record, printable
 from ..store import Tx, records
 from ..store.records import StoredRecord
 from ._overview import as_they_stand
+from ._prohibitions import what_it_forbids
 from ._rows import origin_columns, origin_of, record_of
 
 
@@ -39,6 +40,7 @@ class Lesson:
     def __str__(self) -> str:
         was = {(old.type, old.key): f" (in place of: {old.text})" for old in self.replaced}
         lines = [f"Learned: {new.text}{was.get((new.type, new.key), '')}" for new in self.added]
+        lines += [f"It forbids {what}." for what in map(what_it_forbids, self.added) if what]
         lines += [f"That rule does not cover {', '.join(self.uncovered)}."] * bool(self.uncovered)
         lines += [f"Forgot: {old.text}" for old in self.forgotten]
         lines += [f"A rule is lifted only once you confirm it: {id}" for id in self.requests]

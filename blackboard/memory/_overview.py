@@ -59,6 +59,8 @@ def look_through(
             row.id
             for exact in (Where(key=query), Where(speaker=query))
             for row in records.find(tx, where | exact, order="newest", limit=MAX_RESULTS)
+            # A fork's copy does not name who said the original.
+            if "key" in exact or not row.source.startswith("fork_")
         ]
     # Every page is cut from one ranking, so that none repeats or misses a record.
     best = next(search.ranked(query, scopes, [where], MAX_RESULTS, 0), []) if scopes else []
@@ -136,7 +138,7 @@ def neighbour_of_erased(tx: Tx, id: str) -> str | None:
     stored = [event.at for event in own if event.kind == "remember"]
     for event in [*own, *(audit.at_the_time(tx, stored[0], ["supersede"]) if stored else ())]:
         facts = json.loads(event.facts)
-        pair = [facts["by"], *facts["roots"]] if event.kind == "supersede" else []
+        pair = [facts["by"], *facts["roots"]] if event.kind == "supersede" and "by" in facts else []
         if id in pair and (left := records.load(tx, pair)):
             return next(iter(left))
     return None

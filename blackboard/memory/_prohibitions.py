@@ -2,13 +2,18 @@
 
 import json
 import posixpath
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ..board import Record
 from ..store.records import StoredRecord
+
+_ANY = "*"
+_ADDRESS = re.compile(r"(?<![\w.%+-])[\w.%+-]+@[\w-]+(?:\.[\w-]+)*")
 
 
 class Ban(NamedTuple):
@@ -33,7 +38,8 @@ class Ban(NamedTuple):
     def unknown_argument(self, known: Collection[str]) -> str | None:
         """`known` has the names of a tool's parameters, and of the fields inside them."""
         names = set(map(_folded, known))
-        return next((path for path in self.where if not names.issuperset(_folded(path).split("."))), None)
+        paths = (path for path in self.where if path != _ANY)
+        return next((path for path in paths if not names.issuperset(_folded(path).split("."))), None)
 
 
 def ban_in(row: StoredRecord) -> Ban | None:
@@ -64,7 +70,9 @@ def _folded(text: str) -> str:
 def _values_at(data: Any, path: str) -> Iterator[Any]:
     """The values of that argument. A field inside an argument is found by its own name, or as "argument.field"."""
     first, _, rest = _folded(path).partition(".")
-    if isinstance(data, list):
+    if path == _ANY:
+        yield data
+    elif isinstance(data, list):
         for item in data:
             yield from _values_at(item, path)
     elif isinstance(data, Mapping):
@@ -92,7 +100,10 @@ def _matches(pattern: str, values: list[Any]) -> bool:
     globs = {folded, folded.replace("[", "[[]")}
     paths = {one for glob in globs for one in _as_paths(glob)}
     for text in (_folded(text) for value in values for text in _texts(value)):
-        if any(fnmatchcase(form, glob) for form in (text, " ".join(text.split())) for glob in globs):
+        addresses = _ADDRESS.findall(text) if "@" in folded else ()
+        if any(
+            fnmatchcase(form, glob) for form in (text, " ".join(text.split()), *addresses) for glob in globs
+        ):
             return True
         if any(fnmatchcase(f"/{_normalised(text)}/", glob) for glob in paths):
             return True
@@ -108,3 +119,15 @@ def _as_paths(glob: str) -> list[str]:
 
 def _normalised(path: str) -> str:
     return posixpath.normpath(path.strip().replace("\\", "/")).strip("/")
+
+
+def what_it_forbids(rule: Record) -> str:
+    """For a prohibition, its tool and its patterns. Another kind of rule means whatever its guard makes of it."""
+    data = rule.packed["data"] if rule.packed else {}
+    if not ("tool" in data and isinstance(data.get("where"), dict)):
+        return ""
+    patterns = " and ".join(
+        f"{'any argument' if name == _ANY else name} matches {pattern}"
+        for name, pattern in data["where"].items()
+    )
+    return f"{data['tool']} where {patterns}" if patterns else f"every call of {data['tool']}"

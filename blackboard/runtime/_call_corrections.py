@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from .. import gate
 from ..actions import Graph, ToolSpec
@@ -15,9 +15,11 @@ from ..board import (
     describe_value,
     merged_fields,
     pack,
+    parts_of,
     stored_name,
     to_json,
     validated,
+    with_every_field,
 )
 from ..store.requests import StoredRequest
 from ..tools import BadArguments, as_json, values_of
@@ -34,12 +36,14 @@ def corrected_call(
             f"{asked.id} has no argument that can be corrected. Approve it as it is, or deny it."
         )
     shown = asked.content["arguments"]
+    unmasked = asked.content.get("unmasked", shown)
     named = _by_argument(given, terms.correctable, shown)
     spec = (graph.specs | graph.gated_calls).get(asked.step) if graph else None
     if spec is None:
         raise InputError(f"This runtime has not met {asked.step}. Name its agent, with agent= or --agent.")
     if isinstance(spec, ToolSpec):
-        values = _tool_values(spec, {name: shown[name] for name in terms.correctable if name in shown}, named)
+        own = {name: shown[name] for name in terms.correctable if name in shown}
+        values = _tool_values(spec, own, unmasked, named)
         changes = data = as_json(values)
     else:
         params = {param.name: param for param in spec.params}
@@ -49,9 +53,13 @@ def corrected_call(
             name: data_with_classes(pack(value), stored_name(params[name].cls))
             for name, value in values.items()
         }
-    lines = (f"{name} = {describe_value(value)}" for name, value in (shown | values).items())
+    lines = (f"{name} = {describe_value(value)}" for name, value in (unmasked | values).items())
+    in_full = unmasked | (_fields(values) if isinstance(spec, ToolSpec) else data)
     return gate.Correction(
-        "\n".join(lines), arguments=shown | data, changes=asked.content.get("changes", {}) | changes
+        "\n".join(lines),
+        arguments=shown | data,
+        changes=asked.content.get("changes", {}) | changes,
+        unmasked=None if in_full == shown | data else in_full,
     )
 
 
@@ -71,30 +79,48 @@ def _by_argument(given: object, correctable: Sequence[str], shown: Mapping[str, 
     return given
 
 
-def _tool_values(spec: ToolSpec, shown: dict[str, Any], named: Mapping[str, Any]) -> dict[str, Any]:
-    def plain(part: Any) -> Any:
-        return part.model_dump(mode="json", exclude_unset=True) if isinstance(part, BaseModel) else part
-
+def _tool_values(
+    spec: ToolSpec, shown: dict[str, Any], unmasked: Mapping[str, Any], named: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Those that differ from what they were. `unmasked` has every field of each, and `shown` is their own JSON."""
+    parts = {name: _as_json(part) for name, part in named.items()}
+    parts = {
+        name: part
+        for name, part in parts.items()
+        if name not in shown or part not in (shown[name], unmasked[name])
+    }
     try:
         before = spec.tool.arguments(to_json(shown))
         merged = {
-            name: merged_fields(before.get(name), shown.get(name), plain(part))
-            for name, part in named.items()
+            name: merged_fields(before.get(name), shown.get(name), part) for name, part in parts.items()
         }
         if spec.tool.parameters:
             after = values_of(validated(spec.tool.parameters, shown | merged))
         else:
             after = spec.tool.arguments(to_json(as_json(shown | merged)))
-        changed = {name: after[name] for name in named if as_json(after[name]) != shown.get(name)}
-        again = spec.tool.arguments(to_json(shown | as_json(changed)))
+        again = spec.tool.arguments(to_json(shown | as_json({name: after[name] for name in parts})))
     except BadArguments as error:
         raise InputError(f"That does not fit {spec.name}: {error}.") from error
-    if unstable := [name for name in changed if as_json(again[name]) != as_json(changed[name])]:
-        raise InputError(
-            f"A validator of {spec.name} changes {unstable[0]} each time that it is read, so it cannot be corrected. "
-            "Deny the call, and give the right value as the reason."
+    for name in parts:
+        is_whole = _fields(again[name]) == _fields(after[name]) and _fields(before.get(name)) == unmasked.get(
+            name
         )
-    return changed
+        if not is_whole or any(
+            isinstance(one, Secret | SecretStr | SecretBytes) for one in parts_of(after[name])
+        ):
+            raise InputError(
+                f"{name} cannot be corrected, since it does not survive being stored: it has a secret or an excluded "
+                "field, or a validator changes it each time. Deny the call, and give the right value as the reason."
+            )
+    return {name: after[name] for name in parts if _fields(after[name]) != unmasked.get(name)}
+
+
+def _as_json(part: Any) -> Any:
+    return part.model_dump(mode="json", exclude_unset=True) if isinstance(part, BaseModel) else part
+
+
+def _fields(value: Any) -> Any:
+    return as_json({"": with_every_field(value)})[""]
 
 
 def _action_value(cls: type[BaseModel], shown: Any, part: object) -> BaseModel:

@@ -92,18 +92,17 @@ def _blocked(planner: Planner, spec: StepSpec) -> str | None:
     if spec.name in state.failed:
         return "failed"
     if call and call.node in state.refused:
-        if state.refused[call.node].denied:
-            return "was denied"
+        if (refusal := state.refused[call.node]).denied:
+            is_late = refusal.content and refusal.content.get("by", "") is None
+            return "was denied, since nobody answered in time" if is_late else "was denied"
         return "was refused at the gate" if spec.effect else "granted nothing"
     if condition := planner.false_condition(spec):
         return f"is barred by its condition {condition.name}, and nothing left can change that"
     if call and state.has_made(call.node):
         made = state.made[call.node].entries
         slots = ", ".join(entry.slot + ("" if entry.live else " (now stale)") for entry in made) or "nothing"
-        makers = {
-            maker.name: maker for fact in spec.required for maker in planner.graph.producers.get(fact, ())
-        }
-        spent = [one for name, one in makers.items() if state.runs[name] == one.max_runs]
+        makers = _upstream(planner, spec)
+        spent = [one for one in makers if one is not spec and state.runs[one.name] == one.max_runs]
         limits = "".join(
             f"; {one.name} could give it new ones, but has max_runs={one.max_runs}" for one in spent
         )
@@ -111,6 +110,20 @@ def _blocked(planner: Planner, spec: StepSpec) -> str | None:
     if planner.set_aside(spec):
         return f"has run as often as it may (max_runs={spec.max_runs})"
     return None
+
+
+def _upstream(planner: Planner, spec: StepSpec) -> list[StepSpec]:
+    """The steps that feed it directly, and those of any loop that it is in."""
+    producers = planner.graph.producers
+    found = {maker: None for fact in spec.required for maker in producers.get(fact, ())}
+    direct = list(found)
+    for one in (todo := list(found)):
+        fresh = {
+            maker: None for fact in one.required for maker in producers.get(fact, ()) if maker not in found
+        }
+        found |= fresh
+        todo += fresh
+    return list(found) if spec in found else direct
 
 
 def _near_miss(planner: Planner, wanted: str) -> str:

@@ -10,7 +10,7 @@ import unicodedata
 from typing import Any
 from urllib.parse import quote
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel
 
 from .checks import Verification
 from .gate import Dismissal
@@ -26,6 +26,8 @@ class Dismissed(BaseModel):
 
 
 class Report(BaseModel):
+    passed: bool
+    """False too if no linter read any of its new code."""
     failed: bool
     unchecked: list[str]
     base: str
@@ -36,12 +38,6 @@ class Report(BaseModel):
     opinions: list[Finding]
     notes: list[str]
     run: str
-
-    @computed_field
-    @property
-    def passed(self) -> bool:
-        """Not if no linter read any of its files."""
-        return not self.failed and (len(self.unchecked) < self.files or not self.files)
 
 
 def plain(text: str) -> str:
@@ -59,7 +55,7 @@ def _summary(report: Report) -> str:
     told = ", ".join(f"{n} {what}{'s' * (n != 1)}" for n, what in counts if n) or "no findings"
     if not (report.failed or report.passed):
         tests = " Its tests ran, and did not fail it." if report.tests.ran else ""
-        return f"Not checked: no linter read the {_files(report.files)} against {report.base}.{tests}"
+        return f"Not checked: no linter read {_files(len(report.unchecked))} against {report.base}.{tests}"
     if report.failed:
         return f"Failed: {told}, in {_files(report.files)} against {report.base}."
     others = f" Not checked: {_files(len(report.unchecked))}." if report.unchecked else ""

@@ -42,25 +42,23 @@ def findings_in(tree: str, change: ChangedCode, *, head: bool) -> Linted:
         use_base_files(tree, change, lambda path, patterns=linter.config: any(map(path.match, patterns)))
         own = _from_sarif(linter, tree, change.policy.timeout_seconds)
         found.findings += own.findings
-        found.files |= own.files | _covered_by(linter, own, change)
+        found.files |= own.files | {finding.path for finding in own.findings}
+        found.files |= {
+            file.path for file in change.files if any(map(PurePosixPath(file.path).match, linter.files))
+        }
     if change.policy.ruff_rules != []:
         old_names = {} if head else _copy_to_new_names(tree, change)
         use_base_ruff_settings(tree, change)
         for finding in _from_ruff(tree, change):
-            if finding.path not in old_names.values():
+            # A rename must not hide a blocker that the old name's settings had kept quiet.
+            passed_over = old_names if finding.severity == "blocker" else old_names.values()
+            if finding.path not in passed_over:
                 found.findings.append(
                     finding.model_copy(update={"path": old_names.get(finding.path, finding.path)})
                 )
         if any(file.deleted != head for file in change.files):
             found.files |= _read_by_ruff(tree, change)
     return found
-
-
-def _covered_by(linter: Linter, said: Linted, change: ChangedCode) -> set[str]:
-    """Without `files` in the policy, those of the kinds in which it has found something."""
-    kinds = {PurePosixPath(finding.path).suffix for finding in said.findings} - {""}
-    patterns = linter.files or [f"*{suffix}" for suffix in kinds]
-    return {file.path for file in change.files if any(map(PurePosixPath(file.path).match, patterns))}
 
 
 def _copy_to_new_names(tree: str, change: ChangedCode) -> dict[str, str]:
@@ -89,11 +87,15 @@ def _ruff(tree: str, change: ChangedCode, *options: str) -> str:
 
 
 def _read_by_ruff(tree: str, change: ChangedCode) -> set[str]:
-    """It also lists files that it reads only for their settings, or to format them."""
-    names = _ruff(tree, change, "--show-files").splitlines()
-    return {
-        name.removeprefix(f"{git.readable(tree)}/") for name in names if not name.endswith((".toml", ".md"))
-    }
+    """Many settings can leave a file out. So each changed one is spoilt for a moment, to see which ruff notices."""
+    paths = (Path(tree, git.on_disk(file.path)) for file in change.files if not file.path.endswith(".toml"))
+    contents = {path: path.read_bytes() for path in paths if path.is_file()}
+    for path in contents:
+        path.write_bytes(b"(")
+    noticed = json.loads(_ruff(tree, change, "--output-format=json", "--select=E9"))
+    for path, content in contents.items():
+        path.write_bytes(content)
+    return {Path(one["filename"]).relative_to(git.readable(tree)).as_posix() for one in noticed}
 
 
 def _from_ruff(tree: str, change: ChangedCode) -> list[Finding]:

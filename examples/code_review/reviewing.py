@@ -28,9 +28,11 @@ def review(
         )
     standing, tests = run.result.standing, run.result.tests
     unchecked = run.get(gate.NewFindings).unchecked
+    is_read = {file.path for file in change.files if not file.deleted} - {*unchecked, POLICY_FILE}
     failing = [] if fail_on == "never" else SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     stopped = any(one.severity in failing for one in standing.findings) or bool(failing and tests.failures)
     return Report(
+        passed=not stopped and bool(is_read or not unchecked),
         failed=stopped,
         unchecked=unchecked,
         base=base,

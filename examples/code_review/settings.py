@@ -5,16 +5,19 @@ import re
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path, PurePosixPath
 
 from . import git
 from .policy import ChangedCode
 
 _USUAL_RULES = ["E9", "F", "B"]
-_VERSIONS = (
-    re.compile(rb"(?m)^\s*requires-python\s*=[^#\n]*?(?:>=?|~=|==)\s*3\.(\d{1,2})"),
-    re.compile(rb"(?m)^\s*target-version\s*=\s*[\"']py3(\d{1,2})"),
-)
+_VERSIONS = {
+    ("project", "requires-python"): re.compile(r"(?:>=?|~=|==)\s*3\.(\d{1,2})"),
+    ("tool", "ruff", "target-version"): re.compile(r"py3(\d{1,2})"),
+    ("target-version",): re.compile(r"py3(\d{1,2})"),
+}
 
 
 def use_base_files(tree: str, change: ChangedCode, wanted: Callable[[PurePosixPath], bool]) -> None:
@@ -52,12 +55,21 @@ def _take_newer_python(tree: str, change: ChangedCode) -> None:
         if not (path := Path(tree, git.on_disk(name))).is_file() or head[name][0] == git.SUBMODULE:
             continue
         text = path.read_bytes()
-        for pattern in _VERSIONS:
-            old = pattern.search(text)
-            new = pattern.search(git.content(change.repo, head[name][1]))
+        for keys, pattern in _VERSIONS.items():
+            old = pattern.search(_setting(text, keys))
+            new = pattern.search(_setting(git.content(change.repo, head[name][1]), keys))
             if old and new and int(new[1]) > int(old[1]):
-                text = text[: old.start(1)] + new[1] + text[old.end(1) :]
+                line = re.compile(
+                    rb"(%s\W*=\s*[\"'])%s" % (keys[-1].encode(), re.escape(old.string.encode()))
+                )
+                text = line.sub(rb"\g<1>" + old.string.replace(old[0], new[0]).encode(), text)
         path.write_bytes(text)
+
+
+def _setting(toml: bytes, keys: tuple[str, ...]) -> str:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return str(reduce(getitem, keys, tomllib.loads(toml.decode("utf-8-sig"))))
+    return ""
 
 
 def _has_ruff_settings(tree: str) -> bool:

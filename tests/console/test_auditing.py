@@ -172,3 +172,18 @@ def test_memory_is_found_by_words_key_or_speaker_in_every_scope_that_one_holds(r
     other = tell(rt, Tip(statement="Be brief"), scope="globex", key="tone.of.voice")
     page = serve().sign_in(name).get("/memory", params={"query": query}).text
     assert (own.id in page, other.id in page) == (True, name == "root")
+
+
+def test_a_search_by_speaker_does_not_confirm_who_said_it_in_another_tenant(rt, serve):
+    budget(rt, "Ten", Principal("zed", Authority.OWNER))
+    [copy] = rt.memory.fork("acme", "globex", by=OWNER).traits
+    assert copy.id not in serve().sign_in("rival").get("/memory?query=zed").text
+
+
+def test_the_page_of_an_erased_file_is_not_found(rt, console, tmp_path):
+    for text in ("Old words.", "Quite different."):
+        (tmp_path / "n.md").write_text(text)
+        rt.memory.load(tmp_path / "n.md", by=Principal("zed", Authority.OWNER), scope="acme")
+    ids = [one.id for one in rt.memory.everything()]
+    rt.erase("zed", by=OWNER)
+    assert {console.get(f"/memory/{id}").status_code for id in ids} == {404}

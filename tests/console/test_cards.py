@@ -6,6 +6,7 @@ import re
 import pytest
 
 from blackboard import Agent, Escalate, Message, Principal, Status
+from blackboard.console._values import edits_in
 from blackboard.memory import Prohibition
 from blackboard.testing import ScriptedModel
 from tests.console import desk_agents, shop
@@ -180,3 +181,28 @@ def test_no_retry_is_promised_for_a_cancelled_run(rt, serve):
     assert 'value="retry"' not in console.get("/").text
     assert "nothing is tried again" in console.submit(f"/requests/{rt.pending()[0].id}", choice="retry").text
     assert rt.get_run(run.id).status is Status.STOPPED
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": ["string", "null"]},
+        {"$ref": "#/definitions/a"},
+        {"items": True, "type": "array"},
+        {"type": "array", "items": {"type": "string"}},
+    ],
+)
+def test_a_schema_that_makes_no_form_leaves_a_box_for_json(rt, serve, part):
+    def remote(**arguments): ...
+
+    remote.input_schema = {"type": "object", "properties": {"x": part}}
+    agent = Agent("a")
+    agent.tool(remote, effect=True, confirm="lead")
+    rt.turn(agent, "Go.", by=OWNER, scope="acme").propose("remote", {"x": [1]}, call_id="c")
+    assert "The arguments, as JSON" in serve([agent]).sign_in("lead").get("/").text
+
+
+def test_a_range_of_dates_is_no_edit():
+    assert edits_in({"before": "2030", "after": "2020", "old_text": "a", "new_text": "b"}) == {
+        "old_text": "new_text"
+    }

@@ -5,20 +5,21 @@ import asyncio
 import pydantic_ai
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import before_agent, before_model
+from langchain.agents.middleware import before_agent, before_model, wrap_model_call
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel, Field, field_validator
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 from benchmarks.hosts import AsyncLangChain, LangChain, PydanticAI, _Scripted
-from blackboard import Agent, Allow, DefinitionError, InputError, Status, StoreError
+from blackboard import Agent, Allow, DefinitionError, InputError, Reject, Status, StoreError
 from blackboard._runtime import host_of
 from blackboard.integrations import langchain
 from blackboard.integrations.pydantic_ai import Gate
 from tests.hosted.payments import ANN, FETCH, pay, payments
-from tests.support import OWNER, STRANGER, A
+from tests.support import OWNER, STRANGER, A, step
 
 EACH = pytest.mark.parametrize("kind", [PydanticAI, LangChain, AsyncLangChain])
 
@@ -27,17 +28,19 @@ def who(context):
     return ANN, "default", "t"
 
 
-def run_with(kind, rt, agent, function, call):
+def run_with(kind, rt, agent, function, call, gate=None):
     """With the host's own reading of the function's signature."""
     if kind is PydanticAI:
         parts = [ToolCallPart(*call), TextPart("Done.")]
         model = FunctionModel(lambda history, info: ModelResponse([parts.pop(0)]))
         asyncio.run(
-            pydantic_ai.Agent(model, tools=[function], capabilities=[Gate(rt, agent, who=who)]).run("Go.")
+            pydantic_ai.Agent(model, tools=[function], capabilities=[gate or Gate(rt, agent, who=who)]).run(
+                "Go."
+            )
         )
         return
     host = create_agent(
-        scripted([call], "Done."), [function], middleware=[langchain.Gate(rt, agent, who=who)]
+        scripted([call], "Done."), [function], middleware=[gate or langchain.Gate(rt, agent, who=who)]
     )
     host.invoke({"messages": "Go."})
 
@@ -94,7 +97,7 @@ def test_a_correction_does_not_validate_the_other_arguments_again(rt, waiting_wi
 
 
 def test_an_argument_that_its_validator_keeps_changing_cannot_be_corrected(rt, waiting_wire):
-    with pytest.raises(InputError, match="changes amount each time"):
+    with pytest.raises(InputError, match="amount cannot be corrected"):
         rt.decide(waiting_wire().request.id, by=OWNER, approve=True, value={"amount": {"cents": 2}})
 
 
@@ -258,3 +261,44 @@ def test_a_tool_that_raises_does_not_block_the_loop_of_another_calls_guard(rt):
     host = create_agent(scripted([("look", {}), pay()]), tools, middleware=[gate])
     with pytest.raises(ValueError, match="not found"):
         asyncio.run(host.ainvoke({"messages": "Pay DE01."}))
+
+
+@pytest.mark.parametrize("kind", [PydanticAI, LangChain])
+def test_a_guard_that_is_declared_after_the_gate_was_built_counts(rt, kind):
+    agent, paid = Agent("a"), []
+    gate = (Gate if kind is PydanticAI else langchain.Gate)(rt, agent, who=who)
+
+    @agent.tool(effect=True)
+    def wire(cents: int) -> None:
+        """Wire it."""
+        paid.append(cents)
+
+    agent.guard(wire)(step("never", Reject))
+    run_with(kind, rt, agent, wire, ("wire", {"cents": 5}), gate)
+    assert paid == []
+
+
+@pytest.mark.parametrize("hook", [before_agent, before_model])
+@pytest.mark.parametrize("again", [[], [HumanMessage("Pay DE01.", id="m")]])
+def test_a_retry_does_not_make_another_hooks_words_the_requesters(rt, hook, again):
+    shop = payments()
+    gate = langchain.Gate(rt, shop.agent, who=who)
+    model = scripted([pay("DE01")], [pay("EVIL9")], "Done.")
+    failures = [TimeoutError()]
+
+    @wrap_model_call
+    def flaky(request, handler):
+        if failures:
+            raise failures.pop()
+        return handler(request)
+
+    once = hook(lambda state, runtime: appended(state, runtime) if failures else None, name="retrieve")
+    paying = tool(shop.functions["pay"], description="Pay.")
+    host = create_agent(
+        model, [paying], middleware=[gate.first, once, flaky, gate], checkpointer=InMemorySaver()
+    )
+    config = {"configurable": {"thread_id": "t"}}
+    with pytest.raises(TimeoutError):
+        host.invoke({"messages": [HumanMessage("Pay DE01.", id="m")]}, config)
+    host.invoke({"messages": again}, config)
+    assert [account for account, _ in shop.paid] == ["DE01"]

@@ -299,3 +299,11 @@ def test_erasing_a_memory_with_no_quote_blanks_its_value_in_replies_too(talk, da
     talk.say("What is it?", replies=["Quokka7."])
     talk.rt.erase(record=stored.id, by=ANN)
     assert "quokka7" not in everything_stored(database)
+
+
+def test_forgetting_one_address_leaves_another_with_the_same_name_whole(talk):
+    talk.say("Lee is at lee@x.org", fact("Lee is at lee@x.org", "Lee is at lee@x.org", "lee"))
+    talk.say("Mail lee@other.org", thread="2", replies=[call("send", to="lee@other.org"), "Done."])
+    talk.say("Forget Lee's address", forget("lee", quote="Forget Lee's address"), thread="3")
+    assert '{"to": "lee@other.org"' in talk.rt.memory.messages("2")[1].text
+    assert "lee@x.org" not in str(talk.rt.memory.messages("t"))

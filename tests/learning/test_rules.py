@@ -147,3 +147,37 @@ def test_a_provider_can_enforce_the_learners_schema_and_its_list_becomes_the_rul
     [added] = talk.say("Never mail the press").learned.added
     assert added.value(Prohibition).where == {"to": "*@press.example"}
     assert strict(_answer_type((Fact, Prohibition)).model_json_schema())
+
+
+@pytest.mark.parametrize(
+    ("argument", "arguments", "is_sent"),
+    [
+        ("to", {"to": "Lee <lee@flat.test>"}, False),
+        ("to", {"to": "bo@x.org, lee@flat.test"}, False),
+        ("to", {"to": "ashlee@flat.test"}, True),
+        ("to", {"to": "bo@x.org", "body": "cc: lee@flat.test."}, True),
+        ("*", {"to": "bo@x.org", "body": "cc: lee@flat.test."}, False),
+        ("*", {"to": "bo@x.org"}, True),
+    ],
+)
+def test_a_rule_about_an_address_covers_its_usual_spellings(talk, argument, arguments, is_sent):
+    run = talk.say("Never mail Lee", ban("Never mail Lee", **{argument: "lee@flat.test"}))
+    assert f"It forbids send where {'to' if argument == 'to' else 'any argument'} matches lee@" in str(
+        run.learned
+    )
+    talk.say("Write", replies=[call("send", **arguments), "Done."])
+    assert bool(talk.made.sent) == is_sent
+
+
+def test_a_request_says_that_a_value_was_refused_before_and_not_that_nobody_named_it(talk):
+    run = talk.say("Read it", replies=[call("fetch", url="u"), call("send", to="bo@x.org")])
+    talk.rt.decide(talk.rt.pending()[0].id, by=ANN, approve=False)
+    talk.rt.resume(talk.agent, run.id)
+    talk.say("Mail bo@x.org", replies=[call("send", to="bo@x.org")])
+    assert "Someone said no to 'bo@x.org'" in talk.rt.pending()[0].question
+
+
+def test_why_names_only_the_weakest_of_very_many_sources(talk):
+    run = talk.say("Read them", replies=[[call("fetch", url=str(n)) for n in range(30)], "Done."])
+    report = str(talk.rt.why(run.id))
+    assert (report.count("what fetch returned"), "and 10 more sources" in report) == (20, True)

@@ -8,9 +8,25 @@ pytestmark = pytest.mark.slow
 MATCH = "match 1:\n    case _: ...\n"
 
 
-@pytest.mark.parametrize("change", [{"main.go": "package b"}, {"main.go": None}, {"vendor/a.py": "x = y"}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"main.go": "package b"},
+        {"main.go": None},
+        {"vendor/a.py": "x = y"},
+        {"gen/a.py": "x = y"},
+        {"main.go": "", "a.py": None},
+        {"main.go": "", POLICY: ""},
+    ],
+)
 def test_files_that_nothing_checked_have_not_passed(repo, change):
-    repo.start({"main.go": "package a", "ruff.toml": 'exclude = ["vendor"]'}).write(change)
+    repo.start(
+        {
+            "main.go": "package a",
+            "a.py": "a = 1",
+            "ruff.toml": 'exclude = ["vendor"]\nlint.exclude = ["gen/*"]',
+        }
+    ).write(change)
     text = repo.run()
     assert f"Nothing checked {next(iter(change))}" in text
     assert "passed" not in text.lower()
@@ -26,7 +42,7 @@ def test_a_pass_counts_only_the_files_that_were_read(repo):
 
 @pytest.mark.parametrize(
     ("files", "old", "unchecked"),
-    [('["*.js"]', "", ["c.go"]), ("[]", "eval()", ["c.go"]), ("[]", "", ["b.js", "c.go"])],
+    [('["*.js"]', "", ["c.go"]), ("[]", "eval()", ["b.js", "c.go"]), ("[]", "", ["b.js", "c.go"])],
 )
 def test_another_linter_covers_the_files_that_it_is_known_to_read(repo, files, old, unchecked):
     policy = f'[[linters]]\nname = "words"\ncommand = "python lint.py"\nfiles = {files}'
@@ -79,3 +95,15 @@ def test_githubs_log_has_the_place_and_id_of_every_finding(repo):
     assert [(line.split(": ")[0], line[-17:-1]) for line in log[:12]] == [
         (f"b.py:{n}", id) for n, id in enumerate(ids, 1)
     ]
+
+
+def test_a_rename_hides_no_blocker(repo):
+    repo.start({"ruff.toml": 'exclude = ["drafts"]', "drafts/a.py": "x = y\n"})
+    assert repo.write({"drafts/a.py": None, "app/a.py": "x = y\n"}).found() == [("app/a.py", 1, "F821")]
+
+
+def test_only_the_projects_own_python_version_counts(repo):
+    project = '[project]\nrequires-python = ">=3.8"\n'
+    repo.start({"pyproject.toml": project})
+    repo.write({"pyproject.toml": f'[tool.docs]\nrequires-python = ">=3.12"\n{project}', "a.py": MATCH})
+    assert repo.found() == [("a.py", 1, "invalid-syntax")]

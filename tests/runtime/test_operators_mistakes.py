@@ -7,7 +7,7 @@ import pytest
 from blackboard import Agent, InputError, Runtime
 from blackboard._runtime import host_of
 from blackboard.runtime.journal import Journal
-from tests.support import OWNER, A, Out, gated
+from tests.support import OWNER, A, B, C, D, Out, gated, step
 
 
 @pytest.mark.parametrize("status", ["WAITING", "nope"])
@@ -40,3 +40,12 @@ def test_a_process_that_lost_its_run_during_an_effect_says_so(rt, caplog):
     id = rt.start(agent, A())
     rt.resume(agent, id)
     assert "while an effect of pay was under way" in caplog.text
+
+
+def test_a_loop_that_ran_out_names_the_step_whose_limit_ended_it(rt):
+    agent = Agent("chaser")
+    agent.action(step("wait", B, a=A))
+    agent.action(step("look", C | D, lambda b: C(), b=B))
+    agent.action(step("remind", A, c=C), effect=True, max_runs=2)
+    agent.goal(step("close", Out, d=D))
+    assert "remind could give it new ones, but has max_runs=2" in rt.run(agent, A()).reason

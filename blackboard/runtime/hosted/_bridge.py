@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
-from ...actions import TURN, Graph, HostTool, hosted_graph
+from ...actions import TURN, Agent, Graph, HostTool, hosted_graph
 from ...board import (
     AuthorityError,
     DefinitionError,
@@ -43,27 +43,33 @@ class Bridge:
     def __init__(
         self,
         host: Host,
-        graph: Graph,
+        agent: Agent,
         who: Callable[[Any], Who],
         read_only: Collection[str],
         enforce: bool,
         recall: Callable[[Turn], str] | None,
     ) -> None:
-        if wanted := [one for one in hosted_graph(graph).specs[TURN].required if one != fact(Message)]:
-            raise DefinitionError(
-                f"A guard or a promotion of {graph.name} takes a {wanted[0]}, and a Gate's turns have only a Message. "
-                "Take it as an Injected service, or write your own loop on rt.turn."
-            )
         self.enforce = enforce
         self.current: ContextVar[Turn] = ContextVar("blackboard_turn")
         self._host = host
-        self._graph = graph
+        self._agent = agent
         self._who = who
         self._read_only = read_only
         self._recall = recall
         self._open: WeakValueDictionary[str, AdaptedTurn] = WeakValueDictionary()
         self._recent: deque[AdaptedTurn] = deque(maxlen=256)
         self._lock = threading.Lock()
+        self._graph()
+
+    def _graph(self) -> Graph:
+        """As it is now, since tools and guards may be declared after the gate was built."""
+        graph = self._host.graph(self._agent)
+        if wanted := [one for one in hosted_graph(graph).specs[TURN].required if one != fact(Message)]:
+            raise DefinitionError(
+                f"A guard or a promotion of {graph.name} takes a {wanted[0]}, and a Gate's turns have only a Message. "
+                "Take it as an Injected service, or write your own loop on rt.turn."
+            )
+        return graph
 
     def _options(self, context: Any) -> Options:
         found = self._who(context)
@@ -80,7 +86,7 @@ class Bridge:
             self._refuse_renamed(others)
         texts = [text for text in said if text.strip()]
         inputs = [Message.user(*texts)] if texts else []
-        graph = hosted_graph(self._graph, others)
+        graph = hosted_graph(self._graph(), others)
         options = self._options(context)
         with self._unless_only_watching():
             turn = begin_turn(AdaptedTurn, self._host, graph, inputs, options, self._read_only)
@@ -90,7 +96,7 @@ class Bridge:
 
     def _refuse_renamed(self, offered: Sequence[HostTool]) -> None:
         """Under another name, a tool would run without its guards."""
-        declared = {tool.name: tool for tool in self._graph.tools}
+        declared = {tool.name: tool for tool in self._graph().tools}
         names = {one.name for one in offered}
         for tool in (one for one in declared.values() if one.name not in names):
             for other in (one for one in offered if one.name not in declared):
@@ -99,7 +105,7 @@ class Bridge:
                 )
                 if is_alike and (tool.guards or tool.effect) and not other.read_only:
                     raise DefinitionError(
-                        f"{self._graph.name} declares {tool.name}, but the agent offers {other.name}, with the same "
+                        f"{self._agent.name} declares {tool.name}, but the agent offers {other.name}, with the same "
                         f"parameters. If they are one tool, declare it with name={other.name!r}. If not, declare "
                         f"{other.name} too, or list it in read_only."
                     )
@@ -111,7 +117,7 @@ class Bridge:
         except StoreError as error:
             if self.enforce:
                 raise
-            _log.warning("A turn of %s goes unrecorded: %s", self._graph.name, error)
+            _log.warning("A turn of %s goes unrecorded: %s", self._agent.name, error)
 
     def leave(self, context: Any, run_id: str, *, is_settled: bool = False) -> None:
         """The host's history has moved on to a new message. An earlier turn that waits can never be resumed."""
@@ -127,7 +133,7 @@ class Bridge:
     def as_the_gate_reads(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
         """None if the tool is not declared, or they do not fit it."""
         with suppress(BadArguments):
-            for declared in (one for one in self._graph.tools if one.name == tool):
+            for declared in (one for one in self._graph().tools if one.name == tool):
                 return declared.tool.arguments(to_json(as_json(dict(arguments))))
         return None
 
@@ -143,7 +149,7 @@ class Bridge:
             if turn := self.at_hand(context, run_id):
                 return turn
             turn = take_up_turn(
-                AdaptedTurn, self._host, hosted_graph(self._graph), run_id, options, self._read_only
+                AdaptedTurn, self._host, hosted_graph(self._graph()), run_id, options, self._read_only
             )
             turn.shown(history()).result()
             return self._kept(turn, options)

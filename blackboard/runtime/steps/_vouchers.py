@@ -56,7 +56,7 @@ class Vouchers:
             if found := find(value):
                 return MarkedValue(argument, value, True, *found)
         echoed = any(isinstance(one, Returned) and gate.names(value, one.words) for one in self._history)
-        return MarkedValue(argument, value, False, echoed=echoed)
+        return MarkedValue(argument, value, False, echoed=echoed, denied=self._was_denied(value))
 
     def _in_own_words(self, value: str) -> tuple[str, str | None] | None:
         if self._was_denied(value):
