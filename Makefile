@@ -21,6 +21,7 @@ console: .venv/.console
 	@$(BIN)/python -m examples.code_review.console
 
 test: .venv/.dev
+	@$(BIN)/python -m compileall -q blackboard benchmarks examples
 	$(BIN)/pytest -q $(PYTEST_ARGS)
 
 lint: .venv/.dev

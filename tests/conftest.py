@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 from collections import Counter
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from blackboard import Runtime
+from blackboard.store import _sqlite
 from blackboard.testing import FakeClock
 from tests.support import server
 
@@ -21,6 +23,29 @@ for variable in [
     if name.startswith(("ANTHROPIC_", "OPENAI_", "BLACKBOARD_DB", "BLACKBOARD_CONFIG"))
 ]:
     del os.environ[variable]
+
+
+WITH_POSTGRES = bool(os.environ.get("BLACKBOARD_TEST_POSTGRES") or os.environ.get("CI"))
+# Each full collection would walk every module that the tests import, which takes a second.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """As PostgreSQL's server is set up for tests. A process that a test starts still waits."""
+    configure = _sqlite.configure
+
+    def without_syncing(driver):
+        configure(driver)
+        driver.execute("PRAGMA synchronous=OFF")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_sqlite, "configure", without_syncing)
+        yield
 
 
 @contextmanager
@@ -50,7 +75,7 @@ def postgres_template():
         yield url.rpartition("/")[2]
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres"] if WITH_POSTGRES else ["sqlite"])
 def database(request, tmp_path):
     """Every test that takes this, or `rt`, is part of the contract that both stores pass."""
     if request.param == "sqlite":
@@ -91,3 +116,7 @@ def pytest_terminal_summary(terminalreporter):
     reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
     for reason, tests in sorted(reasons.items()):
         terminalreporter.write_line(f"{reason}: {tests} tests")
+    if not WITH_POSTGRES:
+        terminalreporter.write_line(
+            "The tests for both stores ran on SQLite alone: set BLACKBOARD_TEST_POSTGRES"
+        )

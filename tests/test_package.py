@@ -41,6 +41,7 @@ def test_defining_an_agent_imports_no_heavy_library():
     }
 
 
+@pytest.mark.slow
 def test_a_missing_extra_answers_with_its_install_command():
     script = "import sys; sys.modules['mcp'] = None; import blackboard.integrations.mcp"
     assert (
@@ -83,6 +84,7 @@ def test_types_survive_the_decorators(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_resolve(page, tmp_path):
     text = page.read_text()
@@ -96,6 +98,7 @@ def test_a_pages_examples_run_and_its_links_resolve(page, tmp_path):
     ] == []
 
 
+@pytest.mark.slow
 def test_the_manual_shows_the_graph_that_the_command_draws():
     drawn = subprocess.check_output(
         [sys.executable, "-m", "blackboard", "graph", "examples/code_review"], text=True, cwd=ROOT

@@ -223,7 +223,8 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
     terms = terms_of(row)
     content = row.content
     proposal = terms.proposal or {}
-    yeses = [vote for vote in row.votes if vote["approve"]]
+    # It reads as it did to the last person who was asked.
+    yeses = [vote for vote in (row.votes[:-1] if row.state == "approved" else row.votes) if vote["approve"]]
     if any(vote.get("once") for vote in yeses):
         proposal = proposal | {"ttl": None, "scope": row.scope}
     may_stand = all(vote.get("always") for vote in yeses)

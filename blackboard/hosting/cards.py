@@ -62,6 +62,8 @@ class Card:
     may_correct: bool
     granted: GrantUse | None
     """What its approval gave. An approver may have corrected the value."""
+    is_for_one_run: bool
+    """An approver has kept the yes to this run, whatever the request offered."""
     approved_arguments: Any
     """Those that an approver put in place of a call's own."""
 
@@ -99,6 +101,7 @@ def card(desk: Desk, request: Request) -> Card:
         may_give_a_standing_yes=inbox.may_answer(desk, request, request.holds_in),
         may_correct=bool(request.correctable) or (request.kind == "promotion" and not terms.about_a_dispute),
         granted=granted and run_desk.shown_grant(desk, granted),
+        is_for_one_run=any(vote.get("once") for vote in row.votes),
         approved_arguments=answer.get("corrected"),
     )
 

@@ -150,6 +150,7 @@ def test_a_loop_that_is_resumed_elsewhere_has_the_history_that_it_began_with(dat
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", [True, False])
 def test_a_turn_adds_the_same_whatever_came_before_it(tmp_path, loop):
     def stored():

@@ -38,6 +38,7 @@ def steps(model):
     return [prompt for prompt in model.requests if prompt.purpose == "step"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loop", [True, False])
 @pytest.mark.parametrize("known", [True, False])
 def test_a_long_chat_goes_on_and_most_of_each_prompt_is_the_last_ones_start(loop, known):
@@ -50,6 +51,7 @@ def test_a_long_chat_goes_on_and_most_of_each_prompt_is_the_last_ones_start(loop
     assert model.overflows <= (0 if known else 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", [True, False])
 def test_a_loop_that_writes_much_in_each_round_finishes(known):
     def write(prompt):

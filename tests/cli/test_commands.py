@@ -105,6 +105,7 @@ def test_one_memory_is_erased_and_the_rest_of_what_its_speaker_said_stays(cli, s
     assert len(cli("erase", "ops", "--json")["records"]) == 1
 
 
+@pytest.mark.slow
 def test_a_request_is_approved_explained_revoked_and_erased(cli, shop):
     memo = limit(cli, shop, "--as", "ops")
     run = cli("run", shop, "--set", "cents=1", "--json", code=3)
@@ -218,6 +219,7 @@ def test_memory_commands_and_the_inventory(cli, shop):
     ]
 
 
+@pytest.mark.slow
 def test_on_a_terminal_a_request_is_decided_on_the_spot(cli, shop):
     limit(cli, shop)
     ours, theirs = pty.openpty()
@@ -243,6 +245,7 @@ def test_resume_takes_a_larger_budget(cli, shop):
     assert cli("resume", shop, id, "--max-steps", "5", "--json")["status"] == "DONE"
 
 
+@pytest.mark.slow
 def test_backtest_prints_what_would_change_and_can_fail_a_job(cli, shop, tmp_path):
     limit(cli, shop)
     cli("run", shop, "--set", "cents=1", code=3)

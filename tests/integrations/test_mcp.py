@@ -61,6 +61,7 @@ def test_a_caller_runs_goals_and_uses_memory_but_cannot_decide_or_rise_above_age
     asyncio.run(main())
 
 
+@pytest.mark.slow
 def test_the_command_serves_over_stdio(tmp_path):
     arguments = ["-m", "blackboard", "mcp", "examples/code_review", "--db", str(tmp_path / "a.db")]
 

@@ -89,6 +89,7 @@ def test_a_missing_token_names_the_remedy(served):
         Toolbox(served.url).declare(Agent("a"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["initialize", "tools/list"])
 def test_a_server_that_never_answers_is_given_up_on(served, method):
     served.hangs_on = method

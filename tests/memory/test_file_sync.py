@@ -62,6 +62,7 @@ def test_a_long_file_is_cut_at_its_headings_and_synced_by_content(rt, tmp_path):
     rt.verify()
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.sampled_from(

@@ -414,6 +414,7 @@ def test_a_clouds_sync_client_is_refused_with_the_one_to_use():
         Model("anthropic:claude-opus-5", client=client)
 
 
+@pytest.mark.slow
 def test_naming_a_model_imports_no_sdk():
     script = "import sys, blackboard; blackboard.Runtime(llm='anthropic:any'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -50,6 +50,7 @@ def works(plan, state, goal):
     return goal <= state
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(problems())
 def test_the_plan_costs_what_brute_force_finds(problem):
@@ -61,6 +62,7 @@ def test_the_plan_costs_what_brute_force_finds(problem):
         assert (plan.cost, plan.optimal) == (pytest.approx(best), True)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(problems(), st.integers(1, 300))
 def test_at_its_limit_it_never_claims_what_it_has_not_proved(problem, limit):
@@ -78,6 +80,7 @@ def test_forty_independent_lookups_need_no_search_over_orders():
     assert (plan.cost, plan.optimal) == (41, True)
 
 
+@pytest.mark.slow
 def test_ties_break_alike_in_every_process():
     script = (
         "from blackboard.planner import *\n"

@@ -63,6 +63,7 @@ def test_its_requests_are_all_there(rt):
     ]
 
 
+@pytest.mark.slow
 def test_every_run_can_be_explained(rt):
     assert len(rt.runs()) == 32
     for info in rt.runs():
@@ -179,6 +180,7 @@ def test_its_vectors_are_used_as_they_are(rt):
     assert "kettle" in rt.memory.search("kettlebell", scope="files")[0].text
 
 
+@pytest.mark.slow
 def test_its_runs_replay_as_they_were_and_a_backtest_shows_what_would_now_ask(rt):
     for info in rt.runs():
         if info.parent is None and info.agent in AGENTS:
@@ -210,6 +212,7 @@ def test_its_exported_runs_replay(file, agent):
     assert set(performed) <= {"file"}
 
 
+@pytest.mark.slow
 def test_the_program_that_wrote_it_still_runs(database, tmp_path):
     program.write_waiting_loops(database)
     for write in (program.write_sets, program.write_confirmations, program.write_drafts):

@@ -36,5 +36,6 @@ class Repo:
 @pytest.fixture
 def repo(tmp_path, capsys, monkeypatch):
     monkeypatch.delenv("GITHUB_BASE_REF", raising=False)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     (tmp_path / "repo").mkdir()
     return Repo(tmp_path / "repo", capsys)
