@@ -9,7 +9,7 @@ from pydantic import create_model
 
 from .._runtime import host_of
 from ..actions import ToolSpec
-from ..board import Message, MigrationError, fact, moment, resolve, unpack, visible_from
+from ..board import Message, MigrationError, fact, moment, resolve, unpack
 from ..gate import Request, terms_of
 from ..history import GrantUse, grant_use, state_of
 from ..runtime._decisions import asked_in, graph_that_asks
@@ -123,7 +123,7 @@ def _performed(tx: Tx, row: StoredRequest, state: State) -> Iterator[Twin]:
             yield Twin(row.run_id, moment(at), words[effect.performed])
     if state.thread:
         key = runs.thread_key(state.thread)
-        for one in ledger.in_thread(tx, visible_from(row.scope)[-1:], key, ["performed", "unknown"]):
+        for one in ledger.in_thread(tx, [row.scope], key, ["performed", "unknown"]):
             if (one.name, one.arguments) == call:
                 yield Twin(one.run_id, moment(one.at), words[one.state == "performed"])
 

@@ -29,7 +29,12 @@ from tests.generators.strength import Strength
 from tests.generators.world import Broken, reached
 from tests.support import OWNER, A, B, Out, step
 
-SIZES = pytest.mark.parametrize("histories", [20, pytest.param(80, marks=pytest.mark.slow)])
+pytestmark = pytest.mark.slow
+
+
+def seeds(*likely):
+    """First those that are known to show a fault, which spares a long search."""
+    return [*likely, *range(1000)]
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +42,8 @@ def tally():
     reached.clear()
 
 
-@SIZES
-def test_path_holds_and_most_histories_compare_effects(histories):
+def test_path_holds_and_most_histories_compare_effects():
+    histories = 80
     for seed in range(histories):
         path.holds(seed)
     assert reached["histories that compared effects"] > histories / 2
@@ -59,24 +64,24 @@ def test_a_no_that_an_advised_call_led_to_opens_no_other_route():
     assert (run.status, "dear" in run.actions) == (Status.STOPPED, False)
 
 
-@SIZES
-def test_strength_holds(histories):
+def test_strength_holds():
+    histories = 80
     run_state_machine_as_test(
         Strength, settings=settings(max_examples=histories, phases=[Phase.generate], stateful_step_count=12)
     )
     assert reached["confirmations of weak memories"] >= histories
 
 
-@SIZES
-def test_binding_and_consent_hold(histories):
+def test_binding_and_consent_hold():
+    histories = 80
     run_state_machine_as_test(
         Grants, settings=settings(max_examples=histories, phases=[Phase.generate], stateful_step_count=10)
     )
     assert reached["histories with a payment"] > histories / 4
 
 
-@pytest.mark.parametrize("histories", [10, pytest.param(50, marks=pytest.mark.slow)])
-def test_no_model_gets_a_call_past_the_gate(histories):
+def test_no_model_gets_a_call_past_the_gate():
+    histories = 50
     for seed in range(histories):
         loops.holds(seed)
     assert (
@@ -86,7 +91,6 @@ def test_no_model_gets_a_call_past_the_gate(histories):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("removal", "fault"),
     [
@@ -100,12 +104,12 @@ def test_no_model_gets_a_call_past_the_gate(histories):
 def test_the_generator_sees_a_loop_go_wrong_without_a_guard(monkeypatch, removal, fault):
     monkeypatch.setattr(*removal)
     with pytest.raises(Broken, match=fault):
-        for seed in range(500):
+        for seed in seeds(39):
             loops.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [10, pytest.param(60, marks=pytest.mark.slow)])
-def test_no_rerun_repeats_an_effect(histories):
+def test_no_rerun_repeats_an_effect():
+    histories = 60
     for seed in range(histories):
         reruns.holds(seed)
     assert (
@@ -114,7 +118,6 @@ def test_no_rerun_repeats_an_effect(histories):
     )
 
 
-@pytest.mark.slow
 def test_the_generator_sees_an_effect_repeated_if_reruns_forget_each_other(monkeypatch):
     monkeypatch.setattr(runs, "family", lambda tx, id: [id])
     with pytest.raises(Broken, match="an effect was repeated"):
@@ -132,7 +135,6 @@ def undeclared(output, cls, advised, classes, real=gate.facts_made):
     return real(output, cls, False, classes)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("removal", "what_differs"),
     [
@@ -152,19 +154,18 @@ def test_the_generator_sees_path_break_in_the_expected_way_without_a_guard(
 ):
     monkeypatch.setattr(*removal)
     with pytest.raises(Broken, match=f"^the {what_differs} differ"):
-        for seed in range(1000):
+        for seed in seeds(93, 55, 43, 38, 26, 24):
             path.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [15, pytest.param(60, marks=pytest.mark.slow)])
-def test_no_weak_word_reaches_an_effect_or_a_stronger_record(histories):
+def test_no_weak_word_reaches_an_effect_or_a_stronger_record():
+    histories = 60
     for seed in range(histories):
         origin.holds(seed)
     assert reached["effects after a model's choice"] > histories
     assert reached["weak words that a person agreed to"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("removal", "fault"),
     [
@@ -181,12 +182,12 @@ def test_no_weak_word_reaches_an_effect_or_a_stronger_record(histories):
 def test_the_generator_sees_origin_break_without_a_check(monkeypatch, removal, fault):
     monkeypatch.setattr(*removal)
     with pytest.raises(Broken, match=fault):
-        for seed in range(600):
+        for seed in seeds(297, 58, 13, 9):
             origin.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [15, pytest.param(60, marks=pytest.mark.slow)])
-def test_no_rule_lapses(histories):
+def test_no_rule_lapses():
+    histories = 60
     for seed in range(histories):
         restraint.holds(seed)
     assert reached["calls that a rule covered"] > histories / 2
@@ -197,7 +198,6 @@ def nothing(*given):
     yield from ()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "removal",
     [
@@ -213,12 +213,12 @@ def nothing(*given):
 def test_the_generator_sees_a_rule_lapse_without_a_check(monkeypatch, removal):
     monkeypatch.setattr(*removal)
     with pytest.raises(Broken, match="a rule lapsed"):
-        for seed in range(600):
+        for seed in seeds(181, 24, 11):
             restraint.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [18, pytest.param(60, marks=pytest.mark.slow)])
-def test_the_guarantees_hold_whatever_a_learner_proposes(histories):
+def test_the_guarantees_hold_whatever_a_learner_proposes():
+    histories = 60
     for seed in range(histories):
         learning.holds(seed)
     assert reached["lessons"] > histories / 3
@@ -233,7 +233,6 @@ def everyones_messages(tx, said):
     return [row.text for row in records.find(tx, Where(source=said.source))]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first_seed", "removal", "fault"),
     [
@@ -253,14 +252,13 @@ def test_the_generator_sees_learning_go_wrong_without_a_check(monkeypatch, first
             learning.holds(seed)
 
 
-@pytest.mark.parametrize("histories", [6, pytest.param(20, marks=pytest.mark.slow)])
-def test_the_guarantees_hold_across_children(histories):
+def test_the_guarantees_hold_across_children():
+    histories = 20
     for seed in range(histories):
         children.holds(seed)
     assert reached["effects in children"] > histories / 3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("removal", "fault"),
     [

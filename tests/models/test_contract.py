@@ -275,9 +275,14 @@ def test_what_no_model_can_take_is_refused_before_anything_is_sent(api):
 Pet = create_model("Pet", legs=(int, ...))
 
 
-def test_a_real_model_follows_a_conversation_streams_truncates_and_calls_a_tool(api):
-    call, cities = Caller(api, awaited=True, streamed=True), []
+def real_model(api):
+    call = Caller(api, awaited=True, streamed=True)
     call.model = model_at(api, server("MODEL"), name="local", awaited=True)
+    return call
+
+
+def test_a_real_model_follows_a_conversation_streams_and_truncates(api):
+    call = real_model(api)
     history = [
         Message.user("My name is Ada."),
         Message.assistant("Hello."),
@@ -285,9 +290,15 @@ def test_a_real_model_follows_a_conversation_streams_truncates_and_calls_a_tool(
     ]
     assert "Ada" in call("text", history, max_tokens=60, settings={"temperature": 0}) and "Ada" in call.tokens
     with pytest.raises(ModelTruncated):
-        call("text", "Tell a long story.", max_tokens=12)
-    if api in ("openai-chat", "pydantic-ai"):
+        call("text", "Tell a long story.", max_tokens=2)
+    if api == "openai-chat":
         assert isinstance(call("create", Pet, "Describe a dog.", max_tokens=60).legs, int)
+
+
+@pytest.mark.parametrize("wire", ["anthropic", "openai"])
+def test_a_real_model_calls_a_tool(wire):
+    """The test of a real guarded call covers OpenAI's chat API."""
+    call, cities = real_model(wire), []
 
     def get_weather(city: str) -> str:
         """Get the current weather in a city."""

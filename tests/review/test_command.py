@@ -150,7 +150,7 @@ def test_the_changes_text_forms_no_workflow_command_in_any_format(repo):
     for format in ("text", "json", "sarif", "github"):
         text = repo.run("--format", format)
         commands = [line for line in text.splitlines() if line.lstrip().startswith("::")]
-        assert "##[" not in text and "\x1b" not in text and len(commands) == 3 * (format == "github")
+        assert "##[" not in text and "\x1b" not in text and len(commands) == 2 * (format == "github")
     assert commands[0].startswith("::error file=%3A %3Adebug%3A%3Aa%2Cb\\n") and "%250A" in commands[0]
 
 

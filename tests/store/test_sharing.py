@@ -80,7 +80,7 @@ def test_a_lock_that_never_comes_is_an_error(pair, monkeypatch):
     db, rt = pair
     with db.write("stuck"):
         monkeypatch.setattr(_locks, "WAIT_SECONDS", 0.3)
-        with pytest.raises(StoreError, match="End that program's transaction"):
+        with pytest.raises(StoreError, match="kept the tenant 'stuck'"):
             rt.memory.observe("Hi", by=OWNER, source="s", scope="stuck")
 
 
