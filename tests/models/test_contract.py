@@ -295,10 +295,8 @@ def test_a_real_model_follows_a_conversation_streams_and_truncates(api):
         assert isinstance(call("create", Pet, "Describe a dog.", max_tokens=60).legs, int)
 
 
-@pytest.mark.parametrize("wire", ["anthropic", "openai"])
-def test_a_real_model_calls_a_tool(wire):
-    """The test of a real guarded call covers OpenAI's chat API."""
-    call, cities = real_model(wire), []
+def test_a_real_model_calls_a_tool(api):
+    call, cities = real_model(api), []
 
     def get_weather(city: str) -> str:
         """Get the current weather in a city."""
