@@ -1,6 +1,7 @@
 import gc
 import os
 import secrets
+import shutil
 from collections import Counter
 from contextlib import contextmanager
 from inspect import signature
@@ -75,13 +76,25 @@ def postgres_template():
         yield url.rpartition("/")[2]
 
 
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "test.db"
+    Runtime(path).close()
+    return path
+
+
 @pytest.fixture(params=["sqlite", "postgres"] if WITH_POSTGRES else ["sqlite"])
 def database(request, tmp_path):
     """Every test that takes this, or `rt`, is part of the contract that both stores pass."""
+    # The others may need a database with no tables.
+    only_uses_a_runtime = (
+        "database" not in signature(request.function).parameters and request.path.parent.name != "release"
+    )
     if request.param == "sqlite":
+        if only_uses_a_runtime:
+            shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path)
         yield str(tmp_path / "test.db")
-    elif "database" not in signature(request.function).parameters and request.path.parent.name != "release":
-        # It only uses a runtime. The others may need a database with no tables.
+    elif only_uses_a_runtime:
         with new_database(request.getfixturevalue("postgres_template")) as url:
             yield url
     else:

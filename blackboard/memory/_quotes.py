@@ -8,8 +8,8 @@ from itertools import groupby
 _WORD = re.compile(r"[^\W_]+")
 # In a prompt, a line break may stand as its two characters.
 _BETWEEN_WORDS = r"(?:\\n|[\W_]){1,12}"
-# Chinese and Japanese put no space round a word, so their letters join nothing.
-_IN_A_WORD = r"[^\W_\u2e80-\ud7ff]"
+# Chinese and Japanese put no space round a word, so their letters join nothing. To fold their case would be slow.
+_IN_A_WORD = r"(?-i:[^\W_\u2e80-\ud7ff])"
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
 

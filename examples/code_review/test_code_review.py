@@ -32,6 +32,7 @@ def places(run):
     return [(finding.path, finding.line) for finding in run.result.findings]
 
 
+@pytest.mark.slow
 def test_only_an_approval_shortens_the_plan(tmp_path):
     tests = [run.actions[2] for run in story(Runtime(), tmp_path)]
     assert tests == ["run_all_tests", "run_all_tests", "run_unit_tests", "run_all_tests"]
@@ -63,6 +64,7 @@ def test_only_new_findings_count_and_a_new_noqa_hides_none(tmp_path):
 @pytest.mark.parametrize(
     "name", ["with space.py", "-dash.py", 'é\t"q".py', "line\nbreak.py", "[a]*.py", ":(top).py"]
 )
+@pytest.mark.slow
 def test_odd_file_names_are_reviewed(tmp_path, name):
     assert places(Runtime().run(agent, change(tmp_path, {"a.txt": ""}, {name: "import os\n"}))) == [(name, 1)]
 

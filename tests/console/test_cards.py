@@ -114,6 +114,7 @@ def test_a_calls_form_changes_only_what_was_changed(rt, say, desk, change):
 
 @pytest.mark.parametrize(("length", "has_a_form"), [(32_500, True), (400_000, False)])
 @pytest.mark.parametrize(("choice", "state"), [("approve", "approved"), ("deny", "denied")])
+@pytest.mark.slow
 def test_a_large_value_can_be_answered(rt, say, desk, length, has_a_form, choice, state):
     say(call("write_file", path="a.txt", content="語" * length))
     [asked] = rt.pending()

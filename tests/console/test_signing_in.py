@@ -170,6 +170,7 @@ def test_groups_give_the_standing_and_a_name_gives_none(provider, groups, may_ad
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_answer_that_cannot_be_trusted_signs_nobody_in(provider, fault):
     provider.claims |= fault if isinstance(fault, dict) else {}
     if fault == "key":

@@ -241,6 +241,7 @@ def test_a_run_says_whether_advice_is_behind_its_result(rt, open_rt):
 
 @pytest.mark.parametrize("limit", ["timeout=", "its own"])
 @pytest.mark.parametrize("advised_first", [True, False])
+@pytest.mark.slow
 def test_an_advised_step_that_blocks_the_loop_opens_no_other_route(limit, advised_first):
     agent = Agent("a")
 

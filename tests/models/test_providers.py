@@ -133,6 +133,7 @@ def test_content_in_parts_is_read_and_a_calls_own_fields_go_back(streamed):
 
 
 @pytest.mark.parametrize("api", APIS)
+@pytest.mark.slow
 def test_a_stream_that_breaks_off_is_tried_again_and_one_answered_whole_is_read(api):
     answers = [httpx2.Response(200, json=whole(api, Says("whole"))) for _ in range(2)]
     model, sent = mocked(api, Says("half", then={}), *answers)

@@ -93,6 +93,7 @@ def test_why_still_names_the_people_the_words_and_the_way_round(rt):
     ids=lambda given: given if "/" in str(given) else "",
 )
 @pytest.mark.parametrize("resume_first", [False, True])
+@pytest.mark.slow
 def test_one_yes_finishes_a_run_that_waited_for_it(open_rt, scope, effects, resume_first):
     rt = open_rt("Finished.")
     run = run_in(rt, scope)

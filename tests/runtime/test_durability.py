@@ -102,6 +102,7 @@ def test_an_effect_runs_once_unless_max_runs_says_more():
         assert Runtime().run(agent, A()).actions == ["bump"] * times
 
 
+@pytest.mark.slow
 def test_retry_and_timeout_bound_an_ordinary_action():
     agent, tries = Agent("a"), []
 

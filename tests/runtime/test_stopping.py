@@ -79,6 +79,7 @@ def test_cancelling_arun_lets_the_effect_end(rt, mode, sync):
 
 
 @pytest.mark.parametrize("mode", AFTER)
+@pytest.mark.slow
 def test_closing_a_stream_lets_the_effect_end(rt, mode):
     began = threading.Event()
     events = rt.stream(refunding([], began.set), A(), on_cancel=mode)
@@ -99,7 +100,7 @@ def test_an_async_stream_whose_consumer_goes_away_lets_the_effect_end(rt):
     assert log == ["refunded"] and rt.get_run(rt.runs()[0].id).actions == ["refund"] and rt.pending() == []
 
 
-@pytest.mark.parametrize("sync", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sync", [False, True])
 @pytest.mark.parametrize(
     "call",
     [
@@ -109,6 +110,7 @@ def test_an_async_stream_whose_consumer_goes_away_lets_the_effect_end(rt):
     ],
     ids=["run", "stream", "arun"],
 )
+@pytest.mark.slow
 def test_ctrl_c_awaits_the_effect_and_pauses(rt, call, sync):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -219,6 +221,7 @@ def test_closing_a_runtime_waits_for_an_effect_and_leaves_its_run_for_a_keeper(o
 
 @pytest.mark.parametrize("sync", [False, True])
 @pytest.mark.parametrize("who", ["keeper", "detached"])
+@pytest.mark.slow
 def test_the_end_of_the_event_loop_cuts_off_no_effect_and_strands_no_keepers_run(rt, who, sync):
     async def main():
         if who == "keeper":

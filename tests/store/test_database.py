@@ -103,6 +103,7 @@ def allow_pages(rt, pages):
         tx.connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all()
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(tmp_path):
     rt, agent = Runtime(tmp_path / "a.db"), gated()
     run_id = rt.start(agent, A())
