@@ -19,6 +19,7 @@ from blackboard import (
     Status,
     Verdict,
 )
+from blackboard.events import Judged
 from blackboard.testing import ScriptedModel, assert_memory_independent, try_guard
 from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Out, Tip, answer, raises, step, tell
 from tests.tools.desk import Ban, Banned, call, desk, results, runtime
@@ -294,3 +295,26 @@ def test_a_guard_can_be_tried_alone():
     assert outcome("a", authority=Authority.UNTRUSTED) == "allowed" and made.written == []
     with pytest.raises(InputError, match="does not fit write"):
         outcome(None)
+
+
+def test_every_rule_of_a_large_set_binds():
+    made = banning()
+    rt, _ = runtime(*(call("write", path=path) for path in ["0", "4", "5", "105", "204", "free"]), "done")
+    for n in range(205):
+        ban(rt, str(n))
+    assert rt.run(made.agent, A()).status is Status.DONE and made.written == ["free"]
+
+
+def test_a_verdict_that_may_have_cost_a_model_call_is_stored_before_the_next_is_sought():
+    made, seen, judged_before = desk(), [], []
+
+    @made.agent.promotion(min_authority=Authority.MEMBER)
+    def adopt(ban: Ban, ctx: Context) -> Verdict[Banned]:
+        judged_before.append(sum(isinstance(event, Judged) for event in seen))
+        return Promote(Banned(path=ban.path))
+
+    made.agent.guard(made.write)(step("fine", Allow, rules=All[Banned]))
+    rt, _ = runtime(call("write", path="free"), "done", listeners=[seen.append])
+    for path in "abc":
+        ban(rt, path)
+    assert rt.run(made.agent, A()).status is Status.DONE and judged_before == [0, 1, 2]

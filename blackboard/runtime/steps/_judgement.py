@@ -1,4 +1,4 @@
-"""Judge one candidate, for a promotion or for a set: run the rule, have the gate rule on it, and record that."""
+"""Judge candidates, for a promotion or for a set: run the rule, have the gate rule on each, and record that."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -92,45 +92,66 @@ class Judgement:
 def judge(
     rt: StepRuntime,
     call: Call[PromotionSpec],
-    record: Record | None,
+    candidates: Sequence[Record | None],
     keep: Callable[[Tx, Judgement], None],
     *,
     denied: Collection[str | None] = (),
     change_of_plan: Callable[[], tuple[list[str], list[str]]] = lambda: ([], []),
-) -> Waiting[Judgement]:
-    """`keep` journals the judgement, in the transaction that makes its grant or its request.
+) -> Waiting[list[Judgement]]:
+    """`keep` journals each judgement, in the one transaction that makes their grants and requests.
 
     `denied` has the digests of the values that a person has just denied. `change_of_plan` gives the actions that a
     grant would take out of the plan, and those that it would put in.
     """
-    returned = yield from run_rule(rt, call, record)
-    verdict = verdict_from(rt, call, returned)
-    if isinstance(verdict, Escalate) and offer_digest(call, pack(verdict.value, granted=True)) in denied:
-        verdict = Reject("a person has just denied the same value")
-    skips, adds = ([], []) if isinstance(verdict, Reject) else change_of_plan()
+    heard = []
+    for record in candidates:
+        returned = yield from run_rule(rt, call, record)
+        verdict = verdict_from(rt, call, returned)
+        if isinstance(verdict, Escalate) and offer_digest(call, pack(verdict.value, granted=True)) in denied:
+            verdict = Reject("a person has just denied the same value")
+        skips, adds = ([], []) if isinstance(verdict, Reject) else change_of_plan()
+        heard.append(_Heard(record, verdict, isinstance(returned, Reject), skips, adds))
 
-    def settle(tx: Tx) -> Judgement:
+    def settle(tx: Tx) -> list[Judgement]:
         rt.recorder.require_grants(tx, call)
-        offer = None
-        acted = Acted(verdict.reason)
-        if not isinstance(verdict, Reject):
-            offer = offer_for(rt, tx, call, verdict, record, skips)
-            acted = gate.act_on(tx, offer, adds) if offer else Acted("its memory ended while the rule ran")
-        judgement = Judgement(
-            memory=record.id if record else None,
-            verdict=_verdict_of(acted),
-            acted=acted,
-            offer=offer,
-            deliberate=offer is not None or isinstance(returned, Reject),
-            skips=skips,
-            facts={"standing": acted.standing, **_circumstances(rt, tx, record, offer)},
-        )
-        keep(tx, judgement)
-        return judgement
+        judgements = []
+        for one in heard:
+            judgements.append(_act_on(rt, tx, call, one))
+            keep(tx, judgements[-1])
+        return judgements
 
-    judgement = rt.recorder.transaction(call, settle)
-    rt.emit(Judged(rt.run_id, call.spec.name, judgement.memory, judgement.verdict, judgement.acted.reason))
-    return judgement
+    judgements = rt.recorder.transaction(call, settle)
+    for one in judgements:
+        rt.emit(Judged(rt.run_id, call.spec.name, one.memory, one.verdict, one.acted.reason))
+    return judgements
+
+
+@dataclass(frozen=True)
+class _Heard:
+    """What the rule said of one candidate, and what a grant would change in the plan."""
+
+    record: Record | None
+    verdict: Proposing | Reject
+    rule_rejected: bool
+    skips: Sequence[str]
+    adds: Sequence[str]
+
+
+def _act_on(rt: StepRuntime, tx: Tx, call: Call[PromotionSpec], heard: _Heard) -> Judgement:
+    offer = None
+    acted = Acted(heard.verdict.reason)
+    if not isinstance(heard.verdict, Reject):
+        offer = offer_for(rt, tx, call, heard.verdict, heard.record, heard.skips)
+        acted = gate.act_on(tx, offer, heard.adds) if offer else Acted("its memory ended while the rule ran")
+    return Judgement(
+        memory=heard.record.id if heard.record else None,
+        verdict=_verdict_of(acted),
+        acted=acted,
+        offer=offer,
+        deliberate=offer is not None or heard.rule_rejected,
+        skips=heard.skips,
+        facts={"standing": acted.standing, **_circumstances(rt, tx, heard.record, offer)},
+    )
 
 
 def _verdict_of(acted: Acted) -> rows.Verdict:

@@ -94,8 +94,8 @@ def _judge(rt: StepRuntime, call: Call[PromotionSpec], record: Record | None) ->
             )
 
     denied = [row.denied for row in rt.state.current.verdicts]
-    judged = yield from judge(
-        rt, call, record, keep, denied=denied, change_of_plan=partial(_difference, rt, call)
+    [judged] = yield from judge(
+        rt, call, [record], keep, denied=denied, change_of_plan=partial(_difference, rt, call)
     )
     if judged.verdict == "granted":
         rt.emit(StepEnded(rt.run_id, call.spec.name, "done"))

@@ -1,12 +1,12 @@
 """`All[ApprovedX]`: put every candidate before its promotion, and keep the verdicts up to date."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from ... import gate
-from ...actions import Param, PromotionSpec, SetSpec, rules_for
+from ...actions import Kind, Param, PromotionSpec, SetSpec, rules_for
 from ...board import Authority, Entry, Packed, Record
 from ...memory._reader import Candidates
 from ...store import Edge, Tx, grants, link
@@ -19,6 +19,7 @@ from ._judgement import Judgement, judge, key_for, note_verdict, offer_digest, v
 from ._review import member_stands
 
 _NAMED = 20
+_IN_ONE_COMMIT = 100
 
 
 @dataclass
@@ -102,11 +103,16 @@ def _gather_from(rt: StepRuntime, call: Call[PromotionSpec], found: CurrentSet) 
     for left_out in pool.too_weak[:_NAMED]:
         if (call.node, left_out.id) not in rt.state.members:
             _record(rt, call, left_out.id, "ineligible", f"it is under the floor of {call.spec.name}")
-    live = _live_values(rt, call)
+    live = _live_values(rt, (one.grant for one in rt.state.members.values() if one.of == call.node))
+    unjudged = []
     for record in pool.candidates:
-        member = yield from _member(rt, call, record, live)
+        if not (yield from _has_a_verdict(rt, call, record, live)):
+            unjudged.append(record)
+    live |= yield from _judge(rt, call, unjudged)
+    for record in pool.candidates:
+        member = rt.state.members[call.node, record.id if record else None]
         if member.grant and member.verdict == "granted":
-            if value := live.get(member.grant) or _live_values(rt, call, member.grant).get(member.grant):
+            if value := live.get(member.grant):
                 found.values[member.grant] = value
         elif member.verdict == "escalated":
             found.waiting.append(member)
@@ -143,12 +149,8 @@ def _candidates(rt: StepRuntime, call: Call[PromotionSpec], key: str | None, tx:
     return pool
 
 
-def _live_values(rt: StepRuntime, call: Call[PromotionSpec], only: str | None = None) -> dict[str, Packed]:
-    ids = (
-        [only]
-        if only
-        else [m.grant for (node, _), m in rt.state.members.items() if node == call.node and m.grant]
-    )
+def _live_values(rt: StepRuntime, among: Iterable[str | None]) -> dict[str, Packed]:
+    ids = list(filter(None, among))
 
     def read(tx: Tx) -> dict[str, Packed]:
         dead = gate.dead_grants(tx, ids, rt.recorder.view())
@@ -157,26 +159,24 @@ def _live_values(rt: StepRuntime, call: Call[PromotionSpec], only: str | None = 
     return rt.journal.read(read) if ids else {}
 
 
-def _member(
+def _has_a_verdict(
     rt: StepRuntime, call: Call[PromotionSpec], record: Record | None, live: dict[str, Packed]
-) -> Waiting[rows.Member]:
-    """The earlier verdict on a candidate if that still holds, and otherwise a new one."""
+) -> Waiting[bool]:
+    """Whether an earlier verdict on a candidate still holds. One that does not is let go."""
     place = call.node, record.id if record else None
     earlier = rt.state.members.get(place)
     if earlier and earlier.verdict == "escalated":
         earlier = _take_answer(rt, call, earlier)
         if earlier and earlier.grant:
-            live |= _live_values(rt, call, earlier.grant)
+            live |= _live_values(rt, [earlier.grant])
     if earlier and earlier.grant and earlier.grant not in live:
         earlier = _if_revoked(rt, call, earlier)
     if earlier and earlier.verdict != "ineligible":
         if place in rt.judged_now or (yield from member_stands(rt, call, earlier)):
             rt.judged_now.add(place)
-            return earlier
+            return True
         rt.journal.write(partial(_let_go, rt, earlier), audited=True)
-    yield from _judge(rt, call, record)
-    rt.judged_now.add(place)
-    return rt.state.members[place]
+    return False
 
 
 def _take_answer(rt: StepRuntime, call: Call[PromotionSpec], asked: rows.Member) -> rows.Member | None:
@@ -213,7 +213,11 @@ def _let_go(rt: StepRuntime, member: rows.Member, tx: Tx) -> None:
         rt.recorder.end_unless_acted_on(tx, member.grant)
 
 
-def _judge(rt: StepRuntime, call: Call[PromotionSpec], record: Record | None) -> Waiting[None]:
+def _judge(
+    rt: StepRuntime, call: Call[PromotionSpec], candidates: Sequence[Record | None]
+) -> Waiting[dict[str, Packed]]:
+    """Returns the values that it granted."""
+
     def keep(tx: Tx, judged: Judgement) -> None:
         offer = judged.offer
         acted = judged.acted
@@ -225,7 +229,15 @@ def _judge(rt: StepRuntime, call: Call[PromotionSpec], record: Record | None) ->
             link(tx, rt.recorder.sources(call), acted.request, Edge.QUOTED)
         note_verdict(rt, tx, call, rows.Member, judged.memory, judged.verdict, acted.reason, **facts)
 
-    yield from judge(rt, call, record, keep)
+    # A verdict that may have cost a call to a model or a service is stored at once, so that a crash cannot lose it.
+    costly = any(param.kind in (Kind.CONTEXT, Kind.SERVICE) for param in call.spec.params)
+    size = 1 if costly else _IN_ONE_COMMIT
+    granted: dict[str, Packed] = {}
+    for first in range(0, len(candidates), size):
+        judgements = yield from judge(rt, call, candidates[first : first + size], keep)
+        rt.judged_now.update((call.node, one.memory) for one in judgements)
+        granted |= _live_values(rt, (one.acted.grant for one in judgements))
+    return granted
 
 
 def _record(rt: StepRuntime, call: Call[PromotionSpec], *verdict: Any, **facts: Any) -> None:
