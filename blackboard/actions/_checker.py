@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from ..board import DefinitionError, Denied, Remembered, is_model
 from ._advice import violations
 from ._agent_tools import AgentTool, with_agent_tools
-from ._declarations import declared_name, listed, read_agent_tool, read_guard, read_step, read_tool
+from ._declarations import declared_name, read_agent_tool, read_guard, read_step, read_tool
 from ._floors import idle_marks, undeclared_trust
 from ._graph import Graph
+from ._options import listed
 from ._parameters import Kind
 from ._signature import Mistake, name_of
 from ._spec import ActionSpec, AgentToolSpec, Declaration, PromotionSpec, StepSpec, ToolSpec, all_params
