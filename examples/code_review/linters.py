@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -21,6 +23,7 @@ from .policy import CANNOT_RUN, ChangedCode, Finding, Linter, Severity
 from .settings import use_base_files, use_base_ruff_settings
 
 _LEVELS: dict[str, Severity] = {"error": "blocker", "warning": "warning"}
+_INTERPRETER = re.compile(r"(ba|z)?sh|python[\d.]*|node|ruby|perl")
 
 
 @dataclass
@@ -39,13 +42,13 @@ def findings_in(tree: str, change: ChangedCode, *, head: bool) -> Linted:
                 path.unlink()
     found = Linted()
     for linter in change.policy.linters:
-        use_base_files(tree, change, lambda path, patterns=linter.config: any(map(path.match, patterns)))
-        own = _from_sarif(linter, tree, change.policy.timeout_seconds)
+        is_its_own = partial(_belongs_to, linter)
+        with _from_the_base(tree, change, is_its_own):
+            own = _from_sarif(linter, tree, change.policy.timeout_seconds)
         found.findings += own.findings
-        found.files |= own.files | {finding.path for finding in own.findings}
-        found.files |= {
-            file.path for file in change.files if any(map(PurePosixPath(file.path).match, linter.files))
-        }
+        read = own.files | {finding.path for finding in own.findings}
+        read |= {file.path for file in change.files if any(map(PurePosixPath(file.path).match, linter.files))}
+        found.files |= {path for path in read if not is_its_own(PurePosixPath(path))}
     if change.policy.ruff_rules != []:
         old_names = {} if head else _copy_to_new_names(tree, change)
         use_base_ruff_settings(tree, change)
@@ -59,6 +62,30 @@ def findings_in(tree: str, change: ChangedCode, *, head: bool) -> Linted:
         if any(file.deleted != head for file in change.files):
             found.files |= _read_by_ruff(tree, change)
     return found
+
+
+def _belongs_to(linter: Linter, path: PurePosixPath) -> bool:
+    """Whether it is one of the linter's settings, or the script that its command runs."""
+    return path == _script_in(linter.command) or any(map(path.match, linter.config))
+
+
+@cache
+def _script_in(command: str) -> PurePosixPath:
+    program, *arguments = shlex.split(command)
+    if _INTERPRETER.fullmatch(PurePosixPath(program).name):
+        program = next((one for one in arguments if not one.startswith("-")), program)
+    return PurePosixPath(program)
+
+
+@contextmanager
+def _from_the_base(tree: str, change: ChangedCode, wanted: Callable[[PurePosixPath], bool]) -> Iterator[None]:
+    """Afterwards the changed files are back, for the other linters to read."""
+    paths = (Path(tree, git.on_disk(file.path)) for file in change.files if wanted(PurePosixPath(file.path)))
+    contents = {path: path.read_bytes() for path in paths if path.is_file()}
+    use_base_files(tree, change, wanted)
+    yield
+    for path, content in contents.items():
+        path.write_bytes(content)
 
 
 def _copy_to_new_names(tree: str, change: ChangedCode) -> dict[str, str]:
@@ -144,7 +171,7 @@ def _from_sarif(linter: Linter, tree: str, timeout: float) -> Linted:
     except (ValueError, LookupError, TypeError, AttributeError):
         raise git.ReviewError(
             f"The linter {linter.name} gave no usable SARIF. Install it, and check its command in the base commit's "
-            f"policy. It said: {done.ending(500)}"
+            f"policy. It said: {done.ending(500) or f'nothing, and exited with {done.code}'}"
         ) from None
 
 

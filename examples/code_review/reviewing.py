@@ -56,7 +56,7 @@ def _about_unchecked(files: list[str], tests: list[str]) -> list[str]:
     more = f" and {len(files) - _FILES_NAMED} more" if files[_FILES_NAMED:] else ""
     words = (
         f"{'No linter' if tests else 'Nothing'} checked {', '.join(files[:_FILES_NAMED])}{more}. For code, add a "
-        f"linter to {POLICY_FILE}, with its `files`."
+        f"linter to {POLICY_FILE}, with its `files`. It counts once it is merged."
     )
     return [words] if files else []
 

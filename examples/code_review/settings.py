@@ -29,6 +29,7 @@ def use_base_files(tree: str, change: ChangedCode, wanted: Callable[[PurePosixPa
             try:
                 (path := Path(tree, git.on_disk(name))).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(git.content(change.repo, blob))
+                path.chmod(int(mode, 8) & 0o777)
             except (FileExistsError, NotADirectoryError):
                 # The folder that it applied to has become a file.
                 continue

@@ -107,3 +107,13 @@ def test_only_the_projects_own_python_version_counts(repo):
     repo.start({"pyproject.toml": project})
     repo.write({"pyproject.toml": f'[tool.docs]\nrequires-python = ">=3.12"\n{project}', "a.py": MATCH})
     assert repo.found() == [("a.py", 1, "invalid-syntax")]
+
+
+@pytest.mark.parametrize("command", ["./lint.py", "python -B lint.py"])
+def test_a_change_cannot_edit_the_script_that_lints_it_and_the_edit_is_linted(repo, command):
+    policy = f'[[linters]]\nname = "words"\ncommand = "{command}"\nfiles = ["*.js"]'
+    repo.write({"lint.py": f"#!/usr/bin/env python\n{LINTER}"})
+    (repo.path / "lint.py").chmod(0o755)
+    repo.start({POLICY: policy, "word.cfg": "eval"})
+    repo.write({"a.js": "eval()", "lint.py": "print('{\"runs\": []}')\nx = lambda: y\n"})
+    assert sorted(path for path, _, _ in repo.found()) == ["a.js", "lint.py"]
