@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
+from functools import reduce
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -80,7 +81,19 @@ class Input:
             return json.dumps(self.start)
         if self.kind == "json":
             return printable(json.dumps(self.start, indent=2, ensure_ascii=False))
-        return _lines(printable("\n".join(self.start) if self.kind == "lines" else str(self.start)))
+        return printable(self._raw_text)
+
+    @property
+    def _raw_text(self) -> str:
+        if self.kind == "lines" and isinstance(self.start, list):
+            return "\n".join(self.start)
+        return "" if self.start is ABSENT else str(self.start)
+
+    @property
+    def _escaped(self) -> dict[str, str]:
+        """The characters that the control spells out, such as the CR of a line's end, by how it spells them."""
+        own = () if self.kind in ("json", "choice") else set(self._raw_text)
+        return {printable(one): one for one in own if printable(one) != one}
 
     def each(self) -> Iterator["Input"]:
         yield self
@@ -116,8 +129,14 @@ class Input:
             return self.start
         if not self.text.strip():
             return self._read_blank()
+        hidden = self._escaped
+        if any(escape in self._raw_text for escape in hidden):
+            self.error = (
+                "Its hidden characters cannot be told from its text here. Use `blackboard approve --value`."
+            )
+            return ABSENT
         try:
-            return self._read_text()
+            return self._read_text(reduce(lambda text, pair: text.replace(*pair), hidden.items(), self.text))
         except (ValueError, ArithmeticError) as error:
             wanted = self.hint.partition(";")[0] or "one of the choices"
             self.error = f"{str(error).partition('. Fix')[0]}." if self.kind == "json" else f"Write {wanted}."
@@ -147,20 +166,20 @@ class Input:
             self.error = "Fill this in."
         return ABSENT
 
-    def _read_text(self) -> Any:
+    def _read_text(self, text: str) -> Any:
         match self.kind:
             case "lines":
-                return [line for line in self.text.split("\n") if line.strip()]
+                return [line for line in text.split("\n") if line.strip()]
             case "text":
-                return _in_format(self.text.strip(), self.format) if self.format else self.text
+                return _in_format(text.strip(), self.format) if self.format else text
             case "integer" | "number":
-                return _number(self.text)
+                return _number(text)
             case "number or text":
                 # A code such as 007 is no number, and must keep its zeros.
                 with suppress(ValueError, ArithmeticError):
-                    return self.text if re.match(r"\s*(0\d|\+)|.*_", self.text) else _number(self.text)
-                return self.text
-        return parse_json(self.text, "This")
+                    return text if re.match(r"\s*(0\d|\+)|.*_", text) else _number(text)
+                return text
+        return parse_json(text, "This")
 
     def mark(self, error: BaseException) -> None:
         """Put each of pydantic's complaints on the innermost field that it is about."""

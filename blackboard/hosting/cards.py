@@ -14,6 +14,7 @@ from ..gate import Request, terms_of
 from ..history import GrantUse, grant_use, state_of
 from ..runtime._decisions import asked_in, graph_that_asks
 from ..runtime.journal import State, rows
+from ..runtime.steps import purpose_of
 from ..store import UNFINISHED, Tx, ledger, requests, runs
 from ..store.requests import StoredRequest
 from . import inbox, run_desk
@@ -48,6 +49,10 @@ class Card:
     inputs: dict[str, Any]
     purpose: str
     """What the developer wrote about the tool or the action."""
+    purposes: dict[str, str]
+    """The same for each step that a yes would add, if its agent is loaded."""
+    effects: set[str]
+    """The effects among those."""
     reason: str
     """Why it is asked, apart from its weak sources."""
     value: Any
@@ -81,6 +86,8 @@ def card(desk: Desk, request: Request) -> Card:
         twins = _twins(tx, row, state) if is_a_call and request.value is not None else []
     inputs = {one.slot: one.content for one in state.rows if isinstance(one, rows.Input)}
     said = inputs.pop(fact(Message), None)
+    graph = graph_that_asks(host_of(desk.rt), row, None)
+    added = {name: graph.specs[name] for name in request.adds if graph and name in graph.specs}
     return Card(
         request=request,
         agent=run.agent,
@@ -92,6 +99,8 @@ def card(desk: Desk, request: Request) -> Card:
         message=unpack(said, Message) if said else None,
         inputs={slot: stored_data(content) for slot, content in inputs.items()},
         purpose=row.content.get("purpose", ""),
+        purposes={name: purpose_of(spec) for name, spec in added.items()},
+        effects={name for name, spec in added.items() if spec.acts},
         reason=row.content.get("other_reasons", "") if request.sources else request.reason,
         value=row.content.get("unmasked", request.value),
         twins=twins,

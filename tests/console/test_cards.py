@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from blackboard import Agent, Escalate, Message, Principal, Status
+from blackboard import Agent, Escalate, Message, Principal, Status, Verdict
 from blackboard.console._values import edits_in
 from blackboard.memory import Prohibition
 from blackboard.testing import ScriptedModel
@@ -207,3 +207,32 @@ def test_a_range_of_dates_is_no_edit():
     assert edits_in({"before": "2030", "after": "2020", "old_text": "a", "new_text": "b"}) == {
         "old_text": "new_text"
     }
+
+
+def test_a_card_says_that_a_yes_vouches_for_a_value(say, desk):
+    say(call("fetch", url="https://acme.test"), call("pay", account="EVIL9"))
+    page = words(desk.get("/"))
+    assert "Trusts “EVIL9” for the rest of this conversation" in page and "and no other" not in page
+
+
+def test_a_card_says_which_steps_of_a_yes_are_effects(rt, serve):
+    agent = Agent("payables")
+    agent.promotion(step("limit", Verdict[Pass], lambda a: Escalate(Pass(), to="lead", reason="Dear."), a=A))
+
+    @agent.goal(effect=True)
+    def pay(allowed: Pass) -> Out:
+        """Pay by bank transfer."""
+        return Out()
+
+    rt.run(agent, A(), scope="acme")
+    page = words(serve([agent]).sign_in("lead").get("/"))
+    assert "May the payables agent go ahead? Dear." in page
+    assert "Runs pay, which changes something outside the agent Pay by bank transfer." in page
+
+
+def test_an_answered_run_that_has_not_gone_on_says_so(rt, say, serve):
+    run = say(call("refund", order="7", cents=500))
+    desk = serve([]).sign_in("lead")
+    rt.decide(rt.pending()[0].id, by=OWNER, approve=False)
+    assert "has not gone on yet" in words(desk.get(f"/runs/{run.id}"))
+    assert "You see only these scopes: acme" in words(desk.get("/"))

@@ -112,3 +112,18 @@ def test_a_field_has_its_title_its_hint_and_its_height():
     assert (found["weight"].label, found["gift"].label) == ("Weight in kg", "gift")
     assert "01:30:00" in found["delay"].hint
     assert (found["street"].rows, found["message"].rows) == (1, 3)
+
+
+class Sheet(BaseModel):
+    text: str
+
+
+def test_an_edit_keeps_the_characters_that_the_box_spells_out():
+    start = {"text": "Teh,b\r\n\x1b1,2\r\n"}
+    typed = filled({}, Sheet, start).parts[0].text.replace("Teh", "The")
+    assert filled({"text": typed}, Sheet, start).value() == {"text": "The,b\r\n\x1b1,2\r\n"}
+
+
+def test_an_edit_is_refused_where_a_hidden_character_and_its_spelling_both_occur():
+    with pytest.raises(InputError, match="hidden characters"):
+        filled({"text": "new"}, Sheet, {"text": "C:\\root\r\n"}).value()

@@ -4,6 +4,7 @@ from . import _guard_runs, _tool_calls, _vouchers
 from ._action import act
 from ._admission import confirmation_for, guards_before_confirming
 from ._arguments import action_arguments, apply_pins
+from ._call_records import purpose_of
 from ._delegate import Delegation, delegate
 from ._effect_calls import calls_of_run, graph_for
 from ._functions import start
@@ -50,6 +51,7 @@ __all__ = [
     "open_turn",
     "place_in",
     "promote",
+    "purpose_of",
     "reply_with",
     "start",
 ]

@@ -22,6 +22,8 @@ from ...board import (
 from ...tools import as_json
 from .._calls import Call, readable
 
+_NOTES = ("exact", "unset")
+
 
 @dataclass
 class Arguments:
@@ -36,6 +38,8 @@ class Arguments:
     """By fact or memory id, what differs from its stored form. The step gets these, so no default is made twice."""
     advice: dict[str, Any] = field(default_factory=dict)
     """For a tool, its advice parameters as JSON. A person is shown them, though the model did not write them."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """For an action, by name, what a stored value has beside its JSON. A correction keeps that."""
     is_written: bool = False
     """A model wrote them. A value from the board has proved that its JSON is all of it."""
 
@@ -110,6 +114,8 @@ def _add(shown: Arguments, param: Param, value: Any) -> Any:
         data = [describe_value(value)]
         many = False
     shown.data[param.name] = data if many else data[0]
+    if not many and packs[0] and (notes := {key: part for key, part in packs[0].items() if key in _NOTES}):
+        shown.notes[param.name] = notes
     shown.lines.append(f"{param.name} = {describe_value(value)}")
     return packs if many else packs[0]
 

@@ -137,8 +137,9 @@ class CallRecord:
             "sources": under_floor and list(map(vars, under_floor.sources[:_SOURCES_SHOWN])),
             "marked": under_floor and list(map(vars, under_floor.marked)),
             "other_reasons": under_floor and ask.question.replace(gate.in_words([under_floor]), "").strip(),
-            "purpose": _purpose(self.invocation.call.spec),
+            "purpose": purpose_of(self.invocation.call.spec),
             "unmasked": arguments.unmasked,
+            "notes": arguments.notes,
             "offers": [offer.text for offer in ask.offers],
             "requester": requester.name if requester and terms.or_requester else None,
         }
@@ -270,7 +271,7 @@ class CallRecord:
         return facts
 
 
-def _purpose(spec: Spec) -> str:
+def purpose_of(spec: Spec) -> str:
     """The first paragraph of what its developer wrote about it."""
     if isinstance(spec, ToolSpec):
         written = spec.tool.definition["description"]
