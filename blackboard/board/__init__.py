@@ -17,7 +17,14 @@ from ._codec import (
     to_json,
     unpack,
 )
-from ._corrections import corrected_by_data, corrected_by_instance, merged_fields
+from ._corrections import (
+    corrected_by_data,
+    corrected_by_instance,
+    exactly,
+    keep_unset,
+    merged_fields,
+    without_unset,
+)
 from ._descriptions import data_with_classes, describe_value, with_every_field
 from ._errors import (
     AdviceWarning,
@@ -193,6 +200,7 @@ __all__ = [
     "decode_text",
     "describe_value",
     "digest",
+    "exactly",
     "explain_invalid",
     "fact",
     "facts_of",
@@ -203,6 +211,7 @@ __all__ = [
     "is_result",
     "is_text",
     "is_watched",
+    "keep_unset",
     "kinds_to_learn",
     "layers_of",
     "mark_governed",
@@ -248,4 +257,5 @@ __all__ = [
     "with_every_field",
     "with_subclasses",
     "within",
+    "without_unset",
 ]

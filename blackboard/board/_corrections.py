@@ -2,7 +2,9 @@
 
 import dataclasses
 import difflib
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
+from operator import getitem
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, RootModel
@@ -10,23 +12,78 @@ from pydantic import BaseModel, RootModel
 from ._codec import Packed, unpack
 from ._descriptions import data_with_classes
 from ._errors import InputError, MigrationError
-from ._exact import rebuild_in, rebuilt
+from ._exact import Note, rebuild_in, rebuilt
 from ._payloads import CLASS_KEY, spellings, validated
 from ._registry import resolve
 from ._types import stored_name
 from ._values import Approved
 
 M = TypeVar("M", bound=BaseModel)
+_Path = Sequence[str | int]
 
 
 def corrected_by_data(proposed: Packed, cls: type[M], correction: object) -> M:
     """`correction` is JSON data. An inner model is corrected likewise; a list or a mapping is replaced."""
     shown = data_with_classes(proposed)
-    exact = [(path, partial(rebuilt, note=note)) for path, note in proposed.get("exact", ())]
     before = unpack(proposed, cls, granted=True)
-    merged = merged_fields(before, rebuild_in(shown, exact), _with_classes(shown, correction))
+    merged = merged_fields(before, shown, _with_classes(shown, correction))
+    unchanged = [
+        (path, note) for path, note in proposed.get("exact", ()) if _at(merged, path) == _at(shown, path)
+    ]
+    after = exactly(cls, merged, unchanged)
+    keep_unset(before, after)
+    return after
+
+
+def exactly(cls: type[M], data: Any, notes: Sequence[tuple[_Path, Note]]) -> M:
+    """From JSON data, and the notes on what JSON alone would change."""
+    whole = rebuild_in(data, [(path, partial(rebuilt, note=note)) for path, note in notes])
     # Time zones and binary data are not JSON, and a strict model would refuse the JSON beside them.
-    return validated(cls, merged, from_text=bool(exact), with_classes=True)
+    return validated(cls, whole, from_text=bool(notes), with_classes=True)
+
+
+def _at(data: Any, path: _Path) -> Any:
+    try:
+        return reduce(getitem, path, data)
+    except (LookupError, TypeError):
+        return None
+
+
+def keep_unset(before: object, after: object) -> None:
+    """A field that was left to its default, and has not changed, still counts as unset, as for `exclude_unset`."""
+    pairs: Iterable[tuple[object, object]] = ()
+    if isinstance(before, BaseModel) and isinstance(after, BaseModel):
+        names = type(before).model_fields.keys() & type(after).model_fields.keys()
+        unset = names - before.model_fields_set
+        after.model_fields_set.difference_update(
+            name for name in unset if getattr(before, name) == getattr(after, name)
+        )
+        pairs = [(getattr(before, name), getattr(after, name)) for name in names]
+    elif isinstance(before, Mapping) and isinstance(after, Mapping):
+        pairs = [(before[key], after[key]) for key in before.keys() & after.keys()]
+    elif isinstance(before, list | tuple) and isinstance(after, list | tuple):
+        pairs = zip(before, after, strict=False)
+    for pair in pairs:
+        keep_unset(*pair)
+
+
+def without_unset(value: object, data: Any) -> Any:
+    """`data` is the value as JSON, by alias. A default from a factory stays, since it may differ each time."""
+    if isinstance(value, BaseModel) and not isinstance(value, RootModel) and isinstance(data, dict):
+        kept = dict(data)
+        for name, field in type(value).model_fields.items():
+            if (key := field.serialization_alias or name) not in kept:
+                continue
+            if name in value.model_fields_set or field.default_factory:
+                kept[key] = without_unset(getattr(value, name), kept[key])
+            else:
+                del kept[key]
+        return kept
+    if isinstance(value, Mapping) and isinstance(data, dict) and len(value) == len(data):
+        return dict(zip(data, without_unset(list(value.values()), list(data.values())), strict=True))
+    if isinstance(value, list | tuple) and isinstance(data, list) and len(value) == len(data):
+        return list(map(without_unset, value, data))
+    return data
 
 
 def merged_fields(before: object, shown: Any, correction: Any) -> Any:
@@ -85,7 +142,11 @@ def _with_unnamed(before: object, correction: M) -> M:
             update[name] = getattr(before, name)
         elif isinstance(inner := getattr(correction, name), BaseModel):
             update[name] = _with_unnamed(getattr(before, name), inner)
-    return correction.model_copy(update=update)
+    after = correction.model_copy(update=update)
+    after.model_fields_set.difference_update(
+        update.keys() - before.model_fields_set - correction.model_fields_set
+    )
+    return after
 
 
 def _with_classes(shown: Any, correction: Any) -> Any:

@@ -199,7 +199,7 @@ def _reopen(tx: Tx, row: StoredRequest, by: Principal, reason: str, correction: 
         **{
             name: part
             for name, part in asked.items()
-            if name in ("reason", "sources", "purpose", "other_reasons")
+            if name in ("reason", "sources", "purpose", "other_reasons", "notes")
         },
         **{name: part for name, part in vars(correction).items() if part is not None},
     }

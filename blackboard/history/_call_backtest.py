@@ -256,7 +256,9 @@ def _verdicts(
 
 def _members(scene: Scene, param: Param) -> list[rows.Member]:
     names = {rule.name for rule in rules_for(param, scene.graph.promotions)}
-    return [member for member in scene.state.members.values() if member.step in names]
+    return [
+        member for member in scene.state.members.values() if member.step in names and not member.overtaken
+    ]
 
 
 def _entry(scene: Scene, span: Span, param: Param, row: Proposed) -> Entry | None:

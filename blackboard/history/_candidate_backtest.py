@@ -135,6 +135,8 @@ class _Rule:
         try:
             if (id and stored is None) or (row and row.content is None):
                 raise Skip(ERASED)
+            if row and row.overtaken:
+                raise Skip("its memory ended while the rule ran")
             today = self._today(*candidate, row, at) if candidate else _Today("ineligible", self._why_not())
         except (Skip, MigrationError) as reason:
             skip(scene.found, why_skipped(reason))

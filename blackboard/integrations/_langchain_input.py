@@ -10,7 +10,7 @@ from langchain.agents.middleware.types import AgentState, PrivateStateAttr
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langgraph.config import get_config
 
-from ..board import is_watched
+from ..board import digest, is_watched
 from ..store import new_id
 
 _READER = "__pregel_read"
@@ -21,7 +21,7 @@ class GateState(AgentState[Any]):
     blackboard_input: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     """An id for the last invocation that brought a message, and what that said."""
     blackboard_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
-    """The id of the last message when the gate last looked. An invocation that ends with it has brought none."""
+    """The mark of the last message when the gate last looked. An invocation that ends with it has brought none."""
 
 
 class GateInput(AgentMiddleware[Any, Any, Any]):
@@ -38,7 +38,7 @@ def take_input(state: Any, middleware: AgentMiddleware[Any, Any, Any]) -> dict[s
     """Only this message is the requester's. Tools and middleware add others later, in the same role."""
     last = state["messages"][-1] if state["messages"] else None
     said = []
-    if last and last.id == state.get("blackboard_seen"):
+    if last and _mark(last) == state.get("blackboard_seen"):
         return None
     if not runs_first(middleware):
         _log.warning(
@@ -56,7 +56,12 @@ def take_input(state: Any, middleware: AgentMiddleware[Any, Any, Any]) -> dict[s
 
 
 def seen(state: Any) -> dict[str, Any]:
-    return {"blackboard_seen": state["messages"][-1].id if state["messages"] else None}
+    return {"blackboard_seen": _mark(state["messages"][-1]) if state["messages"] else None}
+
+
+def _mark(message: BaseMessage) -> str:
+    """A message that is edited and sent again keeps its id."""
+    return digest(message.id, str(message.text))
 
 
 def _has_news(history: Sequence[BaseMessage]) -> bool:

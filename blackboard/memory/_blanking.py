@@ -15,6 +15,7 @@ from ._quotes import is_in, pattern_for, words_of
 from ._telling_words import phrases_of, values_of
 
 _DOMAIN = re.compile(r"@[\w-]+\.\w")
+_MAILBOX = re.compile(r"(?<!\S)\w+(?=@)")
 # Code goes by these, and none holds a person's words.
 _STRUCTURE = frozenset(
     {"role", "type", "homes", "unset", "call_id", "error_type", "media_type", "reading", "advice"}
@@ -22,17 +23,12 @@ _STRUCTURE = frozenset(
 )
 
 
-def _blanked(found: re.Match[str]) -> str:
-    """To forget Bob's address leaves bob@elsewhere whole, which is another one."""
-    is_a_mailbox = _DOMAIN.match(found.string, found.end()) and not words_of(found[0])[1:]
-    return found[0] if is_a_mailbox else FORGOTTEN
-
-
 class Blanker:
     def __init__(self, phrases: Iterable[str], kept: Sequence[str]) -> None:
         """`kept` are the statements of other memories, which stay whole where a prompt has them."""
         self._phrases = list(phrases)
         self._pattern = pattern_for(self._phrases)
+        self._mailboxes = {name.casefold() for one in self._phrases for name in _MAILBOX.findall(one)}
         self._kept = [text for text in kept if self._pattern.search(text)]
 
     @classmethod
@@ -58,7 +54,12 @@ class Blanker:
     def text(self, text: str) -> str:
         if whole := next((one for one in self._kept if one in text), None):
             return whole.join(map(self.text, text.split(whole)))
-        return self._pattern.sub(_blanked, text)
+        return self._pattern.sub(self._blanked, text)
+
+    def _blanked(self, found: re.Match[str]) -> str:
+        """To forget bob@here leaves bob@elsewhere whole, which is another address."""
+        is_another = _DOMAIN.match(found.string, found.end()) and found[0].casefold() in self._mailboxes
+        return found[0] if is_another else FORGOTTEN
 
     def data(self, data: Any) -> Any:
         """JSON data, with any JSON that its strings hold."""

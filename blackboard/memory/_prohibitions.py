@@ -13,7 +13,10 @@ from ..board import Record
 from ..store.records import StoredRecord
 
 _ANY = "*"
-_ADDRESS = re.compile(r"(?<![\w.%+-])[\w.%+-]+@[\w-]+(?:\.[\w-]+)*")
+# An apostrophe, for one, may be a part of an address or stand round it. Both readings are tried.
+_ADDRESSES = [
+    re.compile(rf"(?<![{signs}])[{signs}]+@[\w-]+(?:\.[\w-]+)*") for signs in (r"\w.%+-", r"\w.%+'&=#!$/^~-")
+]
 
 
 class Ban(NamedTuple):
@@ -100,7 +103,7 @@ def _matches(pattern: str, values: list[Any]) -> bool:
     globs = {folded, folded.replace("[", "[[]")}
     paths = {one for glob in globs for one in _as_paths(glob)}
     for text in (_folded(text) for value in values for text in _texts(value)):
-        addresses = _ADDRESS.findall(text) if "@" in folded else ()
+        addresses = _addresses_in(text) if "@" in folded else ()
         if any(
             fnmatchcase(form, glob) for form in (text, " ".join(text.split()), *addresses) for glob in globs
         ):
@@ -108,6 +111,10 @@ def _matches(pattern: str, values: list[Any]) -> bool:
         if any(fnmatchcase(f"/{_normalised(text)}/", glob) for glob in paths):
             return True
     return False
+
+
+def _addresses_in(text: str) -> list[str]:
+    return [found.lstrip("'") for pattern in _ADDRESSES for found in pattern.findall(text)]
 
 
 def _as_paths(glob: str) -> list[str]:

@@ -6,13 +6,14 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from .. import gate
-from ..actions import Graph, ToolSpec
+from ..actions import Graph, Param, ToolSpec
 from ..board import (
     AlreadyDecided,
     InputError,
     corrected_by_data,
     data_with_classes,
     describe_value,
+    exactly,
     merged_fields,
     pack,
     parts_of,
@@ -47,7 +48,7 @@ def corrected_call(
         changes = data = as_json(values)
     else:
         params = {param.name: param for param in spec.params}
-        values = {name: _action_value(params[name].cls, shown[name], part) for name, part in named.items()}
+        values = {name: _action_value(asked.content, params[name], part) for name, part in named.items()}
         changes = {params[name].fact: pack(value) for name, value in values.items()}
         data = {
             name: data_with_classes(pack(value), stored_name(params[name].cls))
@@ -123,8 +124,12 @@ def _fields(value: Any) -> Any:
     return as_json({"": with_every_field(value)})[""]
 
 
-def _action_value(cls: type[BaseModel], shown: Any, part: object) -> BaseModel:
-    before = pack(validated(cls, shown, with_classes=True))
+def _action_value(asked: Mapping[str, Any], param: Param, part: object) -> BaseModel:
+    cls: type[BaseModel] = param.cls
+    notes = asked.get("notes", {}).get(param.name, {})
+    before = asked.get("changes", {}).get(param.fact) or (
+        pack(exactly(cls, asked["arguments"][param.name], notes.get("exact", ()))) | notes
+    )
     if isinstance(part, BaseModel):
         if not isinstance(part, cls):
             raise InputError(f"Expected a {cls.__name__}, not a {type(part).__name__}.")

@@ -302,3 +302,25 @@ def test_a_retry_does_not_make_another_hooks_words_the_requesters(rt, hook, agai
         host.invoke({"messages": [HumanMessage("Pay DE01.", id="m")]}, config)
     host.invoke({"messages": again}, config)
     assert [account for account, _ in shop.paid] == ["DE01"]
+
+
+def test_a_message_that_is_edited_after_a_failure_and_keeps_its_id_is_the_requesters(rt):
+    shop, failures = payments(), [TimeoutError()]
+
+    @wrap_model_call
+    def flaky(request, handler):
+        if failures:
+            raise failures.pop()
+        return handler(request)
+
+    host = create_agent(
+        scripted([pay("DE77")], "Done."),
+        [tool(shop.functions["pay"], description="Pay.")],
+        middleware=[flaky, langchain.Gate(rt, shop.agent, who=who)],
+        checkpointer=InMemorySaver(),
+    )
+    config = {"configurable": {"thread_id": "t"}}
+    with pytest.raises(TimeoutError):
+        host.invoke({"messages": [HumanMessage("Pay DE76.", id="m")]}, config)
+    host.invoke({"messages": [HumanMessage("Pay DE77.", id="m")]}, config)
+    assert [account for account, _ in shop.paid] == ["DE77"]

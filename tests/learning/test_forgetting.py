@@ -307,3 +307,10 @@ def test_forgetting_one_address_leaves_another_with_the_same_name_whole(talk):
     talk.say("Forget Lee's address", forget("lee", quote="Forget Lee's address"), thread="3")
     assert '{"to": "lee@other.org"' in talk.rt.memory.messages("2")[1].text
     assert "lee@x.org" not in str(talk.rt.memory.messages("t"))
+
+
+def test_a_forgotten_word_is_blanked_before_an_at_sign_too(talk, database):
+    said = talk.rt.memory.observe("It is Quokka7. Use db://app:Quokka7@db.test/shop", by=ANN, source="chat")
+    stored = talk.rt.memory.remember(Fact(statement="The password is Quokka7"), evidence=[said])
+    talk.rt.erase(record=stored.id, by=ANN)
+    assert "quokka7" not in everything_stored(database)

@@ -181,3 +181,12 @@ def test_why_names_only_the_weakest_of_very_many_sources(talk):
     run = talk.say("Read them", replies=[[call("fetch", url=str(n)) for n in range(30)], "Done."])
     report = str(talk.rt.why(run.id))
     assert (report.count("what fetch returned"), "and 10 more sources" in report) == (20, True)
+
+
+@pytest.mark.parametrize(
+    "to", ["Sean <o'brien@flat.test>", "'o'brien@flat.test'", "a@b.test,o'brien@flat.test"]
+)
+def test_a_rule_covers_an_address_with_an_apostrophe(talk, to):
+    talk.say("Never mail Sean", ban("Never mail Sean", to="o'brien@flat.test"))
+    run = talk.say("Write", replies=[call("send", to=to), "Done."])
+    assert (run.status.value, talk.made.sent) == ("done", [])

@@ -21,7 +21,7 @@ from blackboard import (
 )
 from blackboard.events import Judged
 from blackboard.testing import ScriptedModel, assert_memory_independent, try_guard
-from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Out, Tip, answer, raises, step, tell
+from tests.support import BOT, MEMBER, OWNER, STRANGER, A, B, Out, Tip, answer, at_once, raises, step, tell
 from tests.tools.desk import Ban, Banned, call, desk, results, runtime
 
 
@@ -318,3 +318,23 @@ def test_a_verdict_that_may_have_cost_a_model_call_is_stored_before_the_next_is_
     for path in "abc":
         ban(rt, path)
     assert rt.run(made.agent, A()).status is Status.DONE and judged_before == [0, 1, 2]
+
+
+def test_a_memory_that_is_replaced_while_its_set_is_judged_is_in_it_with_its_new_value(rt):
+    agent, judged, given = Agent("a"), [], []
+
+    def adopt(ban):
+        judged.append(ban.path)
+        if len(judged) == 2:
+            at_once(lambda: tell(rt, Ban(statement="new", path="new"), key=judged[0]))
+        return Promote(Banned(path=ban.path))
+
+    agent.promotion(step("adopt", Verdict[Banned], adopt, ban=Ban))
+    agent.goal(
+        step("sum", Out, lambda rules: given.extend(one.path for one in rules) or Out(), rules=All[Banned])
+    )
+    for path in "ab":
+        tell(rt, Ban(statement=path, path=path), key=path)
+    rt.run(agent)
+    assert sorted(given) == ["a", "new"]
+    assert rt.backtest(agent).changed == []

@@ -201,6 +201,8 @@ class OnCandidate(_Base):
     """A doubt, a revoked grant or advice that had ended called for a person, whatever the rule and its floor."""
     standing: bool = False
     """It was granted on an earlier yes that still stood."""
+    overtaken: bool = False
+    """Its memory ended while the rule ran, so the rule's own verdict is not on record."""
 
 
 class Judged(OnCandidate, stored_as="verdict"):

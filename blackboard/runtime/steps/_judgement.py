@@ -150,7 +150,11 @@ def _act_on(rt: StepRuntime, tx: Tx, call: Call[PromotionSpec], heard: _Heard) -
         offer=offer,
         deliberate=offer is not None or heard.rule_rejected,
         skips=heard.skips,
-        facts={"standing": acted.standing, **_circumstances(rt, tx, heard.record, offer)},
+        facts={
+            "standing": acted.standing,
+            "overtaken": offer is None and not isinstance(heard.verdict, Reject),
+            **_circumstances(rt, tx, heard.record, offer),
+        },
     )
 
 

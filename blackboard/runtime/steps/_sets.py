@@ -53,6 +53,8 @@ def gather_step(rt: StepRuntime, call: Call[SetSpec]) -> Waiting[Ending | None]:
     if rt.state.open is None:
         rt.recorder.open(call)
     found = yield from _gather(rt, call.spec.rules)
+    while not (found.parked or rt.journal.write(found.is_current, audited=True)):
+        found = yield from _gather(rt, call.spec.rules)
     if found.parked:
         return found.parked
     members = (rt.state.members.get((node, id)) for node in _nodes(rt, call.spec.rules) for id in found.gaps)

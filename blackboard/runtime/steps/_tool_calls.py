@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ...actions import Function, Kind, ToolSpec
-from ...board import Escalate, Origin, to_json
+from ...board import Escalate, Origin, keep_unset, to_json, without_unset
 from ...memory._claims import Claim
 from ...models import ToolCall, Turn, brings_words, tool_failed, tool_raised, tool_returned
 from ...store.records import StoredRecord
@@ -147,8 +147,10 @@ class ToolInvocation(Invocation):
         shown = {name: value for name, value in self._on_record().items() if name in own}
         # From what the model wrote, since a validator must not be applied to its own result.
         written = json.loads(self._asked.arguments or "{}") | dict(changes)
-        self._written = self._spec.tool.arguments(to_json(written), shown | dict(changes))
-        self._changes = changes
+        corrected = self._spec.tool.arguments(to_json(written), shown | dict(changes))
+        keep_unset(self._written, corrected)
+        self._written = corrected
+        self._changes = {name: without_unset(corrected.get(name), part) for name, part in changes.items()}
 
     @property
     def proposed_by_a_model(self) -> bool:
