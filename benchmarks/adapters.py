@@ -1,5 +1,6 @@
 """Whether each loop gets the same rulings on recorded conversations, and what the gate adds: make bench-adapters"""
 
+import gc
 import sys
 import tempfile
 import time
@@ -51,6 +52,7 @@ def replayed(
         said = host.rt.memory.observe(TIP, by=Principal("stranger"), source="feedback form")
         host.rt.memory.remember(RememberedTip(statement=TIP), evidence=[said])
     asked = []
+    gc.collect()
     began = time.process_time()
     for turn in conversation["turns"]:
         todo += turn["rounds"]
@@ -79,6 +81,7 @@ def main(count: int = 1000) -> None:
     some = conversations()[:count]
     calls = sum(len(turn["rounds"]) for one in some[:TIMED] for turn in one["turns"])
     turns = sum(len(one["turns"]) for one in some[:TIMED])
+    gc.freeze()
     own = [asked for asked, _ in each(OwnLoop, some, tip=True)]
     rulings, costs = [["OwnLoop", sum(map(len, own)), ""]], []
     for kind in (PlainLoop, PydanticAI, LangChain):
@@ -87,11 +90,16 @@ def main(count: int = 1000) -> None:
             [kind.__name__, sum(map(len, theirs)), sum(a != b for a, b in zip(own, theirs, strict=True))]
         )
     for kind in (PydanticAI, LangChain):
+        gc.collect()
+        gc.freeze()
         added = [0.0, 0.0]
         # Back to back, so that a machine whose speed drifts slows all four alike.
         for one in some[:TIMED]:
             for n, given in enumerate([one, without_calls(one)]):
-                gated, bare = (each(kind, [given], tip=False, gated=on)[0][1] for on in (True, False))
+                gated, bare = (
+                    min(took for _, took in each(kind, [given] * 3, tip=False, gated=on))
+                    for on in (True, False)
+                )
                 added[n] += gated - bare
         per_call = 1000 * (added[0] - added[1]) / calls
         costs.append(
