@@ -26,7 +26,7 @@ def describe_request(request: Request) -> str:
     def line(text: str) -> str:
         return " ".join(text.split())
 
-    question = request.question.removesuffix(request.reason) if request.sources else request.question
+    question = request.question.replace(request.reason, "", 1) if request.sources else request.question
     lines = [f"{request.id}: {request.step} in {request.run_id} ({request.scope}) asks: {line(question)}"]
     if question != request.question:
         lines.append(f"  why: {line(request.reason)}")
@@ -68,8 +68,6 @@ def describe_request(request: Request) -> str:
         else:
             lasting = "for this run"
         lines.append(f"  a yes {' and '.join(changes)}, and holds {lasting}")
-    if any(not one.vouched for one in request.marked):
-        lines.append("  a yes also vouches for these values for the rest of the conversation")
     if request.always:
         lines.append(f"  always would also allow: {line(request.always)}")
     if request.quorum > 1:

@@ -233,13 +233,16 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
     against = proposal.get("disputes", [])
     if row.state_at(tx.now) == "open":
         against = disputes(tx, View(row.scope, row.run_id), proposal.get("candidate"))
+    marked = tuple(MarkedValue(**one) for one in content.get("marked", ()))
     return Request(
         id=row.id,
         kind=row.kind,
         run_id=row.run_id,
         scope=row.scope,
         step=row.step,
-        question=content.get("question", "") + _reach_of_a_yes(proposal, row.created),
+        question=content.get("question", "")
+        + _reach_of_a_yes(proposal, row.created)
+        + _what_a_yes_trusts(marked),
         value=value,
         expects=" | ".join(", ".join(slots) or "None" for slots in terms.expects),
         to=terms.role,
@@ -267,12 +270,17 @@ def describe(tx: Tx, row: StoredRequest) -> Request:
         sources=tuple(
             Source(**one | {"authority": Authority(one["authority"])}) for one in content.get("sources", ())
         ),
-        marked=tuple(MarkedValue(**one) for one in content.get("marked", ())),
+        marked=marked,
         always=_what_always_covers(terms, content.get("offers", ())) if may_stand else None,
         requester=content.get("requester"),
         reason=content.get("reason", ""),
         correctable=tuple(terms.correctable),
     )
+
+
+def _what_a_yes_trusts(marked: Sequence[MarkedValue]) -> str:
+    values = " and ".join(repr(one.value) for one in marked if not one.vouched)
+    return f"\nA yes also vouches for {values} for the rest of the conversation." if values else ""
 
 
 def _what_always_covers(terms: Terms, texts: Sequence[str]) -> str | None:

@@ -209,8 +209,9 @@ def test_a_range_of_dates_is_no_edit():
     }
 
 
-def test_a_card_says_that_a_yes_vouches_for_a_value(say, desk):
+def test_a_request_and_its_card_say_that_a_yes_vouches_for_a_value(rt, say, desk):
     say(call("fetch", url="https://acme.test"), call("pay", account="EVIL9"))
+    assert "A yes also vouches for 'EVIL9'" in rt.pending()[0].question
     page = words(desk.get("/"))
     assert "Trusts “EVIL9” for the rest of this conversation" in page and "and no other" not in page
 
